@@ -1,0 +1,1 @@
+"""Honestly tuned k-NN as a gold standard."""

@@ -1,0 +1,45 @@
+"""Errors whose message is written for the user: it names the cause and the cure."""
+
+
+class BeatknnError(Exception):
+    """Base of every error that is shown to the user as it is."""
+
+
+class InputError(BeatknnError, ValueError):
+    """The data or an option is wrong."""
+
+
+class TooLargeError(InputError):
+    """The input is past a stated limit."""
+
+
+class NotFoundError(BeatknnError):
+    """The thing does not exist, or the caller may not know that it does."""
+
+
+class UnauthenticatedError(BeatknnError):
+    """Credentials are missing or wrong."""
+
+
+class ForbiddenError(BeatknnError):
+    """The caller is known, and may not do this."""
+
+
+class ConflictError(BeatknnError):
+    """The request does not fit the present state."""
+
+
+class RetryLaterError(BeatknnError):
+    """The same request may succeed after `seconds`."""
+
+    def __init__(self, message: str, seconds: int = 1) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class QuotaError(RetryLaterError):
+    """The account has used up a quota or a rate limit."""
+
+
+class UnavailableError(RetryLaterError):
+    """The service cannot answer yet."""

@@ -1,0 +1,1 @@
+"""k-NN and its tuning: arrays in, arrays out."""

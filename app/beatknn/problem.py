@@ -1,0 +1,100 @@
+"""The arrays that every numerical package takes and returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Task = Literal["classification", "regression"]
+Metric = Literal["accuracy", "balanced_accuracy", "rmse", "mae"]
+
+# The first metric of a task is its default.
+METRICS: dict[Task, tuple[Metric, ...]] = {
+    "classification": ("accuracy", "balanced_accuracy"),
+    "regression": ("rmse", "mae"),
+}
+
+NEVER_TESTED = -1
+
+
+def higher_is_better(metric: Metric) -> bool:
+    return metric in METRICS["classification"]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A supervised table as numbers, in the file's row order."""
+
+    X: Floats
+    """(rows, features). NaN is a missing number. A nominal column holds codes from 0, never NaN."""
+    nominal: Bools
+    """(features,)"""
+    y: Floats
+    """(rows,) Class codes from 0, or the regression target."""
+    n_classes: int
+    """0 for regression."""
+    groups: Ints | None = None
+    """(rows,) Codes of rows that must stay together, also while tuning."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.n_classes else "regression"
+
+    @property
+    def labels(self) -> Ints:
+        return self.y.astype(np.int64)
+
+    def take(self, rows: Ints | Bools) -> "Problem":
+        groups = None if self.groups is None else self.groups[rows]
+        return Problem(self.X[rows], self.nominal, self.y[rows], self.n_classes, groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The fold in which each row is tested, in each repeat."""
+
+    fold_of: Ints
+    """(repeats, rows). A single train/test split has fold 0, and NEVER_TESTED on its training rows."""
+
+    @property
+    def n_repeats(self) -> int:
+        return int(self.fold_of.shape[0])
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.fold_of.max()) + 1
+
+    @property
+    def tested(self) -> Bools:
+        return self.fold_of != NEVER_TESTED
+
+    def splits(self) -> list[tuple[int, int]]:
+        """Every (repeat, fold), in the order that all per-fold lists follow."""
+        n_folds = self.n_folds
+        return [(repeat, fold) for repeat in range(self.n_repeats) for fold in range(n_folds)]
+
+    def test_mask(self, repeat: int, fold: int) -> Bools:
+        return np.asarray(self.fold_of[repeat] == fold)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A method's out-of-fold predictions."""
+
+    values: Floats
+    """(repeats, rows) Class codes or numbers; NaN where a row is never tested."""
+    confidences: Floats | None = None
+    """(repeats, rows, classes), if the method gives any."""

@@ -1,0 +1,1 @@
+"""Processes that run the shards of queued jobs."""
