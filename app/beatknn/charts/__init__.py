@@ -1,0 +1,1 @@
+"""Figures, for pages and for reports."""

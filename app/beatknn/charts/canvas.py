@@ -1,0 +1,103 @@
+"""The one look of every chart, and its bytes.
+
+Only matplotlib's object API is used, so threads can each build their own figure. The style is set
+in matplotlib's defaults once, at import: swapping it in around each chart would race between threads.
+"""
+
+import io
+import threading
+import warnings
+from typing import Literal
+
+import matplotlib
+import matplotlib.style
+from matplotlib.figure import Figure
+
+__all__ = [
+    "BLUE",
+    "COLOURS",
+    "GREEN",
+    "GREY",
+    "INK",
+    "MARKERS",
+    "MEDIA_TYPES",
+    "ORANGE",
+    "RED",
+    "Format",
+    "label",
+    "new_figure",
+    "render",
+]
+
+Format = Literal["svg", "pdf", "png"]
+MEDIA_TYPES: dict[Format, str] = {"svg": "image/svg+xml", "pdf": "application/pdf", "png": "image/png"}
+
+# Okabe and Ito's colour-blind-safe palette. Its yellow is too faint on white, so a brown stands in.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#8C6D31", "#222222")
+BLUE, ORANGE, GREEN, RED = COLOURS[:4]
+INK, GREY = "#1F2933", "#7B8794"
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "font.size": 10,
+    "grid.color": "#E4E7EB",
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 5,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "beatknn",
+    "text.color": INK,
+    "text.parse_math": False,
+    "xtick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.color": GREY,
+    "ytick.labelcolor": INK,
+}
+matplotlib.style.use(["default", _STYLE])
+warnings.filterwarnings("ignore", message=r"Glyph \d+ .* missing from", category=UserWarning)
+
+# Dates and version stamps would make equal charts differ.
+_NO_METADATA: dict[Format, dict[str, None]] = {
+    "svg": {"Date": None, "Creator": None},
+    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+    "png": {"Software": None},
+}
+# Drawing goes through font objects and caches that figures share.
+_DRAWING = threading.Lock()
+
+
+def new_figure(width: float = 6.4, height: float = 3.8) -> Figure:
+    """A white figure, sized in inches, that lays itself out. Add axes with `figure.subplots()`.
+
+    Math is never parsed, so a logarithmic axis needs a plain formatter, such as `"{x:g}"`.
+    """
+    return Figure(figsize=(width, height), layout="constrained", facecolor="white")
+
+
+def label(text: str, longest: int = 32) -> str:
+    """A user's text made fit for a chart: one printable line, cut short, never hidden by a legend."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if len(line) > longest:
+        line = line[: longest - 1] + "…"
+    # A legend passes over labels that start with an underscore.
+    return " " + line if line.startswith("_") else line
+
+
+def render(figure: Figure, format: Format = "svg") -> bytes:
+    """The figure's file. The same drawing gives the same bytes."""
+    buffer = io.BytesIO()
+    with _DRAWING:
+        figure.savefig(buffer, format=format, metadata=_NO_METADATA[format])
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""The two source papers' experiments, run again beside their published results."""
