@@ -1,0 +1,149 @@
+"""Cross-validation folds: stratified, repeated, grouped, or the user's own."""
+
+import heapq
+from collections.abc import Sequence
+
+import numpy as np
+
+from beatknn.errors import InputError, TooLargeError
+from beatknn.knn.order import first_seen, random_stream, row_rank
+from beatknn.problem import NEVER_TESTED, Folds, Ints, Problem
+
+__all__ = ["MAX_FOLDS", "MAX_REPEATS", "MAX_SPLITS", "MAX_TESTS", "make_folds", "row_rank"]
+
+MAX_FOLDS = 500
+MAX_REPEATS = 100
+MAX_SPLITS = 1000
+"""Folds × repeats."""
+MAX_TESTS = 20_000_000
+"""Rows × repeats."""
+
+_NAMED_CLASSES = 5
+
+
+def make_folds(
+    problem: Problem,
+    *,
+    folds: int = 10,
+    repeats: int = 1,
+    seed: int = 0,
+    given: Ints | None = None,
+    classes: Sequence[str] | None = None,
+) -> tuple[Folds, list[str]]:
+    """The folds, and notes for the user. `classes` are the labels that the notes use."""
+    if given is not None:
+        made = _given_folds(problem, given, repeats)
+    else:
+        _check_counts(problem, folds, repeats)
+        rank = row_rank(problem, seed)
+        ranked = problem.take(np.argsort(rank))
+        deal = _deal_rows if problem.groups is None else _deal_groups
+        made = Folds(np.stack([deal(ranked, folds, random_stream(seed, 1, r))[rank] for r in range(repeats)]))
+    _check_training_sets(problem, made)
+    return made, _class_notes(problem, made, classes)
+
+
+def _check_counts(problem: Problem, folds: int, repeats: int) -> None:
+    if not 2 <= folds <= MAX_FOLDS:
+        raise InputError(f"`folds` is {folds}; it must be from 2 to {MAX_FOLDS}.")
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise InputError(f"`repeats` is {repeats}; it must be from 1 to {MAX_REPEATS}.")
+    if folds * repeats > MAX_SPLITS:
+        raise InputError(f"`folds` × `repeats` is {folds * repeats:,}; lower them to at most {MAX_SPLITS:,}.")
+    if problem.n_rows * repeats > MAX_TESTS:
+        raise TooLargeError(f"Rows × `repeats` is above the limit of {MAX_TESTS:,}. Lower `repeats`.")
+    if problem.n_rows < folds:
+        raise InputError(
+            f"Too few rows: {problem.n_rows} cannot fill {folds} folds. Add rows or lower `folds`."
+        )
+    if problem.groups is not None and (n_groups := len(np.unique(problem.groups))) < folds:
+        raise InputError(
+            f"Too few groups: {n_groups} cannot fill {folds} folds. Lower `folds` or check `group_column`."
+        )
+
+
+def _given_folds(problem: Problem, given: Ints, repeats: int) -> Folds:
+    if repeats != 1:
+        raise InputError("`fold_column` gives one fixed set of folds. Leave `repeats` at 1.")
+    tested = given != NEVER_TESTED
+    names, codes = np.unique(given[tested], return_inverse=True)
+    if not 1 <= len(names) <= MAX_FOLDS:
+        raise InputError(f"`fold_column` has {len(names):,} test folds; it must have from 1 to {MAX_FOLDS}.")
+    fold_of = np.full(problem.n_rows, NEVER_TESTED, np.int64)
+    fold_of[tested] = codes
+    if problem.groups is not None:
+        fold_of_group = np.empty(problem.groups.max() + 1, np.int64)
+        fold_of_group[problem.groups] = fold_of
+        if (fold_of_group[problem.groups] != fold_of).any():
+            raise InputError(
+                "`fold_column` puts rows of one group into different folds. "
+                "Keep each group in one fold, or leave out `group_column`."
+            )
+    return Folds(fold_of[None])
+
+
+def _deal_rows(ranked: Problem, folds: int, random: np.random.RandomState) -> Ints:
+    """Deal the shuffled rows to the folds in turn, class after class."""
+    order = random.permutation(ranked.n_rows)
+    if ranked.n_classes:
+        order = order[np.argsort(first_seen(ranked.labels[order]), kind="stable")]
+    fold_of = np.empty(ranked.n_rows, np.int64)
+    fold_of[order] = np.arange(ranked.n_rows) % folds
+    return fold_of
+
+
+def _deal_groups(ranked: Problem, folds: int, random: np.random.RandomState) -> Ints:
+    """Give each group, large ones first, to the fold that has the fewest rows of its stratum."""
+    assert ranked.groups is not None
+    groups = first_seen(ranked.groups)
+    sizes = np.bincount(groups)
+    strata = _main_classes(ranked, groups) if ranked.n_classes else np.zeros_like(sizes)
+    # The jitter lets repeats differ when no two groups are of one size.
+    order = np.lexsort((-sizes * random.uniform(0.5, 1.5, len(sizes)), strata))
+    fold_of = np.empty(len(sizes), np.int64)
+    loads = [(0, 0, fold) for fold in range(folds)]
+    for stratum in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        loads = sorted((0, total, fold) for _, total, fold in loads)
+        for group, size in zip(stratum.tolist(), sizes[stratum].tolist(), strict=True):
+            own, total, fold = loads[0]
+            fold_of[group] = fold
+            heapq.heapreplace(loads, (own + size, total + size, fold))
+    return fold_of[groups]
+
+
+def _main_classes(ranked: Problem, groups: Ints) -> Ints:
+    """The most frequent class of each group."""
+    pairs, counts = np.unique(groups * ranked.n_classes + first_seen(ranked.labels), return_counts=True)
+    group, label = np.divmod(pairs[np.argsort(-counts, kind="stable")], ranked.n_classes)
+    return label[np.unique(group, return_index=True)[1]]
+
+
+def _check_training_sets(problem: Problem, folds: Folds) -> None:
+    """Tuning leaves one row, or one group, out of each training set, so it needs two."""
+    units = np.arange(problem.n_rows) if problem.groups is None else np.unique(problem.groups, True)[1]
+    for fold_of in folds.fold_of[:, units]:
+        if len(units) - np.bincount(fold_of[fold_of != NEVER_TESTED]).max() < 2:
+            unit = "rows" if problem.groups is None else "groups"
+            raise InputError(
+                f"Too few {unit}: a fold leaves fewer than 2 to train on. "
+                f"Add {unit}, or change `folds` or `fold_column`."
+            )
+
+
+def _class_notes(problem: Problem, folds: Folds, classes: Sequence[str] | None) -> list[str]:
+    if not problem.n_classes:
+        return []
+    counts = np.bincount(problem.labels, minlength=problem.n_classes)
+    rare = np.flatnonzero((counts > 0) & (counts < max(folds.n_folds, 2)))
+    notes = []
+    for code in rare[:_NAMED_CLASSES]:
+        name = f"Class '{classes[code]}'" if classes else f"Class number {code}"
+        if counts[code] == 1:
+            notes.append(f"{name} has only 1 row, so it is never in the training set when it is tested.")
+        else:
+            notes.append(
+                f"{name} has only {counts[code]} rows for {folds.n_folds} folds: some folds lack it."
+            )
+    if len(rare) > _NAMED_CLASSES:
+        notes.append(f"{len(rare) - _NAMED_CLASSES} more classes have fewer rows than there are folds.")
+    return notes
