@@ -1,0 +1,178 @@
+"""Methods across datasets: mean ranks, wins and losses against k-NN, and which differences hold."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from beatknn.compare.uncertainty import ALPHA
+from beatknn.compare.wilcoxon import holm, mid_ranks, signed_rank_test
+from beatknn.problem import Floats, Metric, higher_is_better
+
+__all__ = ["RankedMethod", "Ranking", "UnrankedMethod", "gain", "rank_methods"]
+
+Method = TypeVar("Method", bound=Hashable)
+Dataset = TypeVar("Dataset", bound=Hashable)
+
+MAX_DIAGRAM_METHODS = 25
+MIN_DATASETS = 6
+WORST_GAIN = -1e6
+
+_DECIMALS = 10
+"""Gains are compared after rounding, so that summation order cannot break a tie."""
+
+
+@dataclass(frozen=True)
+class RankedMethod(Generic[Method]):
+    method: Method
+    rank: int
+    """Place by mean rank, from 1; equal mean ranks share a place."""
+    mean_rank: float
+    mean_gain: float
+    wins: int
+    ties: int
+    losses: int
+    p_value: float | None
+    """Wilcoxon's against the baseline. None for the baseline, like the two below."""
+    p_holm: float | None
+    verdict: Literal["better", "worse", "inconclusive"] | None
+
+
+@dataclass(frozen=True)
+class UnrankedMethod(Generic[Method]):
+    method: Method
+    datasets: int
+    mean_gain: float
+    wins: int
+    ties: int
+    losses: int
+
+
+@dataclass(frozen=True)
+class Ranking(Generic[Method]):
+    datasets: int
+    ranked: list[RankedMethod[Method]]
+    """The baseline and every method that has all datasets, best first."""
+    unranked: list[UnrankedMethod[Method]]
+    """Methods with only some of the datasets, most first."""
+    diagram: list[Method]
+    """Those of `ranked` that a critical-difference diagram shows: the best ones and the baseline."""
+    groups: list[list[Method]]
+    """The diagram's bars: longest runs of two or more of `diagram` within which no pair differs."""
+    notes: list[str]
+
+
+def gain(score: float, baseline_score: float, metric: Metric) -> float:
+    """The difference in accuracy, or the share of the baseline's error that the method removes."""
+    if higher_is_better(metric):
+        return score - baseline_score
+    if not baseline_score:
+        return WORST_GAIN if score else 0.0
+    return max(1 - score / baseline_score, WORST_GAIN)
+
+
+def rank_methods(
+    gains: Mapping[Method, Mapping[Dataset, float]], datasets: Sequence[Dataset], baseline: Method
+) -> Ranking[Method]:
+    """Rank by gain over `baseline`, which need not be in `gains`. Other datasets' gains are ignored."""
+    suite = dict.fromkeys(datasets)
+    if not suite:
+        return Ranking(0, [], [], [], [], [])
+    methods, rows, unranked = [baseline], [[0.0] * len(suite)], []
+    for method, by_dataset in gains.items():
+        if method == baseline:
+            continue
+        if len(by_dataset) >= len(suite) and suite.keys() <= by_dataset.keys():
+            methods.append(method)
+            rows.append([by_dataset[dataset] for dataset in suite])
+        elif some := [value for dataset, value in by_dataset.items() if dataset in suite]:
+            unranked.append(_unranked(method, some))
+    unranked.sort(key=lambda entry: (-entry.datasets, -entry.mean_gain))
+
+    table = np.array(rows).round(_DECIMALS)
+    mean_ranks = _mean_ranks(table)
+    order = np.lexsort((-table.mean(axis=1), mean_ranks)).tolist()
+    entries = _ranked(methods, table, mean_ranks)
+    shown = order[:MAX_DIAGRAM_METHODS]
+    if 0 not in shown:
+        shown[-1] = 0
+    runs = _runs_without_a_difference(table[shown], [entries[index].p_holm for index in shown])
+    diagram = [methods[index] for index in shown]
+    return Ranking(
+        datasets=len(suite),
+        ranked=[entries[index] for index in order],
+        unranked=unranked,
+        diagram=diagram,
+        groups=[diagram[run] for run in runs],
+        notes=_notes(len(suite), len(methods)),
+    )
+
+
+def _unranked(method: Method, gains: list[float]) -> UnrankedMethod[Method]:
+    tie = 0.5 * 10.0**-_DECIMALS
+    wins, losses = sum(value > tie for value in gains), sum(value < -tie for value in gains)
+    return UnrankedMethod(method, len(gains), fmean(gains), wins, len(gains) - wins - losses, losses)
+
+
+def _mean_ranks(table: Floats) -> Floats:
+    losses = -table.T
+    order = np.argsort(losses, axis=1)
+    ranks = mid_ranks(np.take_along_axis(losses, order, axis=1))
+    return np.asarray(np.bincount(order.ravel(), ranks.ravel()) / table.shape[1])
+
+
+def _ranked(methods: list[Method], table: Floats, mean_ranks: Floats) -> list[RankedMethod[Method]]:
+    """An entry for each row of `table`, of which the first is the baseline's."""
+    p_values, balance = signed_rank_test(table[1:])
+    adjusted = holm(p_values)
+    verdicts = np.where(adjusted < ALPHA, np.where(balance > 0, "better", "worse"), "inconclusive")
+    columns = (
+        (np.sort(mean_ranks).searchsorted(mean_ranks) + 1).tolist(),
+        mean_ranks.tolist(),
+        table.mean(axis=1).tolist(),
+        *(outcome.sum(axis=1).tolist() for outcome in (table > 0, table == 0, table < 0)),
+        *([None, *column.tolist()] for column in (p_values, adjusted, verdicts)),
+    )
+    return [RankedMethod(*fields) for fields in zip(methods, *columns, strict=True)]
+
+
+def _runs_without_a_difference(table: Floats, p_against_baseline: list[float | None]) -> list[slice]:
+    """Pairs with the baseline keep the table's p-values, so that diagram and table cannot disagree."""
+    count, baseline = len(table), p_against_baseline.index(None)
+    first, second = np.triu_indices(count, 1)
+    others = (first != baseline) & (second != baseline)
+    first, second = first[others], second[others]
+    differs = np.zeros((count, count), dtype=bool)
+    differs[first, second] = (
+        holm(signed_rank_test((table[first] - table[second]).round(_DECIMALS))[0]) < ALPHA
+    )
+    differs[baseline] = differs[:, baseline] = [p is not None and p < ALPHA for p in p_against_baseline]
+
+    runs, reached = [], 0
+    for start in range(count):
+        stop = max(reached, start + 1)
+        while stop < count and not differs[start:stop, stop].any():
+            stop += 1
+        if stop > max(reached, start + 1):
+            runs.append(slice(start, stop))
+        reached = stop
+    return runs
+
+
+def _notes(n_datasets: int, n_methods: int) -> list[str]:
+    notes = []
+    if n_datasets < MIN_DATASETS:
+        notes.append(
+            f"With fewer than six datasets (here {n_datasets}) no signed-rank test can reach 5%: "
+            "the ranks describe these datasets and show nothing beyond them."
+        )
+    elif (n_methods - 1) * 0.5 ** (n_datasets - 1) >= ALPHA:
+        notes.append(
+            f"With {n_datasets} datasets and {n_methods - 1} methods beside k-NN, no signed-rank test "
+            "can reach 5% after Holm's correction: that takes more datasets."
+        )
+    if n_methods > MAX_DIAGRAM_METHODS:
+        notes.append(f"The diagram shows {MAX_DIAGRAM_METHODS} of the {n_methods} ranked methods.")
+    return notes

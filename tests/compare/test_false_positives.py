@@ -1,0 +1,75 @@
+"""Two learners that are equally good by symmetry: how often is one called better or worse?
+
+Each sees one of two equally informative features, and is really trained on each training fold, so
+that the folds' differences are as dependent as in use. Run this file to print the rates.
+"""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from beatknn.compare.paired import compare
+from beatknn.problem import Predictions
+from tests.compare.builders import dealt_folds, one_split, problem_of
+
+ROWS, TRIALS = 200, 600
+
+DESIGNS = {
+    "10 folds": lambda rng: dealt_folds(ROWS, 10, 1, rng),
+    "5 × 10 folds": lambda rng: dealt_folds(ROWS, 10, 5, rng),
+    "one split": lambda rng: one_split(ROWS, ROWS // 3),
+}
+CASES = [
+    ("10 folds", "accuracy"),
+    ("10 folds", "balanced_accuracy"),
+    ("10 folds", "rmse"),
+    ("5 × 10 folds", "accuracy"),
+    ("one split", "accuracy"),
+    ("one split", "balanced_accuracy"),
+    ("one split", "rmse"),
+]
+
+
+def least_squares(x, problem, folds):
+    """Out-of-fold predictions of a line, which is cut at the mean label to classify."""
+    values, y = np.full(folds.fold_of.shape, np.nan), problem.y
+    for repeat, fold_of in enumerate(folds.fold_of):
+        train = fold_of != np.arange(folds.n_folds)[:, None]
+        mean_x, mean_y, mean_xx, mean_xy = (train @ v / train.sum(axis=1) for v in (x, y, x * x, x * y))
+        slope = (mean_xy - mean_x * mean_y) / (mean_xx - mean_x**2)
+        rise = slope[fold_of] * (x - mean_x[fold_of])
+        values[repeat] = rise > 0 if problem.n_classes else mean_y[fold_of] + rise
+    return Predictions(np.where(folds.tested, values, np.nan))
+
+
+def false_positive_rates(design, metric, trials=TRIALS):
+    """Of the verdict, and of a plain t-test on the folds' differences."""
+    rng, ours, plain = np.random.default_rng(0), 0, 0
+    for _ in range(trials):
+        y = (
+            rng.normal(size=ROWS)
+            if metric == "rmse"
+            else rng.random(ROWS) < (0.5, 0.15)["balanced" in metric]
+        )
+        problem, folds = problem_of(y, 0 if metric == "rmse" else 2), DESIGNS[design](rng)
+        method, baseline = (least_squares(y + rng.normal(size=ROWS), problem, folds) for _ in range(2))
+        found = compare(problem, folds, method, baseline, metric)
+        ours += found.verdict in ("better", "worse")
+        if (count := len(gains := found.fold_differences)) > 1:
+            plain += (
+                2 * stats.t.sf(abs(np.mean(gains)) / np.std(gains, ddof=1) * count**0.5, count - 1) < 0.05
+            )
+    return ours / trials, plain / trials
+
+
+@pytest.mark.parametrize(("design", "metric"), CASES)
+def test_false_positive_rate(design, metric):
+    ours, plain = false_positive_rates(design, metric)
+    assert 0 < ours < 0.08
+    if design == "5 × 10 folds":
+        assert plain > 0.3
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        print(*case, *(f"{rate:.1%}" for rate in false_positive_rates(*case, trials=4000)), sep=" | ")

@@ -1,0 +1,169 @@
+import threading
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from beatknn.compare.references import REFERENCES, Reference, ReferenceRun, run
+from beatknn.compare.references.fitting import fit_and_predict
+from beatknn.compare.references.quiet import quiet
+from beatknn.compare.scores import pooled_score
+from beatknn.errors import InputError
+from beatknn.problem import METRICS, Folds, Problem
+from beatknn.staged import estimated_seconds, run_here
+from tests.compare.builders import dealt_folds, one_split
+
+EVERY_METHOD = [(task, name) for task, methods in REFERENCES.items() for name in methods]
+
+
+def awkward(task, n=90):
+    """An offset signal with gaps, a nominal, a constant and an empty column, and a class of one row."""
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=n)
+    columns = [
+        1.7e9 + signal,
+        rng.integers(0, 3, n),
+        np.ones(n),
+        np.full(n, np.nan),
+        1e200 * rng.normal(size=n),
+    ]
+    X = np.column_stack(columns)
+    X[::17, 0], X[1, 1] = np.nan, 7
+    nominal = np.arange(5) == 1
+    if task == "regression":
+        return Problem(X, nominal, 1e6 + 1e3 * signal, 0)
+    return Problem(X, nominal, np.where(np.arange(n) == 2, 2.0, signal > 0), 3)
+
+
+def predictions(name, problem, folds, metric=None):
+    return run_here(
+        ReferenceRun(name, problem, folds, metric=metric or METRICS[problem.task][0], seed=2**40), 1
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("task", "name"), EVERY_METHOD)
+def test_learns_awkward_data_whatever_the_file_order_and_class_names_and_test_targets(task, name):
+    problem, folds = awkward(task), one_split(90, 25)
+    found = predictions(name, problem, folds)
+    if name not in ("Majority class", "Average target"):
+        score = pooled_score(problem, folds, found, METRICS[task][0])
+        assert score >= 0.7 if problem.n_classes else score < 0.8 * problem.y[:25].std()
+    assert np.isnan(found.values[0, 25:]).all()
+    if found.confidences is not None:
+        assert found.confidences[0, :25].sum(axis=1) == pytest.approx(1)
+
+    def renamed(values):
+        return (values + 1) % 3 if problem.n_classes else values
+
+    order = np.random.default_rng(1).permutation(90)
+    other = replace(problem, y=renamed(np.concatenate([problem.y[24::-1], problem.y[25:]])))
+    again = predictions(name, other.take(order), Folds(folds.fold_of[:, order]))
+    np.testing.assert_allclose(again.values, renamed(found.values[:, order]), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("task", "name"), EVERY_METHOD)
+def test_runs_on_degenerate_training_rows(task, name):
+    for X, y in (
+        ([0, 0, 0], [0, 1, 1]),
+        ([0, 1, 2], [1, 1, 1]),
+        ([0, 1], [0, 1]),
+        ([0, 0, 1, 1], [0, 1, 0, 1]),
+    ):
+        n_classes = 2 if task == "classification" else 0
+        train = Problem(np.array(X, float)[:, None], np.zeros(1, bool), np.array(y, float), n_classes)
+        with quiet():
+            answer = fit_and_predict(REFERENCES[task][name], train, np.array([[1e300]]), METRICS[task][1], 0)
+        assert all(np.isfinite(part).all() for part in answer if part is not None)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("1-NN", KNeighborsClassifier(1)), ("LDA", LinearDiscriminantAnalysis()), ("Naive Bayes", GaussianNB())],
+)
+def test_matches_a_scikit_learn_pipeline_in_one_shard_or_many(name, model, monkeypatch):
+    rng = np.random.default_rng(2)
+    y = rng.integers(0, 3, 120)
+    X = np.where(rng.random((120, 4)) < 0.1, np.nan, rng.normal(y[:, None], 2, (120, 4)) * [1, 10, 100, 1])
+    problem, folds = Problem(X, np.zeros(4, bool), y.astype(float), 3), dealt_folds(120, 3, 2, rng)
+    pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), model)
+    expected = [cross_val_predict(pipeline, X, y, cv=PredefinedSplit(fold_of)) for fold_of in folds.fold_of]
+    for limit, shards in ((10, 1), (0, 6)):
+        monkeypatch.setattr(run, "ONE_SHARD_SECONDS", limit)
+        work = ReferenceRun(name, problem, folds, metric="accuracy")
+        assert len(work.stages[0]) == shards
+        np.testing.assert_array_equal(run_here(work, 2).values, expected)
+
+
+def test_naive_bayes_is_categorical_on_nominal_features():
+    rng = np.random.default_rng(3)
+    X, y = rng.integers(0, 4, (100, 3)), rng.integers(0, 2, 100)
+    found = predictions("Naive Bayes", Problem(X * 1.0, np.ones(3, bool), y * 1.0, 2), one_split(100, 20))
+    expected = CategoricalNB(min_categories=5).fit(X[20:], y[20:]).predict_proba(X[:20])
+    assert found.confidences[0, :20] == pytest.approx(expected)
+
+
+def test_tuning_picks_the_penalty_that_the_data_need():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(60, 25))
+    for y, alpha in ((X.sum(axis=1), 0.01), (rng.normal(size=60), 100)):
+        found = predictions("Linear model", Problem(X, np.zeros(25, bool), y, 0), one_split(60, 10))
+        expected = make_pipeline(StandardScaler(), Ridge(alpha)).fit(X[10:], y[10:]).predict(X[:10])
+        assert found.values[0, :10] == pytest.approx(expected)
+
+
+def test_tuning_keeps_groups_together():
+    groups, shared = np.arange(60) % 10, []
+
+    def spy(fit, **_):
+        shared.append(len(np.intersect1d(fit.train.numeric, fit.test.numeric)))
+        return np.zeros(len(fit.test))
+
+    train = Problem(groups[:, None] * 1.0, np.zeros(1, bool), np.arange(60.0), 0, groups)
+    fit_and_predict(
+        Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2})), train, np.array([[99.0]]), "rmse", 0
+    )
+    assert shared == [0] * 7
+
+
+@pytest.mark.parametrize("name", ["LDA", "SVM"])
+def test_balanced_accuracy_is_aimed_at(name):
+    rng = np.random.default_rng(5)
+    y = (rng.random(400) < 0.12) * 1.0
+    problem, folds = Problem(rng.normal(y)[:, None], np.zeros(1, bool), y, 2), one_split(400, 250)
+    plain, aimed = (predictions(name, problem, folds, metric) for metric in METRICS["classification"])
+    scores = [pooled_score(problem, folds, one, "balanced_accuracy") for one in (plain, aimed)]
+    assert scores[1] > scores[0] + 0.05
+
+
+def test_estimates_grow_with_the_data_and_unknown_names_are_refused():
+    for task, name in EVERY_METHOD:
+        small, large = (
+            ReferenceRun(name, awkward(task, n), dealt_folds(n), metric=METRICS[task][0]) for n in (100, 5000)
+        )
+        assert 0 < estimated_seconds(small) < estimated_seconds(large)
+        assert REFERENCES[task][name].tuned == ("tuned by" in REFERENCES[task][name].description)
+    with pytest.raises(InputError, match="Average target"):
+        ReferenceRun("LDA", awkward("regression"), dealt_folds(90), metric="rmse")
+
+
+def test_only_the_quiet_thread_is_silenced():
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        with quiet():
+            warnings.warn("inside", stacklevel=1)
+            other = threading.Thread(target=warnings.warn, args=("other thread",))
+            other.start()
+            other.join()
+        warnings.warn("after", stacklevel=1)
+    assert [str(one.message) for one in heard] == ["other thread", "after"]
