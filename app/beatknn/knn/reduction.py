@@ -1,0 +1,103 @@
+"""Reference vector selection: which training rows a classifier can do without.
+
+Each method takes a k-NN fitted on rows that stand in row-rank order, measures in its space, and
+returns the rows to keep.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from beatknn.knn.grid import Setting
+from beatknn.knn.model import FittedKNN
+from beatknn.knn.reduction_drop import drop
+from beatknn.problem import Bools, Floats, Ints
+
+JUDGES = 3
+"""The k of Wilson's editing and of DROP3."""
+
+_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Reduction:
+    title: str
+    select: Callable[[FittedKNN], Bools]
+    scans: float
+    """Its cost, in searches of every row against every row."""
+    k: int | None = None
+    """The k that the kept rows are chosen for. A tuned k of 30 would reach across a set thinned tenfold."""
+
+    def setting(self, tuned: Setting) -> Setting:
+        return tuned if self.k is None else replace(tuned, k=self.k, vote="uniform")
+
+
+def with_references(model: FittedKNN, kept: Bools, setting: Setting) -> FittedKNN:
+    """The same fitted space with fewer references, and perhaps another k and vote."""
+    reduced = model.restricted_to(kept)
+    reduced.setting = setting
+    return reduced
+
+
+def edit(model: FittedKNN) -> Bools:
+    """Wilson: keep the rows that their three nearest other rows classify rightly; all, if none is."""
+    problem = model.problem
+    judge = with_references(
+        model, np.ones(problem.n_rows, bool), replace(model.setting, k=JUDGES, vote="uniform")
+    )
+    kept = np.asarray(judge.vote(judge.own_neighbours(JUDGES), problem.X).values == problem.y)
+    return kept if kept.any() else ~kept
+
+
+def condense(model: FittedKNN) -> Bools:
+    """Hart: from the first row on, add each row that 1-NN on the kept rows gets wrong, until none is."""
+    kept = np.arange(model.problem.n_rows) == 0
+    size = 0
+    while size < (size := int(kept.sum())):
+        waiting = np.flatnonzero(~kept)
+        for start in range(0, len(waiting), _BLOCK):
+            _absorb(model, kept, waiting[start : start + _BLOCK])
+    return kept
+
+
+def _absorb(model: FittedKNN, kept: Bools, block: Ints) -> None:
+    """Hart's rule for each row of the block in turn, at the price of two searches for all of them."""
+    X, y = model.problem.X[block], model.problem.y
+    found = model.restricted_to(kept).neighbours(X, 1)
+    nearest, distance = found.indices[:, 0].astype(np.int64), found.distances[:, 0].copy()
+    if (y[nearest] == y[block]).all():
+        return
+    within = model.restricted_to(block).neighbours(X, len(block))
+    between: Floats = np.take_along_axis(within.distances, within.indices.argsort(axis=1), axis=1)
+    for at, row in enumerate(block.tolist()):
+        if y[nearest[at]] != y[row]:
+            kept[row] = True
+            closer = (between[:, at] < distance) | ((between[:, at] == distance) & (row < nearest))
+            nearest[closer], distance[closer] = row, between[closer, at]
+
+
+def drop3(model: FittedKNN) -> Bools:
+    """Wilson and Martinez: edit, then try to drop each row, those furthest from another class first."""
+    kept = edit(model)
+    rows = np.flatnonzero(kept)
+    return drop(model, kept, rows[np.argsort(-_enemy_distances(model, kept)[rows], kind="stable")], JUDGES)
+
+
+def _enemy_distances(model: FittedKNN, kept: Bools) -> Floats:
+    problem = model.problem
+    distances = np.full(problem.n_rows, np.inf)
+    for label in np.unique(problem.y[kept]):
+        friends, enemies = kept & (problem.y == label), kept & (problem.y != label)
+        if enemies.any():
+            distances[friends] = (
+                model.restricted_to(enemies).neighbours(problem.X[friends], 1).distances[:, 0]
+            )
+    return distances
+
+
+REDUCTIONS = {
+    "enn": Reduction("Wilson's editing", edit, scans=1.5),
+    "cnn": Reduction("Hart's condensing", condense, scans=3, k=1),
+    "drop3": Reduction("DROP3", drop3, scans=10, k=JUDGES),
+}
