@@ -1,0 +1,101 @@
+"""Delimited text: comma, semicolon, tab, pipe or aligned spaces."""
+
+import csv
+import re
+from collections import Counter
+from itertools import islice
+
+from beatknn.errors import InputError
+from beatknn.ingest.formats.layout import COMMENT, find_table
+from beatknn.ingest.formats.records import SPACES, Records, check_lines, csv_rows, lines_of, split
+from beatknn.ingest.formats.text import NOT_A_TABLE
+from beatknn.ingest.numbers import looks_numeric
+from beatknn.ingest.raw import RawTable, Request
+from beatknn.ingest.wording import quoted
+
+# Of two that fit equally well, the earlier wins.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": SPACES}
+
+_SAMPLE_LINES = 300
+_SAMPLE_CHARACTERS = 200_000
+_EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?=\n)', re.IGNORECASE)
+_OTHER_DOCUMENT = re.compile(rb'\s*(<[?!]|<html|<table|\{\s*"|\[\s*[\[{]|%PDF|\{\\rtf)', re.IGNORECASE)
+# Signs that a cell is several, or part of one: a delimiter, a quote, numbers side by side.
+_MISCUT = re.compile(r'[\t;|"]|,(?! )|\d\.? +[-+.?\d]|\S  ')
+
+
+def read(text: bytes, request: Request) -> RawTable:
+    if _OTHER_DOCUMENT.match(text[:1000]):
+        raise InputError(NOT_A_TABLE)
+    check_lines(text, request.limits)
+    delimiter = _chosen(request.options.delimiter)
+    if hint := _EXCEL_HINT.match(text):
+        delimiter = delimiter or _chosen(hint[1].decode())
+        text = text[hint.end() :]
+    sample = _sample(text)
+    quote = _quote(sample)
+    notes = []
+    if delimiter is None:
+        lone_name = request.is_header and sample and re.fullmatch(r'\w+|"[^"]*"', sample[0])
+        if lone_name and request.is_header and request.is_header([sample[0].strip('"')]):
+            name = "tab"
+        else:
+            name = max(DELIMITERS, key=lambda name: _fit(sample, DELIMITERS[name], quote))
+        delimiter = DELIMITERS[name]
+        notes.append(f"Read as {name}-separated text; `delimiter` overrides this.")
+    raw = find_table(Records(split(text, delimiter, quote), request.limits), request)
+    raw.notes[:0] = notes
+    raw.localised = True
+    return raw
+
+
+def _chosen(typed: str | None) -> str | None:
+    if not typed:
+        return None
+    delimiter = {**DELIMITERS, r"\t": "\t", "spaces": SPACES}.get(typed.strip().lower(), typed)
+    if not re.fullmatch(r"""[\t -~](?<![\w"'])""", delimiter):
+        raise InputError(f"`delimiter` is {quoted(typed)}. Give one sign, or one of {', '.join(DELIMITERS)}.")
+    return delimiter
+
+
+def _sample(text: bytes) -> list[str]:
+    lines = [line for line in islice(lines_of(text, 0, _line_end(text, 2**20)), 5000) if line.strip()]
+    lines = [line for line in lines if not re.match(COMMENT, line)] or lines
+    size = 0
+    for count, line in enumerate(lines[:_SAMPLE_LINES]):
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and count > 5:
+            return lines[:count]
+    return lines[:_SAMPLE_LINES]
+
+
+def _line_end(text: bytes, after: int) -> int:
+    return text.find(b"\n", after) + 1 or len(text)
+
+
+def _quote(sample: list[str]) -> str:
+    """Weka writes its CSV with single quotes."""
+    text = "\n".join(sample)
+    if '"' in text or "'" not in text:
+        return '"'
+    opened = len(re.findall(r"(?m)(?:^|[,;\t|]) ?'", text))
+    closed = len(re.findall(r"(?m)(?:^|[,;\t|]) ?'[^'\n]*'(?=$|[,;\t|])", text))
+    return "'" if opened == closed > 0 else '"'
+
+
+def _fit(sample: list[str], delimiter: str, quote: str) -> float:
+    """High when the rows come out equally long and their cells look whole."""
+    try:
+        rows = list(csv_rows(sample, delimiter, quote))
+    except csv.Error:
+        return 0.0
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0.0
+    width, count = widths.most_common(1)[0]
+    if delimiter == SPACES and count <= len(rows) / 2:
+        return 0.0
+    cells = [cell.strip() for row in rows[::-1] if len(row) == width for cell in row[:100]][:500]
+    whole = sum(not _MISCUT.search(cell) or looks_numeric(cell) for cell in cells)
+    # Spaces are inside the cells of many tables, so they must fit clearly better.
+    return count / len(rows) * (0.25 + whole / len(cells)) * (0.999 if delimiter == SPACES else 1.0)

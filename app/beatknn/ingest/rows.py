@@ -1,0 +1,113 @@
+"""New rows to predict, coded as a dataset's own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beatknn.errors import InputError
+from beatknn.ingest.formats import libsvm, load
+from beatknn.ingest.labels import look_up
+from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, looks_numeric
+from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
+from beatknn.ingest.raw import Cells, RawTable, Request, as_cells, as_mask
+from beatknn.ingest.roles import column_names, placeholder, tidy_name
+from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.problem import Floats
+from beatknn.table import Feature, Table
+
+
+def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> Floats:
+    """A nominal value that the dataset lacks gets the code `len(levels) + 1`."""
+    raw = load(content, Request(NO_OPTIONS, limits, is_header=lambda row: _is_header(row, table)))
+    limits.check_shape(raw.n_rows, len(table.features))
+    reader = NumberReader(raw, table.missing_markers)
+    positions = _by_position(raw, table) if raw.names is None else _by_name(raw, table)
+    X = np.zeros((raw.n_rows, len(table.features)))
+    for column, (feature, at) in enumerate(zip(table.features, positions, strict=True)):
+        if at is None:
+            continue
+        cells = raw.columns[at]
+        if feature.kind == "numeric":
+            cure = "Mend the cell, or leave it empty."
+            X[:, column] = reader.checked(reader.read(cells), cells, feature.name, cure)
+        else:
+            X[:, column] = _coded(cells, feature, reader)
+    return X
+
+
+def _coded(cells: Cells, feature: Feature, reader: NumberReader) -> Floats:
+    codes = look_up(cells, feature.levels)
+    exact = as_mask(pc.is_in(cells, as_cells(feature.levels)))
+    codes[codes < 0] = len(feature.levels) + 1
+    codes[as_mask(pc.is_in(cells, reader.markers)) & ~exact] = len(feature.levels)
+    return codes.astype(np.float64)
+
+
+def _is_header(row: Sequence[str], table: Table) -> bool:
+    cells = {tidy_name(cell).casefold() for cell in row}
+    names = {feature.name.casefold() for feature in table.features}
+    if names <= cells:
+        return True
+    # Short of that, only a name that could not be a value shows a header.
+    values = {level.casefold() for feature in table.features for level in feature.levels[:1000]}
+    telling = [name for name in (cells & names) - values if not looks_numeric(name)]
+    return bool(telling) and len(cells) > 1 and len(cells & names) >= min(len(names), len(cells)) / 3
+
+
+def _by_name(raw: RawTable, table: Table) -> list[int | None]:
+    names = [name or placeholder(at) for at, name in enumerate(column_names(raw))]
+    wanted = {feature.name for feature in table.features}
+    exact = {name: at for at, name in enumerate(names)}
+    caseless = {name.casefold(): at for at, name in enumerate(names) if name not in wanted}
+    positions = [exact.get(f.name, caseless.get(f.name.casefold())) for f in table.features]
+    absent = [
+        feature.name
+        for feature, at in zip(table.features, positions, strict=True)
+        if at is None and not (raw.absent_is_zero and libsvm.FEATURE_NAME.fullmatch(feature.name))
+    ]
+    if absent:
+        raise InputError(
+            f"The file lacks {counted(len(absent), 'feature')} of the dataset: {listed(map(quoted, absent), 10)}. "
+            "Add a column of that name for each; its cells may be empty."
+        )
+    given = [tidy_name(name) for name in raw.names or ()]
+    for at, name in enumerate(names):
+        if given[at] in wanted and name != given[at] and name not in table.columns:
+            raise InputError(f"The file has two columns named {quoted(given[at])}. Remove one.")
+    return positions
+
+
+def _by_position(raw: RawTable, table: Table) -> list[int | None]:
+    features = [feature.name for feature in table.features]
+    without_target = [name for name in table.columns if name != table.target]
+    widths = [len(raw.columns)]
+    if not pc.max(pc.binary_length(raw.columns[-1])).as_py():
+        widths.append(len(raw.columns) - 1)
+    for width in widths:
+        layouts = [names for names in (features, table.columns, without_target) if len(names) == width]
+        if layouts:
+            position = {name: at for at, name in enumerate(layouts[0])}
+            positions = [position[name] for name in features]
+            _check_first_row_is_data(raw, table, positions)
+            return list(positions)
+    raise InputError(
+        f"The file has {counted(len(raw.columns), 'column')} and no header with the dataset's names. Give it "
+        f"a header, or exactly the {counted(len(features), 'feature')} in order: {listed(map(quoted, features), 10)}."
+    )
+
+
+def _check_first_row_is_data(raw: RawTable, table: Table, positions: list[int]) -> None:
+    cells = [raw.columns[at][:1] for at in positions]
+    fitting = (
+        look_up(cell, feature.levels)[0] >= 0
+        or looks_numeric(text := cell[0].as_py())
+        or text in MISSING_MARKERS
+        for cell, feature in zip(cells, table.features, strict=True)
+    )
+    if not any(fitting):
+        names = listed((quoted(feature.name) for feature in table.features), 10)
+        raise InputError(
+            f"The first row, which has {quoted(cells[0][0].as_py())}, holds neither the dataset's names nor "
+            f"its values. Give the file a header with the features: {names}."
+        )
