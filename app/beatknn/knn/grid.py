@@ -8,6 +8,12 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from beatknn.errors import InputError
+from beatknn.knn.distances import DISTANCES
+from beatknn.knn.feature_weights import FEATURE_WEIGHTS
+from beatknn.knn.scalings import SCALINGS
+from beatknn.knn.search import MAX_P, MIN_P
+from beatknn.knn.spaces import Space
+from beatknn.knn.votes import VOTES
 
 __all__ = [
     "DISTANCES",
@@ -24,17 +30,11 @@ __all__ = [
     "Setting",
 ]
 
-VOTES = ("uniform", "inverse", "exponential", "adaptive")
-SCALINGS = ("none", "minmax", "zscore", "rank")
-FEATURE_WEIGHTS = ("none", "correlation")
-DISTANCES = ("minkowski", "mahalanobis", "vdm", "mrm")
-
-MIN_P = 0.1
-MAX_P = 32.0
-"""The largest finite power."""
 MAX_K = 1000
 MAX_POWERS = 50
 MAX_SETTINGS = 200_000
+
+_NAMED_POWERS = {1.0: "Manhattan", 2.0: "Euclidean", math.inf: "Chebyshev"}
 
 Value = TypeVar("Value")
 
@@ -59,8 +59,22 @@ class Setting:
             0
         ]
 
+    @property
+    def space(self) -> Space:
+        return Space(self.distance, self.scaling, self.feature_weights)
+
     def describe(self) -> str:
-        return f"{self.k}-NN, p = {self.as_dict()['p']}, {self.vote} vote"
+        """As in "13-NN with equal votes, Manhattan distance, zscore scaling"."""
+        distance, power = DISTANCES[self.distance], f" (p = {self.as_dict()['p']})"
+        if self.distance == "minkowski" and self.p in _NAMED_POWERS:
+            measure = f"{_NAMED_POWERS[self.p]} distance"
+        else:
+            measure = f"{distance.words} distance{'' if distance.from_posteriors else power}"
+        parts = [f"{self.k}-NN with {VOTES[self.vote].words}", measure]
+        parts.append("no scaling" if self.scaling == "none" else f"{self.scaling} scaling")
+        if self.feature_weights != "none":
+            parts.append(f"{self.feature_weights} feature weights")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""Scalings of numeric features. Each takes a fold's training values and gives a Scale."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from beatknn.problem import Bools, Floats
+
+Transform = Callable[[Floats], Floats]
+
+
+class Scale(NamedTuple):
+    weights: Floats
+    transform: Transform | None = None
+    """None where weights say it all: folds then share their values, and one search."""
+
+
+def reciprocal(spread: Floats) -> Floats:
+    """1 / spread, and 0 where there is none."""
+    result: Floats = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread >= np.finfo(float).tiny)
+    return result
+
+
+def standardiser(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and 1 / standard deviation, safe for any offset and magnitude."""
+    low = values.min(axis=0)
+    span = values.max(axis=0) - low
+    unit = values - low
+    unit *= reciprocal(span)
+    mean = unit.mean(axis=0)
+    unit -= mean
+    return low + mean * span, reciprocal(np.sqrt(np.einsum("ij,ij->j", unit, unit) / len(unit)) * span)
+
+
+def standardised(values: Floats) -> Floats:
+    centre, scale = standardiser(values)
+    return (values - centre) * scale
+
+
+def _none(values: Floats, nominal: Bools) -> Scale:
+    return Scale(np.ones(len(nominal)))
+
+
+def _minmax(values: Floats, nominal: Bools) -> Scale:
+    return Scale(np.where(nominal, 1.0, reciprocal(np.ptp(values, axis=0))))
+
+
+def _zscore(values: Floats, nominal: Bools) -> Scale:
+    return Scale(np.where(nominal, 1.0, standardiser(values)[1]))
+
+
+def _rank(values: Floats, nominal: Bools) -> Scale:
+    """(training values below + half of those equal) / training rows."""
+    columns = np.array(values.T, order="C")
+    columns.sort(axis=1)
+    varies = nominal | (columns[:, 0] < columns[:, -1])
+    return Scale(varies.astype(float), partial(_mid_ranks, columns, nominal))
+
+
+def _mid_ranks(sorted_columns: Floats, nominal: Bools, values: Floats) -> Floats:
+    ranks = np.array(values.T, order="C")
+    for column in np.flatnonzero(~nominal):
+        # Searching in order keeps a long column in the cache.
+        order = ranks[column].argsort()
+        known, wanted = sorted_columns[column], ranks[column, order]
+        ranks[column, order] = (known.searchsorted(wanted) + known.searchsorted(wanted, "right")) / (
+            2 * len(known)
+        )
+    return np.ascontiguousarray(ranks.T)
+
+
+SCALINGS: dict[str, Callable[[Floats, Bools], Scale]] = {
+    "none": _none,
+    "minmax": _minmax,
+    "zscore": _zscore,
+    "rank": _rank,
+}

@@ -1,0 +1,108 @@
+"""The datasets of the strength benchmark, and scikit-learn's default models on the same folds."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn import datasets, ensemble, svm
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from beatknn.problem import Floats, Folds, Problem
+
+# Second versions of sources that are already there.
+REPEATED_SOURCES = {"wbc_699", "credit_g"}
+PEERS = ("random forest", "gradient boosting", "SVM")
+
+
+def real_sets(folder: Path) -> Iterator[tuple[str, Problem]]:
+    for sources in sorted(folder.glob("*/SOURCES.tsv")):
+        for source in pd.read_csv(sources, sep="\t", quoting=3).to_dict("records"):
+            path = sources.parent / source["file"]
+            if path.suffix == ".csv" and path.stem not in REPEATED_SOURCES:
+                yield path.stem, _read(path, regression=source["classes"] == "regression")
+
+
+def other_sets() -> Iterator[tuple[str, Problem]]:
+    """scikit-learn's bundled sets and seeded synthetic ones."""
+    random = np.random.RandomState(0)
+    yield "breast_cancer", numeric_problem(*datasets.load_breast_cancer(return_X_y=True))
+    yield "digits", numeric_problem(*datasets.load_digits(return_X_y=True))
+    yield "hastie", numeric_problem(*datasets.make_hastie_10_2(1000, random_state=0))
+    X, y = datasets.make_classification(1500, 30, n_informative=6, n_classes=3, random_state=0)
+    yield "clusters_in_noise", numeric_problem(X, y)
+    X, y = datasets.make_classification(150, 300, n_informative=8, class_sep=1.5, random_state=0)
+    yield "wide", numeric_problem(X, y)
+    X, y = datasets.make_moons(600, noise=0.25, random_state=0)
+    yield "moons_in_noise", numeric_problem(np.c_[X, random.lognormal(size=(600, 6))], y)
+    X = random.randint(0, 4, (800, 12)).astype(float)
+    y = ((X[:, 0] == X[:, 1]) | (X[:, 2] == 0)) ^ (random.rand(800) < 0.05)
+    yield "nominal_rule", Problem(X, np.ones(12, bool), y.astype(float), 2)
+    yield "diabetes", numeric_problem(*datasets.load_diabetes(return_X_y=True), regression=True)
+    yield "friedman1", numeric_problem(*datasets.make_friedman1(1000, noise=1, random_state=0), True)
+    yield "friedman3", numeric_problem(*datasets.make_friedman3(1000, noise=0.1, random_state=0), True)
+
+
+def numeric_problem(X: Any, y: Any, regression: bool = False) -> Problem:
+    classes, codes = np.unique(y, return_inverse=True)
+    target = np.asarray(y if regression else codes, float)
+    return Problem(
+        np.asarray(X, float), np.zeros(X.shape[1], bool), target, 0 if regression else len(classes)
+    )
+
+
+def peer_predictions(peer: str, problem: Problem, folds: Folds, cache: Path | None) -> tuple[Floats, float]:
+    """Out-of-fold predictions of the first repeat, and the CPU seconds that they took."""
+    content = b"".join(array.tobytes() for array in (problem.X, problem.y, folds.fold_of))
+    name = hashlib.sha256(content + f"{peer} {sklearn.__version__}".encode()).hexdigest()[:24]
+    if cache and (cache / f"{name}.npz").exists():
+        with np.load(cache / f"{name}.npz") as stored:
+            return stored["values"], float(stored["seconds"])
+    values, start = np.empty(problem.n_rows), time.process_time()
+    for fold in range(folds.n_folds):
+        test = folds.test_mask(0, fold)
+        values[test] = _model(peer, problem).fit(problem.X[~test], problem.y[~test]).predict(problem.X[test])
+    seconds = time.process_time() - start
+    if cache:
+        cache.mkdir(parents=True, exist_ok=True)
+        np.savez(cache / f"{name}.npz", values=values, seconds=seconds)
+    return values, seconds
+
+
+def _model(peer: str, problem: Problem) -> Any:
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    prepare = ColumnTransformer([("numbers", numbers, ~problem.nominal), ("levels", levels, problem.nominal)])
+    models = (
+        (
+            ensemble.RandomForestClassifier(random_state=0),
+            ensemble.HistGradientBoostingClassifier(random_state=0),
+            svm.SVC(),
+        )
+        if problem.n_classes
+        else (
+            ensemble.RandomForestRegressor(random_state=0),
+            ensemble.HistGradientBoostingRegressor(random_state=0),
+            TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()),
+        )
+    )
+    return make_pipeline(prepare, models[PEERS.index(peer)])
+
+
+def _read(path: Path, regression: bool) -> Problem:
+    frame = pd.read_csv(path, na_values="?", keep_default_na=False)
+    *features, target = (frame[name] for name in frame)
+    nominal = np.array([not pd.api.types.is_numeric_dtype(column) for column in features])
+    columns = [
+        pd.factorize(column, sort=True, use_na_sentinel=False)[0] if is_nominal else column
+        for column, is_nominal in zip(features, nominal, strict=True)
+    ]
+    problem = numeric_problem(np.column_stack(columns), target.to_numpy(), regression)
+    return Problem(problem.X, nominal, problem.y, problem.n_classes)
