@@ -1,14 +1,25 @@
-"""Exact nearest neighbours."""
+"""Exact nearest neighbours: filter in float32, decide in float64.
 
-from beatknn.knn.search._api import (
-    MAX_P,
-    MIN_P,
-    FoldSearch,
-    FoldView,
-    Neighbours,
-    nearest,
-    search_seconds,
-    warm_up,
-)
+The distance is (Σ (weight·δ)^p)^(1/p), or the largest weight·δ for p = inf, where δ is |x - y|, or 0 or 1 in a
+nominal column. Distances are compared after rounding to 28 bits, and ties go to the lower index.
+
+    _api      checks the input and cuts it into parts
+    _engine   picks the method by shape, and repeats steps 2 and 3 for the queries that are not yet certain
+    1. _space     one float32 space whose distances are lower bounds in every view (fold)
+    2. _tree or _products fill a _pool with the rows whose bounds are lowest, and a cutoff that all others exceed
+    3. _rerank    ranks the pool by _exact distances in each view; a list is certain once its last distance is
+                  below the cutoff
+
+Only step 3 decides anything, and its arithmetic for a pair of rows is the same whichever way the pair got there.
+So the method, the batches and the threads change the time, never the result. docs/search.md has more.
+
+numba's cache watches only the file that a kernel is in: after editing vector code that other files inline
+(_lanes, _powers, _keys, _exact, _pool), delete this package's __pycache__.
+"""
+
+from beatknn.knn.search._api import FoldSearch, nearest, warm_up
+from beatknn.knn.search._cost import search_seconds
+from beatknn.knn.search._powers import MAX_P, MIN_P
+from beatknn.knn.search._types import FoldView, Neighbours
 
 __all__ = ["MAX_P", "MIN_P", "FoldSearch", "FoldView", "Neighbours", "nearest", "search_seconds", "warm_up"]

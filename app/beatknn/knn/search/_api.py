@@ -1,73 +1,66 @@
-"""A plain exact search."""
+"""The public searches: they check and normalise their input, and hand it to engines in parts."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.jit import kernel
+from beatknn.errors import InputError, TooLargeError
+from beatknn.knn.search._engine import PRODUCTS_FROM, Engine
+from beatknn.knn.search._exact import MAX_VIEWS
+from beatknn.knn.search._keys import MAX_ROWS
+from beatknn.knn.search._powers import MAX_P, MIN_P
+from beatknn.knn.search._types import FoldView, Neighbours, distinct
 from beatknn.problem import Bools, Floats, Ints
 
-MIN_P, MAX_P = 0.1, 32.0
+_PART_CELLS = 2**21
 
 
-class Neighbours(NamedTuple):
-    indices: NDArray[np.int32]
-    distances: Floats
+def _plain(array: Any, dtype: type, shape: tuple[int, ...], name: str) -> NDArray[Any]:
+    """Kernels check no bounds, and would be compiled again for another layout or for a read-only array."""
+    plain = np.require(array, dtype, "CWAE")
+    if plain.shape != shape:
+        raise ValueError(f"{name} has the shape {plain.shape}, where {shape} is needed.")
+    return plain
 
 
-@dataclass(frozen=True, eq=False)
-class FoldView:
-    values: Floats
-    weights: Floats
-    nominal: Bools
-    train: Bools
-    query_values: Floats | None = None
+def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> list[FoldView]:
+    n_rows = len(views[0].values)
+    if k < 1 or not (MIN_P <= p <= MAX_P or p == math.inf):
+        raise InputError(f"k = {k}, p = {p}: k must be 1 or more, and p from {MIN_P:g} to {MAX_P:g} or inf.")
+    if n_rows > MAX_ROWS:
+        raise TooLargeError(f"A search takes at most {MAX_ROWS:,} rows, not {n_rows:,}. Use a sample.")
+    arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
+    arrays = [np.require(array, np.float64, "CWAE") for array in arrays]
+    weights = [np.abs(view.weights, dtype=np.float64) for view in views]
+    if not all(np.isfinite(array).all() for array in [*arrays, *weights]):
+        raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
+    checked = []
+    for v, view in enumerate(views):
+        values, queries = arrays[positions[2 * v]], arrays[positions[2 * v + 1]]
+        n_columns = values.shape[-1]
+        checked.append(
+            FoldView(
+                _plain(values, np.float64, (n_rows, n_columns), "values"),
+                _plain(weights[v], np.float64, (n_columns,), "weights"),
+                _plain(view.nominal, np.bool_, (n_columns,), "nominal"),
+                _plain(view.train, np.bool_, (n_rows,), "train"),
+                _plain(queries, np.float64, (n_queries, n_columns), "queries"),
+            )
+        )
+    return checked
 
 
-@kernel()
-def _scan(references, queries, p, weights, nominal, usable, groups, query_groups, indices, distances):  # type: ignore[no-untyped-def]
-    k = indices.shape[1]
-    deltas = np.empty(len(weights))
-    for q in range(len(queries)):
-        for r in range(len(references)):
-            if not usable[r] or groups[r] == query_groups[q]:
-                continue
-            top = 0.0
-            for j in range(len(weights)):
-                delta = abs(references[r, j] - queries[q, j])
-                deltas[j] = weights[j] * (1.0 if nominal[j] and delta > 0 else delta)
-                top = max(top, deltas[j])
-            if top > distances[q, k - 1] * 1.000001:
-                continue
-            if top > 0 and p < np.inf:
-                total = 0.0
-                for j in range(len(weights)):
-                    x = deltas[j] / top
-                    total += x if p == 1 else x * x if p == 2 else x**p
-                top *= total ** (1 / p)
-            mantissa, exponent = math.frexp(top)
-            top = math.ldexp(np.floor(mantissa * 2.0**28 + 0.5), exponent - 28)
-            at = k - 1
-            if top < distances[q, at]:
-                while at > 0 and distances[q, at - 1] > top:
-                    distances[q, at], indices[q, at] = distances[q, at - 1], indices[q, at - 1]
-                    at -= 1
-                distances[q, at], indices[q, at] = top, r
+def _unfilled(n_views: int, n_queries: int, k: int) -> Neighbours:
+    return Neighbours(np.empty((n_views, n_queries, k), np.int32), np.empty((n_views, n_queries, k)))
 
 
-def _search(view: FoldView, queries: Floats, k: int, p: float, groups: Ints, query_groups: Ints) -> Neighbours:
-    found = Neighbours(np.full((len(queries), k), -1, np.int32), np.full((len(queries), k), np.inf))
-    _scan(
-        np.require(view.values, float, "CW"), np.require(queries, float, "CW"), float(p),
-        np.require(view.weights, float, "CW"), np.require(view.nominal, bool, "CW"),
-        np.require(view.train, bool, "CW"), np.require(groups, np.int64, "CW"),
-        np.require(query_groups, np.int64, "CW"), *found,
-    )  # fmt: skip
-    return found
+def _parts(n_queries: int, n_columns: int, at_least: int = 1) -> list[Ints]:
+    count = max(at_least, math.ceil(n_queries * (n_columns + 8) / _PART_CELLS))
+    return [part for part in np.array_split(np.arange(n_queries), count) if len(part)]
 
 
 def nearest(
@@ -82,41 +75,67 @@ def nearest(
     query_groups: Ints | None = None,
     threads: int = 1,
 ) -> Neighbours:
-    n, d = references.shape
+    """Each query's k nearest references, passing over those whose group is the query's."""
+    (n, d), m = references.shape, len(queries)
+    weights = np.ones(d) if weights is None else weights
     view = FoldView(
-        references,
-        np.ones(d) if weights is None else weights,
-        np.zeros(d, bool) if nominal is None else nominal,
-        np.ones(n, bool),
+        references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries
     )
     if reference_groups is None or query_groups is None:
-        reference_groups, query_groups = np.zeros(n, np.int64), np.ones(len(queries), np.int64)
-    return _search(view, queries, k, p, reference_groups, query_groups)
+        reference_groups, query_groups = np.zeros(n, np.int64), np.ones(m, np.int64)
+    groups = _plain(query_groups, np.int64, (m,), "query_groups")
+    engine = Engine(
+        _checked([view], m, k, p), k, p, _plain(reference_groups, np.int64, (n,), "reference_groups")
+    )
+    found = _unfilled(1, m, k)
+
+    def search(part: Ints) -> None:
+        engine.search(part, groups[part], part, found)
+
+    if threads == 1:
+        for part in _parts(m, d):
+            search(part)
+    else:
+        with ThreadPoolExecutor(threads) as executor:
+            list(executor.map(search, _parts(m, d, threads)))
+    return Neighbours(found.indices[0], found.distances[0])
+
+
+def _families(views: Sequence[FoldView]) -> list[slice]:
+    """Runs of views that one engine can serve."""
+    starts = [0]
+    for v, view in enumerate(views):
+        if v - starts[-1] == MAX_VIEWS or not np.array_equal(view.nominal, views[starts[-1]].nominal):
+            starts.append(v)
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(views)], strict=True)]
 
 
 class FoldSearch:
+    """Each row's k nearest training rows in each view, with the row itself, or its group, left out."""
+
     def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints | None = None) -> None:
-        self._views, self._k, self._p = views, k, p
-        self._groups = np.arange(len(views[0].values)) if groups is None else groups
+        n = len(views[0].values)
+        self._views, self._k, self._p = _checked(views, n, k, p), k, p
+        self._groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        self._engines = [
+            (family, Engine(self._views[family], k, p, self._groups)) for family in _families(self._views)
+        ]
 
     def neighbours(self, rows: Ints) -> Neighbours:
-        found = [
-            _search(
-                view,
-                (view.values if view.query_values is None else view.query_values)[rows],
-                self._k,
-                self._p,
-                self._groups,
-                self._groups[rows],
-            )
-            for view in self._views
-        ]
-        return Neighbours(np.stack([f.indices for f in found]), np.stack([f.distances for f in found]))
-
-
-def search_seconds(n_references: int, n_queries: int, n_features: int, p: float, n_views: int = 1) -> float:
-    return n_queries * (n_references * n_features * 5e-11 + n_views * 3e-6)
+        """(views, len(rows), k)"""
+        rows = np.asarray(rows, np.int64)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < len(self._groups):
+            raise IndexError(f"Rows must be from 0 to {len(self._groups) - 1}.")
+        found = _unfilled(len(self._views), len(rows), self._k)
+        for part in _parts(len(rows), self._views[0].values.shape[1]):
+            for family, engine in self._engines:
+                own = Neighbours(found.indices[family], found.distances[family])
+                engine.search(rows[part], self._groups[rows[part]], part, own)
+        return found
 
 
 def warm_up() -> None:
-    nearest(np.zeros((2, 1)), np.zeros((1, 1)), 1)
+    """Compiles every kernel, or loads it from the cache."""
+    for n_columns in (1, PRODUCTS_FROM):
+        points = np.arange(40.0 * n_columns).reshape(40, n_columns)
+        nearest(points, points, 1)

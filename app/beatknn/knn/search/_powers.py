@@ -1,0 +1,90 @@
+"""Minkowski powers and roots on vectors. A power with a formula of its own is one line of `FORMULAS`."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from beatknn.knn.search._lanes import I32, Value, when
+
+MIN_P, MAX_P = 0.1, 32.0
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _any_power(x: Value, p: Value) -> Value:
+    """2^(p·log2 x) by series, within 5e-5 in float32 and 1e-12 in float64. Underflow gives 0."""
+    fraction_bits, bias, log_terms, exp_terms = (23, 127, 3, 7) if x.width == 32 else (52, 1023, 10, 14)
+    exponent = (x.reinterpret() - x.like(math.sqrt(0.5)).reinterpret()) >> fraction_bits
+    mantissa = (x.reinterpret() - (exponent << fraction_bits)).reinterpret()
+    s = (mantissa - 1) / (mantissa + 1)
+    series = _polynomial(s * s, [2 / math.log(2) / (2 * i + 1) for i in range(log_terms)])
+    y = (series.times_plus(s, exponent.to(I32)) * p).min(bias + 1)
+    # Adding this leaves y's nearest integer in the lowest bits.
+    shifter = 1.5 * 2.0**fraction_bits
+    shifted = y + shifter
+    scale = ((shifted.reinterpret() + bias) << fraction_bits).reinterpret()
+    exp2 = [math.log(2) ** i / math.factorial(i) for i in range(exp_terms)]
+    result = _polynomial(y - (shifted - shifter), exp2) * scale
+    result = ((x >= 2.0 ** (1 - bias)) & (y > 2 - bias)).choose(result, 0)
+    return (x < math.inf).choose(result, x)
+
+
+def _sqrt(x: Value) -> Value:
+    """In float32, where a lower bound will do: one Newton step from a guess, at most 0.2% too low."""
+    if x.width == 64:
+        return x.sqrt()
+    bits = x.reinterpret()
+    inverse = (bits.like(0x5F375A86) - (bits >> 1)).reinterpret()
+    guess = x * inverse
+    return guess * (guess * inverse).times_plus(-0.5, 1.5)
+
+
+def _any_root(total: Value, p: Value) -> Value:
+    return _any_power(total, p.like(1) / p)
+
+
+class Formula(NamedTuple):
+    add: Callable[[Value, Value, Value], Value]
+    """(total, difference, p) -> the total with |difference|^p taken in."""
+    root: Callable[[Value, Value], Value]
+    cost: float
+    """The time of a scan, relative to p = 2."""
+
+
+FORMULAS = {
+    2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
+    1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
+    math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
+    0.5: Formula(lambda total, x, p: total + _sqrt(abs(x)), lambda total, p: total * total, 6),
+    1.5: Formula(lambda total, x, p: abs(x).times_plus(_sqrt(abs(x)), total), _any_root, 5),
+    3.0: Formula(lambda total, x, p: (x * x).times_plus(abs(x), total), _any_root, 2),
+}
+ANY_OTHER = Formula(lambda total, x, p: total + _any_power(abs(x), p), _any_root, 25)
+
+
+class Power(NamedTuple):
+    """p, and the position of its formula, which kernels switch on."""
+
+    p: float
+    formula: int
+
+    @classmethod
+    def of(cls, p: float) -> "Power":
+        return cls(float(p), list(FORMULAS).index(p) if p in FORMULAS else len(FORMULAS))
+
+    @property
+    def exponent(self) -> float:
+        """A total is the distance to this power."""
+        return 1.0 if self.p == math.inf else self.p
+
+
+def switch(formula: Value) -> Iterator[Formula]:
+    """Emits the loop's body once for each formula, so that no inner loop has to branch."""
+    for position, case in enumerate([*FORMULAS.values(), ANY_OTHER]):
+        with when(formula.equals(position)):
+            yield case

@@ -1,0 +1,203 @@
+"""Ranks a query's candidates exactly in each view, lowest bounds first, until no other row can enter its list."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beatknn.jit import kernel
+from beatknn.knn.search._exact import (
+    COLUMNS,
+    HALF_BLOCK,
+    Measure,
+    add_terms,
+    careful_distance,
+    gather_terms,
+    make_keys,
+)
+from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, distance_of, insert, make_key, sort_block, unpack
+from beatknn.knn.search._lanes import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
+from beatknn.knn.search._pool import Pool, largest
+from beatknn.knn.search._powers import Power, switch
+from beatknn.knn.search._space import TINY
+from beatknn.knn.search._types import Ints32, Neighbours
+from beatknn.problem import Floats, Ints
+
+_BUCKETS = 1024
+
+
+class Guarantee(NamedTuple):
+    """Turns a bound into a distance that no view undercuts; see `BoundSpace`."""
+
+    power: Power
+    shrink: float
+    scales: Floats
+
+
+class Batch(NamedTuple):
+    rows: Ints
+    slack: Floats
+    slots: Ints
+    """Where each query's answer goes."""
+    reach: Floats
+    """Out: the farthest k-th neighbour of any view, in the unit of the bounds."""
+    spent: Ints
+    """Out: the number of exact distances, or -1 if a row outside the pool could still be nearer."""
+
+
+class Work(NamedTuple):
+    rows: Ints32
+    """The candidates, roughly by bound."""
+    floors: Floats
+    """Entry i is a distance that no candidate from the 8i-th on undercuts; the last is for rows outside the pool."""
+    buckets: Ints32
+    members: Ints
+    terms: Floats
+    totals: Floats
+    keys: Ints
+    best: Ints
+    """(views, k and some spare) sorted keys"""
+    open_views: Ints
+
+    @classmethod
+    def sized(cls, n_views: int, k: int, capacity: int) -> "Work":
+        return cls(
+            rows=aligned((capacity + 2 * BLOCK,), np.int32),
+            floors=np.zeros(capacity // LANES + BLOCK),
+            buckets=np.zeros(_BUCKETS + 1, np.int32),
+            members=aligned((BLOCK,), np.int64),
+            terms=aligned((COLUMNS, BLOCK), np.float64),
+            totals=aligned((n_views, BLOCK), np.float64),
+            keys=aligned((BLOCK,), np.int64),
+            best=aligned((n_views, k + -k % BLOCK), np.int64),
+            open_views=np.zeros(n_views, np.int64),
+        )
+
+
+@vectorised()
+def _bounds_to_distances(guarantee: Any, slack: Value, floors: Memory, count: Value) -> None:
+    for formula in switch(guarantee.power.formula):
+        for at in loop(0, count, LANES):
+            total = (floors.load(at, LANES) * guarantee.shrink - TINY).max(0)
+            floors.store(at, formula.root(total, guarantee.power.p) - slack)
+
+
+@vectorised()
+def _clear(keys: Memory, start: Value, stop: Value) -> None:
+    for at in loop(start, stop, LANES):
+        keys.store(at, constant(I64, NO_KEY, LANES))
+
+
+@vectorised("int64")
+def _below(keys: Memory, at: Value, limit: Value) -> Value:
+    return (keys.load(at, LANES) < limit).bitmask() << at
+
+
+@kernel(_nrt=False)
+def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: Work) -> None:
+    """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
+    bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
+    n_buckets, n_floors = min(_BUCKETS, count // 2 + 1), (count + LANES - 1) // LANES
+    per_bound = np.float32((n_buckets - 1) / (largest(bounds, count) + TINY * _BUCKETS))
+    buckets, floors, one = work.buckets, work.floors, np.uint64(1)
+    for i in range(n_buckets + 1):
+        buckets[i] = 0
+    for i in range(n_floors + 1):
+        floors[i] = pool.cutoffs[query]
+    for i in range(count):
+        buckets[np.uint32(bounds[i] * per_bound) + one] += 1
+    total = 0
+    for i in range(n_buckets):
+        total += buckets[i]
+        buckets[i] = total
+    for i in range(count):
+        bucket = np.uint32(bounds[i] * per_bound)
+        at = np.uint32(buckets[bucket])
+        buckets[bucket] = at + one
+        work.rows[at] = rows[i]
+        floors[at // np.uint32(LANES)] = min(floors[at // np.uint32(LANES)], bounds[i])
+    for i in range(n_floors - 1, 0, -1):
+        floors[i - 1] = min(floors[i - 1], floors[i])
+    _bounds_to_distances(guarantee, slack, floors, n_floors + 1)
+
+
+@kernel(_nrt=False)
+def _merge(best: Ints, k: int, keys: Ints) -> None:
+    """Sorted keys into a sorted list. They mostly belong near its end."""
+    count = k
+    while count and best[count - 1] == NO_KEY:
+        count -= 1
+    for i in range(BLOCK):
+        if keys[i] >= best[k - 1]:
+            break
+        at = min(count, k - 1)
+        while at and best[at - 1] > keys[i]:
+            best[at] = best[at - 1]
+            at -= 1
+        best[at] = keys[i]
+        count += 1
+
+
+@kernel(_nrt=False)
+def rerank(
+    measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, work: Work, found: Neighbours
+) -> None:
+    n_views, n_slots, k = found.indices.shape
+    for query in range(len(batch.rows)):
+        _line_up(pool, query, guarantee, batch.slack[query], work)
+        row, n_candidates = batch.rows[query], pool.counts[query]
+        _clear(work.best, 0, work.best.size)
+        for view in range(n_views):
+            work.open_views[view] = view
+        n_open, done, spent = n_views, 0, 0
+        while n_open and done < n_candidates:
+            in_bulk = done == 0 or done + 2 * LANES < pool.wanted
+            count = min(BLOCK if in_bulk else HALF_BLOCK, n_candidates - done)
+            rows = work.rows[done:]
+            for i in range(BLOCK if in_bulk else HALF_BLOCK):
+                work.members[i] = measure.members[np.uint32(rows[i])] if i < count else 0
+            for start in range(0, measure.n_columns, COLUMNS):
+                stop, source, query_source = min(start + COLUMNS, measure.n_columns), 0, 0
+                for i in range(n_open):
+                    view = work.open_views[i]
+                    if measure.addresses[view, 0] != source or measure.addresses[view, 1] != query_source:
+                        source, query_source = measure.addresses[view, 0], measure.addresses[view, 1]
+                        gather_terms(measure, view, row, rows, count, start, stop, work.terms)
+                    add_terms(measure, view, count, start, stop, work.terms, work.totals)
+            spent += n_open * count
+
+            still_open = 0
+            for i in range(n_open):
+                view = work.open_views[i]
+                best, scale = work.best[view], guarantee.scales[view]
+                keys = work.keys if done else best
+                at, step, settled = 0, count if in_bulk else LANES, False
+                while at < count and not settled:
+                    doubtful = make_keys(measure, view, work, at, at + step, rows, keys)
+                    while doubtful:
+                        j = lowest_one(doubtful)
+                        doubtful &= doubtful - 1
+                        keys[j] = make_key(careful_distance(measure, view, row, np.int64(rows[j])), rows[j])
+                    if in_bulk:
+                        _clear(keys, (count + LANES - 1) & -LANES, BLOCK)
+                        sort_block(keys)
+                        if done:
+                            _merge(best, k, keys)
+                    else:
+                        nearer = _below(keys, at, best[k - 1])
+                        while nearer:
+                            insert(best, k, keys[lowest_one(nearer)])
+                            nearer &= nearer - 1
+                    at += step
+                    settled = distance_of(best[k - 1]) < work.floors[(done + at + LANES - 1) // LANES] * scale
+                work.open_views[still_open] = view
+                still_open += not settled
+            n_open, done = still_open, done + count
+
+        reach = 0.0
+        for view in range(n_views):
+            unpack(
+                work.best[view], k, found.indices, found.distances, (view * n_slots + batch.slots[query]) * k
+            )
+            reach = max(reach, distance_of(work.best[view, k - 1]) / guarantee.scales[view])
+        batch.reach[query] = reach
+        batch.spent[query] = spent if n_open == 0 or pool.cutoffs[query] == np.inf else -1

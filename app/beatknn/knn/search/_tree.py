@@ -1,0 +1,204 @@
+"""A k-d tree with 32 children to a node, searched by a batch of queries together.
+
+A node's children lie along the vector lanes, as do a leaf's rows, and each is met once by all the queries that
+may need it. So where boxes prune nothing, in many dimensions, the walk is a cache-blocked scan.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beatknn.jit import kernel
+from beatknn.knn.search._lanes import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
+from beatknn.knn.search._pool import TILE, Pool, offer, trim
+from beatknn.knn.search._powers import switch
+from beatknn.knn.search._space import Boxes, Floats32, Metric
+from beatknn.knn.search._types import Ints32
+from beatknn.problem import Ints
+
+TILE_BITS = 5
+MIXED = np.iinfo(np.int64).min
+"""The group of a box that holds several."""
+
+
+class Tiles(NamedTuple):
+    """The tree, level by level from the root. Position i of a level has the tile `starts[level] + i`."""
+
+    low: Floats32
+    """(tiles, columns, TILE)"""
+    high: Floats32
+    """Without the leaves, if rows are points."""
+    ids: Ints32
+    """(tiles, TILE) The rows of a leaf; -1 in a lane that is not in use."""
+    groups: Ints
+    starts: Ints
+    """Level 0 has the leaves."""
+
+
+class Queries(NamedTuple):
+    low: Floats32
+    high: Floats32
+    groups: Ints
+    homes: Ints
+    """The leaf where each query's search begins."""
+
+
+def _add_mismatch(metric: Any, total: Value, differs: Value, column: Value) -> Value:
+    term = differs.choose(total.like(metric.mismatch.load(column)), 0)
+    return (metric.power.p < np.inf).choose(total + term, total.max(term))
+
+
+@vectorised()
+def _point_bounds(
+    metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value, out: Memory
+) -> None:
+    """From two queries to a leaf: each load of the leaf serves both."""
+    leaf, queries = tiles.low.row(tile), [points.row(one), points.row(other)]
+    totals = [Variable(constant(F32, 0, TILE)) for _ in queries]
+    for formula in switch(metric.power.formula):
+        for column in loop(0, metric.n_numeric):
+            values = leaf.load(column * TILE, TILE)
+            for total, query in zip(totals, queries, strict=True):
+                total.value = formula.add(total.value, values - query.load(column), metric.power.p)
+    for column in loop(metric.n_numeric, points.shape[1]):
+        values = leaf.load(column * TILE, TILE)
+        for total, query in zip(totals, queries, strict=True):
+            total.value = _add_mismatch(metric, total.value, values.differs(query.load(column)), column)
+    for i, total in enumerate(totals):
+        out.store(i * TILE, total.value)
+
+
+@vectorised()
+def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value, out: Memory) -> None:
+    low, high = tiles.low.row(tile), tiles.high.row(tile)
+    query_low, query_high = queries.low.row(query), queries.high.row(query)
+
+    def gap(column: Value) -> Value:
+        above = low.load(column * TILE, TILE) - query_high.load(column)
+        below = above.like(query_low.load(column)) - high.load(column * TILE, TILE)
+        # As integers, floats keep their order where it matters here, and more of the processor can compare them.
+        return above.reinterpret().max(below.reinterpret()).max(0).reinterpret()
+
+    total = Variable(constant(F32, 0, TILE))
+    for formula in switch(metric.power.formula):
+        for column in loop(0, metric.n_numeric):
+            total.value = formula.add(total.value, gap(column), metric.power.p)
+    for column in loop(metric.n_numeric, queries.low.shape[1]):
+        total.value = _add_mismatch(metric, total.value, gap(column) > 0, column)
+    out.store(0, total.value)
+
+
+def _eligible(tiles: Any, tile: Value, group: Value) -> Value:
+    return (tiles.ids.load(tile * TILE, TILE) >= 0) & tiles.groups.load(tile * TILE, TILE).differs(group)
+
+
+@vectorised("int64")
+def _children_within(tiles: Any, tile: Value, group: Value, bounds: Memory, cutoff: Value) -> Value:
+    return (_eligible(tiles, tile, group) & (bounds.load(0, TILE) <= cutoff)).bitmask()
+
+
+@vectorised("int64")
+def _nearest_child(tiles: Any, tile: Value, group: Value, bounds: Memory) -> Value:
+    bound = _eligible(tiles, tile, group).choose(bounds.load(0, TILE), np.inf)
+    return bound.equals(bound.reduce(Value.min)).bitmask().lowest_one() & (TILE - 1)
+
+
+@kernel(_nrt=False)
+def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32) -> None:
+    for query in range(len(queries.homes)):
+        position = 0
+        for level in range(len(tiles.starts) - 1, 0, -1):
+            tile = tiles.starts[level] + position
+            _box_bounds(metric, tiles, tile, queries, query, bounds)
+            position = position * TILE + _nearest_child(tiles, tile, queries.groups[query], bounds)
+        queries.homes[query] = position
+
+
+@kernel(_nrt=False)
+def _walk(
+    metric: Metric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: tuple[Ints32, Ints32, Floats32]
+) -> None:  # fmt: skip
+    """Offers the `span` leaves around each query's home if `at_home`, and otherwise all the other leaves."""
+    visitors, n_visitors, bounds = scratch
+    root, n_queries = len(tiles.starts) - 1, len(queries.homes)
+    for query in range(n_queries):
+        visitors[root, 0, query] = query
+    n_visitors[root, 0] = n_queries
+    # Counting positions with these bits flipped goes outwards from the middle of the batch.
+    middle = queries.homes[n_queries // 2]
+    level, step = root, 0
+    while True:
+        position = step ^ (middle >> (TILE_BITS * level))
+        tile, lane = tiles.starts[level] + position, position & (TILE - 1)
+        count = n_visitors[level, lane]
+        if count and level:
+            for child in range(TILE):
+                n_visitors[level - 1, child] = 0
+            for i in range(count):
+                query = visitors[level, lane, i]
+                home = queries.homes[query] >> (TILE_BITS * (level - 1))
+                width = span if level == 1 else 1
+                around_home = (
+                    ((1 << width) - 1) << (home & (TILE - width)) if home >> TILE_BITS == position else 0
+                )
+                if at_home:
+                    children = around_home & _children_in_use(tiles, tile)
+                else:
+                    _box_bounds(metric, tiles, tile, queries, query, bounds)
+                    children = _children_within(
+                        tiles, tile, queries.groups[query], bounds, pool.cutoffs[query]
+                    )
+                    if level == 1:
+                        children &= ~around_home
+                while children:
+                    child = lowest_one(children)
+                    children &= children - 1
+                    visitors[level - 1, child, n_visitors[level - 1, child]] = query
+                    n_visitors[level - 1, child] += 1
+            level, step = level - 1, step * TILE
+            continue
+        for i in range(count):
+            query, at = np.int64(visitors[0, lane, i]), 0
+            if metric.boxed:
+                _box_bounds(metric, tiles, tile, queries, query, bounds)
+            elif i & 1:
+                at = TILE
+            else:
+                _point_bounds(
+                    metric, tiles, tile, queries.low, query, visitors[0, lane, min(i + 1, count - 1)], bounds
+                )
+            if offer(pool, query, queries.groups[query], bounds, at, tiles, tile):
+                trim(pool, query)
+        step += 1
+        while step & (TILE - 1) == 0:
+            level, step = level + 1, step >> TILE_BITS
+        if level == root:
+            break
+    for query in range(n_queries):
+        trim(pool, query)
+
+
+@vectorised("int64")
+def _children_in_use(tiles: Any, tile: Value) -> Value:
+    return (tiles.ids.load(tile * TILE, TILE) >= 0).bitmask()
+
+
+class Tree:
+    def __init__(self, metric: Metric, tiles: Tiles) -> None:
+        self._metric, self._tiles = metric, tiles
+
+    def homes(self, boxes: Boxes, groups: Ints) -> Ints:
+        queries = Queries(*boxes, groups, np.empty_like(groups))
+        _find_homes(self._metric, self._tiles, queries, np.empty(TILE, np.float32))
+        return queries.homes
+
+    def fill(self, pool: Pool, queries: Queries) -> None:
+        levels = len(self._tiles.starts)
+        scratch = (
+            np.empty((levels, TILE, len(queries.homes)), np.int32),
+            np.empty((levels, TILE), np.int32),
+            np.empty(2 * TILE, np.float32),
+        )
+        span = min(TILE, 1 << (3 * pool.wanted // TILE + 1).bit_length())
+        for at_home in (True, False):
+            _walk(self._metric, self._tiles, queries, pool, at_home, span, scratch)
