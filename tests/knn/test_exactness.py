@@ -1,0 +1,102 @@
+"""The engine against a plain reference and against scikit-learn."""
+
+import math
+
+import numpy as np
+import pytest
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from beatknn.knn.folds import make_folds
+from beatknn.knn.grid import Grid
+from beatknn.problem import NEVER_TESTED
+from tests.knn import reference
+from tests.knn.problems import messy, smooth, tune
+
+SPACES = Grid(
+    k=(1, 4, 9),
+    p=(0.5, 2, math.inf),
+    vote=("inverse",),
+    scaling=("none", "minmax", "zscore", "rank"),
+    feature_weights=("none", "correlation"),
+)
+VOTES = Grid(k=(1, 2, 3, 6, 20), p=(1, 2.5), vote=("uniform", "inverse", "exponential", "adaptive", "sharp"))
+DISTANCES = Grid(
+    k=(2, 7),
+    p=(1, 2),
+    vote=("inverse",),
+    scaling=("zscore", "rank"),
+    feature_weights=("none", "correlation"),
+    distance=("mahalanobis", "vdm", "mrm"),
+)
+
+
+def assert_as_reference(problem, folds, grid, metric):
+    result = tune(problem, grid, folds, metric)
+    choices, values, confidences, scores = reference.tune(problem, folds, grid.settings(), metric)
+    assert result.grid_settings == grid.settings()
+    np.testing.assert_allclose(result.grid_scores, scores, rtol=1e-7)
+    assert [*result.fold_settings, result.settings] == choices
+    np.testing.assert_allclose(result.predictions.values, values, atol=1e-7)
+    if problem.n_classes:
+        np.testing.assert_allclose(result.predictions.confidences, confidences, atol=1e-7)
+    best = max(scores) if problem.n_classes else min(scores)
+    assert result.grid_scores[result.best_of_grid] == pytest.approx(best)
+
+
+@pytest.mark.parametrize("grid", [SPACES, VOTES], ids=["spaces", "votes"])
+@pytest.mark.parametrize(
+    ("n_classes", "metric"), [(2, "accuracy"), (3, "balanced_accuracy"), (0, "rmse"), (0, "mae")]
+)
+def test_tied_mixed_data_matches_the_reference(grid, n_classes, metric):
+    problem = messy(n_classes=n_classes)
+    assert_as_reference(problem, make_folds(problem, folds=3)[0], grid, metric)
+
+
+def test_mahalanobis_vdm_and_mrm_match_the_reference():
+    problem = messy(90)
+    assert_as_reference(problem, make_folds(problem, folds=3)[0], DISTANCES, "accuracy")
+
+
+@pytest.mark.parametrize(("n_classes", "metric"), [(3, "accuracy"), (0, "rmse")])
+def test_repeated_grouped_folds_match_the_reference(n_classes, metric):
+    problem = messy(n_classes=n_classes, grouped=True)
+    assert_as_reference(problem, make_folds(problem, folds=3, repeats=2)[0], VOTES, metric)
+
+
+def test_a_single_split_matches_the_reference():
+    problem = messy(120)
+    folds = make_folds(problem, given=np.where(np.arange(120) % 4, NEVER_TESTED, 0))[0]
+    grid = Grid(k=(1, 5, 50, 70), vote=("uniform", "adaptive", "balanced"), scaling=("zscore",))
+    assert_as_reference(problem, folds, grid, "balanced_accuracy")
+
+
+def test_more_classes_than_neighbours_match_the_reference():
+    problem = smooth(120, n_classes=30)
+    grid = Grid(k=(1, 2, 5, 8), vote=("uniform", "inverse"))
+    assert_as_reference(problem, make_folds(problem, folds=2)[0], grid, "accuracy")
+
+
+@pytest.mark.parametrize("n_classes", [2, 0])
+@pytest.mark.parametrize("p", [1, 1.5, 2, math.inf])
+@pytest.mark.parametrize(
+    ("vote", "weights", "scaling", "scaler"),
+    [
+        ("uniform", "uniform", "none", None),
+        ("inverse", "distance", "zscore", StandardScaler()),
+        ("exponential", lambda d: 2 ** (-0.2 * d), "minmax", MinMaxScaler()),
+    ],
+)
+def test_tie_free_data_matches_scikit_learn(n_classes, p, vote, weights, scaling, scaler):
+    problem = smooth(200, n_classes=n_classes)
+    folds = make_folds(problem, folds=3)[0]
+    ours = tune(problem, Grid(k=(7,), p=(p,), vote=(vote,), scaling=(scaling,)), folds).predictions
+    model = (KNeighborsClassifier if n_classes else KNeighborsRegressor)(7, weights=weights, p=p)
+    arguments = make_pipeline(scaler, model), problem.X, problem.y
+    cv = PredefinedSplit(folds.fold_of[0])
+    np.testing.assert_allclose(ours.values[0], cross_val_predict(*arguments, cv=cv), atol=1e-7)
+    if n_classes:
+        theirs = cross_val_predict(*arguments, cv=cv, method="predict_proba")
+        np.testing.assert_allclose(ours.confidences[0], theirs, atol=1e-7)
