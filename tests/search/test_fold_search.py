@@ -88,3 +88,15 @@ def test_chunks_and_batches_change_no_bit(monkeypatch, p, weight_noise):
 def test_rows_outside_the_table_are_refused(row):
     with pytest.raises(IndexError):
         FoldSearch(fold_views(*table("smooth", 50, 2)), 3, 2, None).neighbours(np.array([row]))
+
+
+@pytest.mark.parametrize("kind", ["decimals", "copies"])
+def test_blocks_hold_every_row_once_with_the_same_lists(kind):
+    search = FoldSearch(fold_views(*table(kind, 900, 4)), 20, 1.5, None)
+    rows = np.random.default_rng(0).integers(900, size=250)
+    whole, seen = search.neighbours(rows), []
+    for positions, found in search.blocks(rows, 100):
+        np.testing.assert_array_equal(found.indices, whole.indices[:, positions])
+        np.testing.assert_array_equal(found.distances, whole.distances[:, positions])
+        seen.extend(positions)
+    assert sorted(seen) == list(range(250))

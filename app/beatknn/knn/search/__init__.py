@@ -12,9 +12,6 @@ nominal column. Distances are compared after rounding to 28 bits, and ties go to
 
 Only step 3 decides anything, and its arithmetic for a pair of rows is the same whichever way the pair got there.
 So the method, the batches and the threads change the time, never the result. docs/search.md has more.
-
-numba's cache watches only the file that a kernel is in: after editing vector code that other files inline
-(_lanes, _powers, _keys, _exact, _pool), delete this package's __pycache__.
 """
 
 from beatknn.knn.search._api import FoldSearch, nearest, warm_up

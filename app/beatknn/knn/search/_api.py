@@ -1,7 +1,7 @@
 """The public searches: they check and normalise their input, and hand it to engines in parts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -123,15 +123,43 @@ class FoldSearch:
 
     def neighbours(self, rows: Ints) -> Neighbours:
         """(views, len(rows), k)"""
+        rows = self._checked_rows(rows)
+        found = _unfilled(len(self._views), len(rows), self._k)
+        for part in _parts(len(rows), len(self._views[0].weights)):
+            self._search(rows[part], part, found)
+        return found
+
+    def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
+        """The same lists, faster: (positions in `rows`, their neighbours), for up to `size` rows at a time.
+
+        A block's rows are near each other, and the next block overwrites its lists: copy what must last.
+        """
+        rows = self._checked_rows(rows)
+        homes = np.empty_like(rows)
+        for part in _parts(len(rows), len(self._views[0].weights)):
+            homes[part] = self._engines[0][1].homes(rows[part], self._groups[rows[part]])
+        order, shape = np.argsort(homes, kind="stable"), (len(self._views), -1, self._k)
+        memory = _unfilled(len(self._views), min(size, len(rows)), self._k)
+        for start in range(0, len(rows), size):
+            positions = order[start : start + size]
+            used = len(self._views) * len(positions) * self._k
+            found = Neighbours(
+                memory.indices.ravel()[:used].reshape(shape), memory.distances.ravel()[:used].reshape(shape)
+            )
+            self._search(rows[positions], np.arange(len(positions)), found)
+            yield positions, found
+
+    def _checked_rows(self, rows: Ints) -> Ints:
         rows = np.asarray(rows, np.int64)
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self._groups):
             raise IndexError(f"Rows must be from 0 to {len(self._groups) - 1}.")
-        found = _unfilled(len(self._views), len(rows), self._k)
-        for part in _parts(len(rows), self._views[0].values.shape[1]):
-            for family, engine in self._engines:
-                own = Neighbours(found.indices[family], found.distances[family])
-                engine.search(rows[part], self._groups[rows[part]], part, own)
-        return found
+        return rows
+
+    def _search(self, rows: Ints, slots: Ints, found: Neighbours) -> None:
+        for family, engine in self._engines:
+            engine.search(
+                rows, self._groups[rows], slots, Neighbours(found.indices[family], found.distances[family])
+            )
 
 
 def warm_up() -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._lanes import I64, Memory, Value, aligned, vectorised
 from beatknn.knn.search._pool import TILE
 from beatknn.knn.search._space import Boxes, Floats32, Metric
@@ -19,7 +19,7 @@ def _sortable(value: Value) -> Value:
     return (bits < 0).choose(~bits | -(2**31), bits).to(I64) << 32
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _key_by_widest_column(
     points: Floats32, n_numeric: int, mismatch: Floats, size: int, keys: Ints, sums: Floats
 ) -> None:
@@ -64,7 +64,7 @@ def _leaf_order(metric: Metric, points: Floats32) -> Ints:
     return keys & _POSITION
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _fill_tiles(points: Floats32, order: Ints, tiles: Floats32) -> None:
     """Spare lanes repeat the last row, which leaves the tile's box as it is."""
     for tile in range(len(tiles)):
@@ -84,7 +84,7 @@ def _most(tiles: Memory, at: Value) -> Value:
     return tiles.load(at * TILE, TILE).reduce(Value.max)
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _enclose_tiles(low: Floats32, high: Floats32, boxes: Boxes) -> None:
     n_columns = low.shape[1]
     for tile in range(len(low)):

@@ -9,7 +9,7 @@ import numpy as np
 from beatknn.knn.search._build import build_tiles
 from beatknn.knn.search._duplicates import possible_neighbours
 from beatknn.knn.search._exact import measure_of
-from beatknn.knn.search._pool import Pool
+from beatknn.knn.search._pool import POOL_CELLS, Pool
 from beatknn.knn.search._products import Products
 from beatknn.knn.search._rerank import Batch, Guarantee, Work, rerank
 from beatknn.knn.search._space import BoundSpace, Floats32
@@ -19,8 +19,7 @@ from beatknn.problem import Floats, Ints
 
 PRODUCTS_FROM = 96
 """Columns from which matrix products beat the tree at p = 2."""
-BATCH = 256
-POOL_CELLS = 2**19
+BATCH = 512
 GROWTH = 8
 
 
@@ -62,6 +61,12 @@ class Engine:
         self._stretch = 1.005 if len(views) == 1 else 1.05**metric.power.exponent
         self.spent = 0
 
+    def homes(self, rows: Ints, groups: Ints) -> Ints:
+        """Queries in the order of these numbers are near each other, and share more of their work."""
+        if not self.n_references:
+            return np.zeros_like(rows)
+        return self._index.homes(self._space.queries(rows)[0], groups)
+
     def search(self, rows: Ints, groups: Ints, slots: Ints, found: Neighbours) -> None:
         """Writes the neighbours of `rows` of the query values to found[:, slots]."""
         if not self.n_references:
@@ -87,7 +92,7 @@ class Engine:
             Work.sized(len(self._views), self._k, capacity),
             max(1, min(BATCH, POOL_CELLS // capacity)),
         )
-        floors = space.bound_for(pending.slack, pending.slack)
+        floors = space.bound_for(0 * pending.slack, 2 * pending.slack)
         reach, spent = np.empty(n_queries), np.empty(n_queries, np.int64)
         for start in range(0, n_queries, size):
             here = slice(start, start + size)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
 from beatknn.knn.search._lanes import (
     F64,
@@ -162,7 +162,7 @@ def _weighted_difference(measure: Any, view: Value, query: Value, row: Value, co
     return measure.nominal.load(column).differs(0).choose(x.differs(y).choose(weight, 0), numeric)
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def careful_distance(measure: Measure, view: int, query: int, row: int) -> float:
     """Relative to the largest difference, which no p can overflow or underflow."""
     top, total, p = 0.0, 0.0, measure.power.p

@@ -1,10 +1,12 @@
 """Each query's candidates, unsorted. Invariant: every row seen whose bound is within the cutoff is in the pool."""
 
+import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._lanes import F32, I64, Memory, Value, Variable, constant, loop, vectorised, when
 from beatknn.knn.search._space import Floats32
 from beatknn.knn.search._types import Ints32
@@ -12,9 +14,20 @@ from beatknn.problem import Ints
 
 TILE = 32
 """Rows, or boxes, that lie along the lanes together."""
+POOL_CELLS = 2**19
 _LANES = 16
 _SPARE = TILE + _LANES
 _HALVINGS = 14
+
+
+_kept = threading.local()
+
+
+def _memory(size: int) -> Ints32:
+    """The same for a thread's every pool: fresh pages would cost more than the search that fills them."""
+    if not hasattr(_kept, "memory"):
+        _kept.memory = np.empty(4 * POOL_CELLS, np.int32)
+    return _kept.memory[:size] if size <= len(_kept.memory) else np.empty(size, np.int32)
 
 
 class Pool(NamedTuple):
@@ -35,9 +48,19 @@ class Pool(NamedTuple):
     def empty(cls, cutoffs: Floats32, floors: Floats32, capacity: int, wanted: int, stretch: float) -> "Pool":
         shape = len(cutoffs), capacity + _SPARE
         counts = np.zeros(len(cutoffs), np.int64)
-        bounds, rows = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        rows, bounds = _memory(2 * math.prod(shape)).reshape(2, *shape)
         trim_at = counts + min(capacity, 4 * wanted + 64)
-        return cls(bounds, rows, counts, cutoffs.copy(), cutoffs.copy(), floors, trim_at, wanted, stretch)
+        return cls(
+            bounds.view(np.float32),
+            rows,
+            counts,
+            cutoffs.copy(),
+            cutoffs.copy(),
+            floors,
+            trim_at,
+            wanted,
+            stretch,
+        )
 
 
 @vectorised("boolean")
@@ -45,10 +68,14 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
     """Adds a tile's rows that are within the cutoff and outside the group. True if it is time to `trim`."""
     cutoff = pool.cutoffs.load(query)
     due = Variable(query < 0)
-    with when((bounds.load(at, TILE) <= cutoff).bitmask().differs(0)):
+    every = bounds.load(at, TILE)
+    with when((every <= cutoff).bitmask().differs(0)):
         count = pool.counts.load(query)
         for lane in range(0, TILE, _LANES):
-            bound, rows = bounds.load(at + lane, _LANES), tiles.ids.load(tile * TILE + lane, _LANES)
+            bound, rows = (
+                every.shuffle(range(lane, lane + _LANES)),
+                tiles.ids.load(tile * TILE + lane, _LANES),
+            )
             wanted = (
                 (bound <= cutoff) & (rows >= 0) & tiles.groups.load(tile * TILE + lane, _LANES).differs(group)
             )
@@ -110,7 +137,7 @@ def _keep_within(bounds: Memory, rows: Memory, count: Value, limit: Value) -> Va
     return kept.value
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def trim(pool: Pool, query: int) -> None:
     """Lowers the cutoff as far as the pool allows, by bisection, and drops the rows beyond it."""
     bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from beatknn.knn.search._lanes import I32, Value, when
+from beatknn.knn.search._lanes import I32, I64, Value, when
 
 MIN_P, MAX_P = 0.1, 32.0
 
@@ -34,18 +34,28 @@ def _any_power(x: Value, p: Value) -> Value:
     return (x < math.inf).choose(result, x)
 
 
-def _sqrt(x: Value) -> Value:
-    """In float32, where a lower bound will do: one Newton step from a guess, at most 0.2% too low."""
+def _add_sqrt(total: Value, x: Value) -> Value:
+    """In float32 a lower bound will do: one Newton step from a guess is at most 0.2% too low."""
     if x.width == 64:
-        return x.sqrt()
+        return total + x.sqrt()
     bits = x.reinterpret()
     inverse = (bits.like(0x5F375A86) - (bits >> 1)).reinterpret()
     guess = x * inverse
-    return guess * (guess * inverse).times_plus(-0.5, 1.5)
+    return guess.times_plus((guess * inverse).times_plus(-0.5, 1.5), total)
 
 
-def _any_root(total: Value, p: Value) -> Value:
-    return _any_power(total, p.like(1) / p)
+def _cube_root(x: Value) -> Value:
+    """Newton's steps for x^(-1/3) need no division. The guess divides the exponent by 3."""
+    third = ((x.reinterpret() >> 48).to(I32) * 21845).to(I64) << 32
+    inverse = (third.like(0x553EF0FF289DD796) - third).reinterpret()
+    for _ in range(3):
+        error = (x * inverse).times_plus(inverse * inverse, -1)
+        inverse = (inverse * error).times_plus(error.times_plus(2 / 9, -1 / 3), inverse)
+    return (x < math.inf).choose(x * inverse * inverse, x)
+
+
+def _squared(x: Value) -> Value:
+    return x * x
 
 
 class Formula(NamedTuple):
@@ -60,11 +70,19 @@ FORMULAS = {
     2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
     1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
     math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
-    0.5: Formula(lambda total, x, p: total + _sqrt(abs(x)), lambda total, p: total * total, 6),
-    1.5: Formula(lambda total, x, p: abs(x).times_plus(_sqrt(abs(x)), total), _any_root, 5),
-    3.0: Formula(lambda total, x, p: (x * x).times_plus(abs(x), total), _any_root, 2),
+    0.5: Formula(lambda total, x, p: _add_sqrt(total, abs(x)), lambda total, p: _squared(total), 4),
+    1.5: Formula(
+        lambda total, x, p: abs(x).times_plus(_add_sqrt(x.like(-0.0), abs(x)), total),
+        lambda total, p: _squared(_cube_root(total)),
+        4,
+    ),
+    3.0: Formula(
+        lambda total, x, p: (x * x).times_plus(abs(x), total), lambda total, p: _cube_root(total), 2
+    ),
 }
-ANY_OTHER = Formula(lambda total, x, p: total + _any_power(abs(x), p), _any_root, 25)
+ANY_OTHER = Formula(
+    lambda total, x, p: total + _any_power(abs(x), p), lambda total, p: _any_power(total, p.like(1) / p), 25
+)
 
 
 class Power(NamedTuple):

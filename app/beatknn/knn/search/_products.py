@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._space import EPSILON, Boxes, Floats32
 from beatknn.knn.search._tree import Queries
@@ -21,7 +21,7 @@ class _Block(NamedTuple):
     groups: Ints
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _offer_block(pool: Pool, block: _Block, products: Floats32, norms: Floats32, groups: Ints) -> None:
     for query in range(len(products)):
         bounds = products[query]

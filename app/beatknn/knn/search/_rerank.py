@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._exact import (
     COLUMNS,
     HALF_BLOCK,
@@ -75,10 +75,11 @@ class Work(NamedTuple):
 
 @vectorised()
 def _bounds_to_distances(guarantee: Any, slack: Value, floors: Memory, count: Value) -> None:
+    early = (guarantee.power.p < 1).choose(slack, 0)
     for formula in switch(guarantee.power.formula):
         for at in loop(0, count, LANES):
-            total = (floors.load(at, LANES) * guarantee.shrink - TINY).max(0)
-            floors.store(at, formula.root(total, guarantee.power.p) - slack)
+            total = (floors.load(at, LANES) * guarantee.shrink - TINY - early).max(0)
+            floors.store(at, formula.root(total, guarantee.power.p) - (slack - early))
 
 
 @vectorised()
@@ -92,7 +93,7 @@ def _below(keys: Memory, at: Value, limit: Value) -> Value:
     return (keys.load(at, LANES) < limit).bitmask() << at
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: Work) -> None:
     """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
     bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
@@ -120,7 +121,7 @@ def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: W
     _bounds_to_distances(guarantee, slack, floors, n_floors + 1)
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _merge(best: Ints, k: int, keys: Ints) -> None:
     """Sorted keys into a sorted list. They mostly belong near its end."""
     count = k
@@ -137,7 +138,7 @@ def _merge(best: Ints, k: int, keys: Ints) -> None:
         count += 1
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def rerank(
     measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, work: Work, found: Neighbours
 ) -> None:

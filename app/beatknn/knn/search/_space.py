@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._powers import FORMULAS, Power
 from beatknn.knn.search._types import FoldView, distinct
 from beatknn.problem import Floats, Ints
@@ -43,7 +43,7 @@ class Boxes(NamedTuple):
     """The same array as `low` if rows are points."""
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _enclose(
     values: Floats,
     rows: Ints,
@@ -77,7 +77,10 @@ def _view_scales(weights: Floats, spread: Floats) -> Floats:
 
 
 class BoundSpace:
-    """In view v, a distance is at least `scales[v] * (root(bound * shrink - TINY) - slack of the query)`."""
+    """In view v, a distance is at least `scales[v] * (root(bound * shrink - TINY) - slack of the query)`.
+
+    Below p = 1 it is the totals that obey the triangle inequality, and the slack is taken off before the root.
+    """
 
     def __init__(self, views: Sequence[FoldView], p: float) -> None:
         sources, source_of = distinct([view.values for view in views])
@@ -109,8 +112,8 @@ class BoundSpace:
         power = Power.of(p if p <= _LARGEST_P else math.inf)
         self._limit = 1e30 ** (1 / max(power.exponent, 2)) / 2
         mismatch = (np.minimum(least, self._limit) ** power.exponent).astype(np.float32)
-        # Below p = 1 there is no triangle inequality to carry a slack, so the query's box is widened instead.
-        self.metric = Metric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 1)
+        # A small p would blow the slack up; the query's box is widened instead.
+        self.metric = Metric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 0.5)
         self.shrink = math.exp(-(len(used) + 32) * EPSILON - (0 if power.p in FORMULAS else 1e-4))
 
     def _embed(self, versions: list[tuple[Floats, Floats]], rows: Ints) -> Boxes:
@@ -133,11 +136,12 @@ class BoundSpace:
             low -= np.abs(low) * (2 * EPSILON) + TINY
             high += np.abs(high) * (2 * EPSILON) + TINY
             return boxes, np.full(len(rows), TINY)
-        sizes = np.abs(low[:, : self.metric.n_numeric]) @ np.ones(self.metric.n_numeric)
-        return boxes, sizes * (2 * EPSILON) + TINY
+        errors = np.abs(low[:, : self.metric.n_numeric], dtype=np.float64) * (2 * EPSILON) + TINY
+        return boxes, errors ** min(self.metric.power.p, 1) @ np.ones(self.metric.n_numeric) + TINY
 
     def bound_for(self, distances: Floats, slack: Floats) -> Floats32:
-        """A bound beyond which every row is surely farther than these distances, given in this space's unit."""
+        """A bound beyond which rows are surely farther than these distances, given in this space's unit."""
+        exponent = self.metric.power.exponent
         with np.errstate(over="ignore"):
-            totals = (distances + slack) ** self.metric.power.exponent
-            return np.asarray((totals + 2 * TINY) * (1 + 4 * EPSILON) / self.shrink, np.float32)
+            totals = distances**exponent + slack if exponent < 1 else (distances + slack) ** exponent
+            return np.asarray((totals + 2 * TINY) * ((1 + 4 * EPSILON) / self.shrink), np.float32)

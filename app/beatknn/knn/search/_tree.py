@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._lanes import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._powers import switch
@@ -103,7 +103,7 @@ def _nearest_child(tiles: Any, tile: Value, group: Value, bounds: Memory) -> Val
     return bound.equals(bound.reduce(Value.min)).bitmask().lowest_one() & (TILE - 1)
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32) -> None:
     for query in range(len(queries.homes)):
         position = 0
@@ -114,7 +114,7 @@ def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32
         queries.homes[query] = position
 
 
-@kernel(_nrt=False)
+@bare_kernel
 def _walk(
     metric: Metric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: tuple[Ints32, Ints32, Floats32]
 ) -> None:  # fmt: skip
