@@ -35,12 +35,12 @@ class Reference:
 
 
 def _tree_seconds(s: Size) -> float:
-    return 2e-3 + 2e-8 * s.n * log2(s.n + 1) * s.d * (1 + s.c / 20)
+    return 2e-3 + s.n * log2(s.n + 1) * (2e-7 + 4e-8 * s.d) * (1 + s.c / 100)
 
 
 def _forest_seconds(s: Size) -> float:
     features_tried = s.d**0.5 / s.d if s.c else 1.0
-    return 0.2 + 100 * s.n * (1e-6 + 1.5e-8 * log2(s.n + 1) * s.d * features_tried) * (1 + s.c / 40)
+    return 0.2 + 100 * s.n * (log2(s.n + 1) * (2e-7 + 2.5e-8 * s.d * features_tried)) * (1 + s.c / 100)
 
 
 def _boosting_seconds(s: Size) -> float:
@@ -49,7 +49,7 @@ def _boosting_seconds(s: Size) -> float:
 
 
 def _svm_seconds(s: Size) -> float:
-    return 2e-3 + s.n * (s.n + s.m) * (4e-8 + 1.5e-9 * s.d) * (1 if s.c else 3) + 1e-5 * s.c**2
+    return 2e-3 + s.n * (s.n + s.m) * (3.5e-8 + 8e-10 * s.d) * (1 if s.c else 3) + 1e-5 * s.c**2
 
 
 def _mlp_seconds(s: Size) -> float:

@@ -27,7 +27,7 @@ def fit_and_predict(
 
 def fit_seconds(reference: Reference, size: Size) -> float:
     def once(s: Size) -> float:
-        return 1e-3 + (s.n + s.m) * (s.d + s.c) * 6e-8 + reference.seconds(s)
+        return 1e-3 + (s.n + s.m) * (s.d + s.c) * 1e-7 + reference.seconds(s)
 
     if not reference.tuned:
         return once(size)
