@@ -7,10 +7,11 @@ import numpy as np
 
 from beatknn.complexity.options import SCALINGS, Options
 from beatknn.errors import InputError
-from beatknn.knn.folds import row_rank
+from beatknn.knn.order import first_seen, random_stream, row_rank
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 MAX_LEVELS = 32
+_STREAM = 2007
 _BLOCK_CELLS = 2_000_000
 
 
@@ -72,8 +73,8 @@ class Data:
         members = class_members(self.labels)
         return np.sort(np.concatenate([rows[:most] for rows, most in zip(members, quota, strict=True)]))
 
-    def random(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed % 2**64, purpose])
+    def random(self, purpose: int) -> np.random.RandomState:
+        return random_stream(self.seed, _STREAM, purpose)
 
     def as_numbers(self, rows: Ints) -> tuple[Floats, Bools]:
         """These rows of `raw` with nominal features as 0/1 columns, and which columns those are."""
@@ -102,9 +103,8 @@ def prepare(
     y = problem.y[order]
     labels, codes = np.zeros(len(y), np.int64), np.zeros(0, np.int64)
     if problem.n_classes:
-        present, first, inverse = np.unique(y.astype(np.int64), return_index=True, return_inverse=True)
-        appearance = np.argsort(first)
-        labels, codes = np.argsort(appearance)[inverse], present[appearance]
+        labels = first_seen(y.astype(np.int64))
+        codes = y[np.unique(labels, return_index=True)[1]].astype(np.int64)
     names = tuple(str(code) if classes is None else classes[code] for code in codes)
     return Data(
         order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed

@@ -11,12 +11,13 @@ from beatknn.complexity.wording import percent
 from beatknn.problem import Floats, Ints
 from beatknn.staged import Arrays
 
-OVERLAP_LEVEL = 0.25
+OVERLAP_LEVEL = 0.1
 """The overlap region is where at least this share of the rows nearby is of the overlapping kind."""
 
 _MOST_PROJECTED, _MOST_DRAWN = 10_000, 2_000
 _GRID = 80
-_PRIOR_ROWS = 2.0
+_PRIOR_ROWS = 1 / OVERLAP_LEVEL
+_MOST_DEVIATIONS = 4.0
 
 
 def project(data: Data) -> tuple[Ints, Floats, list[str]]:
@@ -25,8 +26,9 @@ def project(data: Data) -> tuple[Ints, Floats, list[str]]:
     if len(data.nominal) == 2 and not data.nominal.any():
         return rows, data.raw[rows], list(data.feature_names)
     numbers, indicator = data.as_numbers(rows)
-    # Standardising an indicator would throw the rows with a rare value far out.
-    values = np.where(indicator, numbers - numbers.mean(axis=0), standardised(numbers))
+    # A long tail, or a standardised indicator of a rare value, would squeeze most rows into a corner.
+    values = np.where(indicator, numbers, standardised(numbers).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
+    values -= values.mean(axis=0)
     wide = values.shape[1] > len(values)
     squares, vectors = np.linalg.eigh(values @ values.T if wide else values.T @ values)
     top, directions = np.maximum(squares[:-3:-1], 0), vectors[:, :-3:-1]

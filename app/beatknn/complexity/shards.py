@@ -81,10 +81,12 @@ def columns_and_pairs(data: Data, measures: Sequence[Measure], budget: Budget, t
     return {"report": report.pack()}
 
 
-def _class_pairs(n_classes: int, most: int, random: np.random.Generator) -> Ints:
+def _class_pairs(n_classes: int, most: int, random: np.random.RandomState) -> Ints:
     """All pairs or a draw, without listing all: the pair a < b has the number b(b − 1)/2 + a."""
     total = n_classes * (n_classes - 1) // 2
-    numbers = np.arange(total) if total <= most else np.sort(random.choice(total, most, replace=False))
+    numbers = np.arange(total if total <= most else 0)
+    while missing := min(total, most) - len(numbers):
+        numbers = np.union1d(numbers, random.randint(total, size=missing, dtype=np.int64))
     starts = np.cumsum(np.arange(n_classes))
     second = np.searchsorted(starts, numbers, side="right")
     return np.column_stack([numbers - starts[second - 1], second])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
+from beatknn.knn.order import random_stream
 from beatknn.problem import Floats, Problem
 
 CLASSES = ("1", "2")
@@ -65,12 +66,12 @@ def generate(family: str, level: float, *, seed: int = 0, rows_per_class: int | 
             f"The {chosen.varies} must be {number} from {chosen.least:g} to {chosen.most:g}, not {level:g}."
         )
     size = chosen.rows_per_class if rows_per_class is None else rows_per_class
-    if size < 1 or seed < 0:
-        raise InputError("The rows of a class must be at least 1, and the seed at least 0.")
+    if size < 1:
+        raise InputError("The rows of a class must be at least 1.")
     means, deviations = chosen.gaussians(level)
     if size * means.size > MAX_CELLS:
         raise TooLargeError(f"That is more than {MAX_CELLS:,} cells. Ask for fewer rows or dimensions.")
-    random = np.random.default_rng([seed, zlib.crc32(dataset_name(family, level).encode())])
+    random = random_stream(seed, zlib.crc32(dataset_name(family, level).encode()))
     labels = np.repeat([0, 1], size)
     X = means[labels] + deviations[labels] * random.standard_normal((len(labels), means.shape[1]))
     return Problem(X.round(_DECIMALS), np.zeros(X.shape[1], bool), labels.astype(np.float64), n_classes=2)

@@ -15,7 +15,7 @@ _ON_THE_PLANE = 1e-6
 class Pair:
     """The rows of two classes, on the columns that vary among them."""
 
-    def __init__(self, first: Floats, second: Floats, random: np.random.Generator) -> None:
+    def __init__(self, first: Floats, second: Floats, random: np.random.RandomState) -> None:
         both = np.vstack([first, second])
         both = both.compress(np.ptp(both, axis=0) > 0, axis=1)
         self.parts = (slice(0, len(first)), slice(len(first), len(both)))
@@ -129,11 +129,11 @@ def linear_nonlinearity(pair: Pair) -> float:
     return _error_rate(np.concatenate(drawn))
 
 
-def draw_between(n_rows: int, random: np.random.Generator) -> tuple[Ints, Ints, Floats]:
+def draw_between(n_rows: int, random: np.random.RandomState) -> tuple[Ints, Ints, Floats]:
     """For as many new points as rows: two different rows, and how far along from one to the other."""
-    start = random.integers(n_rows, size=n_rows)
-    end = (start + random.integers(1, max(n_rows, 2), size=n_rows)) % n_rows
-    return start, end, random.random(n_rows)
+    start = random.randint(n_rows, size=n_rows, dtype=np.int64)
+    end = (start + random.randint(1, max(n_rows, 2), size=n_rows, dtype=np.int64)) % n_rows
+    return start, end, random.random_sample(n_rows)
 
 
 def _error_rate(row_margins: Floats) -> float:
