@@ -1,0 +1,70 @@
+"""Who may see and change what. Every query on datasets goes through `visible`."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, select, true
+from sqlalchemy.orm import Session
+from sqlalchemy.sql.base import ExecutableOption
+
+from beatknn.errors import ForbiddenError, NotFoundError, UnauthenticatedError
+from beatknn.store.tables import Dataset
+
+
+@dataclass(frozen=True)
+class Viewer:
+    account_id: str | None = None
+    name: str | None = None
+    admin: bool = False
+
+    def require_account(self) -> str:
+        if self.account_id is None:
+            raise UnauthenticatedError("This needs an account: send 'Authorization: Bearer TOKEN', or sign in.")
+        return self.account_id
+
+    def require_admin(self) -> None:
+        self.require_account()
+        if not self.admin:
+            raise ForbiddenError("Only an administrator may do this.")
+
+    def controls(self, *owner_ids: str | None) -> bool:
+        return self.admin or (self.account_id is not None and self.account_id in owner_ids)
+
+    def require_control(self, what: str, *owner_ids: str | None) -> None:
+        self.require_account()
+        if not self.controls(*owner_ids):
+            raise ForbiddenError(f"Only its owner may change this {what}.")
+
+
+ANONYMOUS = Viewer()
+
+
+def visible(viewer: Viewer) -> ColumnElement[bool]:
+    if viewer.admin:
+        return true()
+    published = Dataset.public & ~Dataset.hidden
+    return published if viewer.account_id is None else published | (Dataset.owner_id == viewer.account_id)
+
+
+def not_found(what: str) -> NotFoundError:
+    """The same words whether it is missing or private."""
+    return NotFoundError(f"There is no such {what}. If it is private, send its owner's token.")
+
+
+def find_dataset(session: Session, viewer: Viewer, dataset_id: str, *options: ExecutableOption) -> Dataset:
+    dataset = session.scalar(select(Dataset).where(Dataset.id == dataset_id, visible(viewer)).options(*options))
+    if dataset is None:
+        raise not_found("dataset")
+    return dataset
+
+
+def lock_dataset(session: Session, dataset_id: str, viewer: Viewer | None = None) -> Dataset:
+    """Taken before changing anything of a dataset. Locks go account, dataset, then the rest: no deadlocks."""
+    dataset = session.scalar(
+        select(Dataset)
+        .where(Dataset.id == dataset_id, visible(viewer) if viewer else true())
+        .with_for_update(key_share=True)
+        .execution_options(populate_existing=True)
+    )
+    if dataset is None:
+        raise not_found("dataset")
+    return dataset

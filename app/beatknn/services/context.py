@@ -1,0 +1,45 @@
+"""What every service function works with."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from cachetools import LRUCache
+from sqlalchemy.orm import Session
+
+from beatknn.ingest import Limits
+from beatknn.services.jobs.broker import Broker
+from beatknn.services.offload import Offloader
+from beatknn.settings import MEGABYTE, Settings
+from beatknn.store.database import Database
+
+NEW_SHARDS = "new_shards"
+
+
+class Service:
+    def __init__(self, settings: Settings, *, isolate: bool = False) -> None:
+        """With `isolate`, files are read in helper processes, so that no request waits for them."""
+        self.settings = settings
+        self.db = Database(settings.resolved_database_url)
+        self.broker = Broker(settings.broker_url) if settings.broker_url else None
+        self.offloader = Offloader(isolate)
+        self.limits = Limits(
+            settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells
+        )
+        self.loaded: LRUCache[str, Any] = LRUCache(512 * MEGABYTE, getsizeof=lambda data: data.nbytes)
+        self.loaded_lock = threading.Lock()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        """A write. Workers hear of new shards only after the commit."""
+        with self.db.write() as session:
+            yield session
+        if self.broker and session.info.get(NEW_SHARDS):
+            self.broker.wake(session.info[NEW_SHARDS])
+
+    def close(self) -> None:
+        self.offloader.close()
+        self.db.close()
+        if self.broker:
+            self.broker.close()

@@ -1,0 +1,45 @@
+"""What an operator watches."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from beatknn.services.context import Service
+from beatknn.store.database import DATABASE_AWAY
+from beatknn.store.migrate import is_current
+from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
+
+
+@dataclass(frozen=True)
+class QueueState:
+    jobs: dict[str, int]
+    """By status."""
+    waiting_shards: int
+    running_shards: int
+    oldest_job_seconds: float
+
+
+def queue_state(service: Service) -> QueueState:
+    with service.db.read() as session:
+        by_status = session.execute(select(Job.status, func.count()).group_by(Job.status))
+        jobs = {str(status): count for status, count in by_status}
+        shards, running = session.execute(select(func.count(Shard.id), func.count(Shard.worker))).one()
+        oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
+    return QueueState(jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0)
+
+
+def ping(service: Service) -> None:
+    """Raises if the database is away."""
+    with service.db.read() as session:
+        session.execute(select(Shard.id).limit(1))
+
+
+def faults(service: Service) -> list[str]:
+    """Why the service is not ready; none if it is."""
+    try:
+        found = [] if is_current(service.db) else ["The database's schema is not this version's."]
+    except DATABASE_AWAY:
+        found = ["The database is unreachable."]
+    if service.broker and not service.broker.is_reachable():
+        found.append("The broker is unreachable.")
+    return found

@@ -1,0 +1,102 @@
+"""Jobs that fill a board: the reference methods, and verdicts that waited for the baseline."""
+
+from importlib.metadata import version
+
+from sqlalchemy.orm import Session
+
+from beatknn.compare.references import REFERENCES, ReferenceRun
+from beatknn.problem import Predictions
+from beatknn.services import methods, stored
+from beatknn.services.access import not_found
+from beatknn.services.context import Service
+from beatknn.services.jobs import queue
+from beatknn.services.jobs.kind import Commit, Kind, NoWork
+from beatknn.services.judging import Baseline, baseline_entry, judge, load_baseline
+from beatknn.services.stored import Data
+from beatknn.store import blobs
+from beatknn.store.tables import Dataset, Job, Submission
+
+OVERRUN = 3
+"""A reference method is stopped once it has run for this many times its budget."""
+
+
+def _reference_work(data: Data, name: str) -> ReferenceRun:
+    return ReferenceRun(name, data.problem, data.folds, metric=data.metric, seed=data.seed)
+
+
+def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Predictions | None) -> Commit:
+    """Enters the baseline and its ensemble, and queues the reference methods."""
+    budget = service.settings.reference_seconds
+    references = REFERENCES[data.problem.task] if budget else {}
+    plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
+    ensemble_entry = ensemble and (
+        judge(data, methods.ENSEMBLE, ensemble, baseline),
+        stored.pack_predictions(ensemble),
+    )
+
+    def commit(session: Session, job: Job) -> None:
+        dataset = session.get_one(Dataset, job.dataset_id)
+
+        def enter(name: str, source: str, entry_id: str | None = None) -> Submission:
+            entry = Submission(
+                id=entry_id,
+                dataset_id=dataset.id,
+                dataset_name=dataset.name,
+                metric=dataset.metric,
+                method_id=methods.service_method(service, session, name).id,
+                evidence="server",
+                fingerprint="",
+                source=source,
+                standing=True,
+            )
+            session.add(entry)
+            session.flush()
+            return entry
+
+        # Under the run's own id, so that the two share their predictions.
+        words = baseline.result["settings_in_words"]
+        baseline_entry(baseline).write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
+        if ensemble_entry:
+            entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
+            ensemble_entry[0].write_to(entry)
+            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1])
+        for name, plan in plans.items() if dataset.with_references else ():
+            reference = references[name]
+            how = "Tuned" if reference.tuned else "Defaults"
+            entry = enter(name, f"{how}. {reference.description} (scikit-learn {version('scikit-learn')})")
+            queued = queue.enqueue(
+                session,
+                entry.id,
+                kind="reference",
+                dataset_id=dataset.id,
+                owner_id=dataset.owner_id,
+                plan=plan,
+                priority=queue.Priority.REFERENCE,
+                parameters={"method": name, "baseline_id": job.id, "stop_after": OVERRUN * budget},
+            )
+            if plan.seconds > budget:
+                reason = f"Skipped: about {plan.seconds:,.0f} core-seconds, past the budget of {budget:,g}."
+                queue.end(session, queued, "cancelled", reason)
+
+    return commit
+
+
+def _conclude(service: Service, data: Data, job: Job, computed: Predictions | None) -> Commit:
+    baseline = load_baseline(service, job.parameters["baseline_id"])
+    if baseline is None:
+        raise not_found("baseline")
+    predictions = computed or stored.load_predictions(service, job.dataset_id, job.id)
+    judgement = judge(data, job.parameters["method"], predictions, baseline)
+    packed = computed and stored.pack_predictions(computed)
+
+    def commit(session: Session, job: Job) -> None:
+        judgement.write_to(session.get_one(Submission, job.id))
+        if packed:
+            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed)
+        queue.end(session, job, "done")
+
+    return commit
+
+
+REFERENCE = Kind(lambda data, job: _reference_work(data, job.parameters["method"]), _conclude)
+VERDICT = Kind(lambda _data, _job: NoWork(), _conclude)

@@ -1,0 +1,30 @@
+"""How far jobs have come."""
+
+from collections.abc import Collection
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from beatknn.services.context import Service
+from beatknn.services.views.common import Progress
+from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
+
+_TRUSTED_SHARE = 0.05
+
+
+def progress_of(session: Session, job: Job) -> Progress:
+    if job.status not in ACTIVE:
+        share = 1.0 if job.status == "done" else min(job.done_cost / job.total_cost, 0.99)
+        return Progress(status=job.status, progress=round(share, 4), error=job.error, seconds_left=None)
+    running = session.scalar(select(func.sum(Shard.cost * Shard.progress)).where(Shard.job_id == job.id))
+    share = min((job.done_cost + (running or 0.0)) / job.total_cost, 0.99)
+    if job.started_at and share >= _TRUSTED_SHARE:
+        left = max((utc_now() - job.started_at).total_seconds(), 0.0) * (1 - share) / share
+    else:
+        left = job.total_cost * (1 - share)
+    return Progress(status=job.status, progress=round(share, 4), error=None, seconds_left=round(left, 1))
+
+
+def still_active(service: Service, job_ids: Collection[str]) -> set[str]:
+    with service.db.read() as session:
+        return set(session.scalars(select(Job.id).where(Job.id.in_(job_ids), Job.status.in_(ACTIVE))))

@@ -1,0 +1,132 @@
+"""A job's life: queued, advanced stage by stage, ended. Callers hold the dataset's lock."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from beatknn import __version__
+from beatknn.logs import log
+from beatknn.services.context import NEW_SHARDS
+from beatknn.staged import Staged
+from beatknn.store import blobs
+from beatknn.store.tables import ACTIVE, Job, Json, Shard, Status, utc_now
+
+
+class Priority(IntEnum):
+    AWAITED = 0
+    COMPLEXITY = 1
+    REFERENCE = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Estimated core-seconds by stage and shard. The last stage is one shard that stores the result."""
+
+    stages: list[list[float]]
+
+    @classmethod
+    def of(cls, work: Staged[Any]) -> "Plan":
+        stages = [[float(cost) for cost in stage] for stage in work.stages]
+        return cls([*stages, [0.01 + 0.02 * sum(map(sum, stages))]])
+
+    @property
+    def seconds(self) -> float:
+        return sum(map(sum, self.stages))
+
+    def as_json(self) -> Json:
+        return {"stages": self.stages, "version": __version__}
+
+
+def outputs_folder(job_id: str) -> str:
+    return f"shards/{job_id}"
+
+
+def output_blob(job_id: str, stage: int, position: int) -> str:
+    return f"{outputs_folder(job_id)}/{stage}/{position}"
+
+
+def enqueue(
+    session: Session,
+    job_id: str,
+    *,
+    kind: str,
+    dataset_id: str,
+    owner_id: str,
+    plan: Plan,
+    priority: Priority,
+    parameters: Json | None = None,
+    after_id: str | None = None,
+    later_seconds: float = 0.0,
+) -> Job:
+    """`later_seconds` is work that `continue_as` will add."""
+    job = Job(
+        id=job_id,
+        kind=kind,
+        dataset_id=dataset_id,
+        owner_id=owner_id,
+        priority=int(priority),
+        parameters=parameters or {},
+        plan=plan.as_json(),
+        total_cost=plan.seconds + later_seconds,
+        after_id=after_id,
+    )
+    session.add(job)
+    session.flush()
+    if after_id is None or session.scalar(select(Job.status).where(Job.id == after_id)) == "done":
+        _open_stage(session, job, 0)
+    log.info("job queued", job_id=job_id, kind=kind, estimated_seconds=round(job.total_cost, 2))
+    return job
+
+
+def _open_stage(session: Session, job: Job, first: int) -> None:
+    stages = job.plan["stages"]
+    stage = next(stage for stage in range(first, len(stages)) if stages[stage])
+    session.add_all(
+        Shard(job_id=job.id, stage=stage, position=position, cost=cost)
+        for position, cost in enumerate(stages[stage])
+    )
+    session.info[NEW_SHARDS] = session.info.get(NEW_SHARDS, 0) + len(stages[stage])
+
+
+def advance(session: Session, job: Job, finished_stage: int) -> None:
+    """Opens the next stage if that was this stage's last shard."""
+    if not session.scalar(select(func.count()).where(Shard.job_id == job.id)):
+        _open_stage(session, job, finished_stage + 1)
+
+
+def _clear_work(session: Session, job: Job) -> None:
+    session.execute(delete(Shard).where(Shard.job_id == job.id))
+    blobs.drop_folder(session, job.dataset_id, outputs_folder(job.id))
+
+
+def continue_as(session: Session, job: Job, kind: str, plan: Plan) -> None:
+    """Goes on, under the same id, with other work."""
+    _clear_work(session, job)
+    job.kind, job.plan, job.total_cost = kind, plan.as_json(), job.done_cost + plan.seconds
+    _open_stage(session, job, 0)
+
+
+def discard(session: Session, job_id: str) -> None:
+    """Removes the job, if there is one, as though it had never been queued."""
+    if job := session.get(Job, job_id):
+        _clear_work(session, job)
+        session.delete(job)
+        session.flush()
+
+
+def end(session: Session, job: Job, status: Status, error: str | None = None) -> None:
+    """Ends the job, and starts or fails the jobs that wait for it."""
+    if job.status not in ACTIVE:
+        return
+    _clear_work(session, job)
+    job.status, job.error, job.finished_at = status, error, utc_now()
+    log.info("job ended", job_id=job.id, kind=job.kind, status=status, error=error)
+    for waiting in session.scalars(select(Job).where(Job.after_id == job.id, Job.status == "queued")).all():
+        if status == "done":
+            _open_stage(session, waiting, 0)
+        else:
+            ending = "was cancelled" if status == "cancelled" else "failed"
+            end(session, waiting, "failed", f"The baseline {ending}. Send this again to restart both.")

@@ -1,0 +1,87 @@
+"""Limits on work, and each account's quotas. Use is counted from what is stored, so a failure uses none."""
+
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from beatknn.errors import InputError, QuotaError
+from beatknn.services.access import Viewer
+from beatknn.services.jobs.queue import Priority
+from beatknn.settings import MEGABYTE, Settings
+from beatknn.store.tables import ACTIVE, Account, Blob, Job, Submission, utc_now
+
+_DAY = timedelta(days=1)
+
+
+def check_budget(settings: Settings, seconds: float, cure: str) -> None:
+    if seconds > settings.max_job_seconds:
+        raise InputError(
+            f"This would take about {seconds:,.0f} core-seconds, and the service allows "
+            f"{settings.max_job_seconds:,g} a job (BEATKNN_MAX_JOB_SECONDS). {cure}"
+        )
+
+
+def lock_account(session: Session, viewer: Viewer) -> str:
+    """Makes an account's writes take turns, so that two at once cannot both pass a check."""
+    account_id = viewer.require_account()
+    session.execute(select(Account.id).where(Account.id == account_id).with_for_update(key_share=True))
+    return account_id
+
+
+def stored_bytes(session: Session, account_id: str | None) -> int:
+    return int(session.scalar(select(func.sum(func.length(Blob.data))).where(Blob.payer_id == account_id)) or 0)
+
+
+def queued_work(session: Session, account_id: str | None) -> tuple[int, float]:
+    """Jobs and their estimated seconds. The reference methods are the service's idea, and free."""
+    jobs, seconds = session.execute(
+        select(func.count(), func.sum(Job.total_cost - Job.done_cost)).where(
+            Job.owner_id == account_id, Job.status.in_(ACTIVE), Job.priority < Priority.REFERENCE
+        )
+    ).one()
+    return jobs, seconds or 0.0
+
+
+def _sent_today(account_id: str | None) -> ColumnElement[bool]:
+    failed = select(Job.id).where(Job.id == Submission.id, Job.status == "failed").exists()
+    return (Submission.owner_id == account_id) & (Submission.created_at > utc_now() - _DAY) & ~failed
+
+
+def submissions_today(session: Session, account_id: str | None) -> int:
+    return session.scalar(select(func.count(Submission.id)).where(_sent_today(account_id))) or 0
+
+
+def check_storage(session: Session, settings: Settings, viewer: Viewer, more_bytes: int) -> None:
+    if viewer.admin:
+        return
+    used = stored_bytes(session, viewer.account_id)
+    if used + more_bytes > settings.quota_storage_mb * MEGABYTE:
+        raise QuotaError(
+            f"Your account stores {used / MEGABYTE:,.2f} MB, this adds {more_bytes / MEGABYTE:,.2f} MB, and "
+            f"the quota is {settings.quota_storage_mb:,g} MB. Delete a dataset or a run first.",
+            seconds=3600,
+        )
+
+
+def check_queue(session: Session, settings: Settings, viewer: Viewer, more_seconds: float) -> None:
+    if viewer.admin:
+        return
+    jobs, seconds = queued_work(session, viewer.account_id)
+    if jobs >= settings.quota_queued_jobs or seconds + more_seconds > settings.quota_queued_seconds:
+        raise QuotaError(
+            f"Your account has {jobs} jobs queued, about {seconds:,.0f} core-seconds, and this adds "
+            f"{more_seconds:,.0f}. The quota is {settings.quota_queued_jobs} jobs and "
+            f"{settings.quota_queued_seconds:,g} core-seconds. Wait for some to end, or cancel a run.",
+            seconds=int(min(max(seconds / 4, 5), 600)),
+        )
+
+
+def check_submissions(session: Session, settings: Settings, viewer: Viewer) -> None:
+    if viewer.admin or submissions_today(session, viewer.account_id) < settings.quota_submissions_per_day:
+        return
+    oldest = session.scalar(select(func.min(Submission.created_at)).where(_sent_today(viewer.account_id)))
+    raise QuotaError(
+        f"Your account has made its {settings.quota_submissions_per_day} submissions of the last 24 hours.",
+        seconds=int(((oldest or utc_now()) + _DAY - utc_now()).total_seconds()) + 1,
+    )

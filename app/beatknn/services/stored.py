@@ -1,0 +1,124 @@
+"""How tables and predictions are laid out in blobs. Stored data must open for ever: add keys, change none."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from sqlalchemy.orm import undefer
+
+from beatknn.problem import Folds, Metric, Predictions, Problem
+from beatknn.services.access import not_found
+from beatknn.services.context import Service
+from beatknn.staged import Arrays
+from beatknn.store import blobs
+from beatknn.store.tables import Dataset, Json
+from beatknn.table import Dropped, Feature, Table
+
+TABLE_BLOB = "table"
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """All that a computation needs of a dataset. It never changes, so it is cached."""
+
+    table: Table
+    folds: Folds
+    metric: Metric
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        return self.table.problem
+
+    @property
+    def nbytes(self) -> int:
+        return self.problem.X.nbytes + self.problem.y.nbytes * 3 + self.folds.fold_of.nbytes
+
+
+def table_arrays(table: Table, folds: Folds) -> Arrays:
+    problem = table.problem
+    arrays: Arrays = {"X": problem.X, "y": problem.y, "row_ids": table.row_ids, "fold_of": folds.fold_of}
+    return arrays if problem.groups is None else {**arrays, "groups": problem.groups}
+
+
+def table_reading(table: Table, notes: list[str]) -> Json:
+    counts = np.bincount(table.problem.labels).tolist() if table.classes else []
+    return {
+        "features": [asdict(feature) for feature in table.features],
+        "classes": table.classes
+        and [{"label": label, "rows": rows} for label, rows in zip(table.classes, counts, strict=True)],
+        "dropped": [asdict(dropped) for dropped in table.dropped],
+        "notes": [*table.notes, *notes],
+        "columns": table.columns,
+        "missing_markers": table.missing_markers,
+        "folding": "given" if table.given_folds is not None else "random",
+        "grouped": table.problem.groups is not None,
+    }
+
+
+def _rebuild(dataset: Dataset, arrays: Arrays) -> Data:
+    reading = dataset.reading
+    features = tuple(Feature(**{**f, "levels": tuple(f["levels"])}) for f in reading["features"])
+    nominal = np.array([feature.kind == "nominal" for feature in features])
+    markers = reading["missing_markers"]
+    table = Table(
+        problem=Problem(arrays["X"], nominal, arrays["y"], dataset.n_classes or 0, arrays.get("groups")),
+        row_ids=arrays["row_ids"],
+        features=features,
+        target=dataset.target,
+        classes=reading["classes"] and tuple(entry["label"] for entry in reading["classes"]),
+        dropped=tuple(Dropped(**dropped) for dropped in reading["dropped"]),
+        notes=tuple(reading["notes"]),
+        columns=tuple(reading["columns"]),
+        missing_markers=None if markers is None else tuple(markers),
+    )
+    return Data(table, Folds(arrays["fold_of"]), dataset.metric, dataset.seed)
+
+
+def load_data(service: Service, dataset_id: str) -> Data:
+    """Checks no access: the caller has."""
+    with service.loaded_lock:
+        data: Data | None = service.loaded.get(dataset_id)
+    if data is None:
+        with service.db.read() as session:
+            dataset = session.get(Dataset, dataset_id, options=[undefer(Dataset.reading)])
+        if dataset is None:
+            raise not_found("dataset")
+        data = _rebuild(dataset, blobs.load(service.db, dataset_id, TABLE_BLOB))
+        with service.loaded_lock, suppress(ValueError):  # larger than the whole cache
+            service.loaded[dataset_id] = data
+    return data
+
+
+def forget_data(service: Service, dataset_id: str) -> None:
+    with service.loaded_lock:
+        service.loaded.pop(dataset_id, None)
+
+
+def predictions_blob(subject_id: str) -> str:
+    """Of a run or a submission."""
+    return f"predictions/{subject_id}"
+
+
+def grid_blob(run_id: str) -> str:
+    return f"grid/{run_id}"
+
+
+def kept_rows_blob(run_id: str) -> str:
+    return f"kept/{run_id}"
+
+
+def hardness_blob(complexity_id: str) -> str:
+    return f"hardness/{complexity_id}"
+
+
+def pack_predictions(predictions: Predictions) -> blobs.Packed:
+    arrays: Arrays = {"values": predictions.values}
+    if predictions.confidences is not None:
+        arrays["confidences"] = predictions.confidences
+    return blobs.pack(arrays)
+
+
+def load_predictions(service: Service, dataset_id: str, subject_id: str) -> Predictions:
+    arrays = blobs.load(service.db, dataset_id, predictions_blob(subject_id))
+    return Predictions(arrays["values"], arrays.get("confidences"))

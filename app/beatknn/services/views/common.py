@@ -1,0 +1,60 @@
+"""Pieces that several views share."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from beatknn.store.tables import Status
+
+API = "/api/v1"
+
+Item = TypeVar("Item")
+
+# Postgres refuses NUL, and no name needs a control character.
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120, pattern=r"^[^\x00-\x1f\x7f]*$")
+]
+Prose = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
+Interval = tuple[float, float]
+
+_PLAINER = {
+    "extra_forbidden": "there is no such option; /docs lists them",
+    "model_attributes_type": "send a JSON object, with 'Content-Type: application/json'",
+}
+
+
+class Request(BaseModel):
+    """A misspelt field is refused: ignoring it would answer another question than the one asked."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Paging(BaseModel):
+    limit: int = Field(50, ge=1, le=500)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int
+    next: str | None = Field(None, description="The path of the next page.")
+
+
+class Progress(BaseModel):
+    status: Status
+    progress: float = Field(description="The share of the estimated work that is done.")
+    seconds_left: float | None = Field(description="An estimate, while queued or running.")
+    error: str | None
+
+
+def explain_invalid(faults: Sequence[Mapping[str, Any]]) -> str:
+    """pydantic's findings as a sentence each: the first for each field, without the value that was sent."""
+    sentences: dict[str, str] = {}
+    for fault in faults:
+        path = [part for part in fault["loc"] if part not in ("body", "query", "path")]
+        names = itertools.takewhile(lambda part: isinstance(part, str), path)
+        field = ".".join(name[:60] for name in names) or "The body"
+        sentences.setdefault(field, f"{field}: {_PLAINER.get(fault['type'], fault['msg'])}.")
+    return " ".join(list(sentences.values())[:5])

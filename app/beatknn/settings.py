@@ -1,0 +1,64 @@
+"""Configuration. Each field is also the environment variable BEATKNN_<NAME>; docs/operations.md lists them."""
+
+import ipaddress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MEGABYTE = 2**20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BEATKNN_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Path("beatknn-data")
+    database_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    log_format: Literal["text", "json"] = "text"
+
+    auth: Literal["open", "token"] | None = None
+    signup: bool = True
+    allowed_hosts: str = ""
+    trusted_proxies: str = "127.0.0.1"
+
+    lease_seconds: float = Field(30, ge=0.5)
+    worker_memory_mb: int = Field(0, ge=0)
+    max_job_seconds: float = Field(4 * 3600, gt=0)
+    max_predict_seconds: float = Field(60, gt=0)
+    reference_seconds: float = Field(300, ge=0)
+
+    max_upload_mb: float = Field(256, gt=0)
+    max_rows: int = Field(2_000_000, gt=0)
+    max_columns: int = Field(10_000, gt=0)
+    max_cells: int = Field(50_000_000, gt=0)
+
+    quota_storage_mb: float = Field(2048, gt=0)
+    quota_queued_seconds: float = Field(8 * 3600, gt=0)
+    quota_queued_jobs: int = Field(100, gt=0)
+    quota_submissions_per_day: int = Field(500, gt=0)
+    reads_per_minute: int = Field(6000, gt=0)
+    writes_per_minute: int = Field(300, gt=0)
+    logins_per_minute: int = Field(10, gt=0)
+
+    @property
+    def is_open(self) -> bool:
+        return is_loopback(self.host) if self.auth is None else self.auth == "open"
+
+    @property
+    def max_upload_bytes(self) -> int:
+        return int(self.max_upload_mb * MEGABYTE)
+
+    @property
+    def resolved_database_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'beatknn.sqlite3'}"

@@ -1,0 +1,118 @@
+"""Connections and transactions, with the differences between SQLite and Postgres settled here."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Double, Engine, create_engine, event, exc, literal_column, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from beatknn.errors import InputError
+from beatknn.store.tables import Base
+
+DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+"""Errors that say nothing about the request, and that may be gone at the next try."""
+
+_WAIT_SECONDS = 30
+# Earlier versions can corrupt a write-ahead log that several connections share.
+_SAFE_WAL_VERSION = (3, 51, 3)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", None)
+    return getattr(cause, "sqlstate", None) == "53100" or getattr(cause, "sqlite_errorname", None) in (
+        "SQLITE_FULL",
+        "SQLITE_IOERR_WRITE",
+    )
+
+
+def _sqlite_engine(url: URL, begin: str | None) -> Engine:
+    # One connection: overlapping readers in one process would never let another process's writer in.
+    engine = create_engine(
+        url,
+        pool_size=1,
+        max_overflow=0,
+        pool_timeout=_WAIT_SECONDS,
+        hide_parameters=True,
+        connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None, "check_same_thread": False},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: Any) -> None:
+        journal = "WAL" if sqlite3.sqlite_version_info >= _SAFE_WAL_VERSION else "TRUNCATE"
+        for pragma in ("foreign_keys=ON", "secure_delete=ON", "cache_size=-65536", f"journal_mode={journal}"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    if begin:
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    return engine
+
+
+def _postgres_engine(url: URL) -> Engine:
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_size=10,
+        max_overflow=5,
+        pool_timeout=_WAIT_SECONDS,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={
+            "connect_timeout": 3,
+            "tcp_user_timeout": 15_000,
+            # A frozen process must not keep its row locks.
+            "options": f"-c idle_in_transaction_session_timeout={_WAIT_SECONDS}s",
+        },
+    )
+
+
+class Database:
+    """Transactions are short and never nested: SQLite has one reader and one writer a process."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise InputError("BEATKNN_DATABASE_URL is not a URL such as postgresql://user@host/name.") from None
+        backend = parsed.get_backend_name()
+        self.is_sqlite = backend == "sqlite"
+        if self.is_sqlite and parsed.database not in (None, "", ":memory:"):
+            Path(str(parsed.database)).parent.mkdir(parents=True, exist_ok=True)
+            # Taking the write lock first: an upgrade from reading fails at once, whatever the timeout.
+            self.engine = _sqlite_engine(parsed, "BEGIN IMMEDIATE")
+            self.read_engine = _sqlite_engine(parsed, None)
+        elif backend in ("postgres", "postgresql"):
+            self.engine = _postgres_engine(parsed)
+            self.read_engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        else:
+            raise InputError("BEATKNN_DATABASE_URL must name a Postgres database or an SQLite file.")
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.read_engine, autoflush=False) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    @property
+    def clock(self) -> ColumnElement[float]:
+        """Seconds on the database's clock, the only one that all machines share."""
+        seconds = (
+            "((julianday('now') - 2440587.5) * 86400.0)"
+            if self.is_sqlite
+            else "date_part('epoch', clock_timestamp())"
+        )
+        return literal_column(seconds, Double())
+
+    def insert_if_absent(self, session: Session, table: type[Base], **values: Any) -> None:
+        dialect_insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+        session.execute(dialect_insert.values(**values).on_conflict_do_nothing())
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self.read_engine.dispose()

@@ -1,0 +1,280 @@
+"""The schema. A change here needs a migration in beatknn_migrations/versions."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from beatknn.problem import Metric, Task
+
+Json = dict[str, Any]
+Status = Literal["queued", "running", "done", "failed", "cancelled"]
+Evidence = Literal["server", "scored", "reported"]
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops time zones, so both databases store UTC without one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        int: BigInteger,
+        float: Double,
+        datetime: UtcDateTime,
+        Json: JSON(none_as_null=True),
+        Literal: Text,
+    }
+
+
+class Record(Base):
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id, sort_order=-2)
+    created_at: Mapped[datetime] = mapped_column(default=utc_now, sort_order=-1)
+
+
+def _part_of(table: str, **options: Any) -> Mapped[Any]:
+    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
+
+
+def _job_of(subject: str) -> Mapped[Any]:
+    """A job has the id of the run, complexity or submission that it computes."""
+    return relationship(primaryjoin=f"foreign({subject}.id) == Job.id", viewonly=True, lazy="joined")
+
+
+class Account(Record):
+    __tablename__ = "accounts"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str | None]
+    admin: Mapped[bool] = mapped_column(default=False)
+    blocked: Mapped[bool] = mapped_column(default=False)
+    served_at: Mapped[float] = mapped_column(default=0.0)
+    """When a worker last took a shard of this account: owners take turns."""
+
+
+class Token(Record):
+    __tablename__ = "tokens"
+
+    account_id: Mapped[str] = _part_of("accounts", index=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[Literal["api", "session"]]
+    label: Mapped[str] = mapped_column(default="")
+    expires_at: Mapped[datetime | None]
+
+    account: Mapped[Account] = relationship(lazy="joined")
+
+
+class Dataset(Record):
+    __tablename__ = "datasets"
+    __table_args__ = (UniqueConstraint("owner_id", "fingerprint"), Index(None, "created_at"))
+
+    owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
+    fingerprint: Mapped[str]
+    name: Mapped[str]
+    search_name: Mapped[str]
+    """The name, case-folded here since SQLite folds ASCII alone."""
+    task: Mapped[Task]
+    target: Mapped[str]
+    metric: Mapped[Metric]
+    rows: Mapped[int]
+    n_features: Mapped[int]
+    n_classes: Mapped[int | None]
+    folds: Mapped[int]
+    repeats: Mapped[int]
+    seed: Mapped[int]
+    public: Mapped[bool]
+    hidden: Mapped[bool] = mapped_column(default=False)
+    with_references: Mapped[bool]
+    reading: Mapped[Json] = mapped_column(deferred=True)
+    """How the file was read: features, classes, dropped columns and notes."""
+    baseline_id: Mapped[str | None]
+
+    owner: Mapped[Account] = relationship()
+    baseline: Mapped["Run | None"] = relationship(
+        primaryjoin="foreign(Dataset.baseline_id) == Run.id", viewonly=True
+    )
+
+
+class Blob(Base):
+    """One part of a bundle of arrays. Deleting a dataset deletes all that was computed from it."""
+
+    __tablename__ = "blobs"
+
+    dataset_id: Mapped[str] = _part_of("datasets", primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    part: Mapped[int] = mapped_column(primary_key=True)
+    payer_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"), index=True)
+    size: Mapped[int]
+    """Bytes before compression."""
+    data: Mapped[bytes]
+
+
+class Job(Record):
+    __tablename__ = "jobs"
+
+    dataset_id: Mapped[str] = _part_of("datasets", index=True)
+    owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
+    kind: Mapped[str]
+    priority: Mapped[int]
+    parameters: Mapped[Json]
+    plan: Mapped[Json] = mapped_column(deferred=True)
+    after_id: Mapped[str | None] = mapped_column(index=True)
+    """A job that must be done before this one starts."""
+    status: Mapped[Status] = mapped_column(default="queued", index=True)
+    error: Mapped[str | None]
+    total_cost: Mapped[float]
+    done_cost: Mapped[float] = mapped_column(default=0.0)
+    spent_seconds: Mapped[float] = mapped_column(default=0.0)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class Shard(Record):
+    """A piece of a job's current stage. The row is deleted when its output is stored."""
+
+    __tablename__ = "shards"
+
+    job_id: Mapped[str] = _part_of("jobs", index=True)
+    stage: Mapped[int]
+    position: Mapped[int]
+    cost: Mapped[float]
+    attempt: Mapped[int] = mapped_column(default=0)
+    """Counts claims. Only the holder of the latest may write."""
+    losses: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    progress: Mapped[float] = mapped_column(default=0.0)
+
+
+class Run(Record):
+    __tablename__ = "runs"
+
+    dataset_id: Mapped[str] = _part_of("datasets", index=True)
+    owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
+    is_baseline: Mapped[bool]
+    request: Mapped[Json]
+    score: Mapped[float | None]
+    result: Mapped[Json | None] = mapped_column(deferred=True)
+
+    job: Mapped[Job] = _job_of("Run")
+
+
+class Complexity(Record):
+    __tablename__ = "complexities"
+    __table_args__ = (UniqueConstraint("dataset_id", "options_key"),)
+
+    dataset_id: Mapped[str] = _part_of("datasets")
+    options_key: Mapped[str]
+    measures: Mapped[Json | None]
+    """The summary's figures, flat, for comparing datasets."""
+    summary: Mapped[Json | None] = mapped_column(deferred=True)
+
+    job: Mapped[Job] = _job_of("Complexity")
+
+
+class Method(Record):
+    __tablename__ = "methods"
+
+    key: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str]
+    owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
+    """None for the methods that the service runs."""
+    description: Mapped[str] = mapped_column(default="")
+    links: Mapped[list[str]] = mapped_column(JSON, default=list)
+
+    owner: Mapped[Account | None] = relationship(lazy="joined")
+
+
+class Submission(Record):
+    __tablename__ = "submissions"
+    __table_args__ = (
+        Index(None, "dataset_id", "method_id", "created_at"),
+        Index(None, "owner_id", "created_at"),
+        Index(None, "method_id"),
+        # Covers the query behind the ranking across datasets.
+        Index("ix_submissions_standing", "standing", "dataset_id", "method_id", "verdict", "gain"),
+    )
+
+    dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"))
+    """None once the dataset is deleted: its owner cannot erase another's record."""
+    dataset_name: Mapped[str]
+    metric: Mapped[Metric]
+    method_id: Mapped[str] = mapped_column(ForeignKey("methods.id"))
+    owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
+    evidence: Mapped[Evidence]
+    fingerprint: Mapped[str]
+    source: Mapped[str | None]
+    sent_at: Mapped[datetime] = mapped_column(default=utc_now)
+    """When it was last sent: sending an old attempt again makes it the latest."""
+    hidden: Mapped[bool] = mapped_column(default=False)
+    standing: Mapped[bool] = mapped_column(default=False)
+    """Whether this attempt is the one on the board."""
+    attempts: Mapped[int] = mapped_column(default=1)
+    score: Mapped[float | None]
+    gain: Mapped[float | None]
+    verdict: Mapped[Verdict | None]
+    comparison: Mapped[Json | None]
+    evaluation: Mapped[Json | None] = mapped_column(deferred=True)
+
+    method: Mapped[Method] = relationship(lazy="joined")
+    job: Mapped[Job | None] = _job_of("Submission")
+
+
+class Suite(Record):
+    __tablename__ = "suites"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
+    description: Mapped[str] = mapped_column(default="")
+
+    owner: Mapped[Account] = relationship(lazy="joined")
+
+
+class SuiteMember(Base):
+    __tablename__ = "suite_members"
+
+    suite_id: Mapped[str] = _part_of("suites", primary_key=True)
+    dataset_id: Mapped[str] = _part_of("datasets", primary_key=True, index=True)

@@ -1,0 +1,12 @@
+"""The REST API. A route parses, calls one service function and answers."""
+
+from fastapi import APIRouter, Security
+from fastapi.security import HTTPBearer
+
+from beatknn.services.views.common import API
+from beatknn.web.api import accounts, complexity, datasets, leaderboards, runs, submissions
+
+# Only documents the scheme: the gatekeeper has checked the token by the time a route runs.
+router = APIRouter(prefix=API, dependencies=[Security(HTTPBearer(auto_error=False))])
+for part in (datasets, runs, complexity, submissions, leaderboards, accounts):
+    router.include_router(part.router)

@@ -1,0 +1,87 @@
+"""Datasets."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Response, UploadFile
+
+from beatknn.services import datasets, downloads, uploads
+from beatknn.services.views.common import Page
+from beatknn.services.views.datasets import (
+    DatasetChange,
+    DatasetQuery,
+    DatasetSummary,
+    DatasetView,
+    Preview,
+    UploadOptions,
+)
+from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, Wait
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+
+class UploadForm(UploadOptions):
+    file: UploadFile
+
+    def options(self) -> UploadOptions:
+        return UploadOptions(**self.model_dump(exclude={"file"}))
+
+
+Upload = Annotated[UploadForm, Form(media_type=MULTIPART)]
+
+
+@router.post("", status_code=202, responses={200: {"model": DatasetView, "description": "Sent before."}})
+async def upload_dataset(call: Call, form: Upload, response: Response) -> DatasetView:
+    """Store a table, and start its baseline and its complexity."""
+    dataset, is_new = await call.with_content(
+        form.file,
+        lambda content: uploads.upload(call.service, call.viewer, content, form.file.filename, form.options()),
+    )
+    response.status_code = 202 if is_new else 200
+    response.headers["Location"] = dataset.links["self"]
+    return dataset
+
+
+@router.post("/preview")
+async def preview_dataset(call: Call, form: Upload) -> Preview:
+    """See how a file would be read. Nothing is stored."""
+    return await call.with_content(
+        form.file, lambda content: uploads.preview(call.service, call.viewer, content, form.options())
+    )
+
+
+@router.get("")
+def list_datasets(call: Call, query: Annotated[DatasetQuery, Query()]) -> Page[DatasetSummary]:
+    """The datasets that you can see, newest first."""
+    return call.with_next(datasets.list_datasets(call.service, call.viewer, query), query)
+
+
+@router.get("/{dataset_id}")
+async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetView:
+    """How it was read. `wait` waits for its baseline."""
+    return await call.waited(
+        lambda: datasets.get_dataset(call.service, call.viewer, dataset_id), wait, lambda found: found.baseline
+    )
+
+
+@router.patch("/{dataset_id}")
+def change_dataset(call: Call, dataset_id: str, change: DatasetChange) -> DatasetView:
+    """Publish, rename or hide it."""
+    return datasets.change_dataset(call.service, call.viewer, dataset_id, change)
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(call: Call, dataset_id: str) -> None:
+    """Remove the data and all computed from it. Others keep their submissions' scores and verdicts."""
+    datasets.delete_dataset(call.service, call.viewer, dataset_id)
+
+
+@router.get("/{dataset_id}/data.csv", **CSV)
+def download_data(call: Call, dataset_id: str) -> CsvResponse:
+    """row_id, the features as read, and the target."""
+    return CsvResponse(downloads.data_csv(call.service, call.viewer, dataset_id))
+
+
+@router.get("/{dataset_id}/folds.csv", **CSV)
+def download_folds(call: Call, dataset_id: str) -> CsvResponse:
+    """The fold in which each row is tested. A single split lists its test rows alone."""
+    return CsvResponse(downloads.folds_csv(call.service, call.viewer, dataset_id))

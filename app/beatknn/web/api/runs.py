@@ -1,0 +1,78 @@
+"""Runs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response, UploadFile
+from pydantic import Field
+
+from beatknn.services import downloads, predicting, runs
+from beatknn.services.views.common import Page, Request
+from beatknn.services.views.runs import RunRequest, RunView
+from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
+
+router = APIRouter(tags=["Runs"])
+
+
+class PredictForm(Request):
+    file: UploadFile
+    neighbours: bool = Field(False, description="Add each neighbour's row_id and distance, nearest first.")
+
+
+@router.post("/datasets/{dataset_id}/runs", status_code=202)
+def start_run(call: Call, dataset_id: str, response: Response, request: RunRequest | None = None) -> RunView:
+    """`{}` is the baseline. With `grid` it is your own experiment on the same folds."""
+    run = runs.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
+    response.headers["Location"] = run.links["self"]
+    return run
+
+
+@router.get("/datasets/{dataset_id}/runs")
+def list_runs(call: Call, dataset_id: str, paging: PagingQuery) -> Page[RunView]:
+    """Newest first."""
+    return call.with_next(runs.list_runs(call.service, call.viewer, dataset_id, paging), paging)
+
+
+@router.get("/runs/{run_id}")
+async def get_run(call: Call, run_id: str, wait: Wait = 0) -> RunView:
+    """Its progress, then its result."""
+    return await call.waited(lambda: runs.get_run(call.service, call.viewer, run_id), wait)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(call: Call, run_id: str) -> RunView:
+    """A run that has ended stays as it is."""
+    return runs.cancel_run(call.service, call.viewer, run_id)
+
+
+@router.delete("/runs/{run_id}", status_code=204)
+def delete_run(call: Call, run_id: str) -> None:
+    """Remove an experiment. The baseline cannot be removed."""
+    runs.delete_run(call.service, call.viewer, run_id)
+
+
+@router.get("/runs/{run_id}/grid.csv", **CSV)
+def download_grid(call: Call, run_id: str) -> CsvResponse:
+    """Each setting and its cross-validated score. The best of these is optimistic."""
+    return CsvResponse(downloads.grid_csv(call.service, call.viewer, run_id))
+
+
+@router.get("/runs/{run_id}/predictions.csv", **CSV)
+def download_run_predictions(call: Call, run_id: str) -> CsvResponse:
+    """The nested out-of-fold predictions."""
+    return CsvResponse(downloads.run_predictions_csv(call.service, call.viewer, run_id))
+
+
+@router.get("/runs/{run_id}/reduced/{reduction}.csv", **CSV)
+def download_reduced(call: Call, run_id: str, reduction: str) -> CsvResponse:
+    """The rows that a reference vector selection keeps, laid out as data.csv is."""
+    return CsvResponse(downloads.reduced_csv(call.service, call.viewer, run_id, reduction))
+
+
+@router.post("/runs/{run_id}/predict", **CSV)
+async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]) -> CsvResponse:
+    """Predict new rows with the run's settings, fitted on the whole dataset."""
+    columns = await call.with_content(
+        form.file,
+        lambda content: predicting.predict(call.service, call.viewer, run_id, content, neighbours=form.neighbours),
+    )
+    return CsvResponse(columns)

@@ -1,0 +1,42 @@
+"""Puts the web application together."""
+
+import anyio
+from fastapi import FastAPI
+from prometheus_client import CollectorRegistry, Histogram
+
+from beatknn import __version__
+from beatknn.services.context import Service
+from beatknn.web import api, operations, pages, problems
+from beatknn.web.gatekeeper import Gatekeeper
+from beatknn.web.middleware import RequestMiddleware
+from beatknn.web.waiting import Waiter
+
+_DESCRIPTION = (
+    "Upload a dataset, get honestly tuned k-NN and its complexity, and compare a method with it on the "
+    "same folds. Errors are application/problem+json. In token mode, writes and private data need "
+    "'Authorization: Bearer TOKEN'."
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    """`service`'s database must be migrated."""
+    app = FastAPI(
+        title="beatknn",
+        version=__version__,
+        description=_DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        responses=problems.documented_errors(),
+        exception_handlers=dict.fromkeys(problems.HANDLED, problems.respond),
+        generate_unique_id_function=lambda route: route.name,
+    )
+    metrics = CollectorRegistry()
+    metrics.register(operations.QueueCollector(service))
+    durations = Histogram("beatknn_request_seconds", "Time to answer.", ["route", "status"], registry=metrics)
+    app.state.service, app.state.metrics, app.state.waiter = service, metrics, Waiter(service)
+    app.state.upload_turns = {True: anyio.CapacityLimiter(4), False: anyio.CapacityLimiter(2)}
+    app.add_middleware(RequestMiddleware, gatekeeper=Gatekeeper(service), durations=durations)
+    app.include_router(operations.router)
+    app.include_router(api.router)
+    pages.install(app)
+    return app

@@ -1,0 +1,82 @@
+"""What routes share: who asks, waiting, paging, uploads and downloads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, TypeVar
+
+import anyio
+from fastapi import Depends, Query, Request, UploadFile
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from beatknn.services.access import Viewer
+from beatknn.services.context import Service
+from beatknn.services.offload import SMALL_BYTES
+from beatknn.services.views.common import Paging
+from beatknn.spreadsheet import Column, csv_chunks
+from beatknn.store.tables import ACTIVE, Status
+
+
+class _Job(Protocol):
+    id: str
+    status: Status
+
+
+class _Paged(Protocol):
+    total: int
+    next: str | None
+
+
+Paged = TypeVar("Paged", bound=_Paged)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Caller:
+    request: Request
+    service: Service
+    viewer: Viewer
+
+    async def waited(
+        self, read: Callable[[], Result], seconds: float, job_of: Callable[[Any], _Job | None] = lambda job: job
+    ) -> Result:
+        """What `read` gives once its job has ended, or after `seconds`."""
+        found = await run_in_threadpool(read)
+        job = job_of(found)
+        if not seconds or job is None or job.status not in ACTIVE:
+            return found
+        await self.request.app.state.waiter.until_ended(job.id, seconds)
+        return await run_in_threadpool(read)
+
+    async def with_content(self, file: UploadFile, use: Callable[[bytes], Result]) -> Result:
+        """Files wait their turn on disk, so that many at once take neither the memory nor the threads."""
+        turns = self.request.app.state.upload_turns[(file.size or 0) <= SMALL_BYTES]
+        return await anyio.to_thread.run_sync(lambda: use(file.file.read()), limiter=turns)
+
+    def with_next(self, page: Paged, paging: Paging) -> Paged:
+        if paging.offset + paging.limit < page.total:
+            following = self.request.url.include_query_params(offset=paging.offset + paging.limit)
+            page.next = f"{following.path}?{following.query}"
+        return page
+
+
+async def _caller(request: Request) -> Caller:
+    return Caller(request, request.app.state.service, request.state.viewer)
+
+
+Call = Annotated[Caller, Depends(_caller)]
+Wait = Annotated[
+    float, Query(ge=0, le=60, description="Hold the reply until the work ends, for up to this many seconds.")
+]
+PagingQuery = Annotated[Paging, Query()]
+MULTIPART = "multipart/form-data"
+
+
+class CsvResponse(StreamingResponse):
+    media_type = "text/csv"
+
+    def __init__(self, columns: Sequence[Column], status_code: int = 200) -> None:
+        super().__init__(csv_chunks(columns), status_code)
+
+
+CSV: dict[str, Any] = {"response_class": CsvResponse}

@@ -1,0 +1,67 @@
+"""Routes for whatever watches the service."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from pydantic import BaseModel
+
+from beatknn import __version__
+from beatknn.errors import UnavailableError
+from beatknn.services import health
+from beatknn.services.context import Service
+from beatknn.store.tables import Status
+from beatknn.web.dependencies import Call
+
+router = APIRouter(tags=["Operations"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    version: str = __version__
+
+
+class QueueCollector(Collector):
+    """Reads the database, so that every API process reports the whole queue."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        state = health.queue_state(self._service)
+        jobs = GaugeMetricFamily("beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"])
+        for status in get_args(Status):
+            jobs.add_metric([status], state.jobs.get(status, 0))
+        yield jobs
+        yield GaugeMetricFamily("beatknn_queue_depth", "Shards that wait for a worker.", state.waiting_shards)
+        yield GaugeMetricFamily("beatknn_running_shards", "Shards that workers hold.", state.running_shards)
+        yield GaugeMetricFamily(
+            "beatknn_oldest_job_seconds", "Age of the oldest job that has not ended.", state.oldest_job_seconds
+        )
+
+
+@router.get("/healthz")
+def healthz(call: Call) -> Health:
+    """200 while the service can take uploads."""
+    health.ping(call.service)
+    return Health()
+
+
+@router.get("/readyz")
+def readyz(call: Call) -> Health:
+    """200 while the database is reachable and migrated, and the broker, if any, answers."""
+    if faults := health.faults(call.service):
+        raise UnavailableError(" ".join(faults), seconds=2)
+    return Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(call: Call) -> PlainTextResponse:
+    """For Prometheus. In token mode it needs an administrator's token, as it counts private jobs too."""
+    call.viewer.require_admin()
+    registry: CollectorRegistry = call.request.app.state.metrics
+    return PlainTextResponse(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

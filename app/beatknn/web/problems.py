@@ -1,0 +1,79 @@
+"""Every error as RFC 9457 problem+json, or as a page where a person is looking."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from beatknn import errors
+from beatknn.logs import log
+from beatknn.services.views.common import explain_invalid
+from beatknn.store.database import DATABASE_AWAY, is_disk_full
+
+PROBLEM_JSON = "application/problem+json"
+
+_STATUSES: tuple[tuple[type[errors.BeatknnError], int], ...] = (
+    (errors.TooLargeError, 413),
+    (errors.InputError, 422),
+    (errors.NotFoundError, 404),
+    (errors.UnauthenticatedError, 401),
+    (errors.ForbiddenError, 403),
+    (errors.ConflictError, 409),
+    (errors.QuotaError, 429),
+    (errors.UnavailableError, 503),
+)
+HANDLED = (errors.BeatknnError, RequestValidationError, HTTPException, *DATABASE_AWAY)
+_DISK_FULL = errors.UnavailableError("The service's disk is full. Nothing was stored; try again later.", 60)
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+def documented_errors() -> dict[int | str, dict[str, Any]]:
+    content = {PROBLEM_JSON: {"schema": Problem.model_json_schema()}}
+    return {
+        "4XX": {"description": "The request is refused, and nothing is stored.", "content": content},
+        "503": {"description": "Try again after Retry-After seconds.", "content": content},
+    }
+
+
+def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
+    """The status, detail and headers that answer an error."""
+    if isinstance(error, DATABASE_AWAY):
+        log.warning("database unreachable", error=type(error).__name__)
+        away = errors.UnavailableError("The database is unreachable. Try again in a moment.", 2)
+        error = _DISK_FULL if is_disk_full(error) else away
+    if isinstance(error, HTTPException):
+        if isinstance(error.__cause__, OSError):  # while an upload was spooled to disk
+            return describe(_DISK_FULL)
+        return error.status_code, error.detail, error.headers or {}
+    if isinstance(error, RequestValidationError | ValidationError):
+        return 422, explain_invalid(error.errors()), {}
+    for kind, status in _STATUSES:
+        if isinstance(error, kind):
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+            if isinstance(error, errors.RetryLaterError):
+                headers["Retry-After"] = str(error.seconds)
+            return status, str(error), headers
+    log.error("request failed", exc_info=error)
+    return 500, "The service met an internal error. Quote this reply's X-Request-Id to its operator.", {}
+
+
+def respond(request: Request, error: Exception) -> Response:
+    status, detail, headers = describe(error)
+    detail = detail.encode(errors="replace").decode()
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
+        page: Response = request.app.state.error_page(request, problem)
+        page.headers.update(headers)
+        return page
+    return JSONResponse(problem.model_dump(), status, headers, media_type=PROBLEM_JSON)

@@ -1,0 +1,16 @@
+"""Compiles the kernels, or loads them from the cache. Run as a module, it fills the cache of an image."""
+
+from beatknn import complexity
+from beatknn.knn import search, tuning
+
+_PARTS = (search.warm_up, tuning.warm_up, complexity.warm_up)
+
+
+def warm_up(first: int = 0) -> None:
+    """Workers that start together begin with different parts, and find the others in the cache."""
+    for offset in range(len(_PARTS)):
+        _PARTS[(first + offset) % len(_PARTS)]()
+
+
+if __name__ == "__main__":
+    warm_up()

@@ -1,0 +1,125 @@
+"""Runs one shard and stores what came of it. Every kind of worker runs this same code."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from beatknn import __version__
+from beatknn.errors import BeatknnError
+from beatknn.logs import log
+from beatknn.services import stored
+from beatknn.services.context import Service
+from beatknn.services.jobs import entries, measuring, queue, tuning
+from beatknn.services.jobs.kind import Commit, Kind
+from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
+from beatknn.staged import Arrays, Staged, Tick
+from beatknn.store import blobs
+from beatknn.store.database import DATABASE_AWAY, is_disk_full
+from beatknn.store.tables import Job
+
+KINDS: dict[str, Kind] = {
+    "tune": tuning.TUNE,
+    "cheap": tuning.CHEAP,
+    "complexity": measuring.COMPLEXITY,
+    "reference": entries.REFERENCE,
+    "verdict": entries.VERDICT,
+}
+
+_RETRY_SECONDS = 0.5
+
+
+def failing(reason: str) -> Commit:
+    return lambda session, job: queue.end(session, job, "failed", reason)
+
+
+@dataclass
+class ShardRunner:
+    service: Service
+    _last_work: tuple[tuple[str, str], Staged[Any]] | None = None
+
+    def run(self, lease: Lease, tick: Tick) -> None:
+        started = time.monotonic()
+        try:
+            commit = self._patiently(lambda: self._compute(lease, tick))
+        except LeaseLostError:
+            log.info("shard dropped: its lease is gone")
+            return
+        except DATABASE_AWAY:
+            raise
+        except BeatknnError as error:
+            commit = failing(str(error))
+        except MemoryError:
+            self.forget()
+            commit = failing("This job needs more memory than a worker has. Try fewer rows or a smaller grid.")
+        except Exception as error:
+            # A shard is deterministic: another attempt would meet the same error.
+            log.exception("shard failed")
+            commit = failing(f"The service met an internal error ({type(error).__name__}). Its log has more.")
+        self.store(lease, commit, time.monotonic() - started)
+
+    def store(self, lease: Lease, commit: Commit, seconds: float) -> None:
+        """Result and state go in one transaction, and only while the lease is held."""
+
+        def write(commit: Commit) -> None:
+            with self.service.transaction() as session:
+                commit(session, settle(session, lease, seconds))
+
+        try:
+            try:
+                self._patiently(lambda: write(commit))
+            except DATABASE_AWAY as error:
+                if not is_disk_full(error):
+                    raise
+                write(failing("The database's disk is full. Start this again once there is room."))
+        except LeaseLostError:
+            log.info("result dropped: its lease is gone")
+
+    def forget(self) -> None:
+        self._last_work = None
+
+    def _patiently(self, step: Callable[[], Any]) -> Any:
+        """Waits out an absent database for as long as the lease could last."""
+        deadline = None
+        while True:
+            try:
+                return step()
+            except DATABASE_AWAY as error:
+                deadline = deadline or time.monotonic() + self.service.settings.lease_seconds
+                if is_disk_full(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+
+    def _work(self, job: Job, data: stored.Data) -> Staged[Any]:
+        if self._last_work is None or self._last_work[0] != (job.id, job.kind):
+            self.forget()
+            self._last_work = (job.id, job.kind), KINDS[job.kind].work(data, job)
+        return self._last_work[1]
+
+    def _compute(self, lease: Lease, tick: Tick) -> Commit:
+        job, data = lease.job, stored.load_data(self.service, lease.job.dataset_id)
+        work = self._work(job, data)
+        plan = queue.Plan.of(work)
+        if job.plan["version"] != __version__ or [*map(len, job.plan["stages"])] != [*map(len, plan.stages)]:
+            log.info("job restarted: another version planned it")
+            return lambda session, job: queue.continue_as(session, job, job.kind, plan)
+
+        def outputs(stage: int, position: int) -> Arrays:
+            return blobs.load(self.service.db, job.dataset_id, queue.output_blob(job.id, stage, position))
+
+        if lease.stage == len(plan.stages) - 1:
+            self.forget()
+            return KINDS[job.kind].conclude(self.service, data, job, work.finish(outputs))
+        packed = blobs.pack(work.run_shard(lease.stage, lease.position, outputs, tick))
+
+        def commit(session: Session, job: Job) -> None:
+            if job.spent_seconds > job.parameters.get("stop_after", float("inf")):
+                reason = f"Stopped after {job.spent_seconds:,.0f} core-seconds, far past its time budget."
+                queue.end(session, job, "cancelled", reason)
+                return
+            blobs.put(session, job.dataset_id, queue.output_blob(job.id, lease.stage, lease.position), packed)
+            queue.advance(session, job, lease.stage)
+
+        return commit
