@@ -4,8 +4,10 @@ import zlib
 from pathlib import Path
 
 from beatknn.jit import Function, kernel
+from beatknn.knn import lanes
 
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_FILES = [Path(lanes.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 
 
 def bare_kernel(function: Function) -> Function:

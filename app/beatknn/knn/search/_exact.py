@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._compile import bare_kernel
-from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
-from beatknn.knn.search._lanes import (
+from beatknn.knn.lanes import (
     F64,
     I64,
     Memory,
@@ -24,6 +22,8 @@ from beatknn.knn.search._lanes import (
     vectorised,
     when,
 )
+from beatknn.knn.search._compile import bare_kernel
+from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
 from beatknn.knn.search._powers import Power, switch
 from beatknn.knn.search._types import FoldView
 from beatknn.problem import Floats, Ints

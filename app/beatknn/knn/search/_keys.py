@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beatknn.knn.search._lanes import I64, Memory, Value, Variable, constant, loop, vectorised
+from beatknn.knn.lanes import I64, Memory, Value, Variable, constant, loop, vectorised
 
 ROW_BITS = 25
 MAX_ROWS = 2**ROW_BITS - 1

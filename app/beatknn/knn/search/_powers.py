@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from beatknn.knn.search._lanes import I32, I64, Value, when
+from beatknn.knn.lanes import I32, I64, Value, when
 
 MIN_P, MAX_P = 0.1, 32.0
 

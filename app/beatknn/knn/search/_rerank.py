@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.knn.lanes import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
 from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._exact import (
     COLUMNS,
@@ -15,7 +16,6 @@ from beatknn.knn.search._exact import (
     make_keys,
 )
 from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, distance_of, insert, make_key, sort_block, unpack
-from beatknn.knn.search._lanes import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
 from beatknn.knn.search._pool import Pool, largest
 from beatknn.knn.search._powers import Power, switch
 from beatknn.knn.search._space import TINY
