@@ -36,7 +36,9 @@ def _warm_up(name: str) -> None:
 
     started = time.monotonic()
     notice = threading.Timer(
-        _SLOW_START_SECONDS, log.info, ["compiling kernels: once after an install, under a minute; uploads wait"]
+        _SLOW_START_SECONDS,
+        log.info,
+        ["compiling kernels: once after an install, under a minute; uploads wait"],
     )
     notice.start()
     warm_up(first=int(name.rpartition("/")[2] or 0))

@@ -53,7 +53,9 @@ class ShardRunner:
             commit = failing(str(error))
         except MemoryError:
             self.forget()
-            commit = failing("This job needs more memory than a worker has. Try fewer rows or a smaller grid.")
+            commit = failing(
+                "This job needs more memory than a worker has. Try fewer rows or a smaller grid."
+            )
         except Exception as error:
             # A shard is deterministic: another attempt would meet the same error.
             log.exception("shard failed")

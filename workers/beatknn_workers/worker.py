@@ -63,7 +63,9 @@ class Worker:
             if lost.is_set() or stop.is_set():
                 raise LeaseLostError
 
-        threading.Thread(target=self._keep_alive, args=(lease, lambda: progress, ended, lost), daemon=True).start()
+        threading.Thread(
+            target=self._keep_alive, args=(lease, lambda: progress, ended, lost), daemon=True
+        ).start()
         if not express and lease.losses == 0:
             threading.Thread(target=self._serve_small_jobs, args=(ended, stop), daemon=True).start()
         try:

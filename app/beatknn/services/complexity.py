@@ -81,7 +81,12 @@ def peek_complexity(
 
 
 def get_complexity(
-    service: Service, viewer: Viewer, dataset_id: str, options: ComplexityOptions = DEFAULTS, *, retry: bool = False
+    service: Service,
+    viewer: Viewer,
+    dataset_id: str,
+    options: ComplexityOptions = DEFAULTS,
+    *,
+    retry: bool = False,
 ) -> ComplexityView:
     """Starts it if nothing has or, with `retry`, if it failed. Anyone may start the default, once."""
     found = peek_complexity(service, viewer, dataset_id, options)
@@ -116,5 +121,7 @@ def per_row_results(service: Service, viewer: Viewer, dataset_id: str) -> Arrays
         measured = select(Complexity.id).filter_by(dataset_id=dataset_id, options_key=options_key(DEFAULTS))
         record_id = session.scalar(measured.where(Complexity.measures.is_not(None)))
     if record_id is None:
-        raise ConflictError("This dataset's complexity is not measured yet. GET its complexity with ?wait=60.")
+        raise ConflictError(
+            "This dataset's complexity is not measured yet. GET its complexity with ?wait=60."
+        )
     return blobs.load(service.db, dataset_id, stored.hardness_blob(record_id))

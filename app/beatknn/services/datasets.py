@@ -59,7 +59,10 @@ def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page
         if query.suite:
             datasets = datasets.where(in_suite(session, viewer, query.suite))
         return page_of(
-            session, datasets.options(*_WITH_SUMMARY), query, lambda d: DatasetSummary.model_validate(_summary(d))
+            session,
+            datasets.options(*_WITH_SUMMARY),
+            query,
+            lambda d: DatasetSummary.model_validate(_summary(d)),
         )
 
 

@@ -25,7 +25,9 @@ def queue_state(service: Service) -> QueueState:
         jobs = {str(status): count for status, count in by_status}
         shards, running = session.execute(select(func.count(Shard.id), func.count(Shard.worker))).one()
         oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
-    return QueueState(jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0)
+    return QueueState(
+        jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0
+    )
 
 
 def ping(service: Service) -> None:
@@ -34,12 +36,16 @@ def ping(service: Service) -> None:
         session.execute(select(Shard.id).limit(1))
 
 
+def database_fault(service: Service) -> str | None:
+    try:
+        return None if is_current(service.db) else "The database's schema is not this version's."
+    except DATABASE_AWAY:
+        return "The database is unreachable."
+
+
 def faults(service: Service) -> list[str]:
     """Why the service is not ready; none if it is."""
-    try:
-        found = [] if is_current(service.db) else ["The database's schema is not this version's."]
-    except DATABASE_AWAY:
-        found = ["The database is unreachable."]
+    found = [*filter(None, [database_fault(service)])]
     if service.broker and not service.broker.is_reachable():
         found.append("The broker is unreachable.")
     return found

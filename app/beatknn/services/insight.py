@@ -19,8 +19,13 @@ def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown
     dataset_id, baseline_id = submission.dataset_id, submission.baseline_run_id
     if dataset_id is None or baseline_id is None:
         raise ConflictError("This submission has no scored predictions to break down.")
-    rows, data = complexity.per_row_results(service, viewer, dataset_id), stored.load_data(service, dataset_id)
-    method, baseline = (stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id))
+    rows, data = (
+        complexity.per_row_results(service, viewer, dataset_id),
+        stored.load_data(service, dataset_id),
+    )
+    method, baseline = (
+        stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id)
+    )
     return Breakdown(**gain_by_kind(rows, data.problem, method, baseline, data.table.classes, data.metric))
 
 
@@ -41,7 +46,9 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
         .order_by(Dataset.created_at, Dataset.id)
     )
     with service.db.read() as session:
-        rows = {row.id: row for row in session.execute(measured.where(chosen_datasets(session, viewer, query)))}
+        rows = {
+            row.id: row for row in session.execute(measured.where(chosen_datasets(session, viewer, query)))
+        }
     ranking = rank_datasets(query.measure, {row.id: row.measures for row in rows.values() if row.measures})
     measure = MEASURES[query.measure]
     return MeasureRanking(

@@ -34,7 +34,12 @@ def plan_run(settings: Settings, data: Data, request: RunRequest) -> tuple[queue
 
 
 def _enqueue(
-    session: Session, dataset: Dataset, owner_id: str, request: RunRequest, plan: queue.Plan, later: float = 0.0
+    session: Session,
+    dataset: Dataset,
+    owner_id: str,
+    request: RunRequest,
+    plan: queue.Plan,
+    later: float = 0.0,
 ) -> str:
     asked = request.model_dump(exclude_none=True)
     run = Run(dataset_id=dataset.id, owner_id=owner_id, is_baseline=request.is_baseline, request=asked)

@@ -32,7 +32,9 @@ def submissions_seen_by(viewer: Viewer) -> Select[Submission, float | None]:
     if viewer.admin:
         return rows
     own = Submission.owner_id == (viewer.account_id or "")
-    return rows.where((visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own))
+    return rows.where(
+        (visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own)
+    )
 
 
 def _state(submission: Submission) -> tuple[Status, str | None]:

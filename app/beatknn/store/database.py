@@ -75,7 +75,9 @@ class Database:
         try:
             parsed = make_url(url)
         except (exc.ArgumentError, ValueError):
-            raise InputError("BEATKNN_DATABASE_URL is not a URL such as postgresql://user@host/name.") from None
+            raise InputError(
+                "BEATKNN_DATABASE_URL is not a URL such as postgresql://user@host/name."
+            ) from None
         backend = parsed.get_backend_name()
         self.is_sqlite = backend == "sqlite"
         if self.is_sqlite and parsed.database not in (None, "", ":memory:"):

@@ -38,7 +38,10 @@ class Caller:
     viewer: Viewer
 
     async def waited(
-        self, read: Callable[[], Result], seconds: float, job_of: Callable[[Any], _Job | None] = lambda job: job
+        self,
+        read: Callable[[], Result],
+        seconds: float,
+        job_of: Callable[[Any], _Job | None] = lambda job: job,
     ) -> Result:
         """What `read` gives once its job has ended, or after `seconds`."""
         found = await run_in_threadpool(read)

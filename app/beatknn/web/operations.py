@@ -33,14 +33,18 @@ class QueueCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         state = health.queue_state(self._service)
-        jobs = GaugeMetricFamily("beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"])
+        jobs = GaugeMetricFamily(
+            "beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"]
+        )
         for status in get_args(Status):
             jobs.add_metric([status], state.jobs.get(status, 0))
         yield jobs
         yield GaugeMetricFamily("beatknn_queue_depth", "Shards that wait for a worker.", state.waiting_shards)
         yield GaugeMetricFamily("beatknn_running_shards", "Shards that workers hold.", state.running_shards)
         yield GaugeMetricFamily(
-            "beatknn_oldest_job_seconds", "Age of the oldest job that has not ended.", state.oldest_job_seconds
+            "beatknn_oldest_job_seconds",
+            "Age of the oldest job that has not ended.",
+            state.oldest_job_seconds,
         )
 
 

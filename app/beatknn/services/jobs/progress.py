@@ -28,3 +28,13 @@ def progress_of(session: Session, job: Job) -> Progress:
 def still_active(service: Service, job_ids: Collection[str]) -> set[str]:
     with service.db.read() as session:
         return set(session.scalars(select(Job.id).where(Job.id.in_(job_ids), Job.status.in_(ACTIVE))))
+
+
+def dataset_progress(service: Service, dataset_id: str) -> float | None:
+    """The share that is done of all a dataset's jobs; None once all have ended."""
+    with service.db.read() as session:
+        jobs = session.scalars(select(Job).where(Job.dataset_id == dataset_id)).all()
+        if not any(job.status in ACTIVE for job in jobs):
+            return None
+        done = sum(job.total_cost * progress_of(session, job).progress for job in jobs)
+        return done / sum(job.total_cost for job in jobs)

@@ -68,7 +68,11 @@ def _describe(data: Data, tuned: TuningResult) -> Json:
         "grid_size": len(tuned.grid_settings),
         "sample": tuned.sample,
         "ensemble": tuned.ensemble
-        and {"score": _score(data, tuned.ensemble), "members": [m.as_dict() for m in tuned.ensemble_members]},
+        and {
+            "score": _score(data, tuned.ensemble),
+            "members": [member.as_dict() for member in tuned.ensemble_members],
+            "weights": tuned.ensemble_weights,
+        },
         "notes": tuned.notes,
     }
 
@@ -128,6 +132,9 @@ def _conclude_cheap(_service: Service, data: Data, job: Job, variants: list[Vari
     described = [
         {
             "name": variant.name,
+            "title": variant.title,
+            "settings": variant.settings.as_dict(),
+            "note": variant.note,
             "kind": variant.kind,
             "approximate": variant.approximate,
             "score": variant.predictions and _score(data, variant.predictions),

@@ -64,7 +64,9 @@ class RankedDataset(BaseModel):
     name: str
     value: float | None
     baseline_score: float | None
-    gain: float | None = Field(description="The difference in accuracy, or the share of k-NN's error removed.")
+    gain: float | None = Field(
+        description="The difference in accuracy, or the share of k-NN's error removed."
+    )
 
 
 class MeasureRanking(BaseModel):

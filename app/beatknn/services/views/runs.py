@@ -69,13 +69,17 @@ class BestOfGrid(BaseModel):
 
 class EnsembleView(BaseModel):
     score: float
-    members: list[SettingView]
+    members: list[SettingView] = Field(description="Picked on all rows, heaviest first.")
+    weights: list[float]
 
 
 class VariantView(BaseModel):
     """One way of making prediction cheaper, beside the full model."""
 
     name: str
+    title: str
+    settings: SettingView = Field(description="To predict with from the rows kept: a reduction may change k.")
+    note: str | None
     kind: Literal["full", "reduce", "search"]
     approximate: bool
     score: float | None

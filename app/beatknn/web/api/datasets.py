@@ -34,7 +34,9 @@ async def upload_dataset(call: Call, form: Upload, response: Response) -> Datase
     """Store a table, and start its baseline and its complexity."""
     dataset, is_new = await call.with_content(
         form.file,
-        lambda content: uploads.upload(call.service, call.viewer, content, form.file.filename, form.options()),
+        lambda content: uploads.upload(
+            call.service, call.viewer, content, form.file.filename, form.options()
+        ),
     )
     response.status_code = 202 if is_new else 200
     response.headers["Location"] = dataset.links["self"]
@@ -59,7 +61,9 @@ def list_datasets(call: Call, query: Annotated[DatasetQuery, Query()]) -> Page[D
 async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetView:
     """How it was read. `wait` waits for its baseline."""
     return await call.waited(
-        lambda: datasets.get_dataset(call.service, call.viewer, dataset_id), wait, lambda found: found.baseline
+        lambda: datasets.get_dataset(call.service, call.viewer, dataset_id),
+        wait,
+        lambda found: found.baseline,
     )
 
 

@@ -1,0 +1,6 @@
+"""`python -m beatknn`."""
+
+from beatknn.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="beatknn")

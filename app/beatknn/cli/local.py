@@ -1,0 +1,109 @@
+"""The commands that need no server: tune, predict."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from beatknn.cli import options, printing
+from beatknn.cli.options import refuse_overwrite
+from beatknn.client import Client
+
+_OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "public", "hidden", "editable"}
+"""Fields that mean nothing once the command has ended."""
+
+
+@click.command()
+@click.argument("file", type=options.EXISTING_FILE)
+@options.upload_options
+@options.as_json
+@click.option("--report", type=options.NEW_FILE, help="Write the dataset's page as one self-contained file.")
+@click.option(
+    "--references/--no-references", default=None, help="Run the reference methods. Default: for a report."
+)
+def tune(
+    file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None
+) -> None:
+    """Tune k-NN on FILE and measure its complexity, with no server."""
+    from beatknn.cli.scratch import scratch_service
+    from beatknn.services import complexity, leaderboards
+    from beatknn.services.views.common import Paging
+
+    refuse_overwrite(report, file)
+    references = report is not None if references is None else references
+    with scratch_service() as scratch:
+        service, viewer = scratch.service, scratch.viewer
+        dataset = scratch.upload(file, {**options, "references": references})
+        run = scratch.finish(dataset.id).model_dump(mode="json", include={"status", "error", "result"})
+        measured = complexity.peek_complexity(service, viewer, dataset.id)
+        board = leaderboards.dataset_board(service, viewer, dataset.id, Paging()).model_dump(mode="json")
+        if report:
+            from beatknn.web.pages.report import dataset_report
+
+            report.write_text(dataset_report(service, viewer, dataset.id), encoding="utf-8")
+    if as_json:
+        unlinked = _OF_ONE_RUN | {"method_id"}
+        entries = [{key: entry[key] for key in entry if key not in unlinked} for entry in board["entries"]]
+        printing.show_json(
+            {
+                **run,
+                "dataset": dataset.model_dump(mode="json", exclude=_OF_ONE_RUN),
+                "complexity": measured and measured.model_dump(mode="json", exclude=_OF_ONE_RUN),
+                "leaderboard": entries,
+            }
+        )
+        return
+    printing.show(printing.tuned(run["result"]))
+    printing.show(["", *printing.board(board)] if references else [])
+    printing.show(["", *measured.explanation, *filter(None, [measured.error])] if measured else [])
+
+
+@click.command()
+@click.argument("source")
+@click.argument("file", type=options.EXISTING_FILE)
+@options.upload_options
+@click.option("--neighbours", is_flag=True, help="Add each neighbour's row_id and distance, nearest first.")
+@click.option("--out", type=options.NEW_FILE, help="Default: standard output.")
+@options.service_address
+def predict(
+    source: str,
+    file: Path,
+    options: dict[str, Any],
+    neighbours: bool,
+    out: Path | None,
+    url: str | None,
+    token: str | None,
+) -> None:
+    """Predict the rows of FILE with tuned k-NN, as CSV.
+
+    SOURCE is a training file, which is tuned here, or the id of a run on a service.
+    """
+    refuse_overwrite(out, Path(source), file)
+    if Path(source).is_file():
+        predictions = _predict_here(Path(source), file, options, neighbours)
+    elif options or not source.isalnum():
+        raise click.UsageError(f"There is no file {source!r}. With a run's id, leave the upload options out.")
+    else:
+        with Client(url, token) as client:
+            predictions = client.predict(client.run(source)["id"], file, neighbours=neighbours)
+    if out:
+        out.write_bytes(predictions)
+    else:
+        click.echo(predictions, nl=False)
+
+
+def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool) -> bytes:
+    from beatknn.cli.scratch import scratch_service
+    from beatknn.ingest import read_rows
+    from beatknn.services import predicting, stored
+    from beatknn.spreadsheet import csv_chunks
+
+    with scratch_service() as scratch:
+        service, rows = scratch.service, scratch.read(file)
+        dataset = scratch.upload(training, {**options, "tune": False, "references": False})
+        read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
+        run = scratch.finish(dataset.id)
+        printing.show(printing.tuned(run.model_dump()["result"]), err=True)
+        return b"".join(
+            csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours))
+        )

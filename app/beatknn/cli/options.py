@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+_READING: dict[str, dict[str, Any]] = {
+    "target": {
+        "help": "A name or 1-based position. Default: what the format declares, else the last column."
+    },
+    "task": {"type": click.Choice(["classification", "regression"], case_sensitive=False)},
+    "ignore": {"help": "Columns to leave out, comma-separated."},
+    "keep": {"help": "Columns to keep that would be left out."},
+    "nominal": {"help": "Columns whose numbers are categories."},
+    "header": {"type": bool, "help": "true or false: whether the first row holds names."},
+    "sheet": {"help": "A workbook's sheet."},
+    "encoding": {},
+    "delimiter": {},
+    "decimal": {"help": "The decimal mark."},
+    "missing": {"help": "Markers of a missing value, comma-separated, in place of the usual ones."},
+    "fold_column": {"help": "Your own folds; the values train and test give one split."},
+    "group_column": {"help": "Rows of a group stay together."},
+}
+_SCORING: dict[str, dict[str, Any]] = {
+    "name": {"help": "Default: the file's."},
+    "metric": {"type": click.Choice(["accuracy", "balanced_accuracy", "rmse", "mae"], case_sensitive=False)},
+    "folds": {"type": int, "help": "Default: 10."},
+    "repeats": {"type": int, "help": "Default: 1."},
+    "seed": {"type": int, "help": "Default: 0."},
+}
+
+
+def _gathered(declared: dict[str, dict[str, Any]], build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Adds the options, and passes those that were given as one argument: `options=build(**given)`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**arguments: Any) -> Any:
+            given = {name: value for name in declared if (value := arguments.pop(name)) is not None}
+            return command(**arguments, options=build(**given))
+
+        decorated: Command = with_options
+        for name, about in reversed(declared.items()):
+            decorated = click.option(f"--{name.replace('_', '-')}", **about)(decorated)
+        return decorated
+
+    return decorate
+
+
+def _as_read_options(**given: Any) -> Any:
+    from beatknn.ingest import ReadOptions
+
+    return ReadOptions(**given)
+
+
+read_options = _gathered(_READING, _as_read_options)
+upload_options = _gathered(_READING | _SCORING, dict)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
+data_dir = click.option(
+    "--data-dir", type=FOLDER, help="Where SQLite keeps its file. Default: ./beatknn-data."
+)
+
+
+def service_address(command: Command) -> Command:
+    url = click.option("--url", help="The service. Default: $BEATKNN_URL, else http://127.0.0.1:8000.")
+    token = click.option(
+        "--token", help="Default: $BEATKNN_TOKEN, which other users of a machine cannot see."
+    )
+    return url(token(command))
+
+
+def refuse_overwrite(output: Path | None, *inputs: Path) -> None:
+    """Checked before the work starts, so that none is lost."""
+    if output is None:
+        return
+    if not output.parent.is_dir():
+        raise click.UsageError(f"There is no folder {output.parent} to write {output.name} in.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise click.UsageError(f"{output} is an input, and would be overwritten. Give another path.")

@@ -1,0 +1,95 @@
+"""The API's JSON as text for a terminal."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+Json = dict[str, Any]
+
+
+def printable(line: str) -> str:
+    """Names come from files and from other users, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in line)
+
+
+def show(lines: Iterable[str], *, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+def show_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def figure(value: float | None, metric: str, sign: str = "") -> str:
+    if value is None:
+        return ""
+    return f"{100 * value:{sign}.2f}%" if "accuracy" in metric else f"{value:{sign}.5g}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [header, *(["" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def reading(dataset: Json) -> list[str]:
+    classes = f", {dataset['n_classes']} classes" if dataset["n_classes"] else ""
+    return [
+        f"{dataset['name']}: {dataset['task']} of {dataset['target']!r}, "
+        f"{dataset['rows']:,} rows, {dataset['n_features']:,} features{classes}",
+        *(f"  left out {column['name']!r}: {column['reason']}" for column in dataset["dropped"]),
+        *(f"  note: {note}" for note in dataset["notes"]),
+    ]
+
+
+def tuned(result: Json) -> list[str]:
+    metric, interval = result["metric"], result["interval"]
+    spread = (
+        f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
+    )
+    lines = [
+        f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)}{spread}",
+        f"  settings, chosen on all rows: {result['settings_in_words']}",
+        f"  best of {result['grid_size']:,} settings (optimistic): "
+        + figure(result["best_of_grid"]["score"], metric),
+    ]
+    if result["ensemble"]:
+        lines.append(f"  k-NN ensemble, nested: {figure(result['ensemble']['score'], metric)}")
+    return lines + [f"  note: {note}" for note in result["notes"]]
+
+
+def board(found: Json) -> list[str]:
+    metric = found["metric"]
+    rows = (
+        (
+            entry["rank"],
+            entry["method"],
+            figure(entry["score"], metric),
+            "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
+            "gold standard" if entry["is_baseline"] else entry["verdict"],
+            entry["evidence"],
+        )
+        for entry in found["entries"]
+    )
+    pending = [f"{entry['method']}: {entry['error'] or entry['status']}" for entry in found["pending"]]
+    return table(("rank", "method", metric, "against k-NN", "verdict", "evidence"), rows) + pending
+
+
+def standings(found: Json) -> list[str]:
+    rows = (
+        (
+            entry["rank"],
+            entry["method"],
+            entry["mean_rank"] and f"{entry['mean_rank']:.2f}",
+            f"{entry['datasets']} of {found['datasets']}",
+            "" if entry["is_baseline"] else f"{entry['wins']}/{entry['ties']}/{entry['losses']}",
+            entry["p_holm"] and f"{entry['p_holm']:.3g}",
+            entry["verdict"],
+        )
+        for entry in (*found["entries"], *found["unranked"])
+    )
+    header = ("rank", "method", "mean rank", "datasets", "win/tie/loss", "p (Holm)", "verdict")
+    return [*table(header, rows), *found["notes"]]

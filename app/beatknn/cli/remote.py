@@ -1,0 +1,109 @@
+"""The commands that are clients of a running service: upload, submit, leaderboard."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from beatknn.cli import options, printing
+from beatknn.client import Client, ServiceError
+
+
+def _require_done(what: str, ended: dict[str, Any]) -> None:
+    if ended["status"] != "done":
+        raise ServiceError(f"The {what}'s status is {ended['status']}. {ended['error'] or ''}".strip())
+
+
+@click.command()
+@click.argument("file", type=options.EXISTING_FILE)
+@options.upload_options
+@click.option("--public", is_flag=True, help="Let anyone see the dataset and its board.")
+@click.option("--tune/--no-tune", default=True, help="--no-tune stores it and computes nothing.")
+@click.option("--references/--no-references", default=True, help="Whether the reference methods run.")
+@click.option("--suite", help="Add the dataset to this suite, which is made if need be.")
+@click.option("--wait", is_flag=True, help="Wait for tuned k-NN's score.")
+@options.as_json
+@options.service_address
+def upload(
+    file: Path,
+    options: dict[str, Any],
+    suite: str | None,
+    wait: bool,
+    as_json: bool,
+    url: str | None,
+    token: str | None,
+    **flags: bool,
+) -> None:
+    """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
+    with Client(url, token) as client:
+        dataset = client.upload(file, **options, **flags)
+        printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
+        if suite:
+            client.add_to_suite(suite, [dataset["id"]])
+        if wait:
+            run = client.run(client.start_run(dataset["id"])["id"])
+            _require_done("baseline", run)
+            printing.show(printing.tuned(run["result"]), err=True)
+            dataset = client.dataset(dataset["id"])
+    if as_json:
+        printing.show_json(dataset)
+    else:
+        click.echo(dataset["id"])
+
+
+@click.command()
+@click.argument("dataset_id")
+@click.argument("file", type=options.EXISTING_FILE, required=False)
+@click.option("--method", required=True, help="Its name.")
+@click.option("--score", type=float, help="A figure reported without predictions, in place of FILE.")
+@click.option("--source", help="Where the figure or the predictions come from.")
+@click.option("--description", help="Of the method.")
+@click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
+@click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds.")
+@click.option(
+    "--timeout", type=click.FloatRange(min=0), help="Seconds to wait for the verdict. Default: no end."
+)
+@options.as_json
+@options.service_address
+def submit(
+    dataset_id: str,
+    file: Path | None,
+    method: str,
+    links: tuple[str, ...],
+    require: str | None,
+    as_json: bool,
+    url: str | None,
+    token: str | None,
+    **fields: Any,
+) -> None:
+    """Submit FILE, a method's out-of-fold predictions, and print the verdict."""
+    with Client(url, token) as client:
+        submission = client.submit(dataset_id, method, file, links=list(links) or None, **fields)
+        if as_json:
+            printing.show_json(submission)
+        else:
+            printing.show(
+                [submission["summary"], *submission["flags"], client.url + submission["links"]["page"]]
+            )
+        _require_done("submission", submission)
+        if require and not client.gate(submission["id"], require):
+            raise click.ClickException(f"--require {require} does not hold.")
+
+
+@click.command()
+@click.argument("dataset_id", required=False)
+@click.option("--suite", help="Rank methods across this suite's datasets.")
+@options.as_json
+@options.service_address
+def leaderboard(
+    dataset_id: str | None, suite: str | None, as_json: bool, url: str | None, token: str | None
+) -> None:
+    """Print a dataset's board or, without DATASET_ID, the methods across datasets."""
+    if dataset_id and suite:
+        raise click.UsageError("Give DATASET_ID or --suite, not both.")
+    with Client(url, token) as client:
+        found = client.leaderboard(dataset_id) if dataset_id else client.standings(suite)
+    if as_json:
+        printing.show_json(found)
+    else:
+        printing.show(printing.board(found) if dataset_id else printing.standings(found))

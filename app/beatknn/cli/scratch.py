@@ -1,0 +1,76 @@
+"""A service that lasts for one command, so that a local run is the very job that a server runs."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from tqdm import tqdm
+
+from beatknn.cli import printing
+from beatknn.cli.opening import load_settings, opened
+from beatknn.errors import BeatknnError, InputError
+from beatknn.logs import configure_logs
+from beatknn.services import accounts, runs, uploads
+from beatknn.services.access import Viewer
+from beatknn.services.context import Service
+from beatknn.services.jobs.progress import dataset_progress
+from beatknn.services.views.common import explain_invalid
+from beatknn.services.views.datasets import DatasetView, UploadOptions
+from beatknn.services.views.runs import RunView
+from beatknn.staged import available_cores
+from beatknn_workers.threads import thread_workers
+
+_POLL_SECONDS = 0.05
+_A_DAY = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Scratch:
+    service: Service
+    viewer: Viewer
+
+    def read(self, file: Path) -> bytes:
+        self.service.limits.check_bytes(file.stat().st_size)
+        return file.read_bytes()
+
+    def upload(self, file: Path, options: dict[str, Any]) -> DatasetView:
+        try:
+            checked = UploadOptions(**options)
+        except ValidationError as error:
+            raise InputError(explain_invalid(error.errors())) from None
+        dataset, _ = uploads.upload(self.service, self.viewer, self.read(file), file.name, checked)
+        printing.show(printing.reading(dataset.model_dump()), err=True)
+        return dataset
+
+    def finish(self, dataset_id: str) -> RunView:
+        """Works until all the dataset's jobs have ended. Returns its baseline, which is done."""
+        run_id = runs.start_run(self.service, self.viewer, dataset_id, runs.BASELINE_REQUEST).id
+        layout = "Tuning {percentage:3.0f}% |{bar}| {elapsed}"
+        with (
+            thread_workers(self.service, available_cores()),
+            tqdm(total=1, bar_format=layout, leave=False) as bar,
+        ):
+            while (share := dataset_progress(self.service, dataset_id)) is not None:
+                bar.update(share - bar.n)
+                time.sleep(_POLL_SECONDS)
+        run = runs.get_run(self.service, self.viewer, run_id)
+        if run.result is None:
+            raise BeatknnError(run.error)
+        return run
+
+
+@contextmanager
+def scratch_service() -> Iterator[Scratch]:
+    configure_logs("text", logging.WARNING)
+    with tempfile.TemporaryDirectory(prefix="beatknn-") as folder:
+        alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder)}
+        # No other worker could take a shard over, and nobody else waits for this machine.
+        patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
+        with opened(load_settings().model_copy(update=alone | patient)) as service:
+            yield Scratch(service, accounts.operator(service))

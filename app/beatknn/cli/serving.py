@@ -1,0 +1,98 @@
+"""The commands that run the service: serve, worker, migrate."""
+
+import signal
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+import click
+
+from beatknn.cli import options
+from beatknn.errors import InputError
+
+
+@click.command()
+@click.option("--host", help="Default: 127.0.0.1.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8000.")
+@options.data_dir
+@click.option("--workers", type=click.IntRange(min=0), help="Local worker processes. Default: one a core.")
+@click.option("--demo", is_flag=True, help="Load the datasets that come with scikit-learn.")
+@click.option(
+    "--demo-study", is_flag=True, help="Load the 55 synthetic datasets of Sánchez et al. as suites."
+)
+def serve(
+    host: str | None,
+    port: int | None,
+    data_dir: Path | None,
+    workers: int | None,
+    demo: bool,
+    demo_study: bool,
+) -> None:
+    """Run the service. With no broker set, it runs its own workers."""
+    from beatknn.cli.opening import load_settings, opened
+    from beatknn.complexity.synthetic import catalogue
+    from beatknn.logs import configure_logs, log
+    from beatknn.services.demo import bundled_sets, load_demo
+    from beatknn.services.uploads import warm_up_reader
+    from beatknn.staged import available_cores
+    from beatknn.web.server import Server, listen
+    from beatknn_workers.supervisor import Supervisor
+
+    settings = load_settings(host=host, port=port, data_dir=data_dir)
+    configure_logs(settings.log_format)
+    local_workers = 0 if settings.broker_url else available_cores() if workers is None else workers
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        listen(settings) as socket,
+        opened(settings, isolate=True) as service,
+        Supervisor(service, local_workers),
+    ):
+        warm_up_reader(service)
+        if demo or demo_study:
+            log.info("loading the demo datasets")
+            load_demo(service, [*(bundled_sets() if demo else ()), *(catalogue() if demo_study else ())])
+        server = Server(service)
+        shown_host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        address = f"http://{shown_host}:{socket.getsockname()[1]}"
+        log.info("serving", url=address, auth="open" if settings.is_open else "token", workers=local_workers)
+        server.run([socket])
+
+
+@click.command()
+@click.option("--concurrency", type=click.IntRange(min=1), help="Processes. Default: one a core.")
+def worker(concurrency: int | None) -> None:
+    """Run a Celery worker. It needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL, and no shared disk."""
+    from beatknn.cli.opening import load_settings
+    from beatknn.logs import configure_logs, log
+    from beatknn.services import health
+    from beatknn.services.context import Service
+    from beatknn.staged import available_cores
+    from beatknn_workers.supervisor import Supervisor
+
+    settings = load_settings()
+    if not (settings.database_url and settings.broker_url):
+        raise InputError(
+            "A worker needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL. Without them, `serve` runs its own."
+        )
+    configure_logs(settings.log_format)
+    stop = threading.Event()
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, lambda *_: stop.set())
+    with closing(Service(settings)) as service:
+        while fault := health.database_fault(service):
+            log.warning("waiting for the database", reason=fault)
+            if stop.wait(1):
+                return
+        with Supervisor(service, concurrency or available_cores()):
+            stop.wait()
+
+
+@click.command()
+@options.data_dir
+def migrate(data_dir: Path | None) -> None:
+    """Bring the database to the current schema."""
+    from beatknn.cli.opening import load_settings, opened
+
+    with opened(load_settings(data_dir=data_dir)):
+        click.echo("The database is up to date.")

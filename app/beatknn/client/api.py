@@ -1,0 +1,191 @@
+"""The REST API, a method a task."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from beatknn.errors import BeatknnError
+
+Json = dict[str, Any]
+File = str | os.PathLike[str] | bytes
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_LONGEST_WAIT = 60
+
+
+class ServiceError(BeatknnError):
+    """The service refused a request, or could not be reached. `status` is None for the latter."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _file_part(file: File) -> Json:
+    if isinstance(file, bytes):
+        return {"file": ("dataset", file)}
+    return {"file": (Path(file).name, Path(file).read_bytes())}
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _path(*parts: str) -> str:
+    return "/".join(quote(part, safe="") for part in parts)
+
+
+class Client:
+    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 120) -> None:
+        """`url` and `token` default to BEATKNN_URL and BEATKNN_TOKEN.
+
+        A reply that says to try again is obeyed for up to `patience` seconds.
+        """
+        self.url = (url or os.environ.get("BEATKNN_URL") or DEFAULT_URL).rstrip("/")
+        token = (token or os.environ.get("BEATKNN_TOKEN") or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise ServiceError("The token holds characters that no token has. Copy it again.")
+        self._patience = patience
+        try:
+            self._http = httpx.Client(
+                base_url=f"{self.url}/api/v1/",
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx.Timeout(600, connect=10),
+            )
+        except httpx.InvalidURL:
+            raise ServiceError(f"{self.url!r} is not an address such as {DEFAULT_URL}.") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Any route, by its path below /api/v1. `options` are httpx's."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                response = self._http.request(method, path, **options)
+            except httpx.TransportError as error:
+                raise ServiceError(
+                    f"Cannot reach {self.url} ({error}). Is `beatknn serve` running?"
+                ) from None
+            if response.is_success:
+                return response
+            pause = response.headers.get("retry-after", "")
+            if not pause.isdecimal() or time.monotonic() + int(pause) > deadline:
+                is_problem = "problem+json" in response.headers.get("content-type", "")
+                detail = (
+                    response.json()["detail"] if is_problem else f"{self.url} said {response.status_code}."
+                )
+                raise ServiceError(detail, response.status_code)
+            time.sleep(int(pause))
+
+    def _json(self, method: str, path: str, **options: Any) -> Json:
+        answer: Json = self.request(method, path, **options).json()
+        return answer
+
+    def _ended(self, path: str, timeout: float | None) -> Json:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            wait = min(max(deadline - time.monotonic(), 0), _LONGEST_WAIT)
+            found = self._json("GET", path, params={"wait": wait})
+            if found["status"] not in ("queued", "running") or time.monotonic() >= deadline:
+                return found
+
+    def upload(self, file: File, **options: Any) -> Json:
+        """`options` are the upload's fields: target, folds, public and so on."""
+        return self._json("POST", "datasets", files=_file_part(file), data=_given(options))
+
+    def dataset(self, dataset_id: str) -> Json:
+        return self._json("GET", _path("datasets", dataset_id))
+
+    def start_run(self, dataset_id: str, **request: Any) -> Json:
+        """The baseline or, with `grid`, `sample`, `reduce` or `search`, your own experiment."""
+        return self._json("POST", _path("datasets", dataset_id, "runs"), json=request)
+
+    def run(self, run_id: str, *, timeout: float | None = None) -> Json:
+        """The run once it has ended, or as it stands after `timeout` seconds."""
+        return self._ended(_path("runs", run_id), timeout)
+
+    def complexity(self, dataset_id: str, *, timeout: float | None = None) -> Json:
+        return self._ended(_path("datasets", dataset_id, "complexity"), timeout)
+
+    def predict(self, run_id: str, file: File, *, neighbours: bool = False) -> bytes:
+        """The predictions, as CSV."""
+        path = _path("runs", run_id, "predict")
+        return self.request("POST", path, files=_file_part(file), data={"neighbours": neighbours}).content
+
+    def submit(
+        self,
+        dataset_id: str,
+        method: str,
+        file: File | None = None,
+        *,
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> Json:
+        """Sends predictions, or `score=`, and waits for the verdict. Also `source`, `description`, `links`."""
+        path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
+        sent = self._json("POST", path, data=data, files=None if file is None else _file_part(file))
+        return self._ended(_path("submissions", sent["id"]), timeout)
+
+    def gate(self, submission_id: str, require: str = "better") -> bool:
+        """Whether an ended submission is `better`, or `not_worse`, than k-NN."""
+        try:
+            self.request("GET", _path("submissions", submission_id, "gate"), params={"require": require})
+        except ServiceError as error:
+            if error.status != httpx.codes.CONFLICT:
+                raise
+            return False
+        return True
+
+    def evaluate(
+        self, estimator: Any, dataset_id: str, method: str, *, encode: bool = True, **fields: Any
+    ) -> Json:
+        """Fits a scikit-learn estimator here, on the dataset's folds, and returns its verdict.
+
+        With `encode`, nominal columns are one-hot and missing numbers the training fold's median.
+        Without it the estimator gets the DataFrame as it is. `fields` go to `submit`.
+        """
+        from beatknn.client.out_of_fold import predict_out_of_fold
+
+        data, folds = (
+            self.request("GET", _path("datasets", dataset_id, f"{n}.csv")) for n in ("data", "folds")
+        )
+        predictions = predict_out_of_fold(
+            estimator, self.dataset(dataset_id), data.content, folds.content, encode
+        )
+        return self.submit(dataset_id, method, predictions, **fields)
+
+    def leaderboard(self, dataset_id: str) -> Json:
+        """A dataset's board, with the entries of all its pages."""
+        path = _path("datasets", dataset_id, "leaderboard")
+        board = page = self._json("GET", path, params={"limit": 500})
+        while page["next"]:
+            page = self._json("GET", path, params={"limit": 500, "offset": len(board["entries"])})
+            board["entries"] += page["entries"]
+        return {**board, "next": None}
+
+    def standings(self, suite: str | None = None) -> Json:
+        """Methods across a suite's datasets, or across all that you can see."""
+        return self._json("GET", "leaderboard", params=_given({"suite": suite}))
+
+    def add_to_suite(self, name: str, dataset_ids: list[str]) -> Json:
+        """Makes the suite if there is none."""
+        try:
+            suite = self._json("GET", _path("suites", name))
+        except ServiceError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+            suite = {"description": "", "datasets": []}
+        whole = {"description": suite["description"], "datasets": [*suite["datasets"], *dataset_ids]}
+        return self._json("PUT", _path("suites", name), json=whole)

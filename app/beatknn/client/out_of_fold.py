@@ -1,0 +1,66 @@
+"""Runs a scikit-learn estimator on a dataset's folds, from the two files that the service gives."""
+
+import io
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from beatknn.errors import InputError
+
+
+def _read_table(dataset: dict[str, Any], content: bytes) -> tuple[pd.DataFrame, pd.Series]:
+    """By position, and with the kinds that the service found: `NA` may be a label, and `01` a category."""
+    kinds = [float if feature["kind"] == "numeric" else str for feature in dataset["features"]]
+    types = [int, *kinds, str if dataset["classes"] else float]
+    table = pd.read_csv(
+        io.BytesIO(content),
+        header=0,
+        names=range(len(types)),
+        dtype=dict(enumerate(types)),
+        index_col=0,
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+    target = table.pop(len(types) - 1)
+    return table.set_axis([feature["name"] for feature in dataset["features"]], axis=1), target
+
+
+def _behind_an_encoder(estimator: Any, dataset: dict[str, Any]) -> Any:
+    features = dataset["features"]
+    nominal = [index for index, feature in enumerate(features) if feature["kind"] == "nominal"]
+    if not nominal and not any(feature["missing"] for feature in features):
+        return estimator
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), nominal),
+        remainder=SimpleImputer(strategy="median", keep_empty_features=True),
+    )
+    return make_pipeline(encoder, estimator)
+
+
+def predict_out_of_fold(
+    estimator: Any, dataset: dict[str, Any], data: bytes, folds: bytes, encode: bool
+) -> bytes:
+    """The predictions file. Each fold gets a fresh copy of the estimator, which never sees a test label."""
+    if is_regressor(estimator) if dataset["classes"] else is_classifier(estimator):
+        raise InputError(
+            f"This dataset's task is {dataset['task']}, which {type(estimator).__name__} does not do."
+        )
+    X, y = _read_table(dataset, data)
+    template = _behind_an_encoder(estimator, dataset) if encode else estimator
+    answers = []
+    for _, fold in pd.read_csv(io.BytesIO(folds)).groupby(["repeat", "fold"]):
+        tested = fold["row_id"]
+        model = clone(template).fit(X.drop(tested), y.drop(tested).to_numpy())
+        answer = fold.assign(prediction=model.predict(X.loc[tested]))
+        if dataset["classes"] and hasattr(model, "predict_proba"):
+            shares = pd.DataFrame(model.predict_proba(X.loc[tested]), fold.index, model.classes_)
+            # A training fold may lack a rare class.
+            answer = answer.join(shares.reindex(columns=y.unique(), fill_value=0.0).add_prefix("confidence."))
+        answers.append(answer)
+    return str(pd.concat(answers).to_csv(index=False)).encode()

@@ -1,0 +1,193 @@
+"""Throwaway servers on free loopback ports: Postgres, Redis, and beatknn's own processes."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import psycopg
+import redis
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until(condition, seconds=120, what="the condition"):
+    """The first true value of `condition()`. The limit only stops a hang: nothing is timed by it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{what} did not hold within {seconds} s")
+        time.sleep(0.05)
+    return value
+
+
+def postgres_folder():
+    """Where the server's programs are, or None. Debian keeps them off the PATH."""
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    initdb = shutil.which("initdb") or (installed and installed[-1])
+    return Path(initdb).resolve().parent if initdb else None
+
+
+class Process:
+    """A server that a test may kill and start again. It ends only processes that it started."""
+
+    ending = signal.SIGTERM
+
+    def __init__(self, command, log_path, **popen):
+        self.command, self.log_path, self.popen, self.process = command, Path(log_path), popen, None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        family = self.children()
+        self.stop()
+        _kill(family)
+
+    def answers(self):
+        return True
+
+    def start(self):
+        with self.log_path.open("ab") as log:
+            command = [str(part) for part in self.command]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.popen)
+        until(lambda: self.process.poll() is not None or self.answers(), what=f"the start of {command}")
+        assert self.process.poll() is None, self.log()
+        return self
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def children(self):
+        if self.process is None or self.process.poll() is not None:
+            return []
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def stop(self):
+        """Politely. Returns the exit code."""
+        if self.process is None:
+            return None
+        self.process.send_signal(self.ending)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(30)
+        self.process.kill()
+        return self.process.wait()
+
+    def kill(self, *, children=True):
+        """kill -9."""
+        family = self.children() if children else []
+        self.process.kill()
+        self.process.wait()
+        _kill(family)
+
+
+def _kill(processes):
+    def is_gone(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    until(lambda: all(map(is_gone, processes)))
+
+
+class Postgres(Process):
+    ending = signal.SIGINT
+
+    def __init__(self, *settings):
+        """`settings` are NAME=VALUE."""
+        self.programs, self.port = postgres_folder(), free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="beatknn-postgres-"))
+        # Postgres refuses to run as root.
+        popen = {"cwd": self.folder, "user": "nobody"} if os.geteuid() == 0 else {"cwd": self.folder}
+        if "user" in popen:
+            shutil.chown(self.folder, popen["user"])
+        data = self.folder / "data"
+        initdb = [self.programs / "initdb", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run(initdb, check=True, capture_output=True, **popen)
+        options = [f"--{setting}" for setting in settings]
+        server = [self.programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", "", *options]
+        super().__init__(server, self.folder / "log", **popen)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        shutil.rmtree(self.folder)
+
+    def url(self, database="postgres"):
+        return f"postgresql://test@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url(), connect_timeout=2):
+            return True
+        return False
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Process):
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"redis://127.0.0.1:{port}/0"
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+        super().__init__(command, Path(folder) / "redis.log")
+
+    def answers(self):
+        with suppress(redis.RedisError), redis.Redis.from_url(self.url, retry=None) as client:
+            return client.ping()
+        return False
+
+
+def environment(**settings):
+    """This process's, with `settings` as the only BEATKNN_ variables."""
+    others = {name: value for name, value in os.environ.items() if not name.startswith("BEATKNN_")}
+    return others | {f"BEATKNN_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+BEATKNN = (sys.executable, "-m", "beatknn")
+
+
+class Serve(Process):
+    """`beatknn serve FLAGS`, with its data in `folder` unless `database_url` is among the settings."""
+
+    def __init__(self, folder, *flags, program=BEATKNN, **settings):
+        port = free_port()
+        self.url, self.env = f"http://127.0.0.1:{port}", environment(data_dir=Path(folder) / "data", **settings)
+        command = [*program, "serve", "--port", port, *flags]
+        super().__init__(command, Path(folder) / f"serve-{port}.log", env=self.env, cwd=folder)
+
+    def answers(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", trust_env=False).status_code == 200
+        return False
+
+
+class CeleryWorker(Process):
+    """`beatknn worker`. The settings must hold `database_url` and `broker_url`."""
+
+    def __init__(self, folder, concurrency=1, **settings):
+        log = Path(folder) / f"worker-{secrets.token_hex(3)}.log"
+        command = [*BEATKNN, "worker", "--concurrency", concurrency]
+        super().__init__(command, log, env=environment(**settings), cwd=folder)

@@ -1,0 +1,103 @@
+"""The whole service inside the test's process. Jobs run only when the test says `work()`."""
+
+import csv
+import io
+
+import numpy as np
+from fastapi.testclient import TestClient
+
+from beatknn.services import accounts
+from beatknn.services.context import Service
+from beatknn.settings import Settings
+from beatknn.store.migrate import migrate
+from beatknn.web.app import create_app
+from beatknn_workers.worker import Worker
+
+ORIGIN = "http://localhost"
+
+
+def to_csv(rows):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def blobs_csv(rows=60, *, features=3, labels=("a", "b", "c"), gap=1.5, seed=0):
+    """Overlapping Gaussian classes or, with `labels=None`, a regression."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, features)).round(4)
+    if labels is None:
+        targets = (X[:, 0] ** 2 + X[:, 1] + random.normal(0, 0.3, rows)).round(4).tolist()
+    else:
+        codes = np.arange(rows) % len(labels)
+        X[:, 0] = (X[:, 0] + gap * codes).round(4)
+        targets = [labels[code] for code in codes]
+    header = [*(f"x{index}" for index in range(features)), "target"]
+    return to_csv([header, *([*row, target] for row, target in zip(X.tolist(), targets, strict=True))])
+
+
+def ok(response, status=None):
+    """The body of a reply that must have succeeded: JSON, or a CSV's rows."""
+    assert response.status_code == status if status else response.is_success, response.text
+    if "csv" in response.headers.get("content-type", ""):
+        return list(csv.DictReader(io.StringIO(response.text)))
+    return response.json() if response.content else None
+
+
+def refused(response, status):
+    """The detail of a problem+json reply."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
+class Caller(TestClient):
+    """Relative paths are below /api/v1."""
+
+    def __init__(self, app, token=None):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        super().__init__(app, base_url=f"{ORIGIN}/api/v1/", headers=headers)
+
+    def page(self, path, **options):
+        return self.get(ORIGIN + path, **options)
+
+    def send_file(self, content=None, filename="blobs.csv", **options):
+        file = (filename, blobs_csv() if content is None else content)
+        return self.post("datasets", files={"file": file}, data=options)
+
+    def upload(self, content=None, **options):
+        return ok(self.send_file(content, **options))
+
+    def send_predictions(self, dataset_id, method, content, **fields):
+        data = {"method": method, **fields}
+        return self.post(f"datasets/{dataset_id}/submissions", data=data, files={"file": ("p.csv", content)})
+
+    def true_predictions(self, dataset_id, wrong=0):
+        """A predictions file that is right on all but its first `wrong` rows."""
+        truths = [(row["row_id"], row["target"]) for row in ok(self.get(f"datasets/{dataset_id}/data.csv"))]
+        labels = sorted({label for _, label in truths})
+        mistaken = [(row_id, labels[labels.index(label) - 1]) for row_id, label in truths[:wrong]]
+        return to_csv([("row_id", "prediction"), *mistaken, *truths[wrong:]])
+
+
+class Site:
+    def __init__(self, database_url, **settings):
+        """The reference methods are off unless `reference_seconds` is given."""
+        self.service = Service(Settings(database_url=database_url, **{"reference_seconds": 0, **settings}))
+        migrate(self.service.db)
+        self.app = create_app(self.service)
+        self.api = Caller(self.app)
+        """With no token: the operator in open mode, and a stranger in token mode."""
+
+    def account(self, name, *, admin=False):
+        viewer = accounts.operator(self.service, name)
+        accounts.change_account(self.service, viewer, name, admin=admin)
+        return Caller(self.app, accounts.create_token(self.service, viewer).token)
+
+    def work(self):
+        """Runs every queued job to its end."""
+        Worker(self.service, "test").work(idle_limit=0)
+
+    def close(self):
+        self.service.close()
