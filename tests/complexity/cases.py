@@ -3,7 +3,7 @@
 import numpy as np
 
 from beatknn.complexity import Complexity, Options
-from beatknn.knn.folds import row_rank
+from beatknn.knn.order import row_rank
 from beatknn.problem import Problem
 from beatknn.staged import run_here
 
@@ -26,7 +26,9 @@ def measured(problem, classes=None, seed=0, **options):
 def blobs(rows=120, features=4, classes=3, apart=1.0, seed=0):
     random = np.random.default_rng(seed)
     y = np.arange(rows) % classes
-    return problem_of(random.normal(size=(rows, features)) + apart * random.normal(size=(classes, features))[y], y)
+    return problem_of(
+        random.normal(size=(rows, features)) + apart * random.normal(size=(classes, features))[y], y
+    )
 
 
 def messy(rows=150, seed=0):

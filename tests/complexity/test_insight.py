@@ -45,6 +45,35 @@ def test_kinds_follow_the_neighbours_and_add_up_to_d3():
     assert result.summary["kinds"]["overlapping"] == sum(result.summary["sanchez2007"]["D3"].values())
 
 
+def drowned(y, regression=False):
+    """The first feature decides the target, and the second is noise in far larger units."""
+    noise = np.random.default_rng(0).normal(size=(len(y), 2))
+    return problem_of(noise * [0.05, 1e4] + np.outer(y, [1, 0]), y, regression=regression)
+
+
+def test_rows_are_judged_on_standardised_features_where_units_drown_the_signal():
+    clean, flipped = drowned(np.arange(400) % 2), [5, 60, 301]
+    problem = problem_of(clean.X, np.where(np.isin(np.arange(400), flipped), 1 - clean.y, clean.y))
+    result, scaled = measured(problem), measured(problem, scaling="zscore")
+    summary = result.summary
+    assert np.flatnonzero(result.rows["mislabelled"]).tolist() == flipped
+    np.testing.assert_array_equal(result.rows["kind"], scaled.rows["kind"])
+    assert (summary["row_scaling"], summary["standardised"]) == ("zscore", scaled.summary["accuracy"])
+    assert summary["sanchez2007"]["D3_star"] > 40
+    assert "standardised features" in summary["notes"][0]
+    assert "is hard for k-NN" in explain(summary)[0]
+    assert "once they are standardised it is easy" in " ".join(explain(summary))
+    assert scaled.summary["standardised"] is None
+    assert "standardised" not in " ".join(explain(scaled.summary))
+
+
+def test_a_regression_is_explained_in_both_spaces():
+    sentences = explain(measured(drowned(np.linspace(0, 1, 300), regression=True)).summary)
+    assert "is hard for k-NN" in sentences[0]
+    assert "it is easy" in sentences[1]
+    assert "of the target's variance" in sentences[1]
+
+
 def test_regression_rows_are_judged_by_their_neighbours_mean():
     x = np.arange(100.0)
     y = np.where(x == 40, 500, x)
@@ -76,7 +105,9 @@ def test_findings_name_what_was_planted():
     random = np.random.default_rng(0)
     y = (np.arange(1000) < 100) * 1.0
     shifted, wider, noise = random.normal(size=(3, 1000))
-    X = np.column_stack([shifted + 2 * y, wider * (1 + 3 * y), noise * 100, np.ones(1000), random.integers(0, 4, 1000)])
+    X = np.column_stack(
+        [shifted + 2 * y, wider * (1 + 3 * y), noise * 100, np.ones(1000), random.integers(0, 4, 1000)]
+    )
     X[7, 2] = 5000
     result = measured(problem_of(X, y, nominal=[4]), ("many", "few"))
     findings = result.summary["findings"]
@@ -178,5 +209,11 @@ def test_imbalance_does_not_pass_for_ease():
 
 
 def test_wording():
-    assert [percent(share) for share in (0, 1e-5, 0.25, 0.9999, 1)] == ["0%", "under 0.1%", "25%", "over 99.9%", "100%"]
+    assert [percent(share) for share in (0, 1e-5, 0.25, 0.9999, 1)] == [
+        "0%",
+        "under 0.1%",
+        "25%",
+        "over 99.9%",
+        "100%",
+    ]
     assert listed(list("abcde")) == "“a”, “b”, “c” and 2 more"

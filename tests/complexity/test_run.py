@@ -152,7 +152,9 @@ def test_a_sample_of_rows_is_declared_and_keeps_a_rare_class():
         "seed": 4,
         "text": "Estimated from 302 of the 1,000 rows, drawn with seed 4.",
     }
-    assert summary["lorena2019"]["Density"] == pytest.approx(measured(problem).summary["lorena2019"]["Density"], abs=0.03)
+    assert summary["lorena2019"]["Density"] == pytest.approx(
+        measured(problem).summary["lorena2019"]["Density"], abs=0.015
+    )
 
 
 def test_a_sample_of_class_pairs_is_declared(monkeypatch):
@@ -168,6 +170,7 @@ def test_notes_say_what_was_adjusted():
     assert measured(ODD["every class alone"]).summary["notes"][0].startswith("k is 2, not 5")
     assert "“rare”" in measured(ODD["a one-row class"], ("a", "b", "c", "rare")).summary["notes"][0]
     assert "60 missing numbers" in measured(ODD["all missing"]).summary["notes"][0]
+    assert "31 commonest values of “f0”" in measured(ODD["an identifier"]).summary["notes"][-1]
 
 
 @pytest.mark.parametrize("options", [{"k": 0}, {"k": 2.5}, {"k": 101}, {"scaling": "log"}, {"sample": 10**6}])
@@ -186,7 +189,12 @@ def test_warm_up_leaves_nothing_to_compile():
 
     warm_up()
     measured(messy())
-    compiled = (kernels.fill_keys, kernels.grow_spanning_tree, kernels.count_closed_pairs, kernels.add_neighbour_sums)
+    compiled = (
+        kernels.fill_keys,
+        kernels.grow_spanning_tree,
+        kernels.count_closed_pairs,
+        kernels.add_neighbour_sums,
+    )
     assert [len(kernel.signatures) for kernel in compiled] == [1] * 4
 
 

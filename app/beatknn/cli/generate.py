@@ -4,17 +4,21 @@ from pathlib import Path
 
 import click
 
+from beatknn.cli.options import FOLDER
+
 
 @click.command("generate")
 @click.argument("family")
 @click.argument("level", type=float, required=False)
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write files into this folder.")
+@click.option("--out", type=FOLDER, help="Write files into this folder.")
 @click.option("--rows-per-class", type=click.IntRange(min=1), help="Default: as in the paper.")
 @click.option("--seed", type=int, default=0, show_default=True)
-def command(family: str, level: float | None, out: Path | None, rows_per_class: int | None, seed: int) -> None:
+def command(
+    family: str, level: float | None, out: Path | None, rows_per_class: int | None, seed: int
+) -> None:
     """Generate the synthetic databases of Sánchez et al. (2007).
 
-    With LEVEL, print that one database as CSV. Without it, write every level that the paper tries into --out.
+    With LEVEL, print that database as CSV. Without it, write all the paper's levels into --out.
 
     \b
     FAMILY           LEVEL                           the paper's levels
@@ -35,9 +39,6 @@ def command(family: str, level: float | None, out: Path | None, rows_per_class: 
             click.echo(content, nl=False)
             continue
         path = out / f"{dataset_name(family, each)}.csv"
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        except OSError as error:
-            raise click.FileError(str(path), error.strerror) from error
+        out.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
         click.echo(path)

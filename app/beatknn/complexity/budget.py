@@ -1,4 +1,4 @@
-"""How many rows and pairs of classes Lorena's measures can afford, and about how long they take.
+"""How many rows and pairs of classes Lorena's measures can afford, and about how long the shards take.
 
 It depends on the data's shape alone, so every machine draws the same sample.
 """
@@ -24,6 +24,7 @@ class Budget:
     column_rows: int
     class_pairs: int
     geometry_rows: int
+    whole_seconds: float
     column_seconds: float
     geometry_seconds: float
 
@@ -50,6 +51,7 @@ def budget(problem: Problem, options: Options) -> Budget:
         column_rows,
         class_pairs,
         geometry_rows,
+        whole_seconds=0.01 + 2e-7 * problem.X.size + 1e-8 * n_classes**2 * problem.n_features,
         column_seconds=column_rows * width * (5e-8 + 1e-10 * min(column_rows, width))
         + class_pairs * pair_seconds,
         geometry_seconds=0.005 + geometry_rows**2 * (8e-9 + 4e-10 * problem.n_features),

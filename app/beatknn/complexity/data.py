@@ -1,7 +1,7 @@
 """A problem in the one form that every measure reads: ranked rows, numbered classes, no gaps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,6 +73,10 @@ class Data:
         members = class_members(self.labels)
         return np.sort(np.concatenate([rows[:most] for rows, most in zip(members, quota, strict=True)]))
 
+    def standardised(self) -> "Data":
+        options = replace(self.options, scaling="zscore")
+        return replace(self, values=_scaled(self.raw, self.nominal, options.scaling), options=options)
+
     def random(self, purpose: int) -> np.random.RandomState:
         return random_stream(self.seed, _STREAM, purpose)
 
@@ -96,9 +100,7 @@ def prepare(
     if too_large.any():
         name = feature_names[int(too_large.argmax())]
         raise InputError(f"Feature {name!r} has values beyond ±1e300. Rescale it, or leave it out.")
-    values = SCALINGS[options.scaling](raw)
-    if values is not raw:
-        values[:, problem.nominal] = raw[:, problem.nominal]
+    values = _scaled(raw, problem.nominal, options.scaling)
 
     y = problem.y[order]
     labels, codes = np.zeros(len(y), np.int64), np.zeros(0, np.int64)
@@ -109,6 +111,13 @@ def prepare(
     return Data(
         order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed
     )
+
+
+def _scaled(raw: Floats, nominal: Bools, scaling: str) -> Floats:
+    values = SCALINGS[scaling](raw)
+    if values is not raw:
+        values[:, nominal] = raw[:, nominal]
+    return values
 
 
 def class_members(labels: Ints) -> list[Ints]:

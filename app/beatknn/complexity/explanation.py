@@ -35,26 +35,47 @@ def _cited(placed: Mapping[str, Placement], name: str, shown: str) -> str:
     return f"({shown} = {placement.value:.3g}{f', {placement.text}' if placement.among else ''})"
 
 
-def _opening(summary: Summary, error_left: float) -> str:
-    """`error_left` is k-NN's error over that of a constant guess, so imbalance cannot pass for ease."""
-    verdict = "easy" if error_left < 0.2 else "moderately hard" if error_left < 0.6 else "hard"
+def _verdict(scores: Summary) -> str:
+    """By k-NN's error over that of a constant guess, so that imbalance cannot pass for ease."""
+    error_left = (1 - scores["best_k"]["overall"]) / (1 - scores.get("majority", 0.0))
+    return "easy" if error_left < 0.2 else "moderately hard" if error_left < 0.6 else "hard"
+
+
+def _opening(summary: Summary, scores: Summary) -> str:
     features = "raw" if summary["options"]["scaling"] == "none" else "scaled"
-    return f"On its {features} features this dataset is {verdict} for k-NN: leaving each row out,"
+    return f"On its {features} features this dataset is {_verdict(scores)} for k-NN: leaving each row out,"
+
+
+def _units(summary: Summary) -> Iterator[str]:
+    if summary["row_scaling"] == summary["options"]["scaling"]:
+        return
+    scores = summary["standardised"]
+    best = scores["best_k"]
+    result = f"gets {percent(best['overall'])} right" if "majority" in scores else _explains(best)
+    yield (
+        f"Part of the difficulty comes from the features' units: once they are standardised "
+        f"it is {_verdict(scores)}, and {best['k']}-NN {result}."
+    )
+
+
+def _explains(best: Summary) -> str:
+    return f"explains {percent(best['overall']) if best['overall'] > 0 else 'none'} of the target's variance"
 
 
 def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]:
-    measures, accuracy = summary["sanchez2007"], summary["accuracy"]
+    measures, accuracy, k = summary["sanchez2007"], summary["accuracy"], summary["options"]["k"]
     best, majority = accuracy["best_k"], accuracy["majority"]
     scores = f"1-NN gets {percent(accuracy['nn']['overall'])} right"
     if best["k"] > 1:
         scores += f" and {best['k']}-NN, the best tried, {percent(best['overall'])}"
     yield (
-        f"{_opening(summary, (1 - best['overall']) / (1 - majority))} {scores}, "
+        f"{_opening(summary, accuracy)} {scores}, "
         f"against {percent(majority)} for always naming the largest class."
     )
+    outvoted = "the nearest neighbour is" if k == 1 else f"most of the {k} nearest neighbours are"
     yield (
-        f"For {percent(measures['D3_star'] / 100)} of the rows, most of the {_neighbours(summary)} "
-        f"are of another class {_cited(placed, 'sanchez2007.D3_star', 'D3*')}."
+        f"For {percent(measures['D3_star'] / 100)} of the rows, {outvoted} "
+        f"of another class {_cited(placed, 'sanchez2007.D3_star', 'D3*')}."
     )
     worst, right = min(best["by_class"].items(), key=lambda item: item[1])
     if right < best["overall"] - 0.1:
@@ -71,11 +92,8 @@ def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]
     if measures["F1"] is not None:
         apart = next(words for limit, words in _APART if measures["F1"] ** plain < limit)
         yield f"For their spread, the classes' means are {apart} {_cited(placed, 'sanchez2007.F1', 'F1')}."
+    yield from _units(summary)
     yield from _boundary(summary)
-
-
-def _neighbours(summary: Summary) -> str:
-    return counted(summary["options"]["k"], "nearest neighbour")
 
 
 def _boundary(summary: Summary) -> Iterator[str]:
@@ -95,12 +113,10 @@ def _regression(summary: Summary) -> Iterator[str]:
         yield "The target is constant, so there is nothing to predict."
         return
     best = summary["r_squared"]["best_k"]
-    explained = percent(best["overall"]) if best["overall"] > 0 else "none"
-    yield (
-        f"{_opening(summary, 1 - best['overall'])} {best['k']}-NN, the best tried, "
-        f"explains {explained} of the target's variance."
-    )
+    yield f"{_opening(summary, summary['r_squared'])} {best['k']}-NN, the best tried, {_explains(best)}."
+    yield from _units(summary)
+    neighbours = counted(summary["options"]["k"], "nearest neighbour")
     yield (
         f"For {percent(summary['kinds']['overlapping'] / summary['data']['rows'])} of the rows, the target "
-        f"is more than one standard deviation from the mean of the {_neighbours(summary)}."
+        f"is more than one standard deviation from the mean of the {neighbours}."
     )

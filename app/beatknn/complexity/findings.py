@@ -53,8 +53,8 @@ def scale(data: Data, spread: Floats) -> Finding:
     text = "No few features dominate the distance."
     if flag:
         text = (
-            f"Distances hardly see most features: {percent(held[count - 1])} of the squared distance comes "
-            f"from {listed(names)}. k-NN may do better once the features are rescaled."
+            f"Unweighted distances hardly see most features: {percent(held[count - 1])} of the squared "
+            f"distance comes from {listed(names)}."
         )
     return {
         "flag": bool(flag),

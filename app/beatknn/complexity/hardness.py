@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beatknn.complexity.neighbours import Neighbourhoods
+from beatknn.complexity.neighbours import Neighbourhoods, Votes
 from beatknn.complexity.sanchez import in_overlap, row_separability
 from beatknn.problem import Bools, Floats, Ints, Problem
 from beatknn.staged import Arrays
@@ -16,16 +16,33 @@ _SAFE_SHARE = 0.2
 _MISLABELLED_SUPPORT = 0.8
 # For regression, in standard deviations of the target.
 _SAFE_ERROR, _OVERLAPPING_ERROR, _MISLABELLED_ERROR = 0.5, 1.0, 3.0
+_CLEAR_GAIN = 0.05
 
 
-def per_row(near: Neighbourhoods) -> Arrays:
-    """In the order of `near.data`."""
-    data, hardness = near.data, near.disagreement
-    rows: Arrays = {"hardness": hardness, "outlier": _far_out(near.reach), "log10_d2": near.log_volume}
+def judges(raw: Votes, standardised: Votes | None) -> Votes:
+    """The neighbours to judge rows by. Where one feature's unit drowns the rest, raw ones accuse sound rows.
+
+    Standardised ones must remove a twentieth of the best k's error, and more than two standard errors.
+    """
+    if standardised is None:
+        return raw
+    before, after = (
+        votes.losses[:, votes.losses.sum(axis=0, dtype=np.float64).argmin()].astype(np.float64)
+        for votes in (raw, standardised)
+    )
+    gains = before - after
+    clear = gains.mean() > max(_CLEAR_GAIN * before.mean(), 2 * gains.std() / len(gains) ** 0.5)
+    return standardised if clear else raw
+
+
+def per_row(near: Neighbourhoods, votes: Votes) -> Arrays:
+    """In the order of `near.data`. `near` gives each row's N2 and D2, and `votes` the rest."""
+    data, hardness = near.data, votes.disagreement
+    rows: Arrays = {"hardness": hardness, "outlier": _far_out(votes.reach), "log10_d2": near.log_volume}
     if data.n_classes:
-        suggested = near.suggested.astype(np.int64)
-        unsafe, overlapping = hardness > _SAFE_SHARE, in_overlap(near)
-        against = np.where(suggested != data.labels, near.support, -near.support)
+        suggested = votes.suggested.astype(np.int64)
+        unsafe, overlapping = hardness > _SAFE_SHARE, in_overlap(votes)
+        against = np.where(suggested != data.labels, votes.support, -votes.support)
         # A class too small to fill a neighbourhood is surrounded by others whatever its labels.
         mislabelled = (
             (hardness == 1) & (against >= _MISLABELLED_SUPPORT) & (data.class_sizes > data.k)[data.labels]
@@ -35,7 +52,7 @@ def per_row(near: Neighbourhoods) -> Arrays:
     else:
         unsafe, overlapping = hardness > _SAFE_ERROR, hardness > _OVERLAPPING_ERROR
         mislabelled = hardness > _MISLABELLED_ERROR
-        rows["suggested"] = near.suggested
+        rows["suggested"] = votes.suggested
         evidence = [hardness]
     hardest_first = np.lexsort([-np.asarray(key, dtype=np.float64) for key in evidence])
     return rows | {

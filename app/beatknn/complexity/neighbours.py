@@ -1,6 +1,7 @@
 """What each row's nearest neighbours say about it, exactly, in the space of Sánchez's measures."""
 
 from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,31 +16,37 @@ PAPER_KS = (1, 3, 5, 7, 9, 11, 13, 15)
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbourhoods:
+class Votes:
     """One entry a row of `data`. A row is never its own neighbour."""
 
     data: Data
     reach: Floats
     """Distance to the k-th neighbour."""
-    log_volume: Floats
-    """log10 of the box around the k neighbours; -inf if they are one point."""
     disagreement: Floats
     """Share of the k neighbours in another class; for regression, the error of their mean."""
     losses: NDArray[np.float32]
     """(rows, tried k) 1 where k-NN is wrong; for regression, its squared error over the target's variance."""
     suggested: Floats
-    """The label that the wider neighbourhood votes for; for regression, the k neighbours' mean."""
+    """The label that the 15 nearest vote for; for regression, the k neighbours' mean."""
     support: Floats
-    """Share of the wider neighbourhood that has that label. Empty for regression, as are the next two."""
-    friend: Floats
-    """Distance to the nearest row of the same class; NaN if there is none."""
-    enemy: Floats
-    """Distance to the nearest row of another class."""
+    """Share of those 15 that have that label. Empty for regression."""
 
     @classmethod
-    def join(cls, data: Data, parts: list[Arrays]) -> "Neighbourhoods":
+    def join(cls, data: Data, parts: list[Arrays]) -> Self:
         names = [field.name for field in fields(cls)[1:]]
         return cls(data, *(np.concatenate([part[name] for part in parts]) for name in names))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods(Votes):
+    """The votes, and what N2 and D2 need."""
+
+    log_volume: Floats
+    """log10 of the box around the k neighbours; -inf if they are one point."""
+    friend: Floats
+    """Distance to the nearest row of the same class; NaN if there is none. Empty for regression."""
+    enemy: Floats
+    """Distance to the nearest row of another class. Empty for regression."""
 
 
 def tried_ks(n_references: int) -> list[int]:
@@ -56,24 +63,31 @@ def running_votes(labels: Ints) -> Ints:
     return winners
 
 
+def poll(data: Data, rows: Ints, tick: Tick) -> Arrays:
+    """The fields of `Votes` for these rows."""
+    return _poll(data, rows, tick)[0]
+
+
 def survey(data: Data, rows: Ints, tick: Tick) -> Arrays:
     """The fields of `Neighbourhoods` for these rows."""
-    width = min(max(data.k, PAPER_KS[-1]), data.n_rows - 1)
+    votes, near = _poll(data, rows, tick)
+    friend, enemy = _friends_and_enemies(data, rows, near) if data.n_classes else np.empty((2, 0))
+    return votes | {"log_volume": _log_volumes(data, near[:, : data.k]), "friend": friend, "enemy": enemy}
+
+
+def _poll(data: Data, rows: Ints, tick: Tick) -> tuple[Arrays, Ints]:
     found = nearest(
         data.values,
         data.values[rows],
-        width,
+        min(max(data.k, PAPER_KS[-1]), data.n_rows - 1),
         nominal=data.nominal,
         reference_groups=np.arange(data.n_rows),
         query_groups=rows,
     )
     near = found.indices.astype(np.int64)
     tick(0.6)
-    shape = {
-        "reach": found.distances[:, data.k - 1].copy(),
-        "log_volume": _log_volumes(data, near[:, : data.k]),
-    }
-    return shape | (_class_votes if data.n_classes else _target_means)(data, rows, near)
+    votes = (_class_votes if data.n_classes else _target_means)(data, rows, near)
+    return votes | {"reach": found.distances[:, data.k - 1].copy()}, near
 
 
 def _log_volumes(data: Data, near: Ints) -> Floats:
@@ -89,22 +103,23 @@ def _log_volumes(data: Data, near: Ints) -> Floats:
 
 
 def _class_votes(data: Data, rows: Ints, near: Ints) -> Arrays:
-    own, theirs = data.labels[rows], data.labels[near]
-    foreign = theirs != own[:, None]
-    winners = running_votes(theirs)
-    each = np.arange(len(rows))
+    own, theirs = data.labels[rows, None], data.labels[near]
+    winners = running_votes(theirs[:, : PAPER_KS[-1]])
+    return {
+        "disagreement": (theirs[:, : data.k] != own).mean(axis=1),
+        "losses": (winners[:, np.array(tried_ks(near.shape[1])) - 1] != own).astype(np.float32),
+        "suggested": winners[:, -1].astype(np.float64),
+        "support": (theirs[:, : PAPER_KS[-1]] == winners[:, -1:]).mean(axis=1),
+    }
+
+
+def _friends_and_enemies(data: Data, rows: Ints, near: Ints) -> tuple[Floats, Floats]:
+    foreign, each = data.labels[near] != data.labels[rows, None], np.arange(len(rows))
     friend = np.where(foreign.all(axis=1), -1, near[each, foreign.argmin(axis=1)])
     enemy = np.where(foreign.any(axis=1), near[each, foreign.argmax(axis=1)], -1)
     friend[friend < 0] = _far_friends(data, rows[friend < 0])
     enemy[enemy < 0] = _far_enemies(data, rows[enemy < 0])
-    return {
-        "disagreement": foreign[:, : data.k].mean(axis=1),
-        "losses": (winners[:, np.array(tried_ks(near.shape[1])) - 1] != own[:, None]).astype(np.float32),
-        "suggested": winners[:, -1].astype(np.float64),
-        "support": (theirs == winners[:, -1:]).mean(axis=1),
-        "friend": np.where(friend < 0, np.nan, _distances(data, rows, friend)),
-        "enemy": _distances(data, rows, enemy),
-    }
+    return np.where(friend < 0, np.nan, _distances(data, rows, friend)), _distances(data, rows, enemy)
 
 
 def _far_friends(data: Data, rows: Ints) -> Ints:
@@ -160,5 +175,5 @@ def _target_means(data: Data, rows: Ints, near: Ints) -> Arrays:
         "disagreement": errors[:, data.k - 1].copy(),
         "losses": (errors[:, np.array(tried_ks(near.shape[1])) - 1] ** 2).astype(np.float32),
         "suggested": low + span * means[:, data.k - 1],
-        **dict.fromkeys(("support", "friend", "enemy"), np.empty(0)),
+        "support": np.empty(0),
     }

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from beatknn.complexity.data import Data
-from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods
+from beatknn.complexity.data import MAX_LEVELS, Data
+from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods, Votes
 from beatknn.complexity.sanchez import row_separability
 from beatknn.complexity.undefined import NEEDS_CLASSES, UndefinedError
 from beatknn.complexity.wording import counted, listed
@@ -15,7 +15,7 @@ _QUANTILES = {"min": 0.0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "
 _BINS = 20
 
 
-def accuracy(near: Neighbourhoods) -> dict[str, Any]:
+def accuracy(near: Votes) -> dict[str, Any]:
     """Leave-one-out accuracy of 1-NN and of the best k. The best is chosen on the same rows: optimistic."""
     data = near.data
     if not data.n_classes:
@@ -27,7 +27,7 @@ def accuracy(near: Neighbourhoods) -> dict[str, Any]:
     return scores | {"majority": int(data.class_sizes.max()) / data.n_rows}
 
 
-def r_squared(near: Neighbourhoods) -> dict[str, Any]:
+def r_squared(near: Votes) -> dict[str, Any]:
     """The same for regression, as the share of the target's variance that is explained."""
     if near.data.n_classes:
         raise UndefinedError("It is for regression: see the accuracy.")
@@ -36,7 +36,14 @@ def r_squared(near: Neighbourhoods) -> dict[str, Any]:
     return _scores(near)
 
 
-def _scores(near: Neighbourhoods) -> dict[str, Any]:
+def standardised(votes: Votes | None) -> dict[str, Any]:
+    """The accuracy or R² once the numeric features are standardised."""
+    if votes is None:
+        raise UndefinedError("The features are scaled already, or their units cannot matter.")
+    return (accuracy if votes.data.n_classes else r_squared)(votes)
+
+
+def _scores(near: Votes) -> dict[str, Any]:
     n_rows = near.data.n_rows
     scores = ((n_rows - near.losses.sum(axis=0, dtype=np.float64)) / n_rows).tolist()
     best = int(np.argmax(scores))
@@ -107,14 +114,25 @@ def settings(data: Data) -> dict[str, Any]:
     }
 
 
-def notes(data: Data, problem: Problem) -> list[str]:
+def notes(data: Data, problem: Problem, row_scaling: str) -> list[str]:
     said = []
+    if row_scaling != data.options.scaling:
+        said.append(
+            "Each row's kind and hardness, and the map's overlap region, come from standardised features, "
+            "on which k-NN does clearly better. Sánchez's measures use the raw ones."
+        )
     if data.k < data.options.k:
         said.append(f"k is {data.k}, not {data.options.k}: there are only {data.n_rows} rows.")
     if missing := int(np.isnan(problem.X).sum()):
         said.append(f"The feature's median stands in for {counted(missing, 'missing number')}.")
     if data.nominal.any() and not data.nominal.all():
         said.append("Sánchez's F2 and D2 are volumes over the numeric features alone.")
+    nominal = np.flatnonzero(data.nominal)
+    if pooled := [data.feature_names[f] for f in nominal if len(np.unique(data.raw[:, f])) > MAX_LEVELS]:
+        said.append(
+            f"Lorena's F, L and T2 to T4 measures pool all but the {MAX_LEVELS - 1} commonest values "
+            f"of {listed(pooled)}."
+        )
     if data.n_classes and (
         alone := [name for name, size in data.by_class(data.class_sizes).items() if size == 1]
     ):

@@ -4,14 +4,15 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beatknn.complexity import findings, hardness, profile, projection, shards
 from beatknn.complexity.budget import budget
 from beatknn.complexity.data import Data, prepare
-from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods, survey
+from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods, Votes, poll, survey
 from beatknn.complexity.options import Options
 from beatknn.complexity.registry import MEASURES, Measure
 from beatknn.complexity.report import Report
@@ -23,7 +24,7 @@ from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 DEFAULTS = Options()
 SHARD_SECONDS = 12.0
-_MOST_SHARD_ROWS = 100_000
+_MOST_SHARD_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,16 @@ class ComplexityResult:
     """Each row's kind and hardness, in the problem's order, and the 2-D map under keys that start `map_`."""
 
 
+class _Shard(NamedTuple):
+    seconds: float
+    run: Callable[[Tick], Arrays]
+
+
 class Complexity:
-    """One stage: the measures of the whole dataset, then a neighbour search for each slice of its rows."""
+    """One stage: the measures of the whole dataset, then a neighbour search for each slice of its rows.
+
+    Raw features are searched a second time, standardised, to see how much their units matter.
+    """
 
     def __init__(
         self,
@@ -52,49 +61,53 @@ class Complexity:
             raise InputError("All rows have the same class. Complexity needs at least two classes.")
         self._problem, self._classes, self._feature_names = problem, classes, feature_names
         self._seed, self._options = int(seed), options
-        self._prepared: Data | None = None
+        self._prepared: list[Data] = []
         self._preparing = threading.Lock()
-        self._wholes = self._plan_wholes()
-        self._slices, self._slice_seconds = self._plan_slices()
+        units_matter = options.scaling == "none" and problem.n_features > 1 and not problem.nominal.all()
+        self._wholes, self._surveys = self._plan_wholes(), self._plan_searches(standardised=False)
+        self._polls = self._plan_searches(standardised=True) if units_matter else []
+        self._shards = self._wholes + self._surveys + self._polls
 
     @property
     def stages(self) -> list[list[float]]:
-        return [[seconds for seconds, _ in self._wholes] + [self._slice_seconds] * len(self._slices)]
+        return [[shard.seconds for shard in self._shards]]
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
-        data = self._data()
         tick(0.0)
-        if index < len(self._wholes):
-            return self._wholes[index][1](data, tick)
-        return survey(data, np.array(self._slices[index - len(self._wholes)]), tick)
+        return self._shards[index].run(tick)
 
     def finish(self, outputs: Outputs) -> ComplexityResult:
         data, report = self._data(), Report()
-        parts = [outputs(0, index) for index in range(len(self.stages[0]))]
-        for part in parts[: len(self._wholes)]:
-            report.absorb(part["report"])
-        near = Neighbourhoods.join(data, parts[len(self._wholes) :])
+        parts = (outputs(0, index) for index in range(len(self._shards)))
+        wholes = [next(parts) for _ in self._wholes]
+        near = Neighbourhoods.join(data, [next(parts) for _ in self._surveys])
+        standardised = Votes.join(self._data(standardised=True), list(parts)) if self._polls else None
+        for whole in wholes:
+            report.absorb(whole["report"])
         for measure in MEASURES.values():
             if reason := self._why_not(measure):
                 report.no_measure(measure, reason)
             elif measure.source == "neighbours":
                 report.add_measure(measure, near)
 
-        rows = hardness.per_row(near)
-        drawn = projection.draw(data, parts[0]["map_rows"], parts[0]["map_points"], rows["kind"])
+        judges = hardness.judges(near, standardised)
+        rows, row_scaling = hardness.per_row(near, judges), judges.data.options.scaling
+        drawn = projection.draw(data, wholes[0]["map_rows"], wholes[0]["map_points"], rows["kind"])
         report.add("accuracy", profile.accuracy, near)
         report.add("r_squared", profile.r_squared, near)
+        report.add("standardised", profile.standardised, standardised)
         report.add("distributions.N2", profile.separability_distribution, near)
         report.add("distributions.D2", profile.volume_distribution, near)
         report.add("findings.outliers", findings.outliers, rows["outlier"], data.k)
         report.add("findings.mislabelled", findings.mislabelled, data, rows["mislabelled"])
         report.values |= {
             "kinds": {kind: int(np.sum(rows["kind"] == code)) for code, kind in enumerate(hardness.KINDS)},
+            "row_scaling": row_scaling,
             "map.rows": len(drawn["map_rows"]),
             "map.overlap_level": projection.OVERLAP_LEVEL,
             "data": profile.shape(data),
             "options": profile.settings(data),
-            "notes": profile.notes(data, self._problem),
+            "notes": profile.notes(data, self._problem, row_scaling),
         }
         position = np.argsort(data.order)
         return ComplexityResult(
@@ -102,13 +115,15 @@ class Complexity:
             {name: values[position] for name, values in rows.items()} | drawn,
         )
 
-    def _data(self) -> Data:
+    def _data(self, standardised: bool = False) -> Data:
         with self._preparing:
-            if self._prepared is None:
-                self._prepared = prepare(
-                    self._problem, self._classes, self._feature_names, self._options, self._seed
+            if not self._prepared:
+                self._prepared.append(
+                    prepare(self._problem, self._classes, self._feature_names, self._options, self._seed)
                 )
-            return self._prepared
+            if standardised and len(self._prepared) == 1:
+                self._prepared.append(self._prepared[0].standardised())
+            return self._prepared[standardised]
 
     def _why_not(self, measure: Measure) -> str | None:
         if not (self._problem.n_classes or measure.regression):
@@ -117,36 +132,37 @@ class Complexity:
             return "Lorena's measures were not asked for."
         return None
 
-    def _plan_wholes(self) -> list[tuple[float, Callable[[Data, Tick], Arrays]]]:
+    def _plan_wholes(self) -> list[_Shard]:
         wanted = [measure for measure in MEASURES.values() if not self._why_not(measure)]
         sources = {measure.source for measure in wanted}
         limits = budget(self._problem, self._options)
-        plan: list[tuple[float, Callable[[Data, Tick], Arrays]]] = [
-            (0.01 + 2e-7 * self._problem.X.size, lambda data, tick: shards.whole_data(data, wanted, tick))
-        ]
+
+        def shard(seconds: float, run: Callable[..., Arrays], *arguments: object) -> _Shard:
+            return _Shard(seconds, lambda tick: run(self._data(), wanted, *arguments, tick))
+
+        plan = [shard(limits.whole_seconds, shards.whole_data)]
         if "columns" in sources:
-            plan.append(
-                (
-                    limits.column_seconds,
-                    lambda data, tick: shards.columns_and_pairs(data, wanted, limits, tick),
-                )
-            )
+            plan.append(shard(limits.column_seconds, shards.columns_and_pairs, limits))
         if "geometry" in sources:
-            plan.append(
-                (limits.geometry_seconds, lambda data, tick: shards.pairs_of_rows(data, wanted, limits, tick))
-            )
+            plan.append(shard(limits.geometry_seconds, shards.pairs_of_rows, limits))
         return plan
 
-    def _plan_slices(self) -> tuple[list[range], float]:
-        n_rows, n_features = self._problem.X.shape
-        # Rows deep inside their class need a second search, for their nearest enemy.
-        searches = 1.5 if self._problem.n_classes else 1.0
-        width = max(self._options.k, PAPER_KS[-1])
-        seconds = searches * search_seconds(n_rows, n_rows, n_features, 2.0, 1) + n_rows * 1e-7 * (
-            width + n_features
-        )
-        count = min(max(math.ceil(seconds / SHARD_SECONDS), math.ceil(n_rows / _MOST_SHARD_ROWS)), n_rows)
-        return [range(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)], seconds / count
+    def _plan_searches(self, standardised: bool) -> list[_Shard]:
+        (n_rows, n_features), n_classes = self._problem.X.shape, self._problem.n_classes
+        # For N2, rows deep inside their class need a second search, and so may each class.
+        searches, class_seconds = (1.7, 4e-4 * n_classes) if n_classes and not standardised else (1.0, 0.0)
+        per_row = 1e-7 * max(self._options.k, PAPER_KS[-1]) + (0 if standardised else 1e-7 * n_features)
+
+        def seconds(queries: int) -> float:
+            search = search_seconds(n_rows, queries, n_features, 2.0, 1)
+            return searches * search + class_seconds + queries * per_row
+
+        def run(rows: range, tick: Tick) -> Arrays:
+            return (poll if standardised else survey)(self._data(standardised), np.array(rows), tick)
+
+        count = math.ceil(min(max(seconds(n_rows) / SHARD_SECONDS, n_rows / _MOST_SHARD_ROWS), n_rows))
+        slices = [range(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+        return [_Shard(seconds(len(rows)), partial(run, rows)) for rows in slices]
 
 
 def warm_up() -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from beatknn.complexity.data import Data, class_members
-from beatknn.complexity.neighbours import Neighbourhoods
+from beatknn.complexity.neighbours import Neighbourhoods, Votes
 from beatknn.complexity.scatter import scatter
 from beatknn.complexity.undefined import UndefinedError, ratio
 from beatknn.problem import Bools, Floats
@@ -68,7 +68,7 @@ def log_local_volume(near: Neighbourhoods) -> float:
     return _log_sum(near.log_volume) - float(np.log10(len(near.log_volume)))
 
 
-def in_overlap(near: Neighbourhoods) -> Bools:
+def in_overlap(near: Votes) -> Bools:
     return near.disagreement > 0.5
 
 

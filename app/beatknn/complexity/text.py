@@ -10,7 +10,7 @@ _FAMILIES = {"sanchez2007": "Sánchez et al. 2007", "lorena2019": "Lorena et al.
 
 
 def describe(summary: Mapping[str, Any]) -> list[str]:
-    """The explanation, every measure, then the other findings. Each line is printable."""
+    """The explanation, every measure, then the other findings. Lines hold the user's own names."""
     lines = explain(summary)
     footnotes: dict[str, int] = {}
     for family, title in _FAMILIES.items():
@@ -23,13 +23,7 @@ def describe(summary: Mapping[str, Any]) -> list[str]:
             lines += _measure_lines(measure, summary[family][measure.key], mark)
     findings = [finding["text"] for finding in summary["findings"].values() if finding]
     lines += ["", *(f"[{number}] {remark}" for remark, number in footnotes.items())]
-    lines += [text for text in (*findings, *summary["notes"]) if text not in lines]
-    return [printable(line) for line in lines]
-
-
-def printable(line: str) -> str:
-    """Class and feature names come from a file, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else " " for c in line)
+    return lines + [text for text in (*findings, *summary["notes"]) if text not in lines]
 
 
 def _measure_lines(measure: Measure, value: Any, mark: str) -> list[str]:

@@ -21,10 +21,10 @@ from beatknn.reproduce.sanchez_tables import REAL_SETS, Readings, RealSet, cells
 __all__ = ["reproduce"]
 
 _FILES = ", ".join(each.file for each in REAL_SETS.values())
-_READINGS = f"""\
-"70/30" is the mean of {{trials}} stratified splits: measures on the training part, accuracy on the rest, and D3*
-counted on the training part but divided by all rows. "all rows" is what the service reports: the whole set,
-with leave-one-out accuracy. The best k is chosen on the rows that score it, so it is optimistic."""
+_READINGS = """\
+"70/30" is the mean of {trials} stratified splits: measures on the training part, accuracy on the rest,
+and D3* counted on the training part but divided by all rows. "all rows" is what the service reports:
+the whole set, with leave-one-out accuracy. The best k is chosen on the rows that score it: optimistic."""
 
 
 def reproduce(
@@ -35,7 +35,9 @@ def reproduce(
     try:
         out_dir.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot make the folder {out_dir}: {error.strerror}. Give another --out.") from error
+        raise InputError(
+            f"Cannot make the folder {out_dir}: {error.strerror}. Give another --out."
+        ) from error
 
     curves = {}
     for name, family in FAMILIES.items():
@@ -67,11 +69,18 @@ def reproduce(
 
 def load(data_dir: Path, real: RealSet) -> Problem:
     """The paper's dataset from this folder or its `papers` folder, with the paper's class 1 first."""
-    path = next((path for path in (data_dir / real.file, data_dir / "papers" / real.file) if path.is_file()), None)
+    path = next(
+        (path for path in (data_dir / real.file, data_dir / "papers" / real.file) if path.is_file()), None
+    )
     if path is None:
         raise InputError(f"{data_dir} has no {real.file}. Give --data a folder with {_FILES}.")
     problem = read_dataset(path.read_bytes(), ReadOptions(task="classification")).problem
-    if problem.X.shape != real.shape or problem.n_classes != 2 or problem.nominal.any() or np.isnan(problem.X).any():
+    if (
+        problem.X.shape != real.shape
+        or problem.n_classes != 2
+        or problem.nominal.any()
+        or np.isnan(problem.X).any()
+    ):
         raise InputError(
             f"{path} is not the paper's data, which has {real.shape[0]:,} complete rows "
             f"of {real.shape[1]} numeric features and two classes."

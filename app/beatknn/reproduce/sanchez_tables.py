@@ -19,7 +19,9 @@ class RealSet:
 
 REAL_SETS = {
     "Cancer": RealSet(
-        "wbc_683.csv", (683, 9), Outcome(1.38, 0.04, 0.22, 2.9e4, 6, 5, 1.61, 96.10, 95.49, 97.22, 97.07, 96.24, 98.61)
+        "wbc_683.csv",
+        (683, 9),
+        Outcome(1.38, 0.04, 0.22, 2.9e4, 6, 5, 1.61, 96.10, 95.49, 97.22, 97.07, 96.24, 98.61),
     ),
     "German": RealSet(
         "german_numeric.csv",
@@ -65,7 +67,9 @@ def table_1(readings: Readings) -> str:
 
 def ranks(outcomes: Mapping[str, Outcome]) -> dict[str, list[int]]:
     """For each dataset, its rank by each of Table 2's measures."""
-    flat = {name: {f"sanchez2007.{key}": getattr(each, key) for key in _RANKED} for name, each in outcomes.items()}
+    flat = {
+        name: {f"sanchez2007.{key}": getattr(each, key) for key in _RANKED} for name, each in outcomes.items()
+    }
     entries = [entry for key in _RANKED for entry in rank_datasets(f"sanchez2007.{key}", flat).entries]
     return {name: [entry.rank for entry in entries if entry.dataset == name] for name in outcomes}
 

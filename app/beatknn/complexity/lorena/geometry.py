@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from beatknn.complexity.data import Data, blocks, class_members
 from beatknn.complexity.lorena.columns import ALL_CONSTANT
 from beatknn.complexity.lorena.kernels import FARTHEST, RANK_BITS, RANK_MASK, UNITS, fill_keys
-from beatknn.complexity.options import unit_range
 from beatknn.complexity.undefined import UndefinedError
 from beatknn.problem import Floats, Ints
 
@@ -32,12 +31,14 @@ class Geometry:
         self.classes = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.random = data.random(purpose=1)
 
-        raw = data.raw[rows[self.ranks]]
-        varies = np.ptp(raw, axis=0) > 0
+        # The ranges are those of all rows: a sample's are narrower, and would stretch every distance.
+        low, span = data.raw.min(axis=0), np.ptp(data.raw, axis=0)
+        varies = span > 0
         if not varies.any():
             raise UndefinedError(ALL_CONSTANT)
         self.nominal = data.nominal[varies]
-        self.points = np.where(data.nominal, raw, unit_range(raw)).compress(varies, axis=1)
+        shifted = (data.raw[rows[self.ranks]] - low).compress(varies, axis=1)
+        self.points = shifted / np.where(self.nominal, 1.0, span[varies])
         self.columns = np.ascontiguousarray(self.points.T)
 
         self.friend, self.enemy, self.local_set = np.empty((3, self.n_rows), np.int64)

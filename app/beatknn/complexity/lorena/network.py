@@ -41,7 +41,7 @@ def hubs(space: Geometry) -> float:
         return sums
 
     scores = np.abs(_principal(lambda vector: spread(spread(vector)), space.n_rows))
-    return 1 - float(scores.mean() / scores.max())
+    return float(np.mean(1 - scores / scores.max()))
 
 
 def _principal(multiply: Callable[[Floats], Floats], size: int) -> Floats:
