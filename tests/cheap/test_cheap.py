@@ -28,12 +28,12 @@ def variants(problem, folds, fold_settings):
     work = CheapPrediction(
         problem, folds, fold_settings, fold_settings[0], reduce=reduce, search=list(SEARCHES), metric=metric
     )
-    assert estimated_seconds(work) == pytest.approx(cheap_seconds(problem, folds, reduce, list(SEARCHES)))
+    assert 0.2 < estimated_seconds(work) / cheap_seconds(problem, folds, reduce, list(SEARCHES)) < 5
     return {variant.name: variant for variant in run_here(work, 1)}
 
 
 @pytest.mark.parametrize("n_classes", [3, 0])
-def test_the_scan_and_the_trees_give_the_nested_predictions(n_classes):
+def test_the_full_model_and_the_trees_give_the_nested_predictions(n_classes):
     problem = mixed(n_classes)
     folds = make_folds(problem, folds=3, repeats=2)[0]
     grid = Grid(p=(1, 2), vote=("inverse", "adaptive"), scaling=("zscore", "rank"))
@@ -52,7 +52,7 @@ def test_no_test_label_and_no_file_order_reaches_a_prediction(monkeypatch):
     problem, settings = mixed(), [Setting(k=7, scaling="zscore", feature_weights="correlation")] * 3
     folds, order = make_folds(problem, folds=3)[0], np.random.default_rng(1).permutation(240)
     test, first = folds.test_mask(0, 0), variants(problem, folds, settings)
-    monkeypatch.setattr(cheap, "ONE_SHARD_SECONDS", 0)
+    monkeypatch.setattr(cheap, "SHARD_SECONDS", 0)
     relabelled = variants(replace(problem, y=np.where(test, 0, problem.y)), folds, settings)
     shuffled = variants(problem.take(order), Folds(folds.fold_of[:, order]), settings)
     for name, variant in first.items():
@@ -74,7 +74,7 @@ def test_settings_that_an_index_cannot_serve_are_named():
     assert found["kd_tree"].predictions is None
     assert "p from 1" in found["kd_tree"].reason
     assert found["clusters"].reason is None
-    assert found["clusters"].note.startswith("1 of 2 folds used the full scan")
+    assert found["clusters"].note.startswith("1 of 2 folds used the built-in search")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from beatknn.knn import reduction_drop
+from beatknn.knn import reduction_condense, reduction_drop
 from beatknn.knn.grid import Setting
 from beatknn.knn.model import FittedKNN
 from beatknn.knn.reduction import REDUCTIONS
@@ -24,6 +24,7 @@ def model_of(X, y, groups=None):
 )
 def test_matches_the_definition_with_ties_duplicates_and_groups(name, spread, group_size, depth, monkeypatch):
     monkeypatch.setattr(reduction_drop, "DEPTH", depth)
+    monkeypatch.setattr(reduction_condense, "_PAIRWISE", 3 * depth)
     rng = np.random.default_rng(spread + depth)
     y, groups = rng.integers(0, 3, 300), np.arange(300) // group_size
     X = (spread * rng.normal(1.5 * y[:, None], 1, (300, 2))).round()

@@ -1,15 +1,18 @@
 """What cheaper prediction costs in accuracy: each way is fitted inside the folds, and timed."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.knn.cheap_search import SEARCHES, Search
+from beatknn.knn.costs import Costs
 from beatknn.knn.grid import Setting
 from beatknn.knn.model import FittedKNN
 from beatknn.knn.order import row_rank
@@ -18,10 +21,10 @@ from beatknn.knn.search import search_seconds
 from beatknn.problem import Floats, Folds, Ints, Metric, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick
 
-__all__ = ["REDUCTIONS", "SEARCHES", "CheapPrediction", "Variant", "cheap_seconds"]
+__all__ = ["REDUCTIONS", "SEARCHES", "CheapPrediction", "Variant", "cheap_seconds", "warm_up"]
 
 FULL = "full"
-ONE_SHARD_SECONDS = 5.0
+SHARD_SECONDS = 10.0
 
 Predictor = Callable[[Floats], Floats]
 
@@ -48,8 +51,15 @@ class Variant:
     note: str | None = None
 
 
+class _Piece(NamedTuple):
+    view: int
+    """A split's position, or the one after them for the fit on all rows."""
+    name: str
+    seconds: float
+
+
 class CheapPrediction:
-    """`Staged[list[Variant]]`: the full scan, then the reductions and searches in the order given."""
+    """`Staged[list[Variant]]`: the full model, then the reductions and searches in the order given."""
 
     def __init__(
         self,
@@ -63,103 +73,93 @@ class CheapPrediction:
         metric: Metric,
         seed: int = 0,
     ) -> None:
-        self._costs = _piece_seconds(problem, folds, reduce, search)
         self._problem, self._folds, self._metric, self._seed = problem, folds, metric, seed
-        self._fold_settings, self._settings = fold_settings, settings
-        self._reduce, self._search = list(dict.fromkeys(reduce)), list(dict.fromkeys(search))
-        # A piece is a fold; the one after the folds is the reductions' fit on all rows.
-        pieces = list(range(len(self._costs)))
-        self._shards = [pieces] if sum(self._costs) <= ONE_SHARD_SECONDS else [[piece] for piece in pieces]
+        self._settings = [*fold_settings, settings]
+        self._names = _variant_names(problem, reduce, search)
+        self._shards = _packed(_pieces(problem, folds, self._settings, self._names))
 
     @property
     def stages(self) -> Sequence[Sequence[float]]:
-        return [[sum(self._costs[piece] for piece in shard) for shard in self._shards]]
+        return [[sum(piece.seconds for piece in shard) for shard in self._shards]]
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
-        arrays, splits = {}, self._folds.splits()
-        for done, piece in enumerate(self._shards[index]):
-            tick(done / len(self._shards[index]))
-            found = self._on_fold(piece, *splits[piece]) if piece < len(splits) else self._on_all_rows()
-            arrays.update({f"{piece}_{key}": value for key, value in found.items()})
+        arrays, splits, done = {}, self._folds.splits(), 0.0
+        total = sum(piece.seconds for piece in self._shards[index])
+        for view, pieces in groupby(self._shards[index], attrgetter("view")):
+            if view < len(splits):
+                test = self._folds.test_mask(*splits[view])
+                rows, queries = self._by_rank[~test[self._by_rank]], self._problem.X[test]
+            else:
+                rows, queries = np.argsort(row_rank(self._problem, self._seed)), None
+            model = FittedKNN(
+                self._problem.take(rows), self._settings[view], metric=self._metric, rank=np.arange(len(rows))
+            )
+            for _, name, seconds in pieces:
+                tick(done / total)
+                done += seconds
+                if queries is None:
+                    arrays[f"{name}_rows"] = np.sort(rows[REDUCTIONS[name].select(model)])
+                else:
+                    found = _measure(name, model, queries)
+                    arrays.update({f"{name}_{key}_{view}": value for key, value in found.items()})
         return arrays
 
     @cached_property
     def _by_rank(self) -> Ints:
         return np.argsort(row_rank(self._problem, self._seed, self._folds))
 
-    def _fit(self, rows: Ints, setting: Setting) -> FittedKNN:
-        rank = np.arange(len(rows))
-        return FittedKNN(self._problem.take(rows), setting, metric=self._metric, seed=self._seed, rank=rank)
-
-    def _on_all_rows(self) -> Arrays:
-        rows = np.argsort(row_rank(self._problem, self._seed))
-        model = self._fit(rows, self._settings)
-        return {name: np.sort(rows[REDUCTIONS[name].select(model)]) for name in self._reduce}
-
-    def _on_fold(self, piece: int, repeat: int, fold: int) -> Arrays:
-        test = self._folds.test_mask(repeat, fold)
-        model, X = (
-            self._fit(self._by_rank[~test[self._by_rank]], self._fold_settings[piece]),
-            self._problem.X[test],
-        )
-        arrays: Arrays = {}
-
-        def record(name: str, predict: Predictor, kept_share: float = 1.0, obstacle: str = "") -> None:
-            predict(X[:1])  # Loading kernels is no part of the time.
-            start = time.thread_time()
-            arrays[name] = predict(X)
-            arrays[f"{name}_seconds"] = np.array(time.thread_time() - start)
-            arrays[f"{name}_kept"], arrays[f"{name}_obstacle"] = np.array(kept_share), np.array(obstacle)
-
-        record(FULL, _by_scan(model))
-        for name in self._reduce:
-            kept = REDUCTIONS[name].select(model)
-            reduced = with_references(model, kept, REDUCTIONS[name].setting(model.setting))
-            record(name, _by_scan(reduced), float(kept.mean()))
-        for name in self._search:
-            predictor = _by_search(model, SEARCHES[name])
-            if isinstance(predictor, str):
-                record(name, _by_scan(model), obstacle=predictor)
-            else:
-                record(name, predictor)
-        return arrays
-
     def finish(self, outputs: Outputs) -> list[Variant]:
         arrays = {key: value for i in range(len(self._shards)) for key, value in outputs(0, i).items()}
-        return [self._variant(name, arrays) for name in (FULL, *self._reduce, *self._search)]
+        return [self._variant(name, arrays) for name in self._names]
 
     def _variant(self, name: str, arrays: Arrays) -> Variant:
         splits, values = self._folds.splits(), np.full(self._folds.fold_of.shape, np.nan)
-        for piece, (repeat, fold) in enumerate(splits):
-            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{piece}_{name}"]
+        for view, (repeat, fold) in enumerate(splits):
+            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{name}_values_{view}"]
         seconds, kept, obstacles = (
-            [arrays[f"{piece}_{name}_{key}"].item() for piece in range(len(splits))]
+            [arrays[f"{name}_{key}_{view}"].item() for view in range(len(splits))]
             for key in ("seconds", "kept", "obstacle")
         )
         measured = Predictions(values), float(np.mean(kept)), sum(seconds) / int(self._folds.tested.sum())
+        tuned = self._settings[-1]
         if name == FULL:
-            return Variant(name, "All rows, exact scan", "full", False, self._settings, *measured)
+            return Variant(name, "All rows, built-in exact search", "full", False, tuned, *measured)
         if reduction := REDUCTIONS.get(name):
-            settings, rows = reduction.setting(self._settings), arrays[f"{len(splits)}_{name}"]
-            note = reduction.k and f"Predicts with {reduction.k}-NN, the rule that its rows are chosen for."
-            return Variant(
-                name, reduction.title, "reduce", False, settings, *measured, rows, note=note or None
-            )
+            rule = f"Predicts with {reduction.k}-NN, the rule that its rows are chosen for."
+            head = name, reduction.title, "reduce", False, reduction.setting(tuned)
+            return Variant(*head, *measured, arrays[f"{name}_rows"], note=rule if reduction.k else None)
 
-        head = name, SEARCHES[name].title, "search", SEARCHES[name].approximate, self._settings
+        about = name, SEARCHES[name].title, "search", SEARCHES[name].approximate, tuned
         blocked = [obstacle for obstacle in obstacles if obstacle]
         why = "; ".join(dict.fromkeys(blocked))
         if len(blocked) == len(splits):
-            return Variant(*head, None, 1.0, 0.0, reason=f"The tuned settings rule it out: {why}.")
-        note = f"{len(blocked)} of {len(splits)} folds used the full scan: {why}." if blocked else None
-        return Variant(*head, *measured, note=note)
+            return Variant(*about, None, 1.0, 0.0, reason=f"The tuned settings rule it out: {why}.")
+        note = f"{len(blocked)} of {len(splits)} folds used the built-in search: {why}." if blocked else None
+        return Variant(*about, *measured, note=note)
 
 
-def _by_scan(model: FittedKNN) -> Predictor:
+def _measure(name: str, model: FittedKNN, queries: Floats) -> Arrays:
+    """Fit the variant on the model's rows, and time its predictions."""
+    predict, kept_share, obstacle = _built_in(model), 1.0, ""
+    if reduction := REDUCTIONS.get(name):
+        kept = reduction.select(model)
+        predict = _built_in(with_references(model, kept, reduction.setting(model.setting)))
+        kept_share = float(kept.mean())
+    elif search := SEARCHES.get(name):
+        indexed = _indexed(model, search)
+        predict, obstacle = (predict, indexed) if isinstance(indexed, str) else (indexed, "")
+    predict(queries[:1])  # Loading kernels is no part of the time.
+    start = time.thread_time()
+    values = predict(queries)
+    figures = {"seconds": time.thread_time() - start, "kept": kept_share, "obstacle": obstacle}
+    return {"values": values, **{key: np.array(figure) for key, figure in figures.items()}}
+
+
+def _built_in(model: FittedKNN) -> Predictor:
     return lambda X: model.predict(X).values
 
 
-def _by_search(model: FittedKNN, search: Search) -> Predictor | str:
+def _indexed(model: FittedKNN, search: Search) -> Predictor | str:
     """The predictor, or what in the model's setting stands in its way."""
     if (points := model.embed(model.problem.X)) is None:
         return "the distance has no plain coordinates to index"
@@ -176,31 +176,51 @@ def _by_search(model: FittedKNN, search: Search) -> Predictor | str:
 
 
 def cheap_seconds(problem: Problem, folds: Folds, reduce: Sequence[str], search: Sequence[str]) -> float:
-    """Estimated core-seconds. InputError if a name is unknown or does not apply to the task."""
-    return sum(_piece_seconds(problem, folds, reduce, search))
+    """Estimated core-seconds, before tuning. InputError if a name is unknown or does not suit the task."""
+    plain = [Setting()] * (len(folds.splits()) + 1)
+    return sum(p.seconds for p in _pieces(problem, folds, plain, _variant_names(problem, reduce, search)))
 
 
-def _check_names(option: str, names: Sequence[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise InputError(f"`{option}` cannot be {name[:40]!r}. Use: {', '.join(known)}.")
-
-
-def _piece_seconds(
-    problem: Problem, folds: Folds, reduce: Sequence[str], search: Sequence[str]
-) -> list[float]:
-    _check_names("reduce", reduce, REDUCTIONS)
-    _check_names("search", search, SEARCHES)
+def _variant_names(problem: Problem, reduce: Sequence[str], search: Sequence[str]) -> list[str]:
+    for option, names, known in (("reduce", reduce, REDUCTIONS), ("search", search, SEARCHES)):
+        for name in names:
+            if name not in known:
+                raise InputError(f"`{option}` cannot be {name[:40]!r}. Use: {', '.join(known)}.")
     if reduce and not problem.n_classes:
         raise InputError("`reduce` picks rows by their classes, and this is regression. Leave it out.")
-    d, scans = problem.n_features, sum(REDUCTIONS[name].scans for name in sorted(set(reduce)))
+    return list(dict.fromkeys([FULL, *reduce, *search]))
 
-    def fitting(n: int) -> float:
-        return 0.01 + n * d * 2e-7 + scans * (search_seconds(n, n, d, 2.0, 1) + n * 5e-6)
 
-    def on_fold(n: int, m: int) -> float:
-        searching = sum(SEARCHES[name].seconds(n, m, d) for name in sorted(set(search)))
-        return fitting(n) + (1 + len(set(reduce))) * search_seconds(n, m, d, 2.0, 1) + searching
-
+def _pieces(problem: Problem, folds: Folds, settings: Sequence[Setting], names: list[str]) -> list[_Piece]:
+    costs, pieces = Costs.of(problem), []
     tested = [int(folds.test_mask(*split).sum()) for split in folds.splits()]
-    return [on_fold(problem.n_rows - m, m) for m in tested] + ([fitting(problem.n_rows)] if reduce else [])
+    for view, (m, setting) in enumerate(zip([*tested, 0], settings, strict=True)):
+        n, d, p = problem.n_rows - m, costs.columns(setting.space), setting.p
+        for name in names if m else filter(REDUCTIONS.__contains__, names):
+            seconds = costs.fit(setting.space) + search_seconds(n, m, d, p, 1)
+            if name in REDUCTIONS:
+                seconds += REDUCTIONS[name].seconds(n, search_seconds(n, n, d, p, 1))
+            elif name in SEARCHES and not SEARCHES[name].obstacle(p):
+                seconds += SEARCHES[name].seconds(n, m, d, p)
+            pieces.append(_Piece(view, name, seconds))
+    return pieces
+
+
+def _packed(pieces: list[_Piece]) -> list[list[_Piece]]:
+    shards: list[list[_Piece]] = []
+    room = 0.0
+    for piece in pieces:
+        if piece.seconds > room:
+            shards.append([])
+            room = SHARD_SECONDS
+        shards[-1].append(piece)
+        room -= piece.seconds
+    return shards
+
+
+def warm_up() -> None:
+    """Compile or load the kernels of the reductions and searches."""
+    problem = Problem(np.arange(24.0)[:, None], np.zeros(1, bool), np.arange(24.0) // 5 % 2, 2)
+    model = FittedKNN(problem, Setting(), rank=np.arange(24))
+    for name in ("drop3", "clusters"):
+        _measure(name, model, problem.X)

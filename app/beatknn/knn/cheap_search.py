@@ -1,4 +1,4 @@
-"""Other ways to find a query's neighbours than a scan of every reference.
+"""The paper's ways to find a query's neighbours, to set beside the built-in search.
 
 Each is built from the references' coordinates, which stand in row-rank order.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.jit import kernel
-from beatknn.knn.search import Neighbours, nearest
+from beatknn.knn.search import Neighbours, nearest, search_seconds
 from beatknn.problem import Floats, Ints, Problem
 
 PROBES = 5
@@ -34,8 +34,8 @@ class Index(Protocol):
 class Search:
     title: str
     build: Callable[[Floats, Problem, float], Index]
-    seconds: Callable[[int, int, int], float]
-    """To build it and answer, from the numbers of references, queries and features."""
+    seconds: Callable[[int, int, int, float], float]
+    """To build it and answer, from the numbers of references, queries and features, and p."""
     approximate: bool = False
     needs_triangle_inequality: bool = False
 
@@ -125,7 +125,7 @@ def _no_neighbours(rows: int, k: int) -> Neighbours:
 
 
 def _rounded(distances: Floats) -> Floats:
-    """As the scan rounds them."""
+    """As the built-in search rounds them."""
     mantissas, exponents = np.frexp(distances)
     return np.asarray(np.ldexp(np.floor(mantissas * 2.0**28 + 0.5), exponents - 28))
 
@@ -148,13 +148,16 @@ def _merge(indices: NDArray[np.int32], distances: Floats, rows: Ints, more: Ints
                 old += 1
 
 
-def _tree_seconds(n: int, m: int, d: int) -> float:
-    # Past a dozen dimensions a tree visits nearly every row.
-    return 2e-8 * n * d * math.log2(n + 1) + m * (5e-5 + min(n, 200 * 2 ** min(d / 1.5, 30)) * (d + 5) * 3e-9)
+def _tree_seconds(n: int, m: int, d: int, p: float) -> float:
+    # Past a dozen dimensions a tree visits nearly every row. Other powers call `pow` for every term.
+    visited, term = min(n, 500 * 2 ** min(d / 1.5, 30)), 1e-9 if p in (1, 2, math.inf) else 1e-8
+    return 2e-8 * n * d * math.log2(n + 1) + m * (1e-4 + visited * (d + 5) * term)
 
 
-def _cluster_seconds(n: int, m: int, d: int) -> float:
-    return math.sqrt(n) * (3e-4 + (d + 10) * 3e-10 * (n + 400 * math.sqrt(n) + 10 * m))
+def _cluster_seconds(n: int, m: int, d: int, p: float) -> float:
+    count = math.isqrt(n)
+    building = search_seconds(count, n + _LLOYD_STEPS * min(n, count * _ROWS_PER_CENTRE), d, p, 1)
+    return building + count * search_seconds(count, PROBES * m // count + 1, d, p, 1)
 
 
 SEARCHES = {

@@ -11,21 +11,20 @@ import numpy as np
 
 from beatknn.knn.grid import Setting
 from beatknn.knn.model import FittedKNN
+from beatknn.knn.reduction_condense import condense
 from beatknn.knn.reduction_drop import drop
-from beatknn.problem import Bools, Floats, Ints
+from beatknn.problem import Bools, Floats
 
 JUDGES = 3
 """The k of Wilson's editing and of DROP3."""
-
-_BLOCK = 128
 
 
 @dataclass(frozen=True)
 class Reduction:
     title: str
     select: Callable[[FittedKNN], Bools]
-    scans: float
-    """Its cost, in searches of every row against every row."""
+    seconds: Callable[[int, float], float]
+    """From the number of rows, and the time to search them all against each other."""
     k: int | None = None
     """The k that the kept rows are chosen for. A tuned k of 30 would reach across a set thinned tenfold."""
 
@@ -50,33 +49,6 @@ def edit(model: FittedKNN) -> Bools:
     return kept if kept.any() else ~kept
 
 
-def condense(model: FittedKNN) -> Bools:
-    """Hart: from the first row on, add each row that 1-NN on the kept rows gets wrong, until none is."""
-    kept = np.arange(model.problem.n_rows) == 0
-    size = 0
-    while size < (size := int(kept.sum())):
-        waiting = np.flatnonzero(~kept)
-        for start in range(0, len(waiting), _BLOCK):
-            _absorb(model, kept, waiting[start : start + _BLOCK])
-    return kept
-
-
-def _absorb(model: FittedKNN, kept: Bools, block: Ints) -> None:
-    """Hart's rule for each row of the block in turn, at the price of two searches for all of them."""
-    X, y = model.problem.X[block], model.problem.y
-    found = model.restricted_to(kept).neighbours(X, 1)
-    nearest, distance = found.indices[:, 0].astype(np.int64), found.distances[:, 0].copy()
-    if (y[nearest] == y[block]).all():
-        return
-    within = model.restricted_to(block).neighbours(X, len(block))
-    between: Floats = np.take_along_axis(within.distances, within.indices.argsort(axis=1), axis=1)
-    for at, row in enumerate(block.tolist()):
-        if y[nearest[at]] != y[row]:
-            kept[row] = True
-            closer = (between[:, at] < distance) | ((between[:, at] == distance) & (row < nearest))
-            nearest[closer], distance[closer] = row, between[closer, at]
-
-
 def drop3(model: FittedKNN) -> Bools:
     """Wilson and Martinez: edit, then try to drop each row, those furthest from another class first."""
     kept = edit(model)
@@ -97,7 +69,7 @@ def _enemy_distances(model: FittedKNN, kept: Bools) -> Floats:
 
 
 REDUCTIONS = {
-    "enn": Reduction("Wilson's editing", edit, scans=1.5),
-    "cnn": Reduction("Hart's condensing", condense, scans=3, k=1),
-    "drop3": Reduction("DROP3", drop3, scans=10, k=JUDGES),
+    "enn": Reduction("Wilson's editing", edit, lambda n, scan: scan),
+    "cnn": Reduction("Hart's condensing", condense, lambda n, scan: 3 * scan + 5e-5 * n, k=1),
+    "drop3": Reduction("DROP3", drop3, lambda n, scan: 3 * scan + 2.5e-7 * n**1.5, k=JUDGES),
 }

@@ -25,7 +25,7 @@ def drop(model: FittedKNN, kept: Bools, order: Ints, k: int) -> Bools:
     while done < len(order):
         candidates[short] = _candidates(model.restricted_to(kept), short, groups, kept)
         done = _drop_while_lists_last(order, done, kept, candidates, labels, k)
-        short = _short_lists(kept, candidates, max(DEPTH // 4, k + 1))
+        short = _short_lists(kept, candidates, max(DEPTH // 2, k + 1))
     return kept
 
 
