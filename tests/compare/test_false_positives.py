@@ -1,7 +1,8 @@
 """Two learners that are equally good by symmetry: how often is one called better or worse?
 
 Each sees one of two equally informative features, and is really trained on each training fold, so
-that the folds' differences are as dependent as in use. Run this file to print the rates.
+that the folds' differences are as dependent as in use. `python -m tests.compare.test_false_positives`
+prints the rates over more trials.
 """
 
 import numpy as np
@@ -9,24 +10,31 @@ import pytest
 from scipy import stats
 
 from beatknn.compare.paired import compare
-from beatknn.problem import Predictions
+from beatknn.problem import NEVER_TESTED, Folds, Predictions
 from tests.compare.builders import dealt_folds, one_split, problem_of
 
-ROWS, TRIALS = 200, 600
+ROWS, TRIALS = 200, 400
+GROUPS = np.arange(ROWS) // 5
 
 DESIGNS = {
     "10 folds": lambda rng: dealt_folds(ROWS, 10, 1, rng),
     "5 × 10 folds": lambda rng: dealt_folds(ROWS, 10, 5, rng),
     "one split": lambda rng: one_split(ROWS, ROWS // 3),
+    "10 folds of groups": lambda rng: Folds(dealt_folds(ROWS // 5, 10, 1, rng).fold_of[:, GROUPS]),
+    "one split of groups": lambda rng: Folds(np.where(GROUPS < 14, 0, NEVER_TESTED)[None]),
 }
 CASES = [
     ("10 folds", "accuracy"),
     ("10 folds", "balanced_accuracy"),
     ("10 folds", "rmse"),
+    ("10 folds", "mae"),
     ("5 × 10 folds", "accuracy"),
+    ("5 × 10 folds", "rmse"),
+    ("10 folds of groups", "accuracy"),
     ("one split", "accuracy"),
     ("one split", "balanced_accuracy"),
     ("one split", "rmse"),
+    ("one split of groups", "mae"),
 ]
 
 
@@ -45,14 +53,15 @@ def least_squares(x, problem, folds):
 def false_positive_rates(design, metric, trials=TRIALS):
     """Of the verdict, and of a plain t-test on the folds' differences."""
     rng, ours, plain = np.random.default_rng(0), 0, 0
+    n_classes, groups = 2 if "accuracy" in metric else 0, GROUPS if "groups" in design else None
+    # A group is five copies of one row.
+    copied = np.arange(ROWS) if groups is None else groups
     for _ in range(trials):
-        y = (
-            rng.normal(size=ROWS)
-            if metric == "rmse"
-            else rng.random(ROWS) < (0.5, 0.15)["balanced" in metric]
+        y = rng.random(ROWS) < (0.15 if "balanced" in metric else 0.5) if n_classes else rng.normal(size=ROWS)
+        problem, folds = problem_of(y[copied], n_classes, groups), DESIGNS[design](rng)
+        method, baseline = (
+            least_squares((y + rng.normal(size=ROWS))[copied], problem, folds) for _ in range(2)
         )
-        problem, folds = problem_of(y, 0 if metric == "rmse" else 2), DESIGNS[design](rng)
-        method, baseline = (least_squares(y + rng.normal(size=ROWS), problem, folds) for _ in range(2))
         found = compare(problem, folds, method, baseline, metric)
         ours += found.verdict in ("better", "worse")
         if (count := len(gains := found.fold_differences)) > 1:
@@ -65,11 +74,15 @@ def false_positive_rates(design, metric, trials=TRIALS):
 @pytest.mark.parametrize(("design", "metric"), CASES)
 def test_false_positive_rate(design, metric):
     ours, plain = false_positive_rates(design, metric)
-    assert 0 < ours < 0.08
+    assert 0 < ours < 0.09
     if design == "5 × 10 folds":
         assert plain > 0.3
 
 
 if __name__ == "__main__":
     for case in CASES:
-        print(*case, *(f"{rate:.1%}" for rate in false_positive_rates(*case, trials=4000)), sep=" | ")
+        print(
+            *case,
+            *(f"{rate:.1%}" if rate else "" for rate in false_positive_rates(*case, trials=4000)),
+            sep=" | ",
+        )

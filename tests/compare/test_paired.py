@@ -6,8 +6,8 @@ from scipy import stats
 
 from beatknn.compare.disagreements import disagreements
 from beatknn.compare.paired import compare, summarise
-from beatknn.compare.scores import pooled_score
-from beatknn.problem import Folds, Predictions
+from beatknn.compare.scores import evaluate, pooled_score
+from beatknn.problem import METRICS, Folds, Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
 
 
@@ -126,6 +126,70 @@ def test_folds_that_agree_by_luck_do_not_give_certainty():
     assert found.verdict == "inconclusive"
 
 
+def test_repeats_that_cancel_keep_their_spread():
+    problem, folds = problem_of(np.arange(40) % 2), dealt_folds(40, 4, 2)
+    right, wrong = (wrong_on(problem, folds, rows).values[0] for rows in ([], [0, 4, 8]))
+    found = compare(
+        problem, folds, Predictions(np.r_[[right, wrong]]), Predictions(np.r_[[wrong, right]]), "accuracy"
+    )
+    half = stats.t.ppf(0.975, 3) * np.sqrt((1 / 8 + 1 / 3) * np.var([0.3, -0.3, *[0] * 6], ddof=1))
+    assert (found.verdict, found.interval) == ("inconclusive", pytest.approx((-half, half)))
+
+
+def test_rounding_noise_is_no_difference_and_no_spread():
+    problem, folds = problem_of(np.arange(30) % 2), dealt_folds(30, 3, 3)
+    method, baseline = (
+        Predictions(np.array([wrong_on(problem, folds, range(errs)).values[0] for errs in by_repeat]))
+        for by_repeat in ([1, 2, 9], [4, 4, 4])
+    )
+    found = compare(problem, folds, method, baseline, "accuracy")
+    assert found.score != found.baseline_score
+    assert "86.7% against 86.7%, a difference of 0 points" in summarise(found, "m", "accuracy")
+
+    problem, folds = problem_of([0.1, 0.7, 1.9, 3, 4], 0), one_split(5, 3)
+    method, baseline = (predictions_of(problem.y + off, folds) for off in (0.1, 0.3))
+    assert compare(problem, folds, method, baseline, "mae").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("metric", ["rmse", "mae"])
+@pytest.mark.parametrize("scale", [1e-290, 1e290])
+def test_the_target_s_unit_changes_nothing(metric, scale):
+    rng = np.random.default_rng(4)
+    problem, folds = problem_of(rng.normal(size=90), 0), dealt_folds(90, 5, 2, rng)
+    pair = noisy(problem, folds, 1, rng), noisy(problem, folds, 1.2, rng)
+    plain = compare(problem, folds, *pair, metric)
+    scaled = compare(
+        problem_of(problem.y * scale, 0), folds, *(Predictions(p.values * scale) for p in pair), metric
+    )
+    assert np.divide(scaled.interval, scale) == pytest.approx(plain.interval)
+    assert scaled.probabilities == pytest.approx(plain.probabilities)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tiny_and_degenerate_cases_give_finite_figures_that_agree():
+    rng = np.random.default_rng(5)
+    for _ in range(600):
+        n, n_classes = rng.integers(4, 14), rng.choice([0, 2, 3])
+        unit = 1 if n_classes else rng.choice([1e-310, 0.1, 1, 1e298])
+        y, groups = rng.integers(0, n_classes or rng.integers(1, 4), n) * unit, rng.permutation(n) // 2
+        problem = problem_of(y, n_classes, groups if rng.random() < 0.3 else None)
+        folds = (
+            one_split(n, rng.integers(1, n))
+            if rng.random() < 0.3
+            else dealt_folds(n, 2, rng.integers(1, 4), rng)
+        )
+        metric = METRICS[problem.task][rng.integers(2)]
+        method, baseline = (noisy(problem, folds, unit * rng.choice([0, 0.2, 1]), rng) for _ in range(2))
+        found = compare(problem, folds, method, baseline, metric)
+        json.dumps([vars(found), vars(evaluate(problem, folds, method, metric))], allow_nan=False)
+        assert not {"nan", "inf", "+inf", "-inf"} & set(summarise(found, "m", metric).split())
+        if found.interval:
+            assert found.interval[0] <= found.difference <= found.interval[1]
+            assert (found.p_value < 0.05) == (found.verdict in ("better", "worse"))
+            assert min(found.probabilities.values()) >= 0
+            assert sum(found.probabilities.values()) == pytest.approx(1)
+
+
 def test_the_baseline_s_predictions_rounded_by_a_file_are_equivalent():
     rng = np.random.default_rng(3)
     problem, folds = problem_of(rng.normal(size=100), 0), dealt_folds(100)
@@ -173,6 +237,11 @@ def test_summaries():
     assert summarise(compare(problem_of(problem.y, 0), folds, baseline, method, "mae"), "m", "mae") == (
         "m is worse than tuned k-NN: MAE 0.125 against 0.05, "
         "an error reduction of -0.075 (95% interval -0.102 to -0.0476, p < 0.001)."
+    )
+    prices = (Predictions(one.values * 4e5) for one in (method, baseline))
+    assert summarise(compare(problem_of(problem.y * 4e5, 0), folds, *prices, "mae"), "m", "mae") == (
+        "m beats tuned k-NN: MAE 20,000 against 50,000, "
+        "an error reduction of +30,000 (95% interval +19,044 to +40,956, p < 0.001)."
     )
 
 

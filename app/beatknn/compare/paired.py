@@ -1,6 +1,6 @@
 """A method against k-NN on the same folds: the paired test, the verdict and its wording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,9 @@ MARGIN = 0.01
 
 SAME_PREDICTION = 1e-6
 """Numbers this close, as a share of the baseline's error, differ only by how a file rounded them."""
+
+_SAME_SCORE = 1e-12
+"""Scores this close differ only by the order of their sums."""
 
 IMPLAUSIBLE_ERROR_SHARE = 0.1
 IMPLAUSIBLE_MIN_MISTAKES = 5
@@ -64,7 +67,9 @@ def compare(
         gain, difference, margin = theirs.minus(ours), baseline_score - score, MARGIN * baseline_score
         fold_differences, tolerance = [b - a for a, b in by_fold], SAME_PREDICTION * baseline_score
 
-    found = estimate(problem, folds, gain)
+    if abs(difference) <= _SAME_SCORE * baseline_score:
+        difference = 0.0
+    found = replace(estimate(problem, folds, gain), value=difference)
     interval: tuple[float, float] | None = None
     p_value: float | None = None
     probabilities: dict[str, float] | None = None
@@ -136,7 +141,7 @@ def summarise(comparison: Comparison, method_name: str, metric: Metric) -> str:
         "inconclusive": f"These data cannot tell {method_name} from tuned k-NN",
     }[comparison.verdict]
     points = higher_is_better(metric)
-    scores = _told_apart(comparison.score, comparison.baseline_score, points)
+    scores = _told_apart(comparison, points)
     sentence = f"{opening}: {_METRIC_NAMES[metric]} {scores[0]} against {scores[1]}"
     if comparison.interval is None or comparison.p_value is None:
         return f"{sentence}, on too few test rows for a test."
@@ -148,17 +153,23 @@ def summarise(comparison: Comparison, method_name: str, metric: Metric) -> str:
     return f"{sentence}, {change} (95% interval {low} to {high}, {p_value})."
 
 
-def _told_apart(first: float, second: float, percent: bool) -> tuple[str, str]:
+def _told_apart(comparison: Comparison, percent: bool) -> list[str]:
     """Both scores, with a little more precision if they would otherwise look the same."""
-    for form in (".1%", ".2%", ".3%") if percent else (".4g", ".6g"):
-        if format(first, form) != format(second, form) or first == second:
+    scores = comparison.score, comparison.baseline_score
+    for more in range(3):
+        shown = [f"{score:.{1 + more}%}" if percent else _digits(score, 4 + more) for score in scores]
+        if shown[0] != shown[1] or not comparison.difference:
             break
-    return format(first, form), format(second, form)
+    return shown
 
 
 def _signed(value: float, points: bool) -> str:
-    if not value:
-        return "0"
+    sign, size = "+" if value > 0 else "-" if value else "", abs(value)
     if not points:
-        return f"{value:+.3g}"
-    return f"{100 * value:+.1f}" if abs(value) >= 0.001 else f"{100 * value:+.1g}"
+        return sign + _digits(size, 3)
+    return sign + (f"{100 * size:.1f}" if size >= 0.001 else _digits(100 * size, 1))
+
+
+def _digits(value: float, digits: int) -> str:
+    """At least so many significant digits: a price reads 23,456, not 2.346e+04."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:.{digits}g}"

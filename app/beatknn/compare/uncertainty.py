@@ -42,6 +42,8 @@ class Estimate:
 def estimate(problem: Problem, folds: Folds, pooled: Pooled) -> Estimate:
     """Nadeau and Bengio's corrected error over folds; with one split, the error over its test units."""
     unit_error, units = _error_over_units(problem, folds, pooled)
+    if unit_error <= _ROUNDING_NOISE * abs(pooled.value):
+        unit_error = 0.0
     n_folds = folds.n_folds
     if n_folds == 1:
         unit = "rows" if problem.groups is None else "groups"
@@ -49,7 +51,7 @@ def estimate(problem: Problem, folds: Folds, pooled: Pooled) -> Estimate:
 
     values = _fold_values(folds, pooled)
     spread = _standard_deviation(values)
-    if spread <= _ROUNDING_NOISE * unit_error or not unit_error:
+    if spread <= _ROUNDING_NOISE * max(unit_error, abs(pooled.value)):
         # Folds that agree exactly are luck, not certainty: take the spread that their rows imply.
         spread = unit_error * n_folds**0.5
     test_rows = np.count_nonzero(folds.tested) / len(values)
@@ -58,10 +60,9 @@ def estimate(problem: Problem, folds: Folds, pooled: Pooled) -> Estimate:
 
 
 def _standard_deviation(values: Floats) -> float:
-    count = len(values)
-    return (
-        root_mean_square(values - values.mean()) * float(np.sqrt(count / (count - 1))) if count > 1 else 0.0
-    )
+    if (count := len(values)) < 2:
+        return 0.0
+    return root_mean_square(values - values.mean()) * float(np.sqrt(count / (count - 1)))
 
 
 def _fold_values(folds: Folds, pooled: Pooled) -> Floats:
@@ -76,9 +77,11 @@ def _fold_values(folds: Folds, pooled: Pooled) -> Floats:
 
 
 def _error_over_units(problem: Problem, folds: Folds, pooled: Pooled) -> tuple[float, int]:
+    """The error of one repeat, were its rows or groups independent; and how many of them there are."""
     tested = folds.tested.any(axis=0)
-    sums = pooled.residuals.mean(axis=0)[tested]
-    rows = len(sums)
+    by_repeat = list(pooled.residuals[:, tested] / np.count_nonzero(tested))
     if problem.groups is not None:
-        sums = np.bincount(np.unique(problem.groups[tested], return_inverse=True)[1], sums)
-    return _standard_deviation(sums) * float(np.sqrt(len(sums))) / rows, len(sums)
+        groups = np.unique(problem.groups[tested], return_inverse=True)[1]
+        by_repeat = [np.asarray(np.bincount(groups, shares), np.float64) for shares in by_repeat]
+    units = len(by_repeat[0])
+    return root_mean_square(np.array([_standard_deviation(one) for one in by_repeat])) * units**0.5, units

@@ -7,7 +7,7 @@ import numpy as np
 from beatknn.compare.pooled import score_of
 from beatknn.compare.references import models
 from beatknn.compare.references.catalogue import Reference, Size
-from beatknn.compare.references.design import centre_and_spread, designs
+from beatknn.compare.references.design import Design, centre_and_spread, designs
 from beatknn.knn.order import first_seen
 from beatknn.problem import Floats, Ints, Metric, Problem, higher_is_better
 
@@ -19,10 +19,9 @@ def fit_and_predict(
     reference: Reference, train: Problem, test_X: Floats, metric: Metric, seed: int
 ) -> tuple[Floats, Floats | None]:
     """Predictions and any confidences. `train` is in row-rank order, so its first rows are a sample."""
-    options = _best_options(
-        reference, train.take(np.arange(min(train.n_rows, MAX_TUNING_ROWS))), metric, seed
-    )
-    return _predict(reference, options, train, test_X, metric, seed)
+    sample = train.take(np.arange(min(train.n_rows, MAX_TUNING_ROWS)))
+    options = _best_options(reference, sample, metric, seed)
+    return _predict(reference, options, train, designs(train, test_X), metric, seed)
 
 
 def fit_seconds(reference: Reference, size: Size) -> float:
@@ -46,29 +45,25 @@ def _inner_folds(sample: Problem) -> Ints:
 def _best_options(reference: Reference, sample: Problem, metric: Metric, seed: int) -> Mapping[str, float]:
     if not reference.tuned or not (fold_of := _inner_folds(sample)).any():
         return reference.candidates[0]
-    held_out = [fold_of == fold for fold in np.unique(fold_of)]
-
-    def loss(options: Mapping[str, float]) -> float:
-        predicted = np.empty(sample.n_rows)
-        for held in held_out:
-            predicted[held] = _predict(reference, options, sample.take(~held), sample.X[held], metric, seed)[
-                0
-            ]
-        score = score_of(sample.y, predicted, metric)
-        return -score if higher_is_better(metric) else score
-
-    return min(reference.candidates, key=loss)
+    predicted = np.empty((len(reference.candidates), sample.n_rows))
+    for held in (fold_of == fold for fold in np.unique(fold_of)):
+        train = sample.take(~held)
+        pair = designs(train, sample.X[held])
+        for values, options in zip(predicted, reference.candidates, strict=True):
+            values[held] = _predict(reference, options, train, pair, metric, seed)[0]
+    scores = [score_of(sample.y, values, metric) for values in predicted]
+    return reference.candidates[int(np.argmax(scores) if higher_is_better(metric) else np.argmin(scores))]
 
 
 def _predict(
     reference: Reference,
     options: Mapping[str, float],
     train: Problem,
-    test_X: Floats,
+    pair: tuple[Design, Design],
     metric: Metric,
     seed: int,
 ) -> tuple[Floats, Floats | None]:
-    design, test = designs(train, test_X)
+    design, test = pair
     has_signal = design.width > 0 and train.y.min() < train.y.max()
 
     def answer(y: Floats) -> Floats:
@@ -88,6 +83,6 @@ def _predict(
     support = found
     if metric == "balanced_accuracy" and has_signal and reference.model is not models.constant:
         support = found / np.bincount(codes)
-    confidences = np.zeros((len(test_X), train.n_classes))
+    confidences = np.zeros((len(test), train.n_classes))
     confidences[:, classes] = found
     return classes[support.argmax(axis=1)].astype(np.float64), confidences

@@ -50,8 +50,12 @@ class ReferenceRun:
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         # The limit reaches only libraries that are loaded, and OpenMP's holds only for this thread.
         import_module("sklearn.ensemble")
+        # On small data, checking our own arguments would take longer than the fits.
+        unchecked = import_module("sklearn").config_context(
+            assume_finite=True, skip_parameter_validation=True
+        )
         splits, arrays = self._shards[index], {}
-        with threadpool_limits(1), quiet():
+        with threadpool_limits(1), quiet(), unchecked:
             for done, (repeat, fold) in enumerate(splits):
                 tick(done / len(splits))
                 in_test = self._folds.test_mask(repeat, fold)[self._by_rank]
