@@ -1,0 +1,126 @@
+"""The client, its commands and the example script, against a running service in token mode."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+
+from beatknn.cli import main
+from beatknn.client import Client, ServiceError
+from beatknn.errors import InputError
+from tests.servers import Serve, environment, free_port
+from tests.shared_data import SHARED, needs_shared
+from tests.site import blobs_csv, to_csv
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(scope="module")
+def access(tmp_path_factory):
+    """The variables that a user of the service sets."""
+    folder = tmp_path_factory.mktemp("service")
+    with Serve(folder, "--workers", 1, auth="token", reference_seconds=0) as serve:
+        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
+        yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
+        assert token.strip() not in serve.log()
+
+
+@pytest.fixture
+def client(access):
+    with Client(*access.values()) as client:
+        yield client
+
+
+@pytest.fixture
+def beatknn(access):
+    def run(*arguments, exit_code=0):
+        result = CliRunner().invoke(main, [str(part) for part in arguments], env=access, catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return run
+
+
+def test_one_call_scores_an_estimator_as_scikit_learn_does(client):
+    dataset = client.upload(blobs_csv(labels=("None", "01", "=x")))
+    verdict = client.evaluate(LinearDiscriminantAnalysis(), dataset["id"], "my-lda")
+    table = pd.read_csv(io.BytesIO(blobs_csv()))
+    folds = pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset['id']}/folds.csv").content))
+    X, y = table.iloc[:, :-1], table["target"]
+    predicted = cross_val_predict(LinearDiscriminantAnalysis(), X, y, cv=PredefinedSplit(folds["fold"]))
+    assert verdict["score"] == pytest.approx(np.mean(predicted == y))
+    assert verdict["details"]["log_loss"] > 0
+    assert client.evaluate(DummyClassifier(), dataset["id"], "my-dummy")["verdict"] == "worse"
+    with pytest.raises(InputError, match="classification"):
+        client.evaluate(LinearRegression(), dataset["id"], "my-line")
+
+
+def test_an_estimator_that_knows_only_numbers_runs_on_mixed_data(client):
+    sizes = np.random.default_rng(0).normal(size=60).round(3).tolist()
+    rows = [(("red", "blue")[i % 2], "?" if i == 7 else x, 10 * (i % 2) + x) for i, x in enumerate(sizes)]
+    dataset = client.upload(to_csv([("colour", "size", "price"), *rows]), repeats=2)
+    assert client.evaluate(LinearRegression(), dataset["id"], "my-line")["score"] < 0.3
+
+
+def test_errors_say_what_is_wrong(client):
+    with pytest.raises(ServiceError, match="no such dataset") as refusal:
+        client.dataset("nope")
+    assert refusal.value.status == 404
+    with Client(f"http://127.0.0.1:{free_port()}") as nobody, pytest.raises(ServiceError, match="Cannot reach"):
+        nobody.dataset("any")
+
+
+def test_upload_submit_predict_and_leaderboard(beatknn, client, tmp_path):
+    data, good, bad = (tmp_path / f"{name}.csv" for name in ("data", "good", "bad"))
+    data.write_bytes(blobs_csv(90, gap=1))
+    for path, shift in ((good, 0), (bad, 1)):
+        path.write_bytes(to_csv([("row_id", "prediction"), *((i, "abc"[(i + shift) % 3]) for i in range(90))]))
+    dataset_id = beatknn("upload", data, "--suite", "mine", "--wait").stdout.strip()
+
+    assert "better" in beatknn("submit", dataset_id, good, "--method", "good", "--require", "better").stdout
+    beatknn("submit", dataset_id, bad, "--method", "bad")
+    beatknn("submit", dataset_id, bad, "--method", "bad", "--require", "not_worse", exit_code=1)
+    beatknn("submit", dataset_id, data, "--method", "wrong file", exit_code=2)
+    beatknn("submit", dataset_id, "--method", "claimed", "--score", 0.9, "--link", "https://example.org")
+    methods = [line.split()[1] for line in beatknn("leaderboard", dataset_id).stdout.splitlines()[1:-1]]
+    assert (methods[0], methods[-1]) == ("good", "bad")
+    assert json.loads(beatknn("leaderboard", "--suite", "mine", "--json").stdout)["datasets"] == 1
+    assert "1/0/0" in beatknn("leaderboard", "--suite", "mine").stdout
+    run_id = client.dataset(dataset_id)["baseline"]["id"]
+    assert len(beatknn("predict", run_id, data).stdout.splitlines()) == 91
+
+
+def test_the_example_script_passes_and_fails_a_build(access, tmp_path):
+    def gate(content, require):
+        (data := tmp_path / 'my; "data".csv').write_bytes(content)
+        command = ["sh", EXAMPLES / "gate.sh", data, "@extra trees", sys.executable, EXAMPLES / "my_method.py"]
+        env = environment() | access | {"REQUIRE": require}
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    easy = blobs_csv(gap=30)
+    passed, failed, unreadable = gate(easy, "not_worse"), gate(easy, "better"), gate(b"", "better")
+    assert (passed.returncode, failed.returncode, unreadable.returncode) == (0, 1, 1), passed.stderr
+    assert "@extra trees" in json.loads(passed.stdout.splitlines()[-1])["summary"]
+    assert "does not hold" in failed.stderr
+    assert "empty" in unreadable.stderr
+
+
+@needs_shared
+def test_the_kordos_tables_load_as_a_suite_of_reported_scores(beatknn, client, tmp_path):
+    beatknn("reproduce", "kordos", "--data", SHARED / "datasets", "--load")
+    datasets = client.request("GET", "datasets", params={"suite": "kordos"}).json()["items"]
+    ids = {dataset["name"]: dataset["id"] for dataset in datasets}
+    assert set(ids) == {"wbc_683", "appendicitis", "pima", "iris", "ionosphere"}
+    cart = next(e for e in client.leaderboard(ids["pima"])["entries"] if e["method"].startswith("CART"))
+    assert (cart["score"], cart["evidence"], cart["rank"]) == (0.747, "reported", None)
+    assert "Table 3" in cart["source"]

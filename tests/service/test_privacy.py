@@ -1,0 +1,80 @@
+"""Walks the route table, so that a new route cannot forget that a dataset may be private."""
+
+import re
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from tests.site import ORIGIN, blobs_csv, ok
+
+# A route with a parameter that is in neither of these fails the walk, until it is put in one.
+PRIVATE_PARAMETERS = ("dataset_id", "run_id", "submission_id", "method_id", "token_id")
+OTHER_PARAMETERS = {"reduction": "drop3", "name": "secret-suite"}
+
+VALID_BODIES = {
+    "PATCH /api/v1/submissions/{submission_id}": {"json": {"hidden": True}},
+    "POST /api/v1/runs/{run_id}/predict": {"files": {"file": blobs_csv()}},
+    "POST /api/v1/datasets/{dataset_id}/submissions": {"data": {"method": "theirs", "score": 0.5}},
+}
+
+
+def routes(app):
+    return [(method, route.path_format) for route in iter_route_contexts(app.routes) for method in route.methods or ()]
+
+
+def parameters(path):
+    return re.findall(r"{(\w+)}", path)
+
+
+def stock(site, alice):
+    dataset = alice.upload(blobs_csv(labels=("secret-a", "secret-b"), gap=1), name="secret-data")
+    run = ok(alice.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]}))
+    site.work()
+    entry = ok(alice.send_predictions(dataset["id"], "secret-method", alice.true_predictions(dataset["id"])))
+    ok(alice.post("suites", json={"name": "secret-suite", "datasets": [dataset["id"]]}))
+    token = ok(alice.post("tokens", json={"label": "secret-label"}))
+    ids = (dataset["id"], run["id"], entry["id"], entry["method_id"], token["id"])
+    return dict(zip(PRIVATE_PARAMETERS, ids, strict=True)) | OTHER_PARAMETERS
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site(auth="token")
+
+
+def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
+    alice, bob = site.account("alice"), site.account("bob")
+    real = stock(site, alice)
+    made_up = real | dict.fromkeys(PRIVATE_PARAMETERS, "0" * 24)
+    walked = [(method, path) for method, path in routes(site.app) if set(parameters(path)) - {"name"}]
+    assert len(walked) > 30
+    for method, path in walked:
+        body = VALID_BODIES.get(f"{method} {path}", {} if method in ("GET", "DELETE") else {"json": {}})
+        if method == "GET":  # which also fills any cache
+            assert alice.page(path.format(**real)).status_code == 200, path
+        for stranger, status in ((bob, 404), (site.api, 404 if method == "GET" else 401)):
+            private, missing = (stranger.request(method, ORIGIN + path.format(**v), **body) for v in (real, made_up))
+            assert (private.status_code, private.text) == (status, missing.text), (method, path)
+
+
+def test_a_private_dataset_changes_nothing_that_others_see(site):
+    alice, bob = site.account("alice"), site.account("bob")
+    public = bob.upload(public="true")
+    site.work()
+    paths = [path for method, path in routes(site.app) if method == "GET"]
+    views = [
+        path.format(dataset_id=public["id"], **OTHER_PARAMETERS) + query
+        for path in paths
+        if set(parameters(path)) <= {"dataset_id", "name"}
+        for query in ("", "?suite=secret-suite", "?q=secret&method=secret-method")
+        if not (query and "dataset_id" in path)
+    ]
+
+    def all_that_is_seen():
+        return {(index, view): who.page(view).content for index, who in enumerate((bob, site.api)) for view in views}
+
+    before = all_that_is_seen()
+    stock(site, alice)
+    after = all_that_is_seen()
+    assert [view for view in before if before[view] != after[view]] == []
+    assert b"secret-data" in alice.page("/").content
