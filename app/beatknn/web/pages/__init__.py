@@ -1,9 +1,15 @@
-"""The pages."""
+"""The pages. A route parses, calls services and fills a template; no page touches a table."""
 
 from fastapi import FastAPI
-from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+
+from beatknn.web.pages import accounts, charts, dataset, exports, overview, reference, submission, upload
+from beatknn.web.pages.rendering import STATIC, error_page
 
 
 def install(app: FastAPI) -> None:
     """Adds the pages, their assets and the error page."""
-    app.state.error_page = lambda _request, problem: PlainTextResponse(problem.detail, problem.status)
+    app.state.error_page, app.state.chart_cache = error_page, charts.ChartCache()
+    for part in (overview, upload, dataset, submission, charts, exports, accounts, reference):
+        app.include_router(part.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))

@@ -1,0 +1,35 @@
+"""Axes and marks that the pages' charts share."""
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from beatknn.charts.canvas import GREY, new_figure
+from beatknn.problem import Metric, higher_is_better
+
+HALF_PAGE = (5.2, 3.5)
+
+
+def plot_area(size: tuple[float, float] = HALF_PAGE) -> tuple[Figure, Axes]:
+    figure = new_figure(*size)
+    return figure, figure.add_subplot()
+
+
+def score_ticks(axis: Axis, metric: Metric) -> None:
+    """Accuracies in percent, errors as they are."""
+    factor, unit = (100, "%") if higher_is_better(metric) else (1, "")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:.6g}{unit}"))
+
+
+def point_ticks(axis: Axis, factor: float = 100) -> None:
+    """Signed differences."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:+.4g}" if value else "0"))
+
+
+def zero_line(axes: Axes, *, upright: bool = False) -> None:
+    (axes.axvline if upright else axes.axhline)(0, color=GREY, linewidth=1.2, zorder=1)
+
+
+def legend_below(figure: Figure, columns: int) -> None:
+    figure.legend(loc="outside lower center", ncols=columns, columnspacing=1.1, handletextpad=0.4)

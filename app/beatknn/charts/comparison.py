@@ -1,0 +1,106 @@
+"""Methods against k-NN: on one dataset, fold by fold, and across datasets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from beatknn.charts.axes import legend_below, plot_area, point_ticks, score_ticks, zero_line
+from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, label
+from beatknn.charts.names import metric_name
+from beatknn.problem import Metric, higher_is_better
+
+_VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
+_MOST_NAMED_POINTS = 12
+
+
+class Difference(NamedTuple):
+    method: str
+    value: float
+    interval: tuple[float, float] | None
+    verdict: str | None
+
+
+def intervals(differences: Sequence[Difference], metric: Metric) -> Figure:
+    figure, axes = plot_area((6.4, 0.9 + 0.27 * len(differences)))
+    for row, difference in enumerate(differences):
+        colour = _VERDICT_COLOURS.get(difference.verdict or "", GREY)
+        if difference.interval:
+            axes.plot(difference.interval, (row, row), color=colour)
+        axes.plot(difference.value, row, "o", color=colour)
+    axes.set_yticks(range(len(differences)), [label(difference.method) for difference in differences])
+    axes.set_ylim(len(differences) - 0.4, -0.6)
+    points, name = higher_is_better(metric), metric_name(metric)
+    axes.set_xlabel(f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval")
+    point_ticks(axes.xaxis, 100 if points else 1)
+    zero_line(axes, upright=True)
+    return figure
+
+
+def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metric: Metric) -> Figure:
+    figure, axes = plot_area()
+    places, size = np.arange(len(scores)), 6 if len(scores) <= 30 else 3
+    axes.vlines(places, scores, baseline, color=GREY, linewidth=1)
+    axes.plot(places, scores, "o", color=BLUE, markersize=size, label=label(method))
+    hollow = {"markerfacecolor": "none", "markeredgewidth": 1.4, "markersize": size + 2}
+    axes.plot(places, baseline, "s", color=ORANGE, label="Tuned k-NN", **hollow)
+    axes.set(xlabel="Test fold", ylabel=f"Fold's {metric_name(metric)}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    score_ticks(axes.yaxis, metric)
+    legend_below(figure, 2)
+    return figure
+
+
+def critical_difference(
+    names: Sequence[str], mean_ranks: Sequence[float], groups: Sequence[tuple[int, int]], baseline: int
+) -> Figure:
+    """Methods best first. A group is the positions of its first and last method."""
+    count, bars = len(names), 0.5 * len(groups) + 0.4
+    half = (count + 1) // 2
+    figure, axes = plot_area((7.6, 0.75 + 0.25 * (bars + half)))
+    left, right = np.floor(min(mean_ranks)), np.ceil(max(*mean_ranks, min(mean_ranks) + 0.5))
+    overhang = 0.03 * (right - left)
+    for index, (name, rank) in enumerate(zip(names, mean_ranks, strict=True)):
+        is_left = index < half
+        depth = bars + 0.6 + (index if is_left else count - 1 - index)
+        end, ours = left - overhang if is_left else right + overhang, index == baseline
+        line = {"color": BLUE if ours else GREY, "linewidth": 2 if ours else 1, "clip_on": False}
+        axes.plot((rank, rank, end), (0, depth, depth), **line)
+        axes.annotate(
+            f"{label(name, 26)}  {rank:.2f}" if is_left else f"{rank:.2f}  {label(name, 26)}",
+            (end, depth),
+            (-4 if is_left else 4, 0),
+            textcoords="offset points",
+            ha="right" if is_left else "left",
+            va="center",
+            color=BLUE if ours else INK,
+            weight="bold" if ours else "normal",
+            annotation_clip=False,
+        )
+    for level, (first, last) in enumerate(groups):
+        span = mean_ranks[first] - overhang / 3, mean_ranks[last] + overhang / 3
+        axes.plot(span, [0.5 + 0.5 * level] * 2, color=INK, linewidth=3.5, clip_on=False)
+    axes.set(xlim=(left, right), ylim=(bars + half + 0.1, 0), xlabel="Mean rank (1 is best)", yticks=[])
+    axes.xaxis.set(ticks_position="top", label_position="top", major_locator=MaxNLocator(integer=True))
+    axes.spines[["left", "bottom"]].set_visible(False)
+    axes.spines["top"].set_visible(True)
+    axes.grid(False)
+    return figure
+
+
+def gain_against(
+    measure: str, method: str, names: Sequence[str], values: Sequence[float], gains: Sequence[float]
+) -> Figure:
+    """A point for each dataset."""
+    figure, axes = plot_area((7.2, 4))
+    axes.plot(values, gains, "o", color=BLUE, alpha=0.8, markersize=7 if len(names) < 100 else 4)
+    if len(names) <= _MOST_NAMED_POINTS:
+        for name, value, gain in zip(names, values, gains, strict=True):
+            axes.annotate(label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
+    axes.margins(0.1)
+    axes.set(xlabel=measure, ylabel="Gain over tuned k-NN (points)", title=label(method, 60))
+    point_ticks(axes.yaxis)
+    zero_line(axes)
+    return figure

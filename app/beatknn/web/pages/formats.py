@@ -1,0 +1,88 @@
+"""Figures and phrases as a person reads them. Templates have each as a filter."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import datetime
+
+from markupsafe import Markup, escape
+
+from beatknn.knn.grid import VOTES
+from beatknn.problem import Metric, higher_is_better
+from beatknn.services.views.datasets import DatasetSummary
+
+NOTHING = "–"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return NOTHING
+    whole = 10 ** (digits - 1) <= abs(value) < 1e9
+    return (f"{value:,.0f}" if whole else f"{value:.{digits}g}").replace("-", "−")
+
+
+def score(value: float | None, metric: Metric) -> str:
+    if value is None or not higher_is_better(metric):
+        return number(value, 5)
+    return f"{100 * value:.2f}%"
+
+
+def points(value: float | None) -> str:
+    """A difference of fractions. One too small to show keeps its sign."""
+    if value is None:
+        return NOTHING
+    return "0.00" if abs(value) < 1e-12 else f"{100 * value:+,.2f}".replace("-", "−")
+
+
+def difference(value: float | None, metric: Metric) -> str:
+    if value is None or higher_is_better(metric):
+        return points(value)
+    return ("+" if value > 0 else "") + number(value + 0.0, 3)
+
+
+def interval(ends: tuple[float, float] | None, metric: Metric) -> str:
+    """Of a difference."""
+    return " to ".join(difference(end, metric) for end in ends) if ends else NOTHING
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def moment(when: datetime) -> str:
+    return f"{day(when)}, {when:%H:%M} UTC"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def validation(dataset: DatasetSummary) -> str:
+    if dataset.folds == 1:
+        return "one train/test split"
+    return f"{f'{dataset.repeats} × ' if dataset.repeats > 1 else ''}{dataset.folds}-fold cross-validation"
+
+
+def held(setting: Mapping[str, str]) -> str:
+    """The part of a setting that is neither k nor p."""
+    parts = [VOTES[setting["vote"]].words, f"{setting['scaling'].replace('none', 'no')} scaling"]
+    parts += [f"{setting['feature_weights'].replace('none', 'no')} feature weights"]
+    parts += [] if setting["distance"] == "minkowski" else [f"{setting['distance']} distance"]
+    return sentence(", ".join(parts))
+
+
+def with_code(text: str) -> Markup:
+    """Escapes a message, and sets what it has in backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

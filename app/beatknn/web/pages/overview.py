@@ -1,0 +1,59 @@
+"""The pages that look across datasets: the leaderboard, and complexity."""
+
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+
+from beatknn.complexity import MEASURES
+from beatknn.services import datasets, insight, leaderboards, methods, suites
+from beatknn.services.views.common import Paging
+from beatknn.services.views.complexity import MeasureQuery
+from beatknn.services.views.datasets import DatasetQuery
+from beatknn.services.views.leaderboards import StandingsQuery
+from beatknn.web.dependencies import Call
+from beatknn.web.pages.inputs import PageNumber, query_as
+from beatknn.web.pages.rendering import Pager
+from beatknn.web.pages.rendering import page as render
+
+router = APIRouter()
+
+_MOST_CHOICES = Paging(limit=200)
+
+
+@router.get("/")
+def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1) -> HTMLResponse:
+    service, viewer, chosen = call.service, call.viewer, query_as(StandingsQuery, call.request)
+    listed, won = Pager("page", page, 20), Pager("wins", wins, 8)
+    search = query_as(DatasetQuery, call.request).model_copy(update=listed.paging.model_dump())
+    return render(
+        call.request,
+        "home/page.html",
+        chosen=chosen,
+        suite=suites.get_suite(service, viewer, chosen.suite) if chosen.suite else None,
+        suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
+        standings=leaderboards.standings(service, viewer, chosen),
+        winners=leaderboards.winners(service, viewer, chosen, won.paging),
+        winners_pager=won,
+        datasets=datasets.list_datasets(service, viewer, search),
+        datasets_pager=listed,
+    )
+
+
+@router.get("/complexity")
+def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
+    chosen = query_as(MeasureQuery, call.request)
+    ranking = insight.rank_by_measure(call.service, call.viewer, chosen)
+    return render(
+        call.request,
+        "complexity.html",
+        chosen=chosen,
+        ranking=ranking,
+        measure=MEASURES[chosen.measure],
+        measures=[measure for measure in MEASURES.values() if not measure.by_class],
+        suites=suites.list_suites(call.service, call.viewer, _MOST_CHOICES).items,
+        methods=[
+            method.name
+            for method in methods.list_methods(call.service, call.viewer, _MOST_CHOICES).items
+            if method.name != methods.BASELINE
+        ],
+        pager=Pager("page", page, 50),
+    )

@@ -1,0 +1,70 @@
+"""A submission's page, and what an administrator may do there."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from beatknn.errors import ConflictError, InputError
+from beatknn.services import datasets, insight, runs, submissions
+from beatknn.services.views.common import Paging
+from beatknn.services.views.submissions import SubmissionChange, SubmissionView
+from beatknn.web.dependencies import Call, Caller
+from beatknn.web.pages import paragraph
+from beatknn.web.pages.inputs import Posted, see
+from beatknn.web.pages.rendering import page
+from beatknn.web.pages.scales import Scale
+
+router = APIRouter(prefix="/submissions/{submission_id}")
+
+
+def _visible(call: Call, submission_id: str) -> SubmissionView:
+    return submissions.get_submission(call.service, call.viewer, submission_id)
+
+
+Submission = Annotated[SubmissionView, Depends(_visible)]
+
+
+def methods_paragraph(call: Caller, submission: SubmissionView) -> str | None:
+    """None unless its predictions are scored and their dataset is still there."""
+    if not (submission.dataset_id and submission.baseline_run_id):
+        return None
+    dataset = datasets.get_dataset(call.service, call.viewer, submission.dataset_id)
+    _, result = runs.finished_run(call.service, call.viewer, submission.baseline_run_id)
+    baseline = paragraph.of_baseline(dataset, result)
+    return baseline if submission.is_baseline else f"{baseline} {paragraph.of_comparison(submission)}"
+
+
+@router.get("")
+def submission_page(call: Call, submission: Submission) -> Response:
+    service, viewer, breakdown, attempts = call.service, call.viewer, None, None
+    if submission.dataset_id:
+        attempts = submissions.list_submissions(
+            service, viewer, Paging(), dataset_id=submission.dataset_id, method_id=submission.method_id
+        )
+    if submission.verdict:
+        with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
+            breakdown = insight.breakdown(service, viewer, submission.id)
+    return page(
+        call.request,
+        "submission/page.html",
+        submission=submission,
+        scale=Scale.around([submission]),
+        breakdown=breakdown,
+        attempts=attempts,
+        paragraph=methods_paragraph(call, submission),
+    )
+
+
+@router.post("/change")
+def change_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
+    submissions.change_submission(call.service, call.viewer, submission.id, form.parse(SubmissionChange))
+    return see(submission.links["page"])
+
+
+@router.post("/delete")
+def delete_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
+    if not form["sure"]:
+        raise InputError("Tick the box to confirm: removing cannot be undone.")
+    submissions.delete_submission(call.service, call.viewer, submission.id)
+    return see(f"/datasets/{submission.dataset_id}" if submission.dataset_id else "/")
