@@ -35,7 +35,9 @@ def until(condition, seconds=120, what="the condition"):
 
 def postgres_folder():
     """Where the server's programs are, or None. Debian keeps them off the PATH."""
-    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    installed = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3])
+    )
     initdb = shutil.which("initdb") or (installed and installed[-1])
     return Path(initdb).resolve().parent if initdb else None
 
@@ -121,10 +123,32 @@ class Postgres(Process):
         if "user" in popen:
             shutil.chown(self.folder, popen["user"])
         data = self.folder / "data"
-        initdb = [self.programs / "initdb", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        initdb = [
+            self.programs / "initdb",
+            data,
+            "-U",
+            "test",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        ]
         subprocess.run(initdb, check=True, capture_output=True, **popen)
         options = [f"--{setting}" for setting in settings]
-        server = [self.programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", "", *options]
+        server = [
+            self.programs / "postgres",
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            self.port,
+            "-k",
+            "",
+            *options,
+        ]
         super().__init__(server, self.folder / "log", **popen)
 
     def __exit__(self, *_):
@@ -174,7 +198,10 @@ class Serve(Process):
 
     def __init__(self, folder, *flags, program=BEATKNN, **settings):
         port = free_port()
-        self.url, self.env = f"http://127.0.0.1:{port}", environment(data_dir=Path(folder) / "data", **settings)
+        self.url, self.env = (
+            f"http://127.0.0.1:{port}",
+            environment(data_dir=Path(folder) / "data", **settings),
+        )
         command = [*program, "serve", "--port", port, *flags]
         super().__init__(command, Path(folder) / f"serve-{port}.log", env=self.env, cwd=folder)
 

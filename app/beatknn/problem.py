@@ -79,7 +79,7 @@ class Folds:
 
     @property
     def tested(self) -> Bools:
-        return self.fold_of != NEVER_TESTED
+        return np.asarray(self.fold_of != NEVER_TESTED)
 
     def splits(self) -> list[tuple[int, int]]:
         """Every (repeat, fold), in the order that all per-fold lists follow."""

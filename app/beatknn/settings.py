@@ -1,4 +1,4 @@
-"""Configuration. Each field is also the environment variable BEATKNN_<NAME>; docs/operations.md lists them."""
+"""Configuration. Each field is the environment variable BEATKNN_<NAME>; docs/operations.md lists them."""
 
 import ipaddress
 from pathlib import Path

@@ -103,7 +103,7 @@ def vote(problem, train, setting, others, distances):
     if not problem.n_classes:
         return np.average(y, weights=weights), None
     votes = np.bincount(y.astype(int), weights, problem.n_classes)
-    return next(label for label in y if votes[int(label)] == votes.max()), votes / votes.sum()
+    return next(label for label in y if votes[int(label)] >= votes.max() * (1 - 1e-12)), votes / votes.sum()
 
 
 def average(losses, y, metric):

@@ -6,15 +6,14 @@ from typing import Any
 from celery import Celery, signals
 
 from beatknn.services.jobs.broker import QUEUE, TASK
-from beatknn_workers.worker import Worker
-
-_LINGER_SECONDS = 0.3
-"""The next stage of a job usually opens within this, and then needs no message."""
+from beatknn_workers.worker import LINGER_SECONDS, Worker
 
 
 def create_app(broker_url: str, worker: Worker) -> Celery:
-    app = Celery("beatknn", broker=broker_url)
+    app = Celery("beatknn")
     app.conf.update(
+        broker_read_url=broker_url,
+        broker_write_url=broker_url,
         # Acknowledged on receipt: leases redeliver work, sooner and without looping on a poison shard.
         task_acks_late=False,
         task_ignore_result=True,
@@ -32,7 +31,7 @@ def create_app(broker_url: str, worker: Worker) -> Celery:
     )
 
     def work() -> None:
-        worker.work(idle_limit=_LINGER_SECONDS)
+        worker.work(idle_limit=LINGER_SECONDS)
 
     app.task(name=TASK)(work)
     return app

@@ -1,9 +1,9 @@
 """Compiles the kernels, or loads them from the cache. Run as a module, it fills the cache of an image."""
 
 from beatknn import complexity
-from beatknn.knn import search, tuning
+from beatknn.knn import cheap, tuning
 
-_PARTS = (search.warm_up, tuning.warm_up, complexity.warm_up)
+_PARTS = (tuning.warm_up, complexity.warm_up, cheap.warm_up)
 
 
 def warm_up(first: int = 0) -> None:

@@ -1,6 +1,7 @@
 """One worker process, on one core. The supervisor starts it as `python -m beatknn_workers.process NAME`.
 
 It reads its settings from the first line of standard input, and ends when that pipe closes.
+Standard output carries its pulse.
 """
 
 import os
@@ -8,17 +9,25 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from beatknn.logs import configure_logs, log
 from beatknn.settings import MEGABYTE, Settings
 
 _NICENESS = 5
-_SLOW_START_SECONDS = 4
+_SLOW_START_SECONDS = 3
+_PULSE_SECONDS = 0.25
 
 
 def _exit_with_supervisor() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
+
+
+def _pulse(pipe: int) -> None:
+    with suppress(OSError):
+        while os.write(pipe, b"."):
+            time.sleep(_PULSE_SECONDS)
 
 
 def _limit_resources(settings: Settings) -> None:
@@ -34,7 +43,6 @@ def _limit_resources(settings: Settings) -> None:
 def _warm_up(name: str) -> None:
     from beatknn_workers.kernels import warm_up
 
-    started = time.monotonic()
     notice = threading.Timer(
         _SLOW_START_SECONDS,
         log.info,
@@ -43,13 +51,14 @@ def _warm_up(name: str) -> None:
     notice.start()
     warm_up(first=int(name.rpartition("/")[2] or 0))
     notice.cancel()
-    log.info("worker ready", worker=name, seconds=round(time.monotonic() - started, 1))
 
 
 def main(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor, which stops us
     settings = Settings.model_validate_json(sys.stdin.readline())
     threading.Thread(target=_exit_with_supervisor, daemon=True).start()
+    threading.Thread(target=_pulse, args=(os.dup(sys.stdout.fileno()),), daemon=True).start()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     configure_logs(settings.log_format)
     _limit_resources(settings)
     _warm_up(name)
@@ -58,6 +67,7 @@ def main(name: str) -> None:
     from beatknn_workers.worker import Worker
 
     worker = Worker(Service(settings), name, on_stuck=lambda: os._exit(1))
+    log.info("worker ready", worker=name)
     if settings.broker_url:
         from beatknn_workers.celery_app import consume
 

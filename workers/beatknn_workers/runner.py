@@ -29,10 +29,37 @@ KINDS: dict[str, Kind] = {
 }
 
 _RETRY_SECONDS = 0.5
+_MOST_RESTARTS = 5
 
 
 def failing(reason: str) -> Commit:
     return lambda session, job: queue.end(session, job, "failed", reason)
+
+
+def _failing_with(error: Exception) -> Commit:
+    """A shard is deterministic: another attempt would meet the same error."""
+    if isinstance(error, BeatknnError):
+        return failing(str(error))
+    if isinstance(error, MemoryError):
+        return failing("This job needs more memory than a worker has. Try fewer rows or a smaller grid.")
+    if is_disk_full(error):
+        return failing("The database's disk is full. Start this again once there is room.")
+    log.error("shard failed", exc_info=error)
+    return failing(f"The service met an internal error ({type(error).__name__}). Its log has more.")
+
+
+def _restarting(plan: queue.Plan) -> Commit:
+    def commit(session: Session, job: Job) -> None:
+        restarts = job.parameters.get("restarts", 0) + 1
+        job.parameters = {**job.parameters, "restarts": restarts}
+        if restarts > _MOST_RESTARTS:
+            reason = "The workers run different versions of beatknn. Start this again once they agree."
+            queue.end(session, job, "failed", reason)
+        else:
+            log.info("job restarted: another version planned it")
+            queue.continue_as(session, job, job.kind, plan)
+
+    return commit
 
 
 @dataclass
@@ -43,41 +70,26 @@ class ShardRunner:
     def run(self, lease: Lease, tick: Tick) -> None:
         started = time.monotonic()
         try:
-            commit = self._patiently(lambda: self._compute(lease, tick))
+            try:
+                commit = self._patiently(lambda: self._compute(lease, tick))
+                self.store(lease, commit, time.monotonic() - started)
+            except Exception as error:
+                away = isinstance(error, DATABASE_AWAY) and not is_disk_full(error)
+                if away or isinstance(error, LeaseLostError):
+                    raise
+                self.forget()
+                self.store(lease, _failing_with(error), time.monotonic() - started)
         except LeaseLostError:
             log.info("shard dropped: its lease is gone")
-            return
-        except DATABASE_AWAY:
-            raise
-        except BeatknnError as error:
-            commit = failing(str(error))
-        except MemoryError:
-            self.forget()
-            commit = failing(
-                "This job needs more memory than a worker has. Try fewer rows or a smaller grid."
-            )
-        except Exception as error:
-            # A shard is deterministic: another attempt would meet the same error.
-            log.exception("shard failed")
-            commit = failing(f"The service met an internal error ({type(error).__name__}). Its log has more.")
-        self.store(lease, commit, time.monotonic() - started)
 
     def store(self, lease: Lease, commit: Commit, seconds: float) -> None:
         """Result and state go in one transaction, and only while the lease is held."""
 
-        def write(commit: Commit) -> None:
+        def write() -> None:
             with self.service.transaction() as session:
                 commit(session, settle(session, lease, seconds))
 
-        try:
-            try:
-                self._patiently(lambda: write(commit))
-            except DATABASE_AWAY as error:
-                if not is_disk_full(error):
-                    raise
-                write(failing("The database's disk is full. Start this again once there is room."))
-        except LeaseLostError:
-            log.info("result dropped: its lease is gone")
+        self._patiently(write)
 
     def forget(self) -> None:
         self._last_work = None
@@ -105,8 +117,7 @@ class ShardRunner:
         work = self._work(job, data)
         plan = queue.Plan.of(work)
         if job.plan["version"] != __version__ or [*map(len, job.plan["stages"])] != [*map(len, plan.stages)]:
-            log.info("job restarted: another version planned it")
-            return lambda session, job: queue.continue_as(session, job, job.kind, plan)
+            return _restarting(plan)
 
         def outputs(stage: int, position: int) -> Arrays:
             return blobs.load(self.service.db, job.dataset_id, queue.output_blob(job.id, stage, position))

@@ -9,30 +9,49 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from beatknn.logs import log
 from beatknn.services.context import Service
 from beatknn.services.jobs import leases
+from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _CHECK_SECONDS = 0.5
 _SHORTEST_LIFE_SECONDS = 5
+SILENCE_SECONDS = 20
+"""A worker that has been silent for this long past a lease is replaced."""
 
 
-@dataclass
 class _Child:
-    name: str
-    process: "subprocess.Popen[bytes]"
-    started: float
+    def __init__(self, settings: Settings, slot: int) -> None:
+        self.name, self.started = f"{socket.gethostname()}/{secrets.token_hex(4)}/{slot}", time.monotonic()
+        self.process = subprocess.Popen(
+            # -P: a file in the user's folder must not stand in for a module.
+            [sys.executable, "-P", "-m", "beatknn_workers.process", self.name],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **_ONE_THREAD},
+        )
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
+        self.silent_seconds = 0.0
+        threading.Thread(target=self._listen, daemon=True).start()
+        log.info("worker started", worker=self.name, pid=self.process.pid)
+
+    def _listen(self) -> None:
+        assert self.process.stdout is not None
+        with self.process.stdout as pulse:
+            while pulse.read(64):
+                self.silent_seconds = 0.0
 
     def reap(self) -> None:
         self.process.kill()
         self.process.wait()
-        if self.process.stdin:
-            with suppress(BrokenPipeError):
-                self.process.stdin.close()
+        assert self.process.stdin is not None
+        self.process.stdin.close()
 
 
 class Supervisor:
@@ -40,48 +59,48 @@ class Supervisor:
         self._service, self._size = service, workers
         self._children: list[_Child] = []
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
+        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._watch, self._end_silent)]
 
     def __enter__(self) -> "Supervisor":
-        self._children = [self._spawn(slot) for slot in range(self._size)]
-        self._thread.start()
+        self._children = [_Child(self._service.settings, slot) for slot in range(self._size)]
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         """Shards can be run again, so workers are ended at once and their shards handed back."""
         self._stopping.set()
-        self._thread.join()
+        for child in self._children:
+            child.process.kill()  # first, since the sweep may be waiting for a lock that it holds
+        for thread in self._threads:
+            thread.join()
         for child in self._children:
             child.reap()
         with suppress(*DATABASE_AWAY):
             for child in self._children:
                 leases.release_worker(self._service, child.name, crashed=False)
 
-    def _spawn(self, slot: int) -> _Child:
-        name = f"{socket.gethostname()}/{secrets.token_hex(4)}/{slot}"
-        process = subprocess.Popen(
-            # -P: a file in the user's folder must not stand in for a module.
-            [sys.executable, "-P", "-m", "beatknn_workers.process", name],
-            stdin=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD},
-        )
-        assert process.stdin is not None
-        with suppress(BrokenPipeError):
-            process.stdin.write(self._service.settings.model_dump_json().encode() + b"\n")
-            process.stdin.flush()
-        log.info("worker started", worker=name, pid=process.pid)
-        return _Child(name, process, time.monotonic())
+    def _end_silent(self) -> None:
+        """A frozen worker holds a core and perhaps SQLite's lock, so this must not wait for the database."""
+        while not self._stopping.wait(_CHECK_SECONDS):
+            for child in self._children:
+                # Counted, not clocked: time in which we were suspended too is no silence.
+                child.silent_seconds += _CHECK_SECONDS
+                too_long = child.silent_seconds > self._service.settings.lease_seconds + SILENCE_SECONDS
+                if too_long and child.process.poll() is None:
+                    log.warning("worker silent", worker=child.name)
+                    child.process.kill()
 
     def _replace_ended(self) -> None:
         for slot, child in enumerate(self._children):
             code = child.process.poll()
-            if code is None:
+            if code is None or self._stopping.is_set():
                 continue
             leases.release_worker(self._service, child.name, crashed=code != -signal.SIGTERM)
             if time.monotonic() - child.started > _SHORTEST_LIFE_SECONDS:
                 log.warning("worker ended", worker=child.name, code=code)
                 child.reap()
-                self._children[slot] = self._spawn(slot)
+                self._children[slot] = _Child(self._service.settings, slot)
 
     def _watch(self) -> None:
         # After an outage every lease looks lost: their holders get time to renew them first.

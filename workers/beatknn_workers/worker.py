@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from structlog.contextvars import bound_contextvars
 
@@ -10,9 +11,11 @@ from beatknn.logs import log
 from beatknn.services.context import Service
 from beatknn.services.jobs import leases
 from beatknn.services.jobs.leases import Lease, LeaseLostError
-from beatknn.store.database import DATABASE_AWAY
+from beatknn.store.database import DATABASE_AWAY, is_disk_full
 from beatknn_workers.runner import ShardRunner, failing
 
+LINGER_SECONDS = 1
+"""A job's next stage usually opens within this, so a worker keeps what it has prepared and looks often."""
 _BUSY_POLL_SECONDS = 0.01
 _IDLE_POLL_SECONDS = 0.05
 _EXPRESS_AFTER_SECONDS = 0.5
@@ -35,11 +38,11 @@ class Worker:
                 last_busy = time.monotonic()
                 continue
             idle = time.monotonic() - last_busy
-            if idle > 1:
+            if idle >= LINGER_SECONDS:
                 self._runner.forget()
             if idle >= idle_limit:
                 return
-            stop.wait(_BUSY_POLL_SECONDS if idle < 1 else _IDLE_POLL_SECONDS)
+            stop.wait(_BUSY_POLL_SECONDS if idle < LINGER_SECONDS else _IDLE_POLL_SECONDS)
 
     def _run_next(self, runner: ShardRunner, *, express: bool, stop: threading.Event) -> bool:
         try:
@@ -49,7 +52,9 @@ class Worker:
                     self._run(runner, lease, express=express, stop=stop)
         except DATABASE_AWAY as error:
             # If a shard was held, its lease runs out and it is run again.
-            log.warning("database unreachable", error=type(error).__name__)
+            log.warning(
+                "disk full" if is_disk_full(error) else "database unreachable", error=type(error).__name__
+            )
             time.sleep(1)
             return False
         return lease is not None
@@ -82,7 +87,8 @@ class Worker:
             try:
                 if seconds > max(STUCK_SECONDS, STUCK_FACTOR * lease.cost):
                     reason = f"A piece of this job was stopped after {seconds:,.0f} s, far past its estimate."
-                    self._runner.store(lease, failing(reason), seconds)
+                    with suppress(LeaseLostError):
+                        self._runner.store(lease, failing(reason), seconds)
                     self._on_stuck()
                     return
                 if not lost.is_set() and not leases.renew(self._service, lease, progress()):

@@ -9,7 +9,7 @@ from beatknn.client import Client
 
 _KORDOS_SUITE = "kordos"
 
-_out = click.option("--out", type=options.FOLDER, required=True, help="Where the tables and figures go.")
+_OUT = "Where the tables and figures go."
 
 
 @click.group()
@@ -19,19 +19,21 @@ def reproduce() -> None:
 
 @reproduce.command()
 @click.option("--data", type=options.FOLDER, required=True, help="The folder with the paper's five datasets.")
-@_out
+@click.option("--out", type=options.FOLDER, help=_OUT)
 @click.option(
     "--repeats", type=click.IntRange(1, 100), default=10, show_default=True, help="Of the 10 folds."
 )
-@click.option("--load", is_flag=True, help="Also load the datasets and the published scores onto a service.")
+@click.option("--load", is_flag=True, help="Load the datasets and the published scores onto a service.")
 @click.option("--public", is_flag=True, help="With --load: let anyone see the datasets.")
 @options.service_address
 def kordos(
-    data: Path, out: Path, repeats: int, load: bool, public: bool, url: str | None, token: str | None
+    data: Path, out: Path | None, repeats: int, load: bool, public: bool, url: str | None, token: str | None
 ) -> None:
     """Kordos, Blachnik and Strzempa (2010): Tables 1-5 and Figs. 1-3."""
     from beatknn.reproduce import kordos, kordos_published
 
+    if not (out or load):
+        raise click.UsageError("Give --out, --load or both.")
     if load:
         with Client(url, token) as client:
             files = kordos.find_files(data)
@@ -40,14 +42,15 @@ def kordos(
             for row in kordos_published.reported_scores():
                 client.submit(ids[row.dataset], row.method, score=row.score, source=row.source)
             click.echo(f"Loaded as a suite: {client.url}/?suite={_KORDOS_SUITE}")
-    kordos.reproduce(data, out, click.echo, repeats)
+    if out:
+        kordos.reproduce(data, out, click.echo, repeats)
 
 
 @reproduce.command()
 @click.option(
     "--data", type=options.FOLDER, help="The folder with the three real datasets of Tables 1 and 2."
 )
-@_out
+@click.option("--out", type=options.FOLDER, required=True, help=_OUT)
 @click.option("--trials", type=click.IntRange(1, 100), default=5, show_default=True)
 def sanchez(data: Path | None, out: Path, trials: int) -> None:
     """Sánchez, Mollineda and Sotoca (2007): Figs. 1-6 and Tables 1 and 2."""

@@ -61,7 +61,8 @@ def serve(
 
 @click.command()
 @click.option("--concurrency", type=click.IntRange(min=1), help="Processes. Default: one a core.")
-def worker(concurrency: int | None) -> None:
+@click.option("--check", is_flag=True, help="Only test that the database and the broker can be used.")
+def worker(concurrency: int | None, check: bool) -> None:
     """Run a Celery worker. It needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL, and no shared disk."""
     from beatknn.cli.opening import load_settings
     from beatknn.logs import configure_logs, log
@@ -80,6 +81,10 @@ def worker(concurrency: int | None) -> None:
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda *_: stop.set())
     with closing(Service(settings)) as service:
+        if check:
+            if faults := health.faults(service):
+                raise click.ClickException(" ".join(faults))
+            return
         while fault := health.database_fault(service):
             log.warning("waiting for the database", reason=fault)
             if stop.wait(1):

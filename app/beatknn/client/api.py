@@ -133,7 +133,7 @@ class Client:
         timeout: float | None = None,
         **fields: Any,
     ) -> Json:
-        """Sends predictions, or `score=`, and waits for the verdict. Also `source`, `description`, `links`."""
+        """Sends predictions, or `score=`, and waits for the verdict. `fields` are the submission's."""
         path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
         sent = self._json("POST", path, data=data, files=None if file is None else _file_part(file))
         return self._ended(_path("submissions", sent["id"]), timeout)

@@ -38,7 +38,11 @@ def ping(service: Service) -> None:
 
 def database_fault(service: Service) -> str | None:
     try:
-        return None if is_current(service.db) else "The database's schema is not this version's."
+        return (
+            None
+            if is_current(service.db)
+            else "The database's schema is not this version's. Run `beatknn migrate`."
+        )
     except DATABASE_AWAY:
         return "The database is unreachable."
 

@@ -39,7 +39,7 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
         .scalar_subquery()
     )
     measured = (
-        select(Dataset.id, Dataset.name, Complexity.measures, Run.score, gain.label("gain"))
+        select(Dataset.id, Dataset.name, Dataset.metric, Complexity.measures, Run.score, gain.label("gain"))
         .join(Complexity, Complexity.dataset_id == Dataset.id)
         .outerjoin(Run, Run.id == Dataset.baseline_id)
         .where(Complexity.options_key == complexity.options_key(complexity.DEFAULTS))
@@ -63,6 +63,7 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
                 dataset_id=entry.dataset,
                 name=rows[entry.dataset].name,
                 value=entry.value,
+                metric=rows[entry.dataset].metric,
                 baseline_score=rows[entry.dataset].score,
                 gain=rows[entry.dataset].gain,
             )

@@ -34,7 +34,9 @@ class Judgement:
 
     def write_to(self, submission: Submission) -> None:
         submission.score, submission.gain, submission.verdict = self.score, self.gain, self.verdict
-        submission.comparison, submission.evaluation = self.comparison, self.evaluation
+        # What the service ran itself cannot have seen a test label, however good it looks.
+        trusted: Json = {"flags": []} if submission.evidence == "server" else {}
+        submission.comparison, submission.evaluation = self.comparison | trusted, self.evaluation
 
 
 def load_baseline(service: Service, run_id: str | None) -> Baseline | None:

@@ -24,7 +24,7 @@ def _predict(
     share = min(most_seconds / max(seconds, 1e-9), limits.max_cells / max(cells, 1))
     if share < 1:
         raise TooLargeError(
-            f"{len(rows):,} rows are too many to predict at once. Send up to {int(len(rows) * share):,} a request."
+            f"{len(rows):,} rows are too many at once. Send up to {int(len(rows) * share):,} a request."
         )
     answer = FittedKNN(problem, setting, metric=data.metric, seed=data.seed).predict(rows)
     columns = [Column("row_id", np.arange(len(rows)))]

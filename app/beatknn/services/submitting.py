@@ -35,7 +35,7 @@ def _read(content: bytes, data: Data, limits: Limits, method: str, baseline: Bas
     digest = hashlib.sha256(predictions.values.tobytes())
     if predictions.confidences is not None:
         digest.update(predictions.confidences.tobytes())
-    judgement = baseline and judge(data, method, predictions, baseline)
+    judgement = judge(data, method, predictions, baseline) if baseline else None
     return _Read(digest.hexdigest(), stored.pack_predictions(predictions), judgement)
 
 

@@ -1,5 +1,6 @@
 """Connections and transactions, with the differences between SQLite and Postgres settled here."""
 
+import selectors
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,11 @@ from sqlalchemy.orm import Session
 from beatknn.errors import InputError
 from beatknn.store.tables import Base
 
-DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 """Errors that say nothing about the request, and that may be gone at the next try."""
 
 _WAIT_SECONDS = 30
+_ANSWER_SECONDS = 5
 # Earlier versions can corrupt a write-ahead log that several connections share.
 _SAFE_WAL_VERSION = (3, 51, 3)
 
@@ -52,20 +54,40 @@ def _sqlite_engine(url: URL, begin: str | None) -> Engine:
 
 
 def _postgres_engine(url: URL) -> Engine:
-    return create_engine(
-        url.set(drivername="postgresql+psycopg"),
+    import psycopg
+
+    timeouts = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query}),
         pool_size=10,
         max_overflow=5,
         pool_timeout=_WAIT_SECONDS,
-        pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={
-            "connect_timeout": 3,
-            "tcp_user_timeout": 15_000,
-            # A frozen process must not keep its row locks.
-            "options": f"-c idle_in_transaction_session_timeout={_WAIT_SECONDS}s",
-        },
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: psycopg.Connection, _record: Any) -> None:
+        # A frozen process must not keep its row locks.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'")
+        connection.commit()
+
+    @event.listens_for(engine, "checkout")
+    def ping(connection: psycopg.Connection, _record: Any, _proxy: Any) -> None:
+        """SQLAlchemy's own ping would wait for ever on a server that is frozen."""
+        try:
+            connection.pgconn.send_query(b"")
+            with selectors.DefaultSelector() as selector:
+                selector.register(connection.fileno(), selectors.EVENT_READ)
+                answered = selector.select(_ANSWER_SECONDS)
+            alive = answered and all(
+                not result.error_message for result in iter(connection.pgconn.get_result, None)
+            )
+        except psycopg.OperationalError:
+            alive = False
+        if not alive:
+            raise exc.InvalidatePoolError
+
+    return engine
 
 
 class Database:

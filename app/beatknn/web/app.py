@@ -27,9 +27,10 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         responses=problems.documented_errors(),
-        exception_handlers=dict.fromkeys(problems.HANDLED, problems.respond),
         generate_unique_id_function=lambda route: route.name,
     )
+    for kind in problems.HANDLED:
+        app.add_exception_handler(kind, problems.respond)
     metrics = CollectorRegistry()
     metrics.register(operations.QueueCollector(service))
     durations = Histogram("beatknn_request_seconds", "Time to answer.", ["route", "status"], registry=metrics)

@@ -36,7 +36,7 @@ def csrf_token(request: Request) -> str:
 
 
 def check_csrf(request: Request, sent: str | None) -> None:
-    """Passes unless the request is signed in by its cookie. A page's form calls this with its hidden field."""
+    """Passes unless the request is signed in by its cookie. A form passes its hidden field."""
     if request.state.by_cookie and not hmac.compare_digest(
         (sent or "").encode(), csrf_token(request).encode()
     ):

@@ -47,7 +47,10 @@ def _waiting(express: bool) -> Select[str]:
 
 
 def claim(service: Service, worker: str, *, express: bool = False) -> Lease | None:
-    """Takes the next shard: by priority, then the owner served longest ago, then the shortest job."""
+    """Takes the next shard: of the owner served longest ago, by priority, then of the shortest job.
+
+    Reference methods wait for everybody's other work.
+    """
     with service.db.read() as session:
         if session.scalar(_waiting(express).limit(1)) is None:
             return None
@@ -55,7 +58,8 @@ def claim(service: Service, worker: str, *, express: bool = False) -> Lease | No
     best = (
         _waiting(express)
         .join(Account, Account.id == Job.owner_id)
-        .order_by(Job.priority, Account.served_at, Job.total_cost - Job.done_cost, Job.id, Shard.position)
+        .order_by(Job.priority >= queue.Priority.REFERENCE, Account.served_at, Job.priority)
+        .order_by(Job.total_cost - Job.done_cost, Job.id, Shard.position)
         .limit(1)
         .with_for_update(of=Shard, skip_locked=True)
         .correlate(None)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from beatknn.complexity.options import MAX_K
+from beatknn.problem import Metric
 from beatknn.services.views.common import Progress, Prose
 from beatknn.services.views.leaderboards import StandingsQuery
 
@@ -63,6 +64,7 @@ class RankedDataset(BaseModel):
     dataset_id: str
     name: str
     value: float | None
+    metric: Metric
     baseline_score: float | None
     gain: float | None = Field(
         description="The difference in accuracy, or the share of k-NN's error removed."
