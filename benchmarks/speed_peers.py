@@ -127,7 +127,10 @@ def grid_search_seconds(X, y, fold_of, powers, sampled_settings, seed=0) -> floa
     }
     others = ParameterGrid(axes)
     sample = [
-        {**others[int(rng.integers(len(others)))], **{f"knn__{key}": value for key, value in _metric(p).items()}}
+        {
+            **others[int(rng.integers(len(others)))],
+            **{f"knn__{key}": value for key, value in _metric(p).items()},
+        }
         for p in itertools.islice(itertools.cycle(powers), sampled_settings)
     ]
     pipeline = Pipeline([("space", Weighted()), ("knn", KNeighborsClassifier())])

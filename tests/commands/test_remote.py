@@ -30,7 +30,9 @@ def access(tmp_path_factory):
     """The variables that a user of the service sets."""
     folder = tmp_path_factory.mktemp("service")
     with Serve(folder, "--workers", 1, auth="token", reference_seconds=0) as serve:
-        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
+        token = (
+            CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
+        )
         yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
         assert token.strip() not in serve.log()
 
@@ -44,7 +46,9 @@ def client(access):
 @pytest.fixture
 def beatknn(access):
     def run(*arguments, exit_code=0):
-        result = CliRunner().invoke(main, [str(part) for part in arguments], env=access, catch_exceptions=False)
+        result = CliRunner().invoke(
+            main, [str(part) for part in arguments], env=access, catch_exceptions=False
+        )
         assert result.exit_code == exit_code, result.output
         return result
 
@@ -76,7 +80,10 @@ def test_errors_say_what_is_wrong(client):
     with pytest.raises(ServiceError, match="no such dataset") as refusal:
         client.dataset("nope")
     assert refusal.value.status == 404
-    with Client(f"http://127.0.0.1:{free_port()}") as nobody, pytest.raises(ServiceError, match="Cannot reach"):
+    with (
+        Client(f"http://127.0.0.1:{free_port()}") as nobody,
+        pytest.raises(ServiceError, match="Cannot reach"),
+    ):
         nobody.dataset("any")
 
 
@@ -84,7 +91,9 @@ def test_upload_submit_predict_and_leaderboard(beatknn, client, tmp_path):
     data, good, bad = (tmp_path / f"{name}.csv" for name in ("data", "good", "bad"))
     data.write_bytes(blobs_csv(90, gap=1))
     for path, shift in ((good, 0), (bad, 1)):
-        path.write_bytes(to_csv([("row_id", "prediction"), *((i, "abc"[(i + shift) % 3]) for i in range(90))]))
+        path.write_bytes(
+            to_csv([("row_id", "prediction"), *((i, "abc"[(i + shift) % 3]) for i in range(90))])
+        )
     dataset_id = beatknn("upload", data, "--suite", "mine", "--wait").stdout.strip()
 
     assert "better" in beatknn("submit", dataset_id, good, "--method", "good", "--require", "better").stdout
@@ -103,7 +112,14 @@ def test_upload_submit_predict_and_leaderboard(beatknn, client, tmp_path):
 def test_the_example_script_passes_and_fails_a_build(access, tmp_path):
     def gate(content, require):
         (data := tmp_path / 'my; "data".csv').write_bytes(content)
-        command = ["sh", EXAMPLES / "gate.sh", data, "@extra trees", sys.executable, EXAMPLES / "my_method.py"]
+        command = [
+            "sh",
+            EXAMPLES / "gate.sh",
+            data,
+            "@extra trees",
+            sys.executable,
+            EXAMPLES / "my_method.py",
+        ]
         env = environment() | access | {"REQUIRE": require}
         return subprocess.run(command, env=env, capture_output=True, text=True)
 

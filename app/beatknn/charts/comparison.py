@@ -33,7 +33,9 @@ def intervals(differences: Sequence[Difference], metric: Metric) -> Figure:
     axes.set_yticks(range(len(differences)), [label(difference.method) for difference in differences])
     axes.set_ylim(len(differences) - 0.4, -0.6)
     points, name = higher_is_better(metric), metric_name(metric)
-    axes.set_xlabel(f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval")
+    axes.set_xlabel(
+        f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval"
+    )
     point_ticks(axes.xaxis, 100 if points else 1)
     zero_line(axes, upright=True)
     return figure
@@ -98,7 +100,9 @@ def gain_against(
     axes.plot(values, gains, "o", color=BLUE, alpha=0.8, markersize=7 if len(names) < 100 else 4)
     if len(names) <= _MOST_NAMED_POINTS:
         for name, value, gain in zip(names, values, gains, strict=True):
-            axes.annotate(label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
+            axes.annotate(
+                label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8
+            )
     axes.margins(0.1)
     axes.set(xlabel=measure, ylabel="Gain over tuned k-NN (points)", title=label(method, 60))
     point_ticks(axes.yaxis)

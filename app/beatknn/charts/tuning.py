@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from beatknn.charts.axes import legend_below, plot_area, score_ticks
-from beatknn.charts.canvas import COLOURS, RED, INK, MARKERS, label, new_figure
+from beatknn.charts.canvas import COLOURS, INK, MARKERS, RED, label, new_figure
 from beatknn.charts.names import metric_name
 from beatknn.problem import Floats, Ints, Metric, higher_is_better
 
@@ -75,7 +75,9 @@ def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -
     axes.set(xlabel="Neighbours, k", ylabel="Minkowski power, p")
     axes.set_title(title, size=9, weight="normal")
     axes.grid(False)
-    bar = figure.colorbar(cells, extend="min" if upward else "max", label=f"Cross-validated {metric_name(metric)}")
+    bar = figure.colorbar(
+        cells, extend="min" if upward else "max", label=f"Cross-validated {metric_name(metric)}"
+    )
     score_ticks(bar.ax.yaxis, metric)
     legend_below(figure, 1)
     return figure

@@ -73,6 +73,11 @@ def purchases(grid: Arrays, metric: Metric) -> list[Purchase]:
             if value == plain or not len(here):
                 continue
             ours, theirs = merit[having][here], merit[without][there]
-            figures = sign * theirs.max(), sign * ours.max(), ours.max() - theirs.max(), np.median(ours - theirs)
+            figures = (
+                sign * theirs.max(),
+                sign * ours.max(),
+                ours.max() - theirs.max(),
+                np.median(ours - theirs),
+            )
             found.append(Purchase(key, value, plain, len(here), *map(float, figures)))
     return found

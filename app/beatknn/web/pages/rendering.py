@@ -110,4 +110,11 @@ def refusal(request: Request, error: Exception, template: str, /, **context: Any
 
 
 def error_page(request: Request, problem: problems.Problem) -> HTMLResponse:
-    return page(request, "error.html", problem.status, title=problem.title, status=problem.status, problem=problem.detail)
+    return page(
+        request,
+        "error.html",
+        problem.status,
+        title=problem.title,
+        status=problem.status,
+        problem=problem.detail,
+    )
