@@ -75,10 +75,16 @@ class Caller(TestClient):
 
     def true_predictions(self, dataset_id, wrong=0):
         """A predictions file that is right on all but its first `wrong` rows."""
-        truths = [(row["row_id"], row["target"]) for row in ok(self.get(f"datasets/{dataset_id}/data.csv"))]
-        labels = sorted({label for _, label in truths})
-        mistaken = [(row_id, labels[labels.index(label) - 1]) for row_id, label in truths[:wrong]]
-        return to_csv([("row_id", "prediction"), *mistaken, *truths[wrong:]])
+        truths = {row["row_id"]: row["target"] for row in ok(self.get(f"datasets/{dataset_id}/data.csv"))}
+        labels = sorted(set(truths.values()))
+        truths |= {row_id: labels[labels.index(truths[row_id]) - 1] for row_id in list(truths)[:wrong]}
+        tested = ok(self.get(f"datasets/{dataset_id}/folds.csv"))
+        if tested[-1]["repeat"] == "0":
+            return to_csv(
+                [("row_id", "prediction"), *((row["row_id"], truths[row["row_id"]]) for row in tested)]
+            )
+        rows = [(row["row_id"], row["repeat"], truths[row["row_id"]]) for row in tested]
+        return to_csv([("row_id", "repeat", "prediction"), *rows])
 
 
 class Site:

@@ -195,7 +195,12 @@ class _Layout:
                     map(looks_numeric, cells[1:])
                 ):
                     return
-            elif len(cells) > max(1, self.width // 3) or self.width < 3 or not _is_prose(cells[0]) or (not numbered and records.lines[at] - records.lines[tail[0]] == index):
+            elif (
+                len(cells) > max(1, self.width // 3)
+                or self.width < 3
+                or not _is_prose(cells[0])
+                or (not numbered and records.lines[at] - records.lines[tail[0]] == index)
+            ):
                 return
             keep[at] = False
 

@@ -1,0 +1,34 @@
+"""Python loads this into the workers under test. A dataset's seed says what befalls its tuning."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+HELD, CRASHES, DEVOURS = 101, 102, 103
+
+
+def _sabotage():
+    from beatknn.knn.tuning import Tuning
+
+    run_shard, gate = Tuning.run_shard, Path(os.environ["GATE"])
+
+    def troubled(self, stage, index, outputs, tick):
+        if self._seed == CRASHES:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self._seed == DEVOURS:
+            bytearray(2**35)
+        # After the first shard, so that some of the job is done and some is not.
+        if self._seed == HELD and (stage, index) != (0, 0) and gate.is_dir():
+            (gate / str(os.getpid())).touch()
+            while gate.is_dir():
+                tick(0.0)
+                time.sleep(0.02)
+        return run_shard(self, stage, index, outputs, tick)
+
+    Tuning.run_shard = troubled
+
+
+if "beatknn_workers.process" in sys.orig_argv:
+    _sabotage()

@@ -1,0 +1,62 @@
+"""A small service's worth of everything that users store, and all that it answers about it."""
+
+from beatknn.services import accounts
+from tests.site import Caller, blobs_csv, ok, to_csv
+
+PASSWORD = "a password of the fixture"
+MIXED = to_csv(
+    [("site", "colour", "size", "price")]
+    + [
+        (row // 3, ("red", "blå", "?")[row % 3], "" if row == 7 else row * 7 % 11, row * 1.5)
+        for row in range(30)
+    ]
+)
+
+
+def fill(site):
+    """Returns the owner's token, and the paths below /api/v1 that show what was stored."""
+    accounts.sign_up(site.service, "alice", PASSWORD)
+    alice, bob = site.account("alice"), site.account("bob")
+    classes = alice.upload(blobs_csv(45), name="classes", public="true", folds=3, repeats=2)["id"]
+    prices = alice.upload(MIXED, name="prices", task="regression", group_column="site", folds=3)["id"]
+    gone = bob.upload(blobs_csv(30), name="gone", public="true", folds=3)["id"]
+    experiment = ok(alice.post(f"datasets/{classes}/runs", json={"grid": {"k": [1, 3]}, "reduce": ["enn"]}))[
+        "id"
+    ]
+    site.work()
+    entries = [
+        ok(
+            who.send_predictions(
+                dataset, method, who.true_predictions(dataset, wrong), description="Guesses."
+            )
+        )["id"]
+        for who, dataset, method, wrong in (
+            (bob, classes, "bobs", 9),
+            (bob, classes, "bobs", 2),
+            (alice, gone, "hers", 1),
+        )
+    ]
+    ok(
+        alice.post(
+            f"datasets/{prices}/submissions", data={"method": "cited", "score": 2.5, "source": "A paper"}
+        )
+    )
+    ok(bob.delete(f"datasets/{gone}"))
+    ok(alice.post("suites", json={"name": "both", "description": "Two sets", "datasets": [classes, prices]}))
+    ok(alice.post(f"datasets/{prices}/runs", json={"grid": {"k": [2]}}))  # left in the queue
+
+    paths = ["datasets", "submissions", "methods", "tokens", "suites/both", "leaderboard?suite=both"]
+    paths += [f"runs/{experiment}{part}" for part in ("", "/grid.csv", "/reduced/enn.csv")]
+    paths += [f"submissions/{entry}" for entry in entries]
+    paths += [f"submissions/{entries[1]}/{part}" for part in ("predictions.csv", "breakdown")]
+    for dataset in (classes, prices):
+        baseline = ok(alice.get(f"datasets/{dataset}"))["baseline"]["id"]
+        parts = ("", "/data.csv", "/folds.csv", "/complexity", "/hardness.csv", "/leaderboard")
+        paths += [f"datasets/{dataset}{part}" for part in parts]
+        paths += [f"runs/{baseline}{part}" for part in ("", "/predictions.csv")]
+    return alice.headers["Authorization"].split()[1], paths
+
+
+def all_replies(site, token, paths):
+    owner = Caller(site.app, token)
+    return {path: ok(owner.get(path)) for path in paths}

@@ -1,0 +1,75 @@
+"""What users stored with any release opens, whole, in this one."""
+
+import json
+import lzma
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import text
+
+from beatknn.errors import ConflictError
+from beatknn.services import accounts
+from beatknn.store.migrate import migrate
+from beatknn.store.tables import Base
+from tests.site import Caller, Site, ok
+from tests.stored.contents import PASSWORD, all_replies
+from tests.stored.make_dumps import DUMPS, HEAD
+
+
+def as_far_as(old, new):
+    """`new`, without the fields that have been added since `old`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [as_far_as(*pair) for pair in zip(old, new, strict=True)]
+    return pytest.approx(new, rel=1e-9) if isinstance(new, float) else new
+
+
+def load(kind, sql, request, folder):
+    if kind == "sqlite":
+        with closing(sqlite3.connect(folder / "old.sqlite3")) as connection:
+            connection.executescript(sql)
+        return f"sqlite:///{folder}/old.sqlite3"
+    url = request.getfixturevalue("postgres").new_database()
+    with psycopg.connect(url) as connection:
+        connection.execute(sql)
+    return url
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in DUMPS.glob("*.json.xz")))
+def test_a_dump_opens_whole_and_its_queued_work_ends(name, request, tmp_path):
+    dump = json.loads(lzma.decompress((DUMPS / name).read_bytes()))
+    with closing(Site(load(name.partition("-")[0], dump["sql"], request, tmp_path), auth="token")) as site:
+        old = dump["replies"]
+        assert as_far_as(old, all_replies(site, dump["token"], old)) == old
+        assert accounts.sign_in(site.service, "alice", PASSWORD)
+        site.work()
+        owner = Caller(site.app, dump["token"])
+        for dataset in old["datasets"]["items"]:
+            assert [run["status"] for run in ok(owner.get(f"datasets/{dataset['id']}/runs"))["items"]] == [
+                "done"
+            ] * 2
+            assert owner.page(dataset["links"]["page"]).status_code == 200
+
+
+def test_the_current_schema_has_its_dumps():
+    assert {path.name for path in DUMPS.glob(f"*-{HEAD}.*")} == {
+        f"sqlite-{HEAD}.json.xz",
+        f"postgres-{HEAD}.json.xz",
+    }
+
+
+def test_the_migrations_build_the_tables_that_the_code_declares(site):
+    with site.service.db.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_database_of_a_later_release_is_left_alone(site):
+    with site.service.db.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = 'later'"))
+    with pytest.raises(ConflictError, match="newer beatknn"):
+        migrate(site.service.db)
