@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from beatknn.knn.tally import RIDGE
+from beatknn.knn.planes import RIDGE
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
-from beatknn.knn import tally
+from beatknn.jit import kernel
 from beatknn.knn.distances import DISTANCES
-from beatknn.knn.search import FoldView, Neighbours
+from beatknn.knn.planes import local_planes
+from beatknn.knn.search import FoldView, Indices, Neighbours
 from beatknn.knn.spaces import Space
-from beatknn.knn.votes import VOTES, Vote
+from beatknn.knn.votes import TIE, VOTES, Vote, weigh
 from beatknn.problem import Floats, Ints, Problem
 
 MAX_LINEAR_COLUMNS = 100
@@ -32,12 +33,21 @@ def check_vote(name: str, space: Space, problem: Problem) -> None:
         )
 
 
-def without_padding(found: Neighbours) -> Neighbours:
-    """A list that ran out of references repeats its last distance."""
-    if np.isfinite(found.distances[..., -1]).all():
-        return found
-    finite = np.where(np.isfinite(found.distances), found.distances, 0.0)
-    return Neighbours(found.indices, np.maximum.accumulate(finite, axis=-1))
+@kernel()
+def _count_classes(indices: Indices, weights: Floats, labels: Ints, shares: Floats, winners: Floats) -> None:
+    """Fill each row's class shares and its winner: of tied classes, the one with the nearest neighbour."""
+    for row in range(len(indices)):
+        total = 0.0
+        for j in range(weights.shape[1]):
+            shares[row, labels[indices[row, j]]] += weights[row, j]
+            total += weights[row, j]
+        best = labels[indices[row, 0]]
+        for j in range(weights.shape[1]):
+            if shares[row, labels[indices[row, j]]] > shares[row, best] * (1 + TIE):
+                best = labels[indices[row, j]]
+        winners[row] = best
+        for label in range(shares.shape[1]):
+            shares[row, label] /= total
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,28 +59,23 @@ class Electorate:
     labels: Ints
     n_classes: int
 
-    def weights(self, vote: Vote, found: Neighbours) -> Floats:
-        weights = vote.weights(found.distances)
-        if vote.balanced:
-            weights /= self._class_sizes[self.labels[found.indices]]
-        return weights
-
-    def first_weights(self, vote: Vote, found: Neighbours, k: int) -> Floats:
+    def weights(self, vote: Vote, found: Neighbours, k: int) -> Floats:
         """(rows, k), 0 where a list has run out."""
-        reach = max(k, vote.reach)
-        weights = self.weights(vote, Neighbours(found.indices[:, :reach], found.distances[:, :reach]))
-        return np.ascontiguousarray(weights[:, :k] * (found.indices[:, :k] >= 0))
+        weights = weigh(vote, found.distances, k)
+        if vote.balanced:
+            weights *= self.class_weights[self.labels[found.indices[:, :k]]]
+        return weights
 
     def predict(self, vote: Vote, found: Neighbours, k: int, queries: Floats) -> Outcome:
         """`queries` are the rows' coordinates."""
-        indices = np.ascontiguousarray(found.indices, np.int32)
-        found = without_padding(Neighbours(indices, found.distances))
-        weights = self.first_weights(vote, found, k)
-        indices = np.where(indices >= 0, indices, indices[:, :1])
+        weights = self.weights(vote, found, k)
+        indices = np.ascontiguousarray(
+            np.where(found.indices >= 0, found.indices, found.indices[:, :1]), np.int32
+        )
         k = weights.shape[1]
         if self.n_classes:
             outcome = np.empty(len(indices)), np.zeros((len(indices), self.n_classes))
-            tally.count_classes(indices, weights, self.labels, outcome[1], outcome[0])
+            _count_classes(indices, weights, self.labels, outcome[1], outcome[0])
             return Outcome(*outcome)
         if vote.linear:
             return Outcome(self.planes(indices, weights, queries, np.array([k]))[:, 0], None)
@@ -78,9 +83,9 @@ class Electorate:
         offsets = np.sum(weights * (self.y[indices[:, :k]] - nearest[:, None]), axis=1)
         return Outcome(nearest + offsets / weights.sum(axis=1), None)
 
-    def planes(self, indices: tally.Indices, weights: Floats, queries: Floats, ks: Ints) -> Floats:
+    def planes(self, indices: Indices, weights: Floats, queries: Floats, ks: Ints) -> Floats:
         scale = np.where(self.view.nominal, 0.0, self.view.weights)
-        return tally.local_planes(indices, weights, self.view.values, queries, scale, self.y, ks)
+        return local_planes(indices, weights, self.view.values, queries, scale, self.y, ks)
 
     @cached_property
     def class_keys(self) -> Ints:
@@ -91,5 +96,6 @@ class Electorate:
         return keys
 
     @cached_property
-    def _class_sizes(self) -> Floats:
-        return np.maximum(np.bincount(self.labels[self.view.train], minlength=self.n_classes), 1.0)
+    def class_weights(self) -> Floats:
+        """Those of a balanced vote."""
+        return 1 / np.maximum(np.bincount(self.labels[self.view.train], minlength=self.n_classes), 1.0)

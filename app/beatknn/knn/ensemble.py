@@ -7,15 +7,27 @@ predictions, taken from the lists that validation has at hand: 4 kB in place of 
 
 import numpy as np
 
-from beatknn.knn import tally
+from beatknn.jit import kernel
 from beatknn.knn.electorate import Electorate
-from beatknn.knn.search import Neighbours
+from beatknn.knn.search import Indices, Neighbours
 from beatknn.knn.votes import Vote
 from beatknn.problem import Floats, Ints
 
 PICKS = 12
 SKETCH_SIZE = 1024
 SKETCHED_ROWS = 8192
+
+
+@kernel()
+def _add_to_sketch(indices: Indices, shares: Floats, class_keys: Ints, rows: Ints, sketch: Floats) -> None:
+    """Adds each neighbour's share, with a sign, to a bucket picked by (row, its class)."""
+    for row in range(len(indices)):
+        for j in range(shares.shape[1]):
+            bits = np.uint64(rows[row] * 2_097_169 + class_keys[indices[row, j]] + 1)
+            bits *= np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+            sign = 1.0 - 2.0 * (bits >> np.uint64(63))
+            sketch[(bits >> np.uint64(32)) & np.uint64(len(sketch) - 1)] += sign * shares[row, j]
 
 
 def sketch(
@@ -25,14 +37,14 @@ def sketch(
     scale = np.sqrt(row_weights / max(row_weights.sum(), 1e-300))[:, None]
     result, itself = np.zeros(SKETCH_SIZE), rows.astype(np.int32)[:, None]
     if voters.n_classes:
-        weights = voters.first_weights(vote, found, k)
+        weights = voters.weights(vote, found, k)
         weights *= scale / weights.sum(axis=1, keepdims=True)
         keys = voters.class_keys[voters.labels]
-        tally.add_to_sketch(found.indices, weights, keys, rows, result)
-        tally.add_to_sketch(itself, -scale, keys, rows, result)
+        _add_to_sketch(found.indices, weights, keys, rows, result)
+        _add_to_sketch(itself, -scale, keys, rows, result)
     else:
         errors = voters.predict(vote, found, k, voters.view.values[rows]).values - voters.y[rows]
-        tally.add_to_sketch(itself, errors[:, None] * scale, np.zeros_like(voters.labels), rows, result)
+        _add_to_sketch(itself, errors[:, None] * scale, np.zeros_like(voters.labels), rows, result)
     return result
 
 

@@ -103,6 +103,10 @@ class Value:
             convert = builder.sitofp if element in (F32, F64) else builder.sext if wider else builder.trunc
         return Value(convert(self.raw, self._shaped(element)))
 
+    def as_number(self) -> "Value":
+        """A truth as 0.0 or 1.0, with no branch."""
+        return Value(_builder.get().uitofp(self.raw, self._shaped(F64)))
+
     def reinterpret(self) -> "Value":
         """The same bits as integers if they are floats, and the other way round."""
         element = ir.IntType(self.width) if self.is_float else F32 if self.width == 32 else F64
@@ -110,6 +114,22 @@ class Value:
 
     def sqrt(self) -> "Value":
         return self._builtin("sqrt")
+
+    def polynomial(self, coefficients: Sequence[float]) -> "Value":
+        total = self.like(coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            total = total.times_plus(self, coefficient)
+        return total
+
+    def exp2(self) -> "Value":
+        """By series, to about the last digit. The result must be a normal number."""
+        fraction_bits, bias, terms = (23, 127, 7) if self.width == 32 else (52, 1023, 13)
+        # Adding this leaves the nearest integer in the lowest bits.
+        shifter = 1.5 * 2.0**fraction_bits
+        shifted = self + shifter
+        scale = ((shifted.reinterpret() + bias) << fraction_bits).reinterpret()
+        series = [math.log(2) ** i / math.factorial(i) for i in range(terms)]
+        return (self - (shifted - shifter)).polynomial(series) * scale
 
     def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
         return self._builtin("fmuladd", factor, addend)

@@ -28,6 +28,7 @@ def predict(
             voters = study.electorate(setting.space, piece.split)
         vote = VOTES[setting.vote]
         k, seconds = max(setting.k, vote.reach), piece.seconds / len(members)
+        answered = 0
         for block, found in study.neighbour_blocks([voters], setting.space, setting.p, k, rows, seconds):
             lists = Neighbours(found.indices[0], found.distances[0])
             outcome = voters.predict(vote, lists, setting.k, voters.view.values[rows[block]])
@@ -39,7 +40,8 @@ def predict(
                 confidences[1, block] += outcome.confidences * (count / len(picks))
             elif averaged:
                 values[1, block] += outcome.values * (count / len(picks))
-            pulse((done + block.stop / len(rows)) / len(members))
+            answered += len(block)
+            pulse((done + answered / len(rows)) / len(members))
     if averaged and n_classes:
         values[1] = ensemble.winners(confidences[1], voters.class_keys)
     return {

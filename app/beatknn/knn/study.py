@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beatknn.knn.electorate import Electorate, without_padding
+from beatknn.knn.electorate import Electorate
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldSearch, Neighbours
 from beatknn.knn.spaces import Space
@@ -14,7 +14,7 @@ from beatknn.problem import Bools, Floats, Folds, Ints, Metric, Problem
 Pulse = Callable[[float], None]
 """Hears the share of a piece that is done."""
 
-_BLOCK_ENTRIES = 1_000_000
+_BLOCK_ENTRIES = 280_000
 _BLOCK_SECONDS = 0.5
 
 
@@ -46,7 +46,7 @@ class Study:
         return Electorate(fold_view, self.problem.y, self.labels, self.problem.n_classes)
 
     def row_weights(self, view: int) -> Floats:
-        """Of the validation rows. They add up to 1 over the view's training rows, and over a repeat's tests."""
+        """Of the validation rows. They sum to 1 over the view's training rows, and over a repeat's tests."""
         rows = self.validation_rows
         train = self.train_mask(view)[rows]
         weights = self._weights(train)
@@ -56,14 +56,12 @@ class Study:
 
     def neighbour_blocks(
         self, voters: list[Electorate], space: Space, p: float, k: int, rows: Ints, seconds: float
-    ) -> Iterator[tuple[slice, Neighbours]]:
-        """The lists of `rows` in each view, in blocks of bounded memory and time."""
+    ) -> Iterator[tuple[Ints, Neighbours]]:
+        """Positions in `rows`, and their lists in each view. The next block overwrites those."""
         search = FoldSearch([v.view for v in voters], k, space.search_power(p), self.problem.groups)
         size = min(_BLOCK_ENTRIES / (len(voters) * k), len(rows) * _BLOCK_SECONDS / seconds)
-        size = max(16, int(size))
-        for start in range(0, len(rows), size):
-            block = slice(start, min(start + size, len(rows)))
-            yield block, without_padding(space.true_distances(search.neighbours(rows[block])))
+        for positions, found in search.blocks(rows, max(16, int(size))):
+            yield positions, space.true_distances(found)
 
     def _weights(self, counted: Bools) -> Floats:
         if self.metric != "balanced_accuracy":

@@ -1,173 +1,204 @@
-"""Kernels that count votes. The cost of a row is its neighbours', whatever the number of classes."""
+"""Sums the losses of every k, for four votes at once: the votes lie along the vector lanes.
+
+The cost of a row is its neighbours', whatever the number of classes.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from beatknn.jit import kernel
+from beatknn.knn.compiling import bare_kernel
+from beatknn.knn.electorate import Electorate
+from beatknn.knn.lanes import F64, Memory, Value, Variable, aligned, constant, loop, vectorised, when
+from beatknn.knn.search import Neighbours
+from beatknn.knn.votes import LANES, TIE, Vote, weigh_list
 from beatknn.problem import Bools, Floats, Ints
 
-Indices = NDArray[np.int32]
+WIDTH = 4
+_UNSEEN = 1e9
 
-RIDGE = 0.03
+
+class Tally(NamedTuple):
+    codes: Ints
+    """Of up to WIDTH votes."""
+    priors: Floats
+    """(views, classes, WIDTH) What a neighbour's weight is multiplied by."""
+    sums: Floats
+    """(views, leave-one-out | test, k, WIDTH)"""
+    by_vote: Floats
+    """(WIDTH, k and some spare) One row's weights. This and the rest are scratch."""
+    weights: Floats
+    """(k and some spare, WIDTH)"""
+    labels: Ints
+    votes: Floats
+    """(classes and one spare, WIDTH) All 0 between rows."""
+    first: Floats
+    """(classes,) Each class's nearest neighbour."""
+
+    @classmethod
+    def empty(cls, votes: Sequence[Vote], k: int, voters: Sequence[Electorate]) -> "Tally":
+        n_classes, padded = voters[0].n_classes, k + -k % LANES
+        priors, by_vote = np.ones((len(voters), n_classes, WIDTH)), aligned((WIDTH, padded), np.float64)
+        by_vote[:] = 1
+        for lane, vote in enumerate(votes):
+            if vote.balanced:
+                priors[:, :, lane] = [electorate.class_weights for electorate in voters]
+        return cls(
+            codes=np.array([vote.code for vote in votes]),
+            priors=priors,
+            sums=aligned((len(voters), 2, k, WIDTH), np.float64),
+            by_vote=by_vote,
+            weights=aligned((padded, WIDTH), np.float64),
+            labels=np.zeros(k, np.int64),
+            votes=aligned((n_classes + 1, WIDTH), np.float64),
+            first=np.full(n_classes, _UNSEEN),
+        )
 
 
-@kernel()
-def add_class_losses(
-    indices: Indices,
-    weights: Floats,
-    labels: Ints,
-    truths: Ints,
-    train: Bools,
-    row_weights: Floats,
-    n_classes: int,
-    sums: Floats,
+class Rows(NamedTuple):
+    """The rows whose lists are counted."""
+
+    positions: Ints
+    """Of a block's rows in the arrays below."""
+    truths: Floats
+    train: Bools
+    """(views, rows)"""
+    weights: Floats
+    """(views, rows)"""
+
+
+def _zeros() -> Variable:
+    return Variable(constant(F64, 0, WIDTH))
+
+
+def _add_to(sums: Memory, j: Value, loss: Value, row_weight: Value) -> None:
+    sums.store(j * WIDTH, loss.times_plus(row_weight, sums.load(j * WIDTH, WIDTH)))
+
+
+@vectorised()
+def _interleave(by_vote: Memory, weights: Memory) -> None:
+    length, both = by_vote.shape[1], range(2 * LANES)
+    for at in loop(0, length, LANES):
+        a, b, c, d = (by_vote.load(length * lane + at, LANES) for lane in range(WIDTH))
+        order = [lane * LANES + j for j in range(LANES) for lane in range(WIDTH)]
+        weights.store(at * WIDTH, a.shuffle(both, b).shuffle(order, c.shuffle(both, d)))
+
+
+def _weight(tally: Any, view: Value, j: Value, label: Value) -> Value:
+    return tally.weights.load(j * WIDTH, WIDTH) * tally.priors.row(view).load(label * WIDTH, WIDTH)
+
+
+def _own_votes(tally: Any, view: Value, start: Value, truth: Value) -> Variable:
+    own = _zeros()
+    for j in loop(0, start):
+        own.value += _weight(tally, view, j, truth)
+    return own
+
+
+@vectorised()
+def _add_brier_scores(tally: Any, view: Value, start: Value, truth: Value, row_weight: Value) -> None:
+    """With the other classes' votes v and their sum s, the score is (Σv² + s²) / (all votes)²."""
+    n_classes, sums = tally.first.shape[0], tally.sums.row(view)
+    total, others, squares = _own_votes(tally, view, start, truth), _zeros(), _zeros()
+    for binary in (True, False):
+        with when(n_classes.equals(2) if binary else n_classes.differs(2)):
+            for j in loop(start, tally.sums.shape[2]):
+                label = tally.labels.load(j)
+                weight = _weight(tally, view, j, label)
+                against = weight * label.differs(truth).as_number()
+                total.value += weight
+                others.value += against
+                if binary:
+                    squares.value = others.value * others.value
+                else:
+                    before = tally.votes.load(label * WIDTH, WIDTH)
+                    # The row's own class writes to the spare place, so that no later load waits for it.
+                    tally.votes.store(label.differs(truth).choose(label, n_classes) * WIDTH, before + against)
+                    squares.value = against.times_plus(before + before + against, squares.value)
+                loss = others.value.times_plus(others.value, squares.value) / (total.value * total.value)
+                _add_to(sums, j, loss, row_weight)
+
+
+@vectorised()
+def _add_mistakes(tally: Any, view: Value, start: Value, truth: Value, row_weight: Value) -> None:
+    """Of tied classes, the one with the nearest neighbour wins."""
+    k = tally.sums.shape[2]
+    sums = tally.sums.row(view) + k * WIDTH
+    lead, leaders_first, wrong = _own_votes(tally, view, start, truth), _zeros(), _zeros()
+    tally.votes.store(truth * WIDTH, lead.value)
+    tally.first.store(truth, (start > 0).choose(constant(F64, 0), _UNSEEN))
+    for j in loop(start, k):
+        label = tally.labels.load(j)
+        first = tally.first.load(label).min(j)
+        votes = tally.votes.load(label * WIDTH, WIDTH) + _weight(tally, view, j, label)
+        tally.first.store(label, first)
+        tally.votes.store(label * WIDTH, votes)
+        tied = (votes * (1 + TIE) >= lead.value) & (leaders_first.value >= first)
+        leads = tied | (votes > lead.value * (1 + TIE))
+        lead.value = leads.choose(votes, lead.value)
+        leaders_first.value = leads.choose(votes.like(first), leaders_first.value)
+        wrong.value = leads.choose(votes.like(label.differs(truth).as_number()), wrong.value)
+        _add_to(sums, j, wrong.value, row_weight)
+
+
+@vectorised()
+def _forget_class(tally: Any, label: Value) -> None:
+    tally.votes.store(label * WIDTH, constant(F64, 0, WIDTH))
+    tally.first.store(label, constant(F64, _UNSEEN))
+
+
+@vectorised()
+def _add_errors(
+    weights: Memory, indices: Memory, y: Memory, truth: Value, row_weight: Value, squared: Value, sums: Memory
 ) -> None:
-    """For every k, add training rows' Brier scores to sums[0] and test rows' errors to sums[1]."""
-    k = sums.shape[1]
-    votes, first = np.zeros(n_classes), np.zeros(n_classes, np.int64)
-    for row in range(len(indices)):
-        truth, row_weight = truths[row], row_weights[row]
-        # Nothing is lost before the first neighbour of another class.
-        start, own = 0, 0.0
-        while start < k and labels[np.uint32(indices[row, start])] == truth:
-            own += weights[row, start]
-            start += 1
-        if train[row]:
-            # With the others' votes v and their sum s, the Brier score is (Σv² + s²) / (own + s)².
-            others = squares = 0.0
+    total, offset = _zeros(), _zeros()
+    for j in loop(0, sums.shape[0]):
+        weight = weights.load(j * WIDTH, WIDTH)
+        total.value += weight
+        offset.value = weight.times_plus(y.load(indices.load(j)) - truth, offset.value)
+        error = offset.value / total.value
+        _add_to(sums, j, squared.choose(error * error, abs(error)), row_weight)
+
+
+@bare_kernel
+def add_class_losses(tally: Tally, found: Neighbours, rows: Rows, labels: Ints) -> None:
+    """Training rows add their Brier scores, and test rows their mistakes."""
+    k, n_classes = len(tally.labels), len(tally.first)
+    for view in range(len(tally.sums)):
+        for i, row in enumerate(rows.positions):
+            truth, indices = np.int64(rows.truths[row]), found.indices[view, i]
+            # Nothing is lost before the first neighbour of another class.
+            start = 0
+            while start < k and labels[np.uint32(indices[start])] == truth:
+                start += 1
+            if start == k:
+                continue
             for j in range(np.uint64(start), np.uint64(k)):
-                label, weight = np.uint64(labels[np.uint32(indices[row, j])]), weights[row, j]
-                against = weight * (label != np.uint64(truth))
-                before = votes[label]
-                votes[label] = before + against
-                squares += against * (2 * before + against)
-                others += against
-                own += weight - against
-                sums[0, j] += row_weight * (squares + others * others) / ((own + others) * (own + others))
-        else:
-            votes[truth], first[truth], best = own, 0, truth
-            for j in range(start, k):
-                voted = labels[indices[row, j]]
-                if votes[voted] == 0:
-                    first[voted] = j
-                votes[voted] += weights[row, j]
-                if votes[voted] > votes[best] or (votes[voted] == votes[best] and first[voted] < first[best]):
-                    best = voted
-                sums[1, j] += row_weight * (best != truth)
-        if n_classes <= k:
-            votes[:] = 0.0
-        else:
-            votes[truth] = 0.0
-            for j in range(start, k):
-                votes[labels[indices[row, j]]] = 0.0
+                tally.labels[j] = labels[np.uint32(indices[j])]
+            for lane, code in enumerate(tally.codes):
+                weigh_list(code, found.distances[view, i], k, tally.by_vote[lane])
+            _interleave(tally.by_vote, tally.weights)
+            if rows.train[view, row]:
+                _add_brier_scores(tally, view, start, truth, rows.weights[view, row])
+            else:
+                _add_mistakes(tally, view, start, truth, rows.weights[view, row])
+            if n_classes <= k:
+                for label in range(n_classes):
+                    _forget_class(tally, label)
+            else:
+                _forget_class(tally, truth)
+                for j in range(start, k):
+                    _forget_class(tally, tally.labels[j])
 
 
-@kernel()
-def add_mean_losses(
-    indices: Indices,
-    weights: Floats,
-    y: Floats,
-    truths: Floats,
-    train: Bools,
-    row_weights: Floats,
-    squared: bool,
-    sums: Floats,
-) -> None:
-    """For every k, add training rows' errors to sums[0] and test rows' to sums[1]."""
-    for row in range(len(indices)):
-        part = 0 if train[row] else 1
-        total = offset = 0.0
-        for j in range(sums.shape[1]):
-            total += weights[row, j]
-            offset += weights[row, j] * (y[np.uint32(indices[row, j])] - truths[row])
-            error = offset / total
-            sums[part, j] += row_weights[row] * (error * error if squared else abs(error))
-
-
-@kernel()
-def count_classes(indices: Indices, weights: Floats, labels: Ints, shares: Floats, winners: Floats) -> None:
-    """Fill each row's class shares and its winner: of tied classes, the one with the nearest neighbour."""
-    for row in range(len(indices)):
-        total = 0.0
-        for j in range(weights.shape[1]):
-            shares[row, labels[indices[row, j]]] += weights[row, j]
-            total += weights[row, j]
-        best = labels[indices[row, 0]]
-        for j in range(weights.shape[1]):
-            if shares[row, labels[indices[row, j]]] > shares[row, best]:
-                best = labels[indices[row, j]]
-        winners[row] = best
-        for label in range(shares.shape[1]):
-            shares[row, label] /= total
-
-
-@kernel(fastmath={"reassoc"})
-def local_planes(
-    indices: Indices, weights: Floats, points: Floats, queries: Floats, scale: Floats, y: Floats, ks: Ints
-) -> Floats:
-    """(rows, ks): the value at each query of a weighted ridge regression on its k neighbours."""
-    d = len(scale)
-    result = np.empty((len(indices), len(ks)))
-    # Column d is the target. Means and scatter are updated one neighbour at a time (Welford).
-    mean, step, slope = np.empty(d + 1), np.empty(d + 1), np.empty(d)
-    scatter, factor = np.empty((d + 1, d + 1)), np.empty((d + 1, d + 1))
-    for row in range(len(indices)):
-        mean[:], scatter[:], total, slot = 0.0, 0.0, 0.0, 0
-        low = high = base = y[indices[row, 0]]
-        for j in range(ks[-1]):
-            other, weight = indices[row, j], weights[row, j]
-            for a in range(d):
-                step[a] = (points[other, a] - queries[row, a]) * scale[a] - mean[a]
-            step[d] = y[other] - base - mean[d]
-            share = weight / (total + weight)
-            for a in range(d + 1):
-                mean[a] += share * step[a]
-                push = share * total * step[a]
-                for b in range(a + 1):
-                    scatter[a, b] += push * step[b]
-            total += weight
-            low, high = min(low, y[other]), max(high, y[other])
-            if j + 1 == ks[slot]:
-                value = base + mean[d] - _ridge_offset(scatter, mean, factor, slope)
-                margin = (high - low) / 2
-                result[row, slot] = min(max(value, low - margin), high + margin)
-                slot += 1
-    return result
-
-
-@kernel(fastmath={"reassoc"})
-def _ridge_offset(scatter: Floats, mean: Floats, factor: Floats, solved: Floats) -> float:
-    """slope · mean, by Cholesky's method. Row d of the factor solves for the target."""
-    d = len(solved)
-    trace = 0.0
-    for a in range(d):
-        trace += scatter[a, a] + mean[a] * mean[a]
-    if not 1e-290 < trace < 1e290:
-        return 0.0
-    offset = 0.0
-    for a in range(d):
-        pivot, rest = scatter[a, a] + RIDGE * trace / d, mean[a]
-        for c in range(a):
-            pivot -= factor[a, c] * factor[a, c]
-            rest -= factor[a, c] * solved[c]
-        inverse = 1 / np.sqrt(pivot)
-        solved[a] = rest * inverse
-        for b in range(a + 1, d + 1):
-            value = scatter[b, a]
-            for c in range(a):
-                value -= factor[b, c] * factor[a, c]
-            factor[b, a] = value * inverse
-        offset += factor[d, a] * solved[a]
-    return offset
-
-
-@kernel()
-def add_to_sketch(indices: Indices, shares: Floats, class_keys: Ints, rows: Ints, sketch: Floats) -> None:
-    """Count-sketch: add each neighbour's share, with a sign, to a bucket picked by (row, its class)."""
-    for row in range(len(indices)):
-        for j in range(shares.shape[1]):
-            bits = np.uint64(rows[row] * 2_097_169 + class_keys[indices[row, j]] + 1)
-            bits *= np.uint64(0x9E3779B97F4A7C15)
-            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-            sign = 1.0 - 2.0 * (bits >> np.uint64(63))
-            sketch[(bits >> np.uint64(32)) & np.uint64(len(sketch) - 1)] += sign * shares[row, j]
+@bare_kernel
+def add_mean_losses(tally: Tally, found: Neighbours, rows: Rows, y: Floats, squared: bool) -> None:
+    for view in range(len(tally.sums)):
+        for i, row in enumerate(rows.positions):
+            for lane, code in enumerate(tally.codes):
+                weigh_list(code, found.distances[view, i], len(tally.labels), tally.by_vote[lane])
+            _interleave(tally.by_vote, tally.weights)
+            sums = tally.sums[view, 0 if rows.train[view, row] else 1]
+            indices, row_weight = found.indices[view, i], rows.weights[view, row]
+            _add_errors(tally.weights, indices, y, rows.truths[row], row_weight, squared, sums)

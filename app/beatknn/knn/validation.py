@@ -3,17 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.knn import ensemble, tally
+from beatknn.knn import ensemble
 from beatknn.knn.electorate import Electorate
 from beatknn.knn.plan import Validation
 from beatknn.knn.search import Neighbours
 from beatknn.knn.searches import Search
 from beatknn.knn.study import Pulse, Study
+from beatknn.knn.tally import WIDTH, Rows, Tally, add_class_losses, add_mean_losses
 from beatknn.knn.votes import VOTES
 from beatknn.problem import Floats, Ints
 
-# Weights of this many neighbours stay in the processor's cache.
-_CACHED_ENTRIES = 32_768
 _TIE = 1e-9
 
 
@@ -22,58 +21,73 @@ def first_best(losses: Floats) -> int:
     return int(np.argmax(losses <= losses.min() * (1 + _TIE)))
 
 
+class _Losses:
+    """The sums of all a search's settings, in each view."""
+
+    def __init__(self, search: Search, voters: list[Electorate], squared: bool) -> None:
+        self._voters, self._squared, self._ballots = voters, squared, dict(search.ballots)
+        means = [name for name in self._ballots if not VOTES[name].linear]
+        self._tallies, self._sums = [], {}
+        for names in (means[start : start + WIDTH] for start in range(0, len(means), WIDTH)):
+            k = max(self._ballots[name][-1] for name in names)
+            self._tallies.append(Tally.empty([VOTES[name] for name in names], k, voters))
+            self._sums |= {name: self._tallies[-1].sums[..., lane] for lane, name in enumerate(names)}
+        self._linear = [name for name in self._ballots if VOTES[name].linear]
+        self._sums |= {name: np.zeros((len(voters), 2, self._ballots[name][-1])) for name in self._linear}
+
+    def add(self, found: Neighbours, rows: Rows, queries: Ints) -> None:
+        """`queries` are the block's rows in the study."""
+        anyone = self._voters[0]
+        for tally in self._tallies:
+            if anyone.n_classes:
+                add_class_losses(tally, found, rows, anyone.labels)
+            else:
+                add_mean_losses(tally, found, rows, anyone.y, self._squared)
+        for name in self._linear:
+            ks = np.array(self._ballots[name])
+            for view, voters in enumerate(self._voters):
+                lists = Neighbours(found.indices[view], found.distances[view])
+                weights = voters.weights(VOTES[name], lists, ks[-1])
+                values = voters.planes(lists.indices, weights, voters.view.values[queries], ks)
+                errors = np.abs(values - voters.y[queries, None]) ** (2 if self._squared else 1)
+                train, row_weights = rows.train[view, rows.positions], rows.weights[view, rows.positions]
+                self._sums[name][view][:, ks - 1] += np.array([train, ~train]) * row_weights @ errors
+
+    def by_setting(self) -> Floats:
+        return np.concatenate(
+            [self._sums[name][..., np.array(ks) - 1] for name, ks in self._ballots.items()], 2
+        )
+
+
 def validate(
     study: Study, search: Search, piece: Validation, voters: list[Electorate], sketch: bool, pulse: Pulse
 ) -> tuple[Floats, NDArray[np.float32]]:
     """Losses (views, leave-one-out | test, settings), and the sketch of each view's best setting if asked."""
     part = slice(piece.rows.start, piece.rows.stop)
-    rows, k = study.validation_rows[part], search.n_neighbours
-    row_weights = [study.row_weights(view)[part] for view in piece.views]
-    losses = np.zeros((len(voters), 2, search.size))
-    step, kept = max(1, _CACHED_ENTRIES // k), []
-    for block, found in study.neighbour_blocks(voters, search.space, search.p, k, rows, piece.seconds):
-        for view, electorate in enumerate(voters):
-            for start in range(0, block.stop - block.start, step):
-                few = slice(start, start + step)
-                lists = Neighbours(found.indices[view, few], found.distances[view, few])
-                weights = row_weights[view][block][few]
-                losses[view] += _losses(study, search, electorate, lists, rows[block][few], weights)
-        if sketch and block.start < ensemble.SKETCHED_ROWS:
-            kept.append((block, found))
-        pulse(block.stop / len(rows))
+    queries, k, done = study.validation_rows[part], search.n_neighbours, 0
+    train = np.array([electorate.view.train[queries] for electorate in voters])
+    row_weights = np.array([study.row_weights(view)[part] for view in piece.views])
+    rows, sums = (
+        Rows(queries, study.problem.y[queries], train, row_weights),
+        _Losses(search, voters, study.metric == "rmse"),
+    )
+    shape = len(voters), min(len(queries), ensemble.SKETCHED_ROWS) if sketch else 0, k
+    kept = Neighbours(np.empty(shape, np.int32), np.empty(shape))
+    for positions, found in study.neighbour_blocks(voters, search.space, search.p, k, queries, piece.seconds):
+        sums.add(found, rows._replace(positions=positions), queries[positions])
+        early = np.flatnonzero(positions < shape[1])
+        for lasting, passing in zip(kept, found, strict=True):
+            lasting[:, positions[early]] = passing[:, early]
+        done += len(positions)
+        pulse(done / len(queries))
 
+    losses = sums.by_setting()
     sketches = np.zeros((len(voters), ensemble.SKETCH_SIZE if sketch else 0), np.float32)
     for view, electorate in enumerate(voters if sketch else ()):
-        best = search.setting(first_best(losses[view, 0]))
-        reach = max(best.k, VOTES[best.vote].reach)
-        indices = np.concatenate([found.indices[view, :, :reach] for _, found in kept])
-        distances = np.concatenate([found.distances[view, :, :reach] for _, found in kept])
-        chosen = np.flatnonzero(electorate.view.train[rows[: ensemble.SKETCHED_ROWS]])
-        lists = Neighbours(indices[chosen], distances[chosen])
-        weights = row_weights[view][chosen]
-        sketches[view] = ensemble.sketch(electorate, VOTES[best.vote], best.k, lists, rows[chosen], weights)
+        best, chosen = search.setting(first_best(losses[view, 0])), np.flatnonzero(train[view, : shape[1]])
+        lists = Neighbours(kept.indices[view, chosen], kept.distances[view, chosen])
+        weights = row_weights[view, chosen]
+        sketches[view] = ensemble.sketch(
+            electorate, VOTES[best.vote], best.k, lists, queries[chosen], weights
+        )
     return losses, sketches
-
-
-def _losses(
-    study: Study, search: Search, voters: Electorate, found: Neighbours, rows: Ints, row_weights: Floats
-) -> Floats:
-    train, squared, parts = voters.view.train[rows], study.metric == "rmse", []
-    for name, ks in search.ballots:
-        vote, sums = VOTES[name], np.zeros((2, ks[-1]))
-        weights, columns = voters.weights(vote, found), np.array(ks) - 1
-        if voters.n_classes:
-            tally.add_class_losses(
-                found.indices, weights, voters.labels, voters.labels[rows], train, row_weights,
-                voters.n_classes, sums,
-            )  # fmt: skip
-        elif vote.linear:
-            values = voters.planes(found.indices, weights, voters.view.values[rows], columns + 1)
-            errors = np.abs(values - voters.y[rows, None]) ** (2 if squared else 1) * row_weights[:, None]
-            sums[:, columns] = errors[train].sum(axis=0), errors[~train].sum(axis=0)
-        else:
-            tally.add_mean_losses(
-                found.indices, weights, voters.y, voters.y[rows], train, row_weights, squared, sums
-            )
-        parts.append(sums[:, columns])
-    return np.hstack(parts)

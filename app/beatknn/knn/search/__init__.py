@@ -18,5 +18,16 @@ from beatknn.knn.search._api import FoldSearch, nearest, warm_up
 from beatknn.knn.search._cost import search_seconds
 from beatknn.knn.search._powers import MAX_P, MIN_P
 from beatknn.knn.search._types import FoldView, Neighbours
+from beatknn.knn.search._types import Ints32 as Indices
 
-__all__ = ["MAX_P", "MIN_P", "FoldSearch", "FoldView", "Neighbours", "nearest", "search_seconds", "warm_up"]
+__all__ = [
+    "MAX_P",
+    "MIN_P",
+    "FoldSearch",
+    "FoldView",
+    "Indices",
+    "Neighbours",
+    "nearest",
+    "search_seconds",
+    "warm_up",
+]

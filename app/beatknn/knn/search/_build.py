@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import I64, Memory, Value, aligned, vectorised
-from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._pool import TILE
 from beatknn.knn.search._space import Boxes, Floats32, Metric
 from beatknn.knn.search._tree import MIXED, Tiles

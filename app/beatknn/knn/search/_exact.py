@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import (
     F64,
     I64,
@@ -22,7 +23,6 @@ from beatknn.knn.lanes import (
     vectorised,
     when,
 )
-from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
 from beatknn.knn.search._powers import Power, switch
 from beatknn.knn.search._types import FoldView

@@ -1,7 +1,7 @@
 """Minkowski powers and roots on vectors. A power with a formula of its own is one line of `FORMULAS`."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from beatknn.knn.lanes import I32, I64, Value, when
@@ -9,28 +9,15 @@ from beatknn.knn.lanes import I32, I64, Value, when
 MIN_P, MAX_P = 0.1, 32.0
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.times_plus(x, coefficient)
-    return total
-
-
 def _any_power(x: Value, p: Value) -> Value:
     """2^(p·log2 x) by series, within 5e-5 in float32 and 1e-12 in float64. Underflow gives 0."""
-    fraction_bits, bias, log_terms, exp_terms = (23, 127, 3, 7) if x.width == 32 else (52, 1023, 10, 14)
+    fraction_bits, bias, log_terms = (23, 127, 3) if x.width == 32 else (52, 1023, 10)
     exponent = (x.reinterpret() - x.like(math.sqrt(0.5)).reinterpret()) >> fraction_bits
     mantissa = (x.reinterpret() - (exponent << fraction_bits)).reinterpret()
     s = (mantissa - 1) / (mantissa + 1)
-    series = _polynomial(s * s, [2 / math.log(2) / (2 * i + 1) for i in range(log_terms)])
+    series = (s * s).polynomial([2 / math.log(2) / (2 * i + 1) for i in range(log_terms)])
     y = (series.times_plus(s, exponent.to(I32)) * p).min(bias + 1)
-    # Adding this leaves y's nearest integer in the lowest bits.
-    shifter = 1.5 * 2.0**fraction_bits
-    shifted = y + shifter
-    scale = ((shifted.reinterpret() + bias) << fraction_bits).reinterpret()
-    exp2 = [math.log(2) ** i / math.factorial(i) for i in range(exp_terms)]
-    result = _polynomial(y - (shifted - shifter), exp2) * scale
-    result = ((x >= 2.0 ** (1 - bias)) & (y > 2 - bias)).choose(result, 0)
+    result = ((x >= 2.0 ** (1 - bias)) & (y > 2 - bias)).choose(y.exp2(), 0)
     return (x < math.inf).choose(result, x)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._compile import bare_kernel
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._space import EPSILON, Boxes, Floats32
 from beatknn.knn.search._tree import Queries

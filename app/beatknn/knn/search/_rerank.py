@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
-from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._exact import (
     COLUMNS,
     HALF_BLOCK,

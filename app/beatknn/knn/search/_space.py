@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.knn.search._compile import bare_kernel
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.search._powers import FORMULAS, Power
 from beatknn.knn.search._types import FoldView, distinct
 from beatknn.problem import Floats, Ints

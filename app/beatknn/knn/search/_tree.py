@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
-from beatknn.knn.search._compile import bare_kernel
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._powers import switch
 from beatknn.knn.search._space import Boxes, Floats32, Metric
