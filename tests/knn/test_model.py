@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from beatknn.knn.planes import RIDGE
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 from beatknn.knn.folds import make_folds, row_rank
 from beatknn.knn.grid import DISTANCES, VOTES, Grid, Setting
 from beatknn.knn.model import FittedKNN
+from beatknn.knn.planes import RIDGE
 from tests.knn.problems import messy, numeric, smooth, tune
 
 

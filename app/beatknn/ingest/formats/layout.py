@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -145,7 +146,7 @@ class _Layout:
 
     def _after_titles(self, candidates: Sequence[int]) -> int:
         records = self.records
-        for at, following in zip(candidates, candidates[1:], strict=False):
+        for at, following in pairwise(candidates):
             cells = [cell for cell in records.row(at, self.length + 100) if cell]
             fits = records.lengths[at] == self.length or records.reach[at] == self.width
             words = bool(cells) and not looks_numeric(cells[0])

@@ -1,7 +1,7 @@
 """xlsx, xls and ods.
 
-calamine fills in a sheet's whole bounding box, and aborts the process if that is too large to allocate:
-two far-apart cells are enough. So it runs in a child process whose memory is capped.
+calamine fills in a sheet's whole bounding box, which two far-apart cells make gigabytes, and aborts the process
+if it cannot. So it runs in a child process whose memory is capped.
 """
 
 import io
@@ -24,6 +24,7 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _BASE_MEMORY = 384 * 2**20
 _MEMORY_PER_BYTE = 16
 _SECONDS = 300
+_SIGNS_OF_SIZE = (b"memory allocation", b"MemoryError", b"capacity overflow", b"Cell limit exceeded")
 
 
 def recognises(content: bytes) -> bool:
@@ -66,7 +67,7 @@ def _run_child(content: bytes, orders: dict[str, object]) -> bytes:
         raise TooLargeError(f"The workbook takes over {_SECONDS} s to read. Save the sheet as CSV.") from None
     if child.returncode == 0:
         return child.stdout
-    if any(sign in child.stderr for sign in (b"memory allocation", b"MemoryError", b"capacity overflow")):
+    if any(sign in child.stderr for sign in _SIGNS_OF_SIZE):
         raise TooLargeError(
             "The workbook spans more cells than its size allows for, or is damaged. Clear any cells far "
             "outside the table, or save the sheet as CSV."

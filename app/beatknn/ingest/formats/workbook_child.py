@@ -53,7 +53,7 @@ def main() -> None:
     book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
     sheet = _choose(book, orders["sheet"])
     rows, columns = (sheet.height, sheet.width) if sheet else (0, 0)
-    with open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", newline="") as out:
+    with io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="replace", newline="") as out:
         summary = {
             "sheets": book.sheet_names,
             "sheet": sheet and sheet.name,

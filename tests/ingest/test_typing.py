@@ -1,0 +1,165 @@
+"""The one typing step: what is guessed, what is said about it, and what is refused."""
+
+import datetime
+
+import pytest
+
+from tests.ingest.tables import column, names, notes, read, refusal
+from tests.ingest.writers import by_pandas, delimited, zipped
+
+N = 40
+SIZES = [round(1.5 + row * 37 % 41 / 8, 3) for row in range(N)]
+CLASSES = ["yes", "no"] * (N // 2)
+
+
+def table_with(target=CLASSES, delimiter=",", **columns):
+    columns = {**columns, "size": SIZES, "outcome": target}
+    return delimited(list(columns), list(zip(*columns.values(), strict=True)), delimiter)
+
+
+def cycled(*values):
+    return [values[row // 2 % len(values)] for row in range(N)]
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        (range(1, N + 1), "row number"),
+        ([f"Person {row}" for row in range(N)], "names or identifiers"),
+        ([f"a long remark on the state of case {row}" for row in range(N)], "free text"),
+        (cycled("2024-01-31", "2023-12-01"), "date"),
+        (cycled("31.01.2024", "01.12.2023"), "date"),
+        (cycled("Jan 31, 2024", "1 December 2023"), "date"),
+        ([""] * N, "empty"),
+    ],
+)
+def test_what_is_no_feature_is_listed_and_can_be_kept(values, reason):
+    table = read(table_with(extra=values))
+    assert [(left.name, left.reason.partition(":")[0]) for left in table.dropped] == [("extra", reason)]
+    assert "`keep`" in notes(table)
+    assert names(read(table_with(extra=values), keep="extra")) == ["extra", "size"]
+
+
+def test_a_column_that_might_be_an_identifier_or_gives_the_target_away_is_kept_with_a_note():
+    table = read(table_with(patient_id=[row // 3 for row in range(N)], billed=[1, 0] * (N // 2)))
+    assert names(table) == ["patient_id", "billed", "size"]
+    assert "identifier (`ignore` leaves it out): 'patient_id'" in notes(table)
+    assert "gives the target away (`ignore` leaves it out): 'billed'" in notes(table)
+
+
+@pytest.mark.parametrize("stray", ["12kg", "unknown", "1O.5", "inf"])
+def test_a_stray_word_among_numbers_is_named(stray):
+    content = table_with(weight=[*SIZES[:7], stray, *SIZES[8:]])
+    assert f"'weight' has '{stray}' on line 9" in refusal(content)
+    assert column(read(content, missing=stray), "weight")[7] is None
+
+
+@pytest.mark.parametrize(
+    ("spelled", "values"),
+    [
+        (("1.234,5", "-7,25"), [1234.5, -7.25]),
+        (("1,234.5", "7"), [1234.5, 7]),
+        (("1 234.5", "−7"), [1234.5, -7]),
+        (("12.5%", "100%"), [0.125, 1]),
+        (("$3.50", "(2.25)"), [3.5, -2.25]),
+        ((" 1e-3 ", "+.5"), [0.001, 0.5]),
+    ],
+)
+def test_numbers_as_people_write_them(spelled, values):
+    assert column(read(table_with(amount=cycled(*spelled), delimiter=";")), "amount") == cycled(*values)
+
+
+def test_a_comma_that_could_mean_either_is_never_guessed():
+    content = "a;y\n" + "".join(f"1,{row + 100};{label}\n" for row, label in enumerate(CLASSES))
+    assert "'1,100' on line 2" in refusal(content)
+    assert column(read(content, decimal="comma"), "a")[0] == 1.1
+    assert column(read(content, decimal="point", keep="a"), "a")[0] == 1100
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "note"),
+    [
+        (("Yes", "Yes", "yes ", "No", "No", "NO"), ("No", "Yes"), "Merged"),
+        (("a", "A", "b", "B"), ("A", "B", "a", "b"), "kept apart"),
+        (("AA", "Aa", "aa"), ("AA", "Aa", "aa"), "kept apart"),
+        (("1", "1.0", "2"), ("1", "2"), "Merged"),
+        (("None", "true", "01"), ("01", "None", "true"), "holds words"),
+    ],
+)
+def test_labels_are_merged_unless_case_tells_them_apart(labels, classes, note):
+    table = read(table_with(cycled(*labels)))
+    assert table.classes == classes
+    assert note in notes(table)
+
+
+def test_a_row_without_a_target_leaves_a_gap_and_a_note():
+    content = table_with(["NA", "", *CLASSES[2:]])
+    table = read(content)
+    assert table.row_ids.tolist() == list(range(2, N))
+    assert "2 rows whose target is missing (empty, 'NA')" in notes(table)
+    assert read(content, missing="?").classes == ("NA", "no", "yes")
+
+
+@pytest.mark.parametrize(
+    ("target", "task"),
+    [
+        (CLASSES, "classification"),
+        (cycled(1, 2, 3), "classification"),
+        (SIZES[::-1], "regression"),
+        (range(N), "regression"),
+    ],
+)
+def test_the_task_is_inferred_and_said(target, task):
+    table = read(table_with(target))
+    assert table.problem.task == task
+    assert f"The task is {task}" in notes(table)
+    assert "`task` overrides" in notes(table)
+
+
+def test_repeated_names_are_numbered():
+    table = read(delimited(["x", "x", "y"], list(zip(SIZES, SIZES[::-1], CLASSES, strict=True))))
+    assert (names(table), column(table, "x_2")) == (["x", "x_2"], SIZES[::-1])
+
+
+def test_keel_declares_its_inputs_and_its_output():
+    header = (
+        "@relation r\n@attribute Class {yes, no}\n@attribute a real [0.0, 9.0]\n@attribute b integer [0, 9]\n"
+    )
+    rows = "".join(f"{label}, {size}, 1\n" for label, size in zip(CLASSES, SIZES, strict=True))
+    table = read(f"{header}@inputs a\n@outputs Class\n@data\n{rows}")
+    assert (table.target, names(table), table.dropped[0].reason) == ("Class", ["a"], "not in @inputs")
+
+
+def test_arff_dates_are_left_out_and_integers_keep_their_fractions():
+    header = "@relation r\n@attribute day date 'yyyy'\n@attribute a integer\n@attribute y {yes,no}\n@data\n"
+    table = read(
+        header + "".join(f"2024,{size},{label} % seen\n" for size, label in zip(SIZES, CLASSES, strict=True))
+    )
+    assert (column(table, "a"), table.dropped[0].reason) == (SIZES, "date")
+
+
+@pytest.mark.parametrize(("method", "options"), [("to_parquet", {}), ("to_excel", {"engine": "openpyxl"})])
+def test_typed_dates_are_left_out(method, options):
+    rows = list(
+        zip(cycled(datetime.date(2024, 1, 31), datetime.date(2023, 5, 6)), SIZES, CLASSES, strict=True)
+    )
+    assert read(by_pandas(method, ["day", "size", "y"], rows, **options)).dropped[0].reason == "date"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (b"", {}, "empty"),
+        (b"a,b\n", {}, "no data rows"),
+        (b"<html><body>Sign in</body></html>", {}, "not a table"),
+        (table_with() + b"1.5,yes,3\n", {}, "Line 42 has 3 cells"),
+        (table_with() + b'1.5,"yes\n', {}, "opens on line 42"),
+        (table_with(["same"] * N), {}, "only one class"),
+        (table_with(), {"target": "outcom"}, "Did you mean 'outcome'"),
+        (table_with(), {"encoding": "klingon"}, "`encoding`"),
+        (zipped(table_with(), "other.csv"), {}, "holds 2 files"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_names_its_cause(content, options, cause):
+    assert cause in refusal(content, **options)
