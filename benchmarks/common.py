@@ -45,9 +45,7 @@ def median_seconds(work, *arguments, times=3, **options):
 
 
 def peak_gigabytes():
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def in_new_process(work, *arguments):

@@ -19,9 +19,7 @@ def write(path, megabytes, kind):
     def text(rows):
         frame = pd.DataFrame(random.normal(50, 20, (rows, 18)).round(4)).add_prefix("x")
         frame = frame.mask(random.random(frame.shape) < 0.01)
-        frame = frame.assign(
-            colour=random.choice(["red", "dark blue"], rows), label=random.choice(["a", "b"], rows)
-        )
+        frame = frame.assign(colour=random.choice(["red", "dark blue"], rows), label=random.choice(["a", "b"], rows))
         return frame.to_csv(index=False, **KINDS[kind])
 
     path.write_text(text(int(megabytes * 1e6 * 1000 / len(text(1000)))))

@@ -18,19 +18,13 @@ def milliseconds(folder, database_url):
         Serve(folder, "--workers", 0, database_url=database_url) as serve,
         httpx.Client(base_url=serve.url) as http,
     ):
-        return [
-            1000 * median_seconds(lambda path: http.get(path).raise_for_status(), path, times=11)
-            for path in paths
-        ]
+        return [1000 * median_seconds(lambda path: http.get(path).raise_for_status(), path, times=11) for path in paths]
 
 
 if __name__ == "__main__":
     parser_for(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        times = [
-            milliseconds(folder, url)
-            for url in (f"sqlite:///{folder}/crowd.sqlite3", postgres.new_database())
-        ]
+        times = [milliseconds(folder, url) for url in (f"sqlite:///{folder}/crowd.sqlite3", postgres.new_database())]
     table("Route, median of 11", "SQLite", "Postgres")
     for path, *each in zip(BOARD_PATHS, *times, strict=True):
         row(f"`{path}`", *(f"{ms:.0f} ms" for ms in each))

@@ -41,9 +41,7 @@ class Load:
                 await asyncio.sleep(self.random.uniform(0, 2 * pause))
 
     async def poll(self, http):
-        (
-            await http.get(f"/api/v1/runs/{self.large_run}?wait={self.random.uniform(10, 30):.1f}")
-        ).raise_for_status()
+        (await http.get(f"/api/v1/runs/{self.large_run}?wait={self.random.uniform(10, 30):.1f}")).raise_for_status()
 
     async def read(self, http):
         (await http.get(self.random.choice(self.readable))).raise_for_status()

@@ -34,9 +34,7 @@ def against_peers(data):
         X = pd.read_csv(real_file(data, name)).iloc[:, :-1].to_numpy(float)
         X = np.ascontiguousarray((X - X.mean(axis=0)) / np.maximum(X.std(axis=0), 1e-12))
         for p in FAISS_METRICS:
-            np.testing.assert_allclose(
-                nearest(X, X[:200], K, p).distances, KDTree(X).query(X[:200], K, p=p)[0], 1e-7
-            )
+            np.testing.assert_allclose(nearest(X, X[:200], K, p).distances, KDTree(X).query(X[:200], K, p=p)[0], 1e-7)
             ours = median_seconds(nearest, X, X, K, p, threads=available_cores(), times=5)
             peers = [median_seconds(peer, X, p) for peer in (by_faiss, by_tree)]
             row(

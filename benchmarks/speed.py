@@ -69,9 +69,7 @@ def against_peers(client, data):
 
 
 def upload_to_result(client, data):
-    table(
-        "Set", "Upload to baseline", "And complexity", "The 5,400 grid", "GridSearchCV on it, scaled", "Ratio"
-    )
+    table("Set", "Upload to baseline", "And complexity", "The 5,400 grid", "GridSearchCV on it, scaled", "Ratio")
     for name in ("pima", "phoneme"):
         file = real_file(data, name)
         tuned, measured = np.median([main_job(client, file)[:2] for _ in range(3)], axis=0)

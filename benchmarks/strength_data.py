@@ -53,9 +53,7 @@ def other_sets() -> Iterator[tuple[str, Problem]]:
 def numeric_problem(X: Any, y: Any, regression: bool = False) -> Problem:
     classes, codes = np.unique(y, return_inverse=True)
     target = np.asarray(y if regression else codes, float)
-    return Problem(
-        np.asarray(X, float), np.zeros(X.shape[1], bool), target, 0 if regression else len(classes)
-    )
+    return Problem(np.asarray(X, float), np.zeros(X.shape[1], bool), target, 0 if regression else len(classes))
 
 
 def peer_predictions(peer: str, problem: Problem, folds: Folds, cache: Path | None) -> tuple[Floats, float]:

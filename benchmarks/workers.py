@@ -19,9 +19,7 @@ OUTPUT_BYTES = 200_000
 def one_job(data, workers):
     with warm_service(celery_workers=workers) as (client, _):
         dataset_id = client.upload(real_file(data, "letter"), tune=False)["id"]
-        return seconds(
-            lambda: finished(client, client.start_run(dataset_id, grid=FIRST_GRID.as_dict())["id"])
-        )
+        return seconds(lambda: finished(client, client.start_run(dataset_id, grid=FIRST_GRID.as_dict())["id"]))
 
 
 def queue_cost():
@@ -50,14 +48,10 @@ def queue_cost():
             queue.advance(session, job, 0)
 
         def database_seconds():
-            return sum(
-                sum(p.cpu_times()[:4]) for p in [psutil.Process(postgres.process.pid), *postgres.children()]
-            )
+            return sum(sum(p.cpu_times()[:4]) for p in [psutil.Process(postgres.process.pid), *postgres.children()])
 
         runner, before = ShardRunner(service), database_seconds()
-        took = sum(
-            seconds(lambda: runner.store(leases.claim(service, "bench"), commit, 0)) for _ in range(SHARDS)
-        )
+        took = sum(seconds(lambda: runner.store(leases.claim(service, "bench"), commit, 0)) for _ in range(SHARDS))
         busy = database_seconds() - before
         site.close()
     print(

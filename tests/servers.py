@@ -35,9 +35,7 @@ def until(condition, seconds=120, what="the condition"):
 
 def postgres_folder():
     """Where the server's programs are, or None. Debian keeps them off the PATH."""
-    installed = sorted(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3])
-    )
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
     initdb = shutil.which("initdb") or (installed and installed[-1])
     return Path(initdb).resolve().parent if initdb else None
 

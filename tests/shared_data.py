@@ -6,6 +6,4 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-needs_shared = pytest.mark.skipif(
-    not SHARED.is_dir(), reason="../shared, with the real datasets, is not here"
-)
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared, with the real datasets, is not here")

@@ -80,9 +80,7 @@ class Caller(TestClient):
         truths |= {row_id: labels[labels.index(truths[row_id]) - 1] for row_id in list(truths)[:wrong]}
         tested = ok(self.get(f"datasets/{dataset_id}/folds.csv"))
         if tested[-1]["repeat"] == "0":
-            return to_csv(
-                [("row_id", "prediction"), *((row["row_id"], truths[row["row_id"]]) for row in tested)]
-            )
+            return to_csv([("row_id", "prediction"), *((row["row_id"], truths[row["row_id"]]) for row in tested)])
         rows = [(row["row_id"], row["repeat"], truths[row["row_id"]]) for row in tested]
         return to_csv([("row_id", "repeat", "prediction"), *rows])
 

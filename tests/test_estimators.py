@@ -67,9 +67,7 @@ def test_learns_from_text_categories_and_gaps_and_survives_pickling():
 
 def test_columns_are_coded_by_value_whatever_their_dtype_is_later():
     coding = FrameCoding.of(pd.DataFrame({"a": pd.Categorical([2, 1]), "b": ["y", "x"], "c": [1, 2]}))
-    later = pd.DataFrame(
-        {"a": [2.0, np.nan, 7], "b": pd.Categorical(["y", "z", None]), "c": [None, 4, pd.NA]}
-    )
+    later = pd.DataFrame({"a": [2.0, np.nan, 7], "b": pd.Categorical(["y", "z", None]), "c": [None, 4, pd.NA]})
     assert coding.nominal.tolist() == [True, True, False]
     np.testing.assert_array_equal(coding.encode(later), [[1, 1, np.nan], [2, 3, 4], [3, 2, np.nan]])
     with pytest.raises(InputError, match="'c' was numeric"):
@@ -92,9 +90,7 @@ def test_a_tied_vote_goes_to_the_nearest_in_predict_and_in_predict_proba():
     assert model.predict_proba([[0.9], [0.1]]).argmax(axis=1).tolist() == [1, 0]
 
 
-@pytest.mark.parametrize(
-    ("options", "words"), [({"metric": "rmse"}, "metric"), ({"grid": {"q": [1]}}, "no key")]
-)
+@pytest.mark.parametrize(("options", "words"), [({"metric": "rmse"}, "metric"), ({"grid": {"q": [1]}}, "no key")])
 def test_bad_options_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         TunedKNNClassifier(**options).fit(np.eye(6), [0, 1] * 3)

@@ -15,9 +15,7 @@ def vote(y, neighbours):
 
 def edit(distances, y, groups):
     everyone = np.ones(len(y), bool)
-    return np.array(
-        [vote(y, nearest_kept(distances, row, everyone, 3, groups)) == y[row] for row in range(len(y))]
-    )
+    return np.array([vote(y, nearest_kept(distances, row, everyone, 3, groups)) == y[row] for row in range(len(y))])
 
 
 def condense(distances, y, groups):
@@ -37,9 +35,7 @@ def drop3(distances, y, groups):
     for offered in sorted(np.flatnonzero(kept), key=lambda row: -to_enemy[row]):
         rest = kept & (np.arange(len(y)) != offered)
         without = {
-            row: nearest_kept(distances, row, rest, 3, groups)
-            for row, near in enumerate(lists)
-            if offered in near
+            row: nearest_kept(distances, row, rest, 3, groups) for row, near in enumerate(lists) if offered in near
         }
         right_with = sum(vote(y, lists[row]) == y[row] for row in without)
         if rest.any() and sum(vote(y, near) == y[row] for row, near in without.items()) >= right_with:

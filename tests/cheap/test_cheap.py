@@ -16,9 +16,7 @@ from beatknn.staged import estimated_seconds, run_here
 def mixed(n_classes=3, n=240):
     rng = np.random.default_rng(0)
     y = rng.integers(0, 3, n)
-    X = np.c_[
-        rng.normal(y[:, None], 0.5, (n, 2)).round(1) + np.array([0, 1.7e9]), (y + rng.integers(0, 2, n)) % 3
-    ]
+    X = np.c_[rng.normal(y[:, None], 0.5, (n, 2)).round(1) + np.array([0, 1.7e9]), (y + rng.integers(0, 2, n)) % 3]
     X[::20, 0] = np.nan
     return Problem(X, np.array([False, False, True]), y * 1.0, n_classes)
 
@@ -56,9 +54,7 @@ def test_no_test_label_and_no_file_order_reaches_a_prediction(monkeypatch):
     relabelled = variants(replace(problem, y=np.where(test, 0, problem.y)), folds, settings)
     shuffled = variants(problem.take(order), Folds(folds.fold_of[:, order]), settings)
     for name, variant in first.items():
-        np.testing.assert_array_equal(
-            relabelled[name].predictions.values[0, test], variant.predictions.values[0, test]
-        )
+        np.testing.assert_array_equal(relabelled[name].predictions.values[0, test], variant.predictions.values[0, test])
         np.testing.assert_array_equal(shuffled[name].predictions.values, variant.predictions.values[:, order])
     kept = (
         np.nan_to_num(problem.X[first["drop3"].kept_rows]),

@@ -8,16 +8,12 @@ from beatknn.problem import Problem
 
 
 def index_of(name, points, p, y=None):
-    problem = Problem(
-        points, np.zeros(3, bool), np.zeros(len(points)) if y is None else y, 0 if y is None else 2
-    )
+    problem = Problem(points, np.zeros(3, bool), np.zeros(len(points)) if y is None else y, 0 if y is None else 2)
     return SEARCHES[name].build(points, problem, p)
 
 
 def by_sorting(points, queries, k, p):
-    distances = (
-        cdist(queries, points, "chebyshev") if p == np.inf else cdist(queries, points, "minkowski", p=p)
-    )
+    distances = cdist(queries, points, "chebyshev") if p == np.inf else cdist(queries, points, "minkowski", p=p)
     return np.argsort(distances.round(9), axis=1, kind="stable")[:, :k]
 
 
@@ -40,9 +36,7 @@ def test_too_few_references_pad_the_list(name):
 def test_clusters_find_most_neighbours_but_not_all():
     points, queries = np.split(np.random.default_rng(1).normal(size=(3300, 3)), [3000])
     found = index_of("clusters", points, 2).neighbours(queries, 30).indices
-    recall = np.mean(
-        [np.isin(true, got) for true, got in zip(by_sorting(points, queries, 30, 2), found, strict=True)]
-    )
+    recall = np.mean([np.isin(true, got) for true, got in zip(by_sorting(points, queries, 30, 2), found, strict=True)])
     assert 0.9 < recall < 1
 
 

@@ -19,9 +19,7 @@ def model_of(X, y, groups=None):
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
-@pytest.mark.parametrize(
-    ("spread", "group_size", "depth"), [(2, 1, 64), (500, 1, 64), (500, 1, 5), (8, 6, 8)]
-)
+@pytest.mark.parametrize(("spread", "group_size", "depth"), [(2, 1, 64), (500, 1, 64), (500, 1, 5), (8, 6, 8)])
 def test_matches_the_definition_with_ties_duplicates_and_groups(name, spread, group_size, depth, monkeypatch):
     monkeypatch.setattr(reduction_drop, "DEPTH", depth)
     monkeypatch.setattr(reduction_condense, "_PAIRWISE", 3 * depth)

@@ -13,9 +13,7 @@ from tests.site import blobs_csv, ok
 
 
 def beatknn(*arguments, exit_code=0, **options):
-    result = CliRunner().invoke(
-        main, [str(argument) for argument in arguments], catch_exceptions=False, **options
-    )
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False, **options)
     assert result.exit_code == exit_code, result.output
     return result
 

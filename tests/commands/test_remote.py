@@ -30,9 +30,7 @@ def access(tmp_path_factory):
     """The variables that a user of the service sets."""
     folder = tmp_path_factory.mktemp("service")
     with Serve(folder, "--workers", 1, auth="token", reference_seconds=0) as serve:
-        token = (
-            CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
-        )
+        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
         yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
         assert token.strip() not in serve.log()
 
@@ -46,9 +44,7 @@ def client(access):
 @pytest.fixture
 def beatknn(access):
     def run(*arguments, exit_code=0):
-        result = CliRunner().invoke(
-            main, [str(part) for part in arguments], env=access, catch_exceptions=False
-        )
+        result = CliRunner().invoke(main, [str(part) for part in arguments], env=access, catch_exceptions=False)
         assert result.exit_code == exit_code, result.output
         return result
 
@@ -91,9 +87,7 @@ def test_upload_submit_predict_and_leaderboard(beatknn, client, tmp_path):
     data, good, bad = (tmp_path / f"{name}.csv" for name in ("data", "good", "bad"))
     data.write_bytes(blobs_csv(90, gap=1))
     for path, shift in ((good, 0), (bad, 1)):
-        path.write_bytes(
-            to_csv([("row_id", "prediction"), *((i, "abc"[(i + shift) % 3]) for i in range(90))])
-        )
+        path.write_bytes(to_csv([("row_id", "prediction"), *((i, "abc"[(i + shift) % 3]) for i in range(90))]))
     dataset_id = beatknn("upload", data, "--suite", "mine", "--wait").stdout.strip()
 
     assert "better" in beatknn("submit", dataset_id, good, "--method", "good", "--require", "better").stdout

@@ -59,15 +59,11 @@ def false_positive_rates(design, metric, trials=TRIALS):
     for _ in range(trials):
         y = rng.random(ROWS) < (0.15 if "balanced" in metric else 0.5) if n_classes else rng.normal(size=ROWS)
         problem, folds = problem_of(y[copied], n_classes, groups), DESIGNS[design](rng)
-        method, baseline = (
-            least_squares((y + rng.normal(size=ROWS))[copied], problem, folds) for _ in range(2)
-        )
+        method, baseline = (least_squares((y + rng.normal(size=ROWS))[copied], problem, folds) for _ in range(2))
         found = compare(problem, folds, method, baseline, metric)
         ours += found.verdict in ("better", "worse")
         if (count := len(gains := found.fold_differences)) > 1:
-            plain += (
-                2 * stats.t.sf(abs(np.mean(gains)) / np.std(gains, ddof=1) * count**0.5, count - 1) < 0.05
-            )
+            plain += 2 * stats.t.sf(abs(np.mean(gains)) / np.std(gains, ddof=1) * count**0.5, count - 1) < 0.05
     return ours / trials, plain / trials
 
 

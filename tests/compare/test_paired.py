@@ -87,9 +87,7 @@ def test_one_split_pairs_rows_or_groups():
 @pytest.mark.parametrize("n_test", [1, 3])
 def test_too_few_test_rows_decide_nothing(n_test):
     problem, folds = problem_of(np.arange(10) % 2), one_split(10, n_test)
-    found = compare(
-        problem, folds, wrong_on(problem, folds, []), wrong_on(problem, folds, range(3)), "accuracy"
-    )
+    found = compare(problem, folds, wrong_on(problem, folds, []), wrong_on(problem, folds, range(3)), "accuracy")
     assert (found.verdict, found.not_worse, found.interval, found.p_value) == (
         "inconclusive",
         False,
@@ -129,9 +127,7 @@ def test_folds_that_agree_by_luck_do_not_give_certainty():
 def test_repeats_that_cancel_keep_their_spread():
     problem, folds = problem_of(np.arange(40) % 2), dealt_folds(40, 4, 2)
     right, wrong = (wrong_on(problem, folds, rows).values[0] for rows in ([], [0, 4, 8]))
-    found = compare(
-        problem, folds, Predictions(np.r_[[right, wrong]]), Predictions(np.r_[[wrong, right]]), "accuracy"
-    )
+    found = compare(problem, folds, Predictions(np.r_[[right, wrong]]), Predictions(np.r_[[wrong, right]]), "accuracy")
     half = stats.t.ppf(0.975, 3) * np.sqrt((1 / 8 + 1 / 3) * np.var([0.3, -0.3, *[0] * 6], ddof=1))
     assert (found.verdict, found.interval) == ("inconclusive", pytest.approx((-half, half)))
 
@@ -158,9 +154,7 @@ def test_the_target_s_unit_changes_nothing(metric, scale):
     problem, folds = problem_of(rng.normal(size=90), 0), dealt_folds(90, 5, 2, rng)
     pair = noisy(problem, folds, 1, rng), noisy(problem, folds, 1.2, rng)
     plain = compare(problem, folds, *pair, metric)
-    scaled = compare(
-        problem_of(problem.y * scale, 0), folds, *(Predictions(p.values * scale) for p in pair), metric
-    )
+    scaled = compare(problem_of(problem.y * scale, 0), folds, *(Predictions(p.values * scale) for p in pair), metric)
     assert np.divide(scaled.interval, scale) == pytest.approx(plain.interval)
     assert scaled.probabilities == pytest.approx(plain.probabilities)
 
@@ -173,11 +167,7 @@ def test_tiny_and_degenerate_cases_give_finite_figures_that_agree():
         unit = 1 if n_classes else rng.choice([1e-310, 0.1, 1, 1e298])
         y, groups = rng.integers(0, n_classes or rng.integers(1, 4), n) * unit, rng.permutation(n) // 2
         problem = problem_of(y, n_classes, groups if rng.random() < 0.3 else None)
-        folds = (
-            one_split(n, rng.integers(1, n))
-            if rng.random() < 0.3
-            else dealt_folds(n, 2, rng.integers(1, 4), rng)
-        )
+        folds = one_split(n, rng.integers(1, n)) if rng.random() < 0.3 else dealt_folds(n, 2, rng.integers(1, 4), rng)
         metric = METRICS[problem.task][rng.integers(2)]
         method, baseline = (noisy(problem, folds, unit * rng.choice([0, 0.2, 1]), rng) for _ in range(2))
         found = compare(problem, folds, method, baseline, metric)
@@ -231,8 +221,7 @@ def test_summaries():
         "a difference of +7.5 points (95% interval +4.8 to +10.2, p < 0.001)."
     )
     assert summarise(compare(problem, folds, method, method, "accuracy"), "copy", "accuracy") == (
-        "copy is practically equivalent to tuned k-NN: accuracy 95.0% against 95.0%, "
-        "with no difference in any fold."
+        "copy is practically equivalent to tuned k-NN: accuracy 95.0% against 95.0%, with no difference in any fold."
     )
     assert summarise(compare(problem_of(problem.y, 0), folds, baseline, method, "mae"), "m", "mae") == (
         "m is worse than tuned k-NN: MAE 0.125 against 0.05, "

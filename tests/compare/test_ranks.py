@@ -74,9 +74,7 @@ def test_partial_coverage_is_listed_unranked():
     gains = {"part": {"x": 0.5, "other": -1}, "none": {"other": 1}, "full": {"x": 1e-17, "y": -0.1}}
     ranking = rank_methods(gains, ["x", "y"], "knn")
     assert [(one.method, one.ties) for one in ranking.ranked] == [("knn", 2), ("full", 1)]
-    assert [(one.method, one.datasets, one.wins, one.losses) for one in ranking.unranked] == [
-        ("part", 1, 1, 0)
-    ]
+    assert [(one.method, one.datasets, one.wins, one.losses) for one in ranking.unranked] == [("part", 1, 1, 0)]
     assert rank_methods(gains, [], "knn").ranked == []
     assert [one.method for one in rank_methods({}, ["x"], "knn").ranked] == ["knn"]
 

@@ -45,9 +45,7 @@ def awkward(task, n=90):
 
 
 def predictions(name, problem, folds, metric=None):
-    return run_here(
-        ReferenceRun(name, problem, folds, metric=metric or METRICS[problem.task][0], seed=2**40), 1
-    )
+    return run_here(ReferenceRun(name, problem, folds, metric=metric or METRICS[problem.task][0], seed=2**40), 1)
 
 
 @pytest.mark.filterwarnings("error")
@@ -130,9 +128,7 @@ def test_tuning_keeps_groups_together():
         return np.zeros(len(fit.test))
 
     train = Problem(groups[:, None] * 1.0, np.zeros(1, bool), np.arange(60.0), 0, groups)
-    fit_and_predict(
-        Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2})), train, np.array([[99.0]]), "rmse", 0
-    )
+    fit_and_predict(Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2})), train, np.array([[99.0]]), "rmse", 0)
     assert shared == [0] * 7
 
 

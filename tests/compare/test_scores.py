@@ -33,9 +33,7 @@ def test_classification_figures_match_scikit_learn(n_classes):
     assert details["log_loss"] == mean(metrics.log_loss, confidences)
     scores = confidences[..., 1] if n_classes == 2 else confidences
     assert details["auc"] == mean(metrics.roc_auc_score, scores, multi_class="ovr")
-    assert [one["accuracy"] for one in details["per_class"]] == mean(
-        metrics.recall_score, values, average=None
-    )
+    assert [one["accuracy"] for one in details["per_class"]] == mean(metrics.recall_score, values, average=None)
     assert [one["rows"] for one in details["per_class"]] == np.bincount(y).tolist()
     assert details["confusion"]["counts"] == sum(metrics.confusion_matrix(y, one) for one in values).tolist()
     assert details["confusion"]["labels"] == labels
@@ -103,9 +101,7 @@ def test_undefined_figures_are_null_with_a_reason(y, n_classes, n_test, confiden
 def test_a_sure_mistake_has_a_finite_log_loss():
     problem, folds = problem_of([0, 1]), dealt_folds(2, 2)
     predictions = Predictions(np.zeros((1, 2)), np.array([[[1.0, 0], [1, 0]]]))
-    assert evaluate(problem, folds, predictions, "accuracy").details["log_loss"] == pytest.approx(
-        17.269, 1e-4
-    )
+    assert evaluate(problem, folds, predictions, "accuracy").details["log_loss"] == pytest.approx(17.269, 1e-4)
 
 
 def test_confusion_matrix_of_many_classes_keeps_the_largest_and_every_count():

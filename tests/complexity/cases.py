@@ -26,9 +26,7 @@ def measured(problem, classes=None, seed=0, **options):
 def blobs(rows=120, features=4, classes=3, apart=1.0, seed=0):
     random = np.random.default_rng(seed)
     y = np.arange(rows) % classes
-    return problem_of(
-        random.normal(size=(rows, features)) + apart * random.normal(size=(classes, features))[y], y
-    )
+    return problem_of(random.normal(size=(rows, features)) + apart * random.normal(size=(classes, features))[y], y)
 
 
 def messy(rows=150, seed=0):

@@ -62,8 +62,6 @@ def test_a_refusal_names_its_cause_and_keeps_the_file(file):
 
 def test_generate_writes_every_level_of_a_family(tmp_path):
     assert run("generate", "density", "--out", tmp_path / "new", "--rows-per-class", 5).exit_code == 0
-    assert {path.stem for path in (tmp_path / "new").iterdir()} == {
-        f"density-{s}" for s in (1.5, 2, 3, 4, 6, 10)
-    }
+    assert {path.stem for path in (tmp_path / "new").iterdir()} == {f"density-{s}" for s in (1.5, 2, 3, 4, 6, 10)}
     assert "Give a LEVEL" in run("generate", "density").stderr
     assert "overlap, dimension" in run("generate", "spiral", 1).stderr

@@ -105,9 +105,7 @@ def test_findings_name_what_was_planted():
     random = np.random.default_rng(0)
     y = (np.arange(1000) < 100) * 1.0
     shifted, wider, noise = random.normal(size=(3, 1000))
-    X = np.column_stack(
-        [shifted + 2 * y, wider * (1 + 3 * y), noise * 100, np.ones(1000), random.integers(0, 4, 1000)]
-    )
+    X = np.column_stack([shifted + 2 * y, wider * (1 + 3 * y), noise * 100, np.ones(1000), random.integers(0, 4, 1000)])
     X[7, 2] = 5000
     result = measured(problem_of(X, y, nominal=[4]), ("many", "few"))
     findings = result.summary["findings"]

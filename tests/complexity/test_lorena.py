@@ -97,9 +97,7 @@ def test_a_feature_that_copies_the_class_separates_perfectly():
     assert [measures[key] for key in ("F1", "F1v", "F2", "F3", "F4", "L2")] == [0] * 6
 
 
-@pytest.mark.parametrize(
-    ("rows", "features", "apart"), [(300, 5, 0.5), (120, 2, 0.1), (80, 3, 9), (30, 28, 0.2)]
-)
+@pytest.mark.parametrize(("rows", "features", "apart"), [(300, 5, 0.5), (120, 2, 0.1), (80, 3, 9), (30, 28, 0.2)])
 def test_the_svm_is_libsvms(rows, features, apart):
     problem = blobs(rows, features, classes=3, apart=apart)
     signs = np.where(problem.y == 0, 1.0, -1.0)
@@ -150,9 +148,7 @@ def plain_geometry(problem):
     }
 
 
-@pytest.mark.parametrize(
-    "problem", [blobs(), blobs(200, 9, 2), blobs(150, 1, 4, 3), messy(), messy(300, seed=2)]
-)
+@pytest.mark.parametrize("problem", [blobs(), blobs(200, 9, 2), blobs(150, 1, 4, 3), messy(), messy(300, seed=2)])
 def test_measures_over_pairs_of_rows_equal_a_plain_reference(problem, monkeypatch):
     monkeypatch.setattr("beatknn.complexity.lorena.geometry._TILE", 50)
     monkeypatch.setattr("beatknn.complexity.lorena.geometry._KEY_CELLS", 3000)
@@ -203,8 +199,7 @@ def test_pymfe_agrees_where_it_uses_the_same_formula(features, apart, seed):
     X, y = problem.X, problem.labels
     with warnings.catch_warnings(action="ignore"):
         expected = {
-            key: np.mean(getattr(theirs, f"ft_{key.lower()}")(X, y))
-            for key in ("F2", "F3", "F4", "N1", "N3", "LSC")
+            key: np.mean(getattr(theirs, f"ft_{key.lower()}")(X, y)) for key in ("F2", "F3", "F4", "N1", "N3", "LSC")
         }
         expected |= {"F1": theirs.ft_f1(X, y).min(), "C1": theirs.ft_c1(y), "C2": theirs.ft_c2(y)}
         expected |= {"T2": theirs.ft_t2(X), "T3": theirs.ft_t3(X), "T4": theirs.ft_t4(X)}

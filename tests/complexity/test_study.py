@@ -59,9 +59,7 @@ def test_the_catalogue_has_all_55():
     assert len({name for _, name in entries}) == 55
 
 
-@pytest.mark.parametrize(
-    ("family", "level"), [("spiral", 1), ("dimension", 2.5), ("overlap", -1), ("density", np.nan)]
-)
+@pytest.mark.parametrize(("family", "level"), [("spiral", 1), ("dimension", 2.5), ("overlap", -1), ("density", np.nan)])
 def test_an_impossible_database_is_refused(family, level):
     with pytest.raises(InputError, match=r"Choose one of|must be"):
         generate(family, level)
@@ -87,9 +85,7 @@ def test_dimensions_first_help_then_starve_the_outer_class():
     assert curve[5].D3_2 < curve[9].D3_2 < curve[14].D3_2 < curve[20].D3_2
 
     small = study.curve("dimension-small", (9, 14, 20), trials=2)
-    assert all(
-        small[level].nn < curve[level].nn and small[level].D3_star > curve[level].D3_star for level in small
-    )
+    assert all(small[level].nn < curve[level].nn and small[level].D3_star > curve[level].D3_star for level in small)
 
 
 def test_a_sparser_outer_class_is_easier():
@@ -104,17 +100,13 @@ def test_a_sparser_outer_class_is_easier():
 
 @needs_shared
 def test_the_real_sets_rank_as_in_table_2_and_come_near_table_1():
-    readings = sanchez.readings(
-        {name: sanchez.load(SHARED / "datasets", each) for name, each in REAL_SETS.items()}
-    )
+    readings = sanchez.readings({name: sanchez.load(SHARED / "datasets", each) for name, each in REAL_SETS.items()})
     published = {"Cancer": [1, 1, 2, 2, 1], "German": [3, 3, 3, 3, 3], "Phoneme": [2, 2, 1, 1, 2]}
     assert all(ranks(outcomes) == published for outcomes in readings.values())
     for name, ours in readings["70/30"].items():
         paper = readings["paper"][name]
         assert pytest.approx((paper.F1, paper.N2), abs=0.03) == (ours.F1, ours.N2)
-        assert (ours.D3_star, ours.nn, ours.best) == pytest.approx(
-            (paper.D3_star, paper.nn, paper.best), abs=2
-        )
+        assert (ours.D3_star, ours.nn, ours.best) == pytest.approx((paper.D3_star, paper.nn, paper.best), abs=2)
         assert pytest.approx((paper.D3_1, paper.D3_2), rel=0.12, abs=3) == (ours.D3_1, ours.D3_2)
 
 

@@ -26,13 +26,9 @@ def stocked(new_database):
     """A service, and the ids of one real thing of each kind, so that requests get past the 404."""
     with closing(Site(new_database())) as site:
         dataset = site.api.upload()
-        run = ok(
-            site.api.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]})
-        )
+        run = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]}))
         site.work()
-        entry = ok(
-            site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"], 9))
-        )
+        entry = ok(site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"], 9)))
         ok(site.api.post("suites", json={"name": "local", "datasets": [dataset["id"]]}))
         yield (
             site,

@@ -25,9 +25,7 @@ def configure(folder, password):
     example = (ROOT / ".env.example").read_text()
     (folder / ".env").write_text(example.replace("POSTGRES_PASSWORD=", f"POSTGRES_PASSWORD={password}"))
     only_path = {"PATH": os.environ["PATH"]}
-    return subprocess.run(
-        ["docker-compose", "config"], cwd=folder, env=only_path, capture_output=True, text=True
-    )
+    return subprocess.run(["docker-compose", "config"], cwd=folder, env=only_path, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +52,7 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
 def test_the_image_runs_as_a_plain_user_and_copies_what_exists():
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert re.findall(r"^USER (\S+)", dockerfile, re.MULTILINE)[-1] not in ("0", "root")
-    copied = {
-        name for line in re.findall(r"^COPY (.+) \S+$", dockerfile, re.MULTILINE) for name in line.split()
-    }
+    copied = {name for line in re.findall(r"^COPY (.+) \S+$", dockerfile, re.MULTILINE) for name in line.split()}
     assert copied == set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
     assert all((ROOT / name).exists() for name in copied)
 

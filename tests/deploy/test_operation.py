@@ -60,17 +60,13 @@ def test_an_sqlite_backup_restores_whole(tmp_path):
         run_from_manual("mkdir", tmp_path)
         return Settings(data_dir=tmp_path / "restored").resolved_database_url
 
-    assert_restored_whole(
-        Settings(data_dir=tmp_path / "beatknn-data").resolved_database_url, back_up_and_restore
-    )
+    assert_restored_whole(Settings(data_dir=tmp_path / "beatknn-data").resolved_database_url, back_up_and_restore)
 
 
 def test_metrics_show_the_queue_and_its_failures(site):
     def metrics():
         lines = site.api.page("/metrics").text.splitlines()
-        return {
-            name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")
-        }
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
     dataset = site.api.upload()
     waiting = metrics()

@@ -62,16 +62,14 @@ class Deployment(ExitStack):
         def poll():
             with suppress(httpx.TransportError):
                 reply = self.api.get(f"runs/{run_id}?wait=5")
-                return (
-                    reply.is_success and reply.json()["status"] not in ("queued", "running") and reply.json()
-                )
+                return reply.is_success and reply.json()["status"] not in ("queued", "running") and reply.json()
 
         return until(poll, what="the run's end")
 
     def holders(self):
         """The worker processes that have reached the gate."""
         family = {str(process.pid): process for process in self.supervisor.children()}
-        return [family[name] for name in os.listdir(self.gate) if name in family]
+        return [family[mark.name] for mark in self.gate.iterdir() if mark.name in family]
 
     @contextmanager
     def mid_job(self):

@@ -86,9 +86,7 @@ def test_a_shard_that_always_crashes_or_exhausts_memory_fails_its_job_alone(serv
     run = service.ended(doomed["baseline"]["id"])
     assert (run["status"], run["result"]) == ("failed", None)
     assert reason in run["error"]
-    assert (
-        service.ended(ok(service.upload(blobs_csv(33), seed=seed + 10))["baseline"]["id"])["status"] == "done"
-    )
+    assert service.ended(ok(service.upload(blobs_csv(33), seed=seed + 10))["baseline"]["id"])["status"] == "done"
 
 
 @both_modes

@@ -122,9 +122,7 @@ def test_repeated_names_are_numbered():
 
 
 def test_keel_declares_its_inputs_and_its_output():
-    header = (
-        "@relation r\n@attribute Class {yes, no}\n@attribute a real [0.0, 9.0]\n@attribute b integer [0, 9]\n"
-    )
+    header = "@relation r\n@attribute Class {yes, no}\n@attribute a real [0.0, 9.0]\n@attribute b integer [0, 9]\n"
     rows = "".join(f"{label}, {size}, 1\n" for label, size in zip(CLASSES, SIZES, strict=True))
     table = read(f"{header}@inputs a\n@outputs Class\n@data\n{rows}")
     assert (table.target, names(table), table.dropped[0].reason) == ("Class", ["a"], "not in @inputs")
@@ -132,17 +130,13 @@ def test_keel_declares_its_inputs_and_its_output():
 
 def test_arff_dates_are_left_out_and_integers_keep_their_fractions():
     header = "@relation r\n@attribute day date 'yyyy'\n@attribute a integer\n@attribute y {yes,no}\n@data\n"
-    table = read(
-        header + "".join(f"2024,{size},{label} % seen\n" for size, label in zip(SIZES, CLASSES, strict=True))
-    )
+    table = read(header + "".join(f"2024,{size},{label} % seen\n" for size, label in zip(SIZES, CLASSES, strict=True)))
     assert (column(table, "a"), table.dropped[0].reason) == (SIZES, "date")
 
 
 @pytest.mark.parametrize(("method", "options"), [("to_parquet", {}), ("to_excel", {"engine": "openpyxl"})])
 def test_typed_dates_are_left_out(method, options):
-    rows = list(
-        zip(cycled(datetime.date(2024, 1, 31), datetime.date(2023, 5, 6)), SIZES, CLASSES, strict=True)
-    )
+    rows = list(zip(cycled(datetime.date(2024, 1, 31), datetime.date(2023, 5, 6)), SIZES, CLASSES, strict=True))
     assert read(by_pandas(method, ["day", "size", "y"], rows, **options)).dropped[0].reason == "date"
 
 

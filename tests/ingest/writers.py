@@ -12,25 +12,17 @@ import xlwt
 
 def delimited(names, rows, delimiter=",", decimal=".", gap="", encoding="utf-8", title=(), **dialect):
     def cell(value):
-        return (
-            gap if value is None else repr(value).replace(".", decimal) if isinstance(value, float) else value
-        )
+        return gap if value is None else repr(value).replace(".", decimal) if isinstance(value, float) else value
 
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, **dialect).writerows(
-        [*title, names, *(map(cell, row) for row in rows)]
-    )
+    csv.writer(text, delimiter=delimiter, **dialect).writerows([*title, names, *(map(cell, row) for row in rows)])
     return text.getvalue().encode(encoding)
 
 
 def aligned(names, rows):
     def cell(value):
         return (
-            '"' + value.replace('"', '""') + '"'
-            if isinstance(value, str)
-            else "NA"
-            if value is None
-            else repr(value)
+            '"' + value.replace('"', '""') + '"' if isinstance(value, str) else "NA" if value is None else repr(value)
         )
 
     return "\n".join("  ".join(cell(value).rjust(12) for value in row) for row in [names, *rows]).encode()
@@ -46,13 +38,7 @@ def arff(names, rows, sparse=False, keel=False):
     lines, zeros = ["% a comment", "@RELATION 'a table'"], []
     for name, column in zip(names, zip(*rows, strict=True), strict=True):
         levels = sorted({value for value in column if isinstance(value, str)})
-        kind = (
-            "{" + ", ".join(map(_quoted, levels)) + "}"
-            if levels
-            else "real [-1.0, 1.0]"
-            if keel
-            else "NUMERIC"
-        )
+        kind = "{" + ", ".join(map(_quoted, levels)) + "}" if levels else "real [-1.0, 1.0]" if keel else "NUMERIC"
         lines.append(f"@attribute {_quoted(name)} {kind}")
         zeros.append(levels[0] if levels else 0)
     if keel:
@@ -101,9 +87,7 @@ PACKINGS = {"plain": bytes, "gzip": gzip.compress, "zip": zipped}
 FORMS = {
     "comma": delimited,
     "all quoted": partial(delimited, quoting=csv.QUOTE_ALL, gap="NA", lineterminator="\n"),
-    "European": partial(
-        delimited, delimiter=";", decimal=",", encoding="utf-8-sig", title=[["A survey"], []]
-    ),
+    "European": partial(delimited, delimiter=";", decimal=",", encoding="utf-8-sig", title=[["A survey"], []]),
     "tab in UTF-16": partial(delimited, delimiter="\t", encoding="utf-16"),
     "pipe": partial(delimited, delimiter="|", gap="?"),
     "aligned": aligned,

@@ -9,9 +9,7 @@ from beatknn.staged import run_here
 
 
 def numeric(X, y, n_classes=2, groups=None):
-    return Problem(
-        np.asarray(X, float), np.zeros(np.shape(X)[1], bool), np.asarray(y, float), n_classes, groups
-    )
+    return Problem(np.asarray(X, float), np.zeros(np.shape(X)[1], bool), np.asarray(y, float), n_classes, groups)
 
 
 def smooth(n=80, d=4, n_classes=3, seed=0):

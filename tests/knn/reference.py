@@ -120,9 +120,7 @@ def score(values, y, metric):
         if metric == "rmse":
             scores.append(math.sqrt(np.mean((predicted - truth) ** 2)))
         else:
-            scores.append(
-                average(abs(predicted - truth) if metric == "mae" else predicted == truth, truth, metric)
-            )
+            scores.append(average(abs(predicted - truth) if metric == "mae" else predicted == truth, truth, metric))
     return np.mean(scores)
 
 
@@ -132,9 +130,7 @@ def evaluate(problem, train, settings, metric, rank):
     for setting in settings:
         if (key := (setting.space, setting.p)) not in lists:
             lists[key] = neighbour_lists(problem, train, setting, rank)
-        values, shares = map(
-            np.array, zip(*[vote(problem, train, setting, *of) for of in lists[key]], strict=True)
-        )
+        values, shares = map(np.array, zip(*[vote(problem, train, setting, *of) for of in lists[key]], strict=True))
         if problem.n_classes:
             loss = np.sum((shares - np.eye(problem.n_classes)[problem.labels]) ** 2, axis=1)
         else:

@@ -47,9 +47,7 @@ def assert_as_reference(problem, folds, grid, metric):
 
 
 @pytest.mark.parametrize("grid", [SPACES, VOTES], ids=["spaces", "votes"])
-@pytest.mark.parametrize(
-    ("n_classes", "metric"), [(2, "accuracy"), (3, "balanced_accuracy"), (0, "rmse"), (0, "mae")]
-)
+@pytest.mark.parametrize(("n_classes", "metric"), [(2, "accuracy"), (3, "balanced_accuracy"), (0, "rmse"), (0, "mae")])
 def test_tied_mixed_data_matches_the_reference(grid, n_classes, metric):
     problem = messy(n_classes=n_classes)
     assert_as_reference(problem, make_folds(problem, folds=3)[0], grid, metric)

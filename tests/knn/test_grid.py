@@ -35,10 +35,7 @@ def test_a_setting_describes_itself():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        *[
-            ({"k": [k]}, "whole numbers from 1 to")
-            for k in (0, 2.5, 1001, True, "3", None, math.nan, 10**400)
-        ],
+        *[({"k": [k]}, "whole numbers from 1 to") for k in (0, 2.5, 1001, True, "3", None, math.nan, 10**400)],
         *[({"p": [p]}, "from 0.1 to 32") for p in (0, -math.inf, 33, math.nan, "two", [2])],
         ({"k": []}, "empty"),
         ({"vote": ["loud"]}, "Use: uniform, inverse"),

@@ -17,9 +17,7 @@ from tests.knn.problems import messy, numeric, smooth, tune
 @pytest.mark.parametrize("vote", VOTES)
 def test_a_fitted_model_repeats_the_nested_predictions_and_the_grid_score(distance, vote):
     problem = messy(n_classes=0 if VOTES[vote].linear and distance != "mrm" else 3)
-    setting = Setting(
-        6, 1.5, vote if VOTES[vote].suits(problem.task) else "uniform", "rank", "learned", distance
-    )
+    setting = Setting(6, 1.5, vote if VOTES[vote].suits(problem.task) else "uniform", "rank", "learned", distance)
     folds = make_folds(problem, folds=3)[0]
     result, test = tune(problem, Grid(**setting.as_dict()), folds), folds.test_mask(0, 2)
     model = FittedKNN(problem.take(~test), setting, rank=row_rank(problem, 0, folds)[~test])
@@ -49,9 +47,7 @@ def test_a_restricted_model_keeps_its_space_and_row_positions():
 @pytest.mark.parametrize("distance", [name for name in DISTANCES if name != "mrm"])
 def test_embedded_rows_are_as_far_apart_as_the_model_says_even_with_unseen_values(distance):
     problem = messy()
-    model = FittedKNN(
-        problem, Setting(p=1.5, scaling="zscore", feature_weights="correlation", distance=distance)
-    )
+    model = FittedKNN(problem, Setting(p=1.5, scaling="zscore", feature_weights="correlation", distance=distance))
     queries = problem.X[:9].copy()
     queries[:4, 2], queries[3:6, 0] = 17, np.nan
     plain = cdist(model.embed(queries), model.embed(problem.X), "minkowski", p=1.5)

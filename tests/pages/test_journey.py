@@ -27,9 +27,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    with Serve(
-        tmp_path_factory.mktemp("pages"), "--workers", 1, auth="token", reference_seconds=0.2
-    ) as serve:
+    with Serve(tmp_path_factory.mktemp("pages"), "--workers", 1, auth="token", reference_seconds=5) as serve:
         yield serve.url
 
 
@@ -49,9 +47,7 @@ def visit(browser, url=None, refusals=0, **options):
 
 def assert_sound(page):
     page.wait_for_function("() => [...document.images].every((image) => image.complete)")
-    assert (
-        page.evaluate("[...document.images].filter((image) => !image.naturalWidth).map((i) => i.src)") == []
-    )
+    assert page.evaluate("[...document.images].filter((image) => !image.naturalWidth).map((i) => i.src)") == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
     unlabelled = "[...document.querySelectorAll('input:not([type=hidden]), select')].filter((i) => !i.labels.length && !i.ariaLabel)"  # noqa: E501
     assert page.evaluate(f"{unlabelled}.map((i) => i.name)") == []

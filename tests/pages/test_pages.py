@@ -45,9 +45,7 @@ def test_every_link_on_every_page_answers_and_users_text_stays_text(stocked):
             assert "unsafe" not in reply.headers["content-security-policy"]
             links = map(html.unescape, re.findall(r'(?:href|src)="(/[^"#]*)', reply.text))
             # One drawing of each kind is enough.
-            waiting += [
-                link for link in links if "/charts/" not in link or is_new_kind(link, seen | {*waiting})
-            ]
+            waiting += [link for link in links if "/charts/" not in link or is_new_kind(link, seen | {*waiting})]
         elif "svg" in kind:
             assert ElementTree.fromstring(reply.content).tag.endswith("svg")
         elif "pdf" in kind:
@@ -83,18 +81,14 @@ def test_the_paragraph_and_the_badge_quote_the_verdict(stocked):
     for figure in (entry["score"], entry["baseline_score"]):
         assert f"{100 * figure:.2f}%" in text
     assert "the verdict is better. 2 attempts" in text
-    assert (
-        f"better (+{100 * entry['difference']:.2f})" in api.page(f"{entry['links']['page']}/badge.svg").text
-    )
+    assert f"better (+{100 * entry['difference']:.2f})" in api.page(f"{entry['links']['page']}/badge.svg").text
 
 
 def test_what_each_weighting_bought_compares_only_like_with_like():
     settings = [(1, "none", 0.5), (3, "none", 0.7), (5, "none", 0.99), (1, "zscore", 0.9), (3, "zscore", 0.8)]
     k, scaling, score = map(np.array, zip(*settings, strict=True))
     same = {"p": 2.0, "vote": "uniform", "feature_weights": "none", "distance": "minkowski"}
-    grid = {"k": k, "scaling": scaling, "score": score} | {
-        key: np.full(5, value) for key, value in same.items()
-    }
+    grid = {"k": k, "scaling": scaling, "score": score} | {key: np.full(5, value) for key, value in same.items()}
     [bought] = grids.purchases(grid, "accuracy")
     assert (bought.value, bought.pairs, bought.best_without, bought.best_with) == ("zscore", 2, 0.7, 0.9)
     assert bought.median_gain == pytest.approx(0.25)
@@ -129,9 +123,7 @@ def test_a_session_writes_only_with_its_token_and_from_its_own_origin(make_site)
     assert "HttpOnly" in reply.headers["set-cookie"]
     csrf = {"csrf": re.search(r'name="csrf" value="(\w+)"', browser.page("/account").text)[1]}
     assert browser.post(f"{ORIGIN}/account", data={"csrf": "guess"}).status_code == 403
-    assert (
-        browser.post(f"{ORIGIN}/account", data=csrf, headers={"Origin": "http://a.test"}).status_code == 403
-    )
+    assert browser.post(f"{ORIGIN}/account", data=csrf, headers={"Origin": "http://a.test"}).status_code == 403
     assert browser.post("tokens", json={}).status_code == 403
     assert ok(browser.get("tokens"))["items"] == []
     assert "shown this once" in browser.post(f"{ORIGIN}/account", data=csrf).text

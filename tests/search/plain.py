@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beatknn.knn.search import FoldSearch, FoldView
+from beatknn.knn.search import FoldSearch, FoldView, Neighbours
 
 GRID_POWERS = [0.5, 1, 1.5, 2, 3, np.inf]
 POWERS = [*GRID_POWERS, 0.1, 0.8, 2.5, 8, 9, 32]
@@ -31,9 +31,7 @@ def plain_nearest(
 ):
     indices, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
     for i, query in enumerate(queries):
-        other = (
-            np.ones(len(references), bool) if query_groups is None else reference_groups != query_groups[i]
-        )
+        other = np.ones(len(references), bool) if query_groups is None else reference_groups != query_groups[i]
         rows = np.flatnonzero(other & train)
         each = distances_from(query, references[rows], p, weights, nominal)
         order = np.argsort(each, kind="stable")[:k]
@@ -46,10 +44,20 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-8, atol=0)
 
 
+def all_lists(search, rows, size=512):
+    blocks = [
+        (positions, found.indices.copy(), found.distances.copy()) for positions, found in search.blocks(rows, size)
+    ]
+    positions, *arrays = zip(*blocks, strict=True)
+    order = np.argsort(np.concatenate(positions))
+    assert np.concatenate(positions)[order].tolist() == list(range(len(rows)))
+    return Neighbours(*(np.concatenate(parts, axis=1)[:, order] for parts in arrays))
+
+
 def check_views(views, k, p, groups=None, n_queries=12):
     n = len(views[0].values)
     rows = np.random.default_rng(0).permutation(n)[:n_queries]
-    found = FoldSearch(views, k, p, groups).neighbours(rows)
+    found = all_lists(FoldSearch(views, k, p, groups), rows)
     groups = np.arange(n) if groups is None else groups
     for v, view in enumerate(views):
         queries = view.values if view.query_values is None else view.query_values

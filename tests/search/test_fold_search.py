@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beatknn.knn.search import FoldSearch, _engine
-from tests.search.plain import GRID_POWERS, KINDS, POWERS, check_views, fold_views, table
+from tests.search.plain import GRID_POWERS, KINDS, POWERS, all_lists, check_views, fold_views, table
 
 
 @pytest.mark.parametrize("p", POWERS)
@@ -16,8 +16,15 @@ def test_equals_the_plain_search(kind, p, value_noise):
 
 @pytest.mark.parametrize("p", GRID_POWERS)
 @pytest.mark.parametrize("noise", [{"weight_noise": 2}, {"weight_noise": 30}, {"value_noise": 1}])
-def test_views_that_have_little_in_common(p, noise):
+@pytest.mark.parametrize("shared", [True, False])
+def test_views_that_have_little_in_common(monkeypatch, p, noise, shared):
+    monkeypatch.setattr(_engine.Engine, "repays_sharing", lambda *_: shared)
     check_views(fold_views(*table("mixed", 1500, 7), **noise), 20, p)
+
+
+@pytest.mark.parametrize(("noise", "engines"), [(0.001, 1), (1, 4)])
+def test_views_that_lie_far_apart_are_searched_apart(noise, engines):
+    assert len(FoldSearch(fold_views(*table("smooth", 3000, 6), value_noise=noise), 50, 2)._engines) == engines
 
 
 @pytest.mark.parametrize("p", GRID_POWERS)
@@ -63,11 +70,7 @@ def test_a_column_that_counts_in_one_view_only():
 
 
 def test_views_with_different_columns():
-    views = [
-        view
-        for kind, d in [("mixed", 4), ("tied", 4), ("tied", 9)]
-        for view in fold_views(*table(kind, 200, d))
-    ]
+    views = [view for kind, d in [("mixed", 4), ("tied", 4), ("tied", 9)] for view in fold_views(*table(kind, 200, d))]
     check_views(views, 5, 1)
 
 
@@ -75,11 +78,11 @@ def test_views_with_different_columns():
 @pytest.mark.parametrize("weight_noise", [0.05, 1])
 def test_chunks_and_batches_change_no_bit(monkeypatch, p, weight_noise):
     views = fold_views(*table("decimals", 1500, 9), weight_noise=weight_noise)
-    whole = FoldSearch(views, 30, p, None).neighbours(np.arange(600))
+    whole = all_lists(FoldSearch(views, 30, p, None), np.arange(600))
     monkeypatch.setattr(_engine, "BATCH", 7)
     search = FoldSearch(views, 30, p, None)
-    for rows in np.split(np.random.default_rng(0).permutation(600), [0, 1, 70, 400]):
-        part = search.neighbours(rows)
+    for rows in np.split(np.random.default_rng(0).permutation(600), [1, 70, 400]):
+        part = all_lists(search, rows, size=100)
         np.testing.assert_array_equal(part.indices, whole.indices[:, rows])
         np.testing.assert_array_equal(part.distances, whole.distances[:, rows])
 
@@ -87,16 +90,4 @@ def test_chunks_and_batches_change_no_bit(monkeypatch, p, weight_noise):
 @pytest.mark.parametrize("row", [-1, 50])
 def test_rows_outside_the_table_are_refused(row):
     with pytest.raises(IndexError):
-        FoldSearch(fold_views(*table("smooth", 50, 2)), 3, 2, None).neighbours(np.array([row]))
-
-
-@pytest.mark.parametrize("kind", ["decimals", "copies"])
-def test_blocks_hold_every_row_once_with_the_same_lists(kind):
-    search = FoldSearch(fold_views(*table(kind, 900, 4)), 20, 1.5, None)
-    rows = np.random.default_rng(0).integers(900, size=250)
-    whole, seen = search.neighbours(rows), []
-    for positions, found in search.blocks(rows, 100):
-        np.testing.assert_array_equal(found.indices, whole.indices[:, positions])
-        np.testing.assert_array_equal(found.distances, whole.distances[:, positions])
-        seen.extend(positions)
-    assert sorted(seen) == list(range(250))
+        all_lists(FoldSearch(fold_views(*table("smooth", 50, 2)), 3, 2, None), np.array([row]))

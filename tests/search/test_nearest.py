@@ -8,9 +8,7 @@ from tests.search.plain import GRID_POWERS, KINDS, POWERS, assert_same, plain_ne
 
 
 def check(references, queries, k, p=2, **options):
-    assert_same(
-        nearest(references, queries, k, p, **options), plain_nearest(references, queries, k, p, **options)
-    )
+    assert_same(nearest(references, queries, k, p, **options), plain_nearest(references, queries, k, p, **options))
 
 
 @pytest.mark.parametrize("p", POWERS)
@@ -113,9 +111,7 @@ def test_threads_and_layout_change_nothing():
     assert_same(nearest(awkward, values.astype(int), 7), expected)
 
 
-@pytest.mark.parametrize(
-    ("k", "p", "cell"), [(0, 2, 0), (1, 0.05, 0), (1, 33, 0), (1, np.nan, 0), (1, 2, np.nan)]
-)
+@pytest.mark.parametrize(("k", "p", "cell"), [(0, 2, 0), (1, 0.05, 0), (1, 33, 0), (1, np.nan, 0), (1, 2, np.nan)])
 def test_impossible_requests_are_refused(k, p, cell):
     with pytest.raises(InputError):
         nearest(np.full((3, 2), cell), np.zeros((1, 2)), k, p)

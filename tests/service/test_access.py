@@ -68,9 +68,7 @@ def test_an_administrator_hides_and_removes_anything(site):
     refused(alice.delete(submission), 403)
     ok(root.patch(submission, json={"hidden": True}))
     refused(site.api.get(submission), 404)
-    assert "spam" not in "".join(
-        site.api.get(at).text for at in (f"{path}/leaderboard", "leaderboard", "methods")
-    )
+    assert "spam" not in "".join(site.api.get(at).text for at in (f"{path}/leaderboard", "leaderboard", "methods"))
     ok(root.delete(submission), 204)
 
     ok(root.patch(path, json={"hidden": True}))
@@ -92,14 +90,10 @@ def test_deleting_removes_the_data_and_leaves_others_their_verdicts(site):
     after = ok(bob.get(f"submissions/{before['id']}"))
     assert after["dataset_id"] is None
     assert [after[key] for key in ("score", "verdict")] == [before[key] for key in ("score", "verdict")]
-    assert [item["id"] for item in ok(bob.get("submissions", params={"mine": True}))["items"]] == [
-        before["id"]
-    ]
+    assert [item["id"] for item in ok(bob.get("submissions", params={"mine": True}))["items"]] == [before["id"]]
     with site.service.db.read() as session:
         tables = Base.metadata.tables
-        left = {
-            name for name, table in tables.items() if session.scalar(select(func.count()).select_from(table))
-        }
+        left = {name for name, table in tables.items() if session.scalar(select(func.count()).select_from(table))}
         assert left == {"accounts", "tokens", "methods", "submissions"}
         assert "private-label" not in str(session.execute(select(tables["submissions"])).all())
 

@@ -82,9 +82,7 @@ def post_endless_body(app, headers):
 
     headers = {"host": "localhost", "content-type": "multipart/form-data; boundary=x", **headers}
     scope = {"type": "http", "method": "POST", "path": "/api/v1/datasets", "query_string": b""}
-    asyncio.run(
-        app({**scope, "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}, receive, send)
-    )
+    asyncio.run(app({**scope, "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}, receive, send))
     return sent[0]["status"], chunks
 
 

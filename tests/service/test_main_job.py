@@ -142,9 +142,7 @@ def test_datasets_are_paged_and_searched(site):
     assert [item["name"] for item in first["items"] + rest["items"]] == names[::-1]
     assert rest["next"] is None
     for query in ("éMILE", "%"):
-        assert [item["name"] for item in ok(site.api.get("datasets", params={"q": query}))["items"]] == names[
-            :1
-        ]
+        assert [item["name"] for item in ok(site.api.get("datasets", params={"q": query}))["items"]] == names[:1]
 
 
 def test_text_stays_text_in_a_spreadsheet_and_our_own_files_read_back(site):

@@ -19,11 +19,7 @@ VALID_BODIES = {
 
 
 def routes(app):
-    return [
-        (method, route.path_format)
-        for route in iter_route_contexts(app.routes)
-        for method in route.methods or ()
-    ]
+    return [(method, route.path_format) for route in iter_route_contexts(app.routes) for method in route.methods or ()]
 
 
 def parameters(path):
@@ -57,9 +53,7 @@ def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
         if method == "GET":  # which also fills any cache
             assert alice.page(path.format(**real)).status_code == 200, path
         for stranger, status in ((bob, 404), (site.api, 404 if method == "GET" else 401)):
-            private, missing = (
-                stranger.request(method, ORIGIN + path.format(**v), **body) for v in (real, made_up)
-            )
+            private, missing = (stranger.request(method, ORIGIN + path.format(**v), **body) for v in (real, made_up))
             assert (private.status_code, private.text) == (status, missing.text), (method, path)
 
 
@@ -77,11 +71,7 @@ def test_a_private_dataset_changes_nothing_that_others_see(site):
     ]
 
     def all_that_is_seen():
-        return {
-            (index, view): who.page(view).content
-            for index, who in enumerate((bob, site.api))
-            for view in views
-        }
+        return {(index, view): who.page(view).content for index, who in enumerate((bob, site.api)) for view in views}
 
     before = all_that_is_seen()
     stock(site, alice)

@@ -19,15 +19,11 @@ def submit(site, dataset_id, method, wrong=0, status=201):
 
 
 def report(site, dataset_id, method, score, **fields):
-    return site.api.post(
-        f"datasets/{dataset_id}/submissions", data={"method": method, "score": score, **fields}
-    )
+    return site.api.post(f"datasets/{dataset_id}/submissions", data={"method": method, "score": score, **fields})
 
 
 def board(site, dataset_id):
-    return {
-        entry["method"]: entry for entry in ok(site.api.get(f"datasets/{dataset_id}/leaderboard"))["entries"]
-    }
+    return {entry["method"]: entry for entry in ok(site.api.get(f"datasets/{dataset_id}/leaderboard"))["entries"]}
 
 
 def gate(site, submission, require):
@@ -71,18 +67,14 @@ def test_the_gate(site, dataset_id):
         (submit(site, dataset_id, "bad", wrong=90), [409, 409]),
         (ok(report(site, dataset_id, "claimed", 1)), [409, 409]),
     ]:
-        assert [
-            gate(site, submission, require).status_code for require in ("better", "not_worse")
-        ] == expected
+        assert [gate(site, submission, require).status_code for require in ("better", "not_worse")] == expected
 
 
 def test_a_smaller_error_is_a_positive_difference(site):
     dataset_id = site.api.upload(blobs_csv(labels=None))["id"]
     site.work()
     rows = ok(site.api.get(f"datasets/{dataset_id}/data.csv"))
-    content = to_csv(
-        [("row_id", "prediction"), *((row["row_id"], float(row["target"]) + 0.05) for row in rows)]
-    )
+    content = to_csv([("row_id", "prediction"), *((row["row_id"], float(row["target"]) + 0.05) for row in rows)])
     close = ok(site.api.send_predictions(dataset_id, "close", content))
     assert close["score"] == pytest.approx(0.05)
     assert close["difference"] == pytest.approx(close["baseline_score"] - 0.05)
@@ -184,6 +176,4 @@ def test_a_suite_ranks_only_the_methods_that_have_all_its_datasets(site):
     assert len(ranking) == 2
     assert ranking[0]["value"] <= ranking[1]["value"]
     parts = ok(site.api.get(f"submissions/{oracle['id']}/breakdown"))["by_kind"]
-    assert sum(part["rows"] * (part["gain"] or 0) for part in parts) / 45 == pytest.approx(
-        oracle["difference"]
-    )
+    assert sum(part["rows"] * (part["gain"] or 0) for part in parts) / 45 == pytest.approx(oracle["difference"])

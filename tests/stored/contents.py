@@ -6,10 +6,7 @@ from tests.site import Caller, blobs_csv, ok, to_csv
 PASSWORD = "a password of the fixture"
 MIXED = to_csv(
     [("site", "colour", "size", "price")]
-    + [
-        (row // 3, ("red", "blå", "?")[row % 3], "" if row == 7 else row * 7 % 11, row * 1.5)
-        for row in range(30)
-    ]
+    + [(row // 3, ("red", "blå", "?")[row % 3], "" if row == 7 else row * 7 % 11, row * 1.5) for row in range(30)]
 )
 
 
@@ -20,27 +17,17 @@ def fill(site):
     classes = alice.upload(blobs_csv(45), name="classes", public="true", folds=3, repeats=2)["id"]
     prices = alice.upload(MIXED, name="prices", task="regression", group_column="site", folds=3)["id"]
     gone = bob.upload(blobs_csv(30), name="gone", public="true", folds=3)["id"]
-    experiment = ok(alice.post(f"datasets/{classes}/runs", json={"grid": {"k": [1, 3]}, "reduce": ["enn"]}))[
-        "id"
-    ]
+    experiment = ok(alice.post(f"datasets/{classes}/runs", json={"grid": {"k": [1, 3]}, "reduce": ["enn"]}))["id"]
     site.work()
     entries = [
-        ok(
-            who.send_predictions(
-                dataset, method, who.true_predictions(dataset, wrong), description="Guesses."
-            )
-        )["id"]
+        ok(who.send_predictions(dataset, method, who.true_predictions(dataset, wrong), description="Guesses."))["id"]
         for who, dataset, method, wrong in (
             (bob, classes, "bobs", 9),
             (bob, classes, "bobs", 2),
             (alice, gone, "hers", 1),
         )
     ]
-    ok(
-        alice.post(
-            f"datasets/{prices}/submissions", data={"method": "cited", "score": 2.5, "source": "A paper"}
-        )
-    )
+    ok(alice.post(f"datasets/{prices}/submissions", data={"method": "cited", "score": 2.5, "source": "A paper"}))
     ok(bob.delete(f"datasets/{gone}"))
     ok(alice.post("suites", json={"name": "both", "description": "Two sets", "datasets": [classes, prices]}))
     ok(alice.post(f"datasets/{prices}/runs", json={"grid": {"k": [2]}}))  # left in the queue

@@ -50,9 +50,7 @@ def test_a_dump_opens_whole_and_its_queued_work_ends(name, request, tmp_path):
         site.work()
         owner = Caller(site.app, dump["token"])
         for dataset in old["datasets"]["items"]:
-            assert [run["status"] for run in ok(owner.get(f"datasets/{dataset['id']}/runs"))["items"]] == [
-                "done"
-            ] * 2
+            assert [run["status"] for run in ok(owner.get(f"datasets/{dataset['id']}/runs"))["items"]] == ["done"] * 2
             assert owner.page(dataset["links"]["page"]).status_code == 200
 
 

@@ -52,9 +52,7 @@ class Worker:
                     self._run(runner, lease, express=express, stop=stop)
         except DATABASE_AWAY as error:
             # If a shard was held, its lease runs out and it is run again.
-            log.warning(
-                "disk full" if is_disk_full(error) else "database unreachable", error=type(error).__name__
-            )
+            log.warning("disk full" if is_disk_full(error) else "database unreachable", error=type(error).__name__)
             time.sleep(1)
             return False
         return lease is not None
@@ -68,9 +66,7 @@ class Worker:
             if lost.is_set() or stop.is_set():
                 raise LeaseLostError
 
-        threading.Thread(
-            target=self._keep_alive, args=(lease, lambda: progress, ended, lost), daemon=True
-        ).start()
+        threading.Thread(target=self._keep_alive, args=(lease, lambda: progress, ended, lost), daemon=True).start()
         if not express and lease.losses == 0:
             threading.Thread(target=self._serve_small_jobs, args=(ended, stop), daemon=True).start()
         try:

@@ -7,11 +7,11 @@ in matplotlib's defaults once, at import: swapping it in around each chart would
 import io
 import threading
 import warnings
-from typing import Literal
+from typing import Any, Literal
 
-import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 __all__ = [
     "BLUE",
@@ -24,12 +24,15 @@ __all__ = [
     "ORANGE",
     "RED",
     "Format",
+    "Style",
     "label",
     "new_figure",
     "render",
 ]
 
 Format = Literal["svg", "pdf", "png"]
+Style = dict[str, Any]
+"""Keywords of a line or a marker."""
 MEDIA_TYPES: dict[Format, str] = {"svg": "image/svg+xml", "pdf": "application/pdf", "png": "image/png"}
 
 # Okabe and Ito's colour-blind-safe palette. Its yellow is too faint on white, so a brown stands in.
@@ -43,7 +46,7 @@ _STYLE = {
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.labelcolor": INK,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beatknn.charts.axes import legend_below, plot_area, point_ticks, score_ticks, zero_line
-from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, label
+from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, Style, label
 from beatknn.charts.names import metric_name
 from beatknn.problem import Metric, higher_is_better
 
@@ -33,9 +33,7 @@ def intervals(differences: Sequence[Difference], metric: Metric) -> Figure:
     axes.set_yticks(range(len(differences)), [label(difference.method) for difference in differences])
     axes.set_ylim(len(differences) - 0.4, -0.6)
     points, name = higher_is_better(metric), metric_name(metric)
-    axes.set_xlabel(
-        f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval"
-    )
+    axes.set_xlabel(f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval")
     point_ticks(axes.xaxis, 100 if points else 1)
     zero_line(axes, upright=True)
     return figure
@@ -46,7 +44,7 @@ def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metri
     places, size = np.arange(len(scores)), 6 if len(scores) <= 30 else 3
     axes.vlines(places, scores, baseline, color=GREY, linewidth=1)
     axes.plot(places, scores, "o", color=BLUE, markersize=size, label=label(method))
-    hollow = {"markerfacecolor": "none", "markeredgewidth": 1.4, "markersize": size + 2}
+    hollow: Style = {"markerfacecolor": "none", "markeredgewidth": 1.4, "markersize": size + 2}
     axes.plot(places, baseline, "s", color=ORANGE, label="Tuned k-NN", **hollow)
     axes.set(xlabel="Test fold", ylabel=f"Fold's {metric_name(metric)}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -68,7 +66,7 @@ def critical_difference(
         is_left = index < half
         depth = bars + 0.6 + (index if is_left else count - 1 - index)
         end, ours = left - overhang if is_left else right + overhang, index == baseline
-        line = {"color": BLUE if ours else GREY, "linewidth": 2 if ours else 1, "clip_on": False}
+        line: Style = {"color": BLUE if ours else GREY, "linewidth": 2 if ours else 1, "clip_on": False}
         axes.plot((rank, rank, end), (0, depth, depth), **line)
         axes.annotate(
             f"{label(name, 26)}  {rank:.2f}" if is_left else f"{rank:.2f}  {label(name, 26)}",
@@ -100,9 +98,7 @@ def gain_against(
     axes.plot(values, gains, "o", color=BLUE, alpha=0.8, markersize=7 if len(names) < 100 else 4)
     if len(names) <= _MOST_NAMED_POINTS:
         for name, value, gain in zip(names, values, gains, strict=True):
-            axes.annotate(
-                label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8
-            )
+            axes.annotate(label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
     axes.margins(0.1)
     axes.set(xlabel=measure, ylabel="Gain over tuned k-NN (points)", title=label(method, 60))
     point_ticks(axes.yaxis)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beatknn.charts.axes import legend_below, plot_area
-from beatknn.charts.canvas import BLUE, COLOURS, GREY, INK, MARKERS, label
+from beatknn.charts.canvas import BLUE, COLOURS, GREY, INK, MARKERS, Style, label
 from beatknn.complexity.hardness import OVERLAPPING
 from beatknn.complexity.projection import OVERLAP_LEVEL
 from beatknn.problem import Floats
@@ -28,7 +28,7 @@ def data_map(arrays: Arrays, titles: Sequence[str], classes: Sequence[str] | Non
         _by_class(axes, points, arrays["map_target"], size, classes)
     hard = points[arrays["map_kind"] == OVERLAPPING]
     if len(hard):
-        ring = {"markerfacecolor": "none", "markeredgewidth": 0.6, "markersize": size + 4}
+        ring: Style = {"markerfacecolor": "none", "markeredgewidth": 0.6, "markersize": size + 4}
         axes.plot(*hard.T, "o", color=INK, label="Overlapping row", **ring)
     grid_x, grid_y, share = arrays["map_grid_x"], arrays["map_grid_y"], arrays["map_overlap"]
     if share.max() > OVERLAP_LEVEL:
@@ -44,7 +44,7 @@ def data_map(arrays: Arrays, titles: Sequence[str], classes: Sequence[str] | Non
 
 def _by_class(axes: Axes, points: Floats, codes: Floats, size: float, classes: Sequence[str]) -> None:
     largest = np.sort(np.argsort(-np.bincount(codes.astype(int)), kind="stable")[:_MOST_COLOURED_CLASSES])
-    style = {"markersize": size, "markeredgewidth": 0, "alpha": 0.85}
+    style: Style = {"markersize": size, "markeredgewidth": 0, "alpha": 0.85}
     for index, code in enumerate(largest):
         name = label(classes[code], 18)
         axes.plot(*points[codes == code].T, MARKERS[index], color=COLOURS[index], label=name, **style)
@@ -53,7 +53,9 @@ def _by_class(axes: Axes, points: Floats, codes: Floats, size: float, classes: S
 
 
 def _by_target(axes: Axes, points: Floats, values: Floats, size: float, target: str) -> None:
-    dots = axes.scatter(*points.T, s=size**2, c=values, cmap=colormaps["viridis"].resampled(12), linewidths=0)
+    dots = axes.scatter(
+        points[:, 0], points[:, 1], s=size**2, c=values, cmap=colormaps["viridis"].resampled(12), linewidths=0
+    )
     axes.figure.colorbar(dots, ax=axes, label=label(target))
 
 

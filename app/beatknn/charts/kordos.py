@@ -27,9 +27,7 @@ def borders_figure(shapes: Sequence[tuple[str, Bools, Sequence[Floats]]], column
         row[0].set_ylabel(name)
         for axes, share in zip(row, predicted, strict=True):
             axes.imshow(share, cmap=_SHADES, vmin=0, vmax=1, origin="lower", interpolation="nearest")
-            axes.contour(
-                inside.astype(np.float64), levels=[0.5], colors=INK, linewidths=1, linestyles="dashed"
-            )
+            axes.contour(inside.astype(np.float64), levels=[0.5], colors=INK, linewidths=1, linestyles="dashed")
             axes.contour(share, levels=[0.5], colors=BLUE, linewidths=1.8)
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set_visible(True)
@@ -53,9 +51,7 @@ def curves_figure(
     for axes, (title, by_power) in zip(row, panels.items(), strict=True):
         for (p, scores), marker in zip(by_power.items(), MARKERS, strict=False):
             percent = 100 * np.array(scores)
-            axes.plot(
-                ks, percent, label=power_text(p), marker=marker, markevery=7, markersize=4, linewidth=1.3
-            )
+            axes.plot(ks, percent, label=power_text(p), marker=marker, markevery=7, markersize=4, linewidth=1.3)
         star = {"marker": "*", "markersize": 14, "color": RED, "markeredgecolor": INK, "linestyle": "none"}
         axes.plot(published[0], 100 * published[1], label=f"published, k = {published[0]}", **star)
         axes.set(title=title, xlabel="k")

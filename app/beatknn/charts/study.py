@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from beatknn.charts.canvas import BLUE, INK, MARKERS, ORANGE, new_figure
+from beatknn.charts.canvas import BLUE, INK, MARKERS, ORANGE, Style, new_figure
 from beatknn.complexity.study import Curve
 from beatknn.problem import Problem
 
@@ -26,7 +26,7 @@ def databases(title: str, examples: Mapping[str, Problem]) -> Figure:
     for axes, letter, (name, problem) in zip(grid.flat, ascii_lowercase, examples.items(), strict=False):
         for label, colour in enumerate((BLUE, ORANGE)):
             x, y = problem.X[problem.labels == label][:_POINTS_A_CLASS].T
-            style = {"color": colour, "marker": MARKERS[2 * label], "zorder": 3 - label}
+            style: Style = {"color": colour, "marker": MARKERS[2 * label], "zorder": 3 - label}
             axes.plot(x, y, linestyle="", markersize=3.5, alpha=0.8, label=f"class {label + 1}", **style)
         axes.set_title(f"({letter}) {name}")
     _finish(figure, title, [grid.flat[0]])
@@ -56,7 +56,7 @@ def _draw_accuracy(axes: Axes, curve: Curve, by_class: bool) -> None:
     # The thin line is drawn last, so that both show where the best k is 1.
     for rule, name, colour, width in (("best", "best k-NN", ORANGE, 3.0), ("nn", "1-NN", BLUE, 1.3)):
         for suffix, words, marker in parts:
-            style = {"color": colour, "linewidth": width, "marker": marker, "markersize": 2.5 + width}
+            style: Style = {"color": colour, "linewidth": width, "marker": marker, "markersize": 2.5 + width}
             axes.plot(*_series(curve, rule + suffix), label=name + words, **style)
 
 

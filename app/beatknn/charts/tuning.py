@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from beatknn.charts.axes import legend_below, plot_area, score_ticks
-from beatknn.charts.canvas import COLOURS, INK, MARKERS, RED, label, new_figure
+from beatknn.charts.canvas import COLOURS, INK, MARKERS, RED, Style, label, new_figure
 from beatknn.charts.names import metric_name
 from beatknn.problem import Floats, Ints, Metric, higher_is_better
 
@@ -39,7 +39,7 @@ def curves(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -> 
     figure, axes = plot_area()
     for line, row in enumerate(_spread(len(ps), _MOST_CURVES)):
         known = np.isfinite(scores[row])
-        style = {"marker": MARKERS[line], "markevery": 0.15 if known.sum() > 12 else None, "markersize": 4}
+        style: Style = {"marker": MARKERS[line], "markevery": 0.15 if known.sum() > 12 else None, "markersize": 4}
         axes.plot(ks[known], scores[row, known], label=f"p = {_power(ps[row])}", linewidth=1.4, **style)
     if ks.max() > _LONGEST_LINEAR_K:
         axes.set_xscale("log")
@@ -75,9 +75,7 @@ def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -
     axes.set(xlabel="Neighbours, k", ylabel="Minkowski power, p")
     axes.set_title(title, size=9, weight="normal")
     axes.grid(False)
-    bar = figure.colorbar(
-        cells, extend="min" if upward else "max", label=f"Cross-validated {metric_name(metric)}"
-    )
+    bar = figure.colorbar(cells, extend="min" if upward else "max", label=f"Cross-validated {metric_name(metric)}")
     score_ticks(bar.ax.yaxis, metric)
     legend_below(figure, 1)
     return figure
@@ -89,8 +87,8 @@ def tradeoffs(variants: Sequence[Tradeoff], metric: Metric) -> Figure:
     by_rows, by_time = figure.subplots(1, 2, sharey=True)
     for index, variant in enumerate(variants):
         colour = COLOURS[(index - 1) % len(COLOURS)] if index else INK
-        style = {"marker": MARKERS[index % len(MARKERS)], "color": colour, "linestyle": "", "markersize": 8}
-        hollow = {"markerfacecolor": "none", "markeredgewidth": 1.6, **style}
+        style: Style = {"marker": MARKERS[index % len(MARKERS)], "color": colour, "linestyle": "", "markersize": 8}
+        hollow: Style = {"markerfacecolor": "none", "markeredgewidth": 1.6, **style}
         by_rows.plot(100 * variant.kept_share, variant.score, label=label(variant.title, 40), **hollow)
         by_time.plot(1e6 * variant.seconds_per_row, variant.score, **hollow)
     by_rows.set(xlabel="Training rows kept (%)", ylabel=f"Nested {metric_name(metric)}", xlim=(-4, 104))

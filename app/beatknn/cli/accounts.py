@@ -72,14 +72,10 @@ def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
 @click.command()
 @click.argument("name")
 @click.option("--admin/--no-admin", default=None, help="Whether it may hide or remove anything.")
-@click.option(
-    "--block/--unblock", "blocked", default=None, help="A blocked account cannot sign in or use a token."
-)
+@click.option("--block/--unblock", "blocked", default=None, help="A blocked account cannot sign in or use a token.")
 @click.option("--password", is_flag=True, help="Ask for a new password, for signing in with a browser.")
 @options.data_dir
-def account(
-    name: str, admin: bool | None, blocked: bool | None, password: bool, data_dir: Path | None
-) -> None:
+def account(name: str, admin: bool | None, blocked: bool | None, password: bool, data_dir: Path | None) -> None:
     """Change the account NAME."""
     from beatknn.services import accounts
 

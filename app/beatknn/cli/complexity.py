@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 @click.option("--seed", default=0, help="Breaks ties and draws the samples.")
 @click.option("--rows", type=NEW_FILE, help="Write each row's hardness to this CSV file.")
 @as_json
-def command(
-    file: Path, options: "ReadOptions", seed: int, rows: Path | None, as_json: bool, **measuring: Any
-) -> None:
+def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as_json: bool, **measuring: Any) -> None:
     """Measure how hard FILE is for k-NN, and say why."""
     from tqdm import tqdm
 

@@ -13,9 +13,7 @@ from beatknn.cli.options import FOLDER
 @click.option("--out", type=FOLDER, help="Write files into this folder.")
 @click.option("--rows-per-class", type=click.IntRange(min=1), help="Default: as in the paper.")
 @click.option("--seed", type=int, default=0, show_default=True)
-def command(
-    family: str, level: float | None, out: Path | None, rows_per_class: int | None, seed: int
-) -> None:
+def command(family: str, level: float | None, out: Path | None, rows_per_class: int | None, seed: int) -> None:
     """Generate the synthetic databases of Sánchez et al. (2007).
 
     With LEVEL, print that database as CSV. Without it, write all the paper's levels into --out.

@@ -18,12 +18,8 @@ _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "
 @options.upload_options
 @options.as_json
 @click.option("--report", type=options.NEW_FILE, help="Write the dataset's page as one self-contained file.")
-@click.option(
-    "--references/--no-references", default=None, help="Run the reference methods. Default: for a report."
-)
-def tune(
-    file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None
-) -> None:
+@click.option("--references/--no-references", default=None, help="Run the reference methods. Default: for a report.")
+def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None) -> None:
     """Tune k-NN on FILE and measure its complexity, with no server."""
     from beatknn.cli.scratch import scratch_service
     from beatknn.services import complexity, leaderboards
@@ -104,6 +100,4 @@ def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbour
         read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
         run = scratch.finish(dataset.id)
         printing.show(printing.tuned(run.model_dump()["result"]), err=True)
-        return b"".join(
-            csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours))
-        )
+        return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))

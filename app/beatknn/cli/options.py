@@ -14,9 +14,7 @@ NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 _READING: dict[str, dict[str, Any]] = {
-    "target": {
-        "help": "A name or 1-based position. Default: what the format declares, else the last column."
-    },
+    "target": {"help": "A name or 1-based position. Default: what the format declares, else the last column."},
     "task": {"type": click.Choice(["classification", "regression"], case_sensitive=False)},
     "ignore": {"help": "Columns to leave out, comma-separated."},
     "keep": {"help": "Columns to keep that would be left out."},
@@ -66,16 +64,12 @@ read_options = _gathered(_READING, _as_read_options)
 upload_options = _gathered(_READING | _SCORING, dict)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
-data_dir = click.option(
-    "--data-dir", type=FOLDER, help="Where SQLite keeps its file. Default: ./beatknn-data."
-)
+data_dir = click.option("--data-dir", type=FOLDER, help="Where SQLite keeps its file. Default: ./beatknn-data.")
 
 
 def service_address(command: Command) -> Command:
     url = click.option("--url", help="The service. Default: $BEATKNN_URL, else http://127.0.0.1:8000.")
-    token = click.option(
-        "--token", help="Default: $BEATKNN_TOKEN, which other users of a machine cannot see."
-    )
+    token = click.option("--token", help="Default: $BEATKNN_TOKEN, which other users of a machine cannot see.")
     return url(token(command))
 
 

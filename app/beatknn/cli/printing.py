@@ -47,18 +47,20 @@ def reading(dataset: Json) -> list[str]:
 
 def tuned(result: Json) -> list[str]:
     metric, interval = result["metric"], result["interval"]
-    spread = (
-        f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
-    )
+    spread = f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
     lines = [
         f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)}{spread}",
         f"  settings, chosen on all rows: {result['settings_in_words']}",
-        f"  best of {result['grid_size']:,} settings (optimistic): "
-        + figure(result["best_of_grid"]["score"], metric),
+        f"  best of {result['grid_size']:,} settings (optimistic): " + figure(result["best_of_grid"]["score"], metric),
     ]
     if result["ensemble"]:
         lines.append(f"  k-NN ensemble, nested: {figure(result['ensemble']['score'], metric)}")
     return lines + [f"  note: {note}" for note in result["notes"]]
+
+
+def verdict(submission: Json) -> list[str]:
+    heading = [f"Verdict: {submission['verdict']}"] if submission["verdict"] else []
+    return [*heading, submission["summary"], *submission["flags"]]
 
 
 def board(found: Json) -> list[str]:

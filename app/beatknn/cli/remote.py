@@ -60,9 +60,7 @@ def upload(
 @click.option("--description", help="Of the method.")
 @click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
 @click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds.")
-@click.option(
-    "--timeout", type=click.FloatRange(min=0), help="Seconds to wait for the verdict. Default: no end."
-)
+@click.option("--timeout", type=click.FloatRange(min=0), help="Seconds to wait for the verdict. Default: no end.")
 @options.as_json
 @options.service_address
 def submit(
@@ -82,9 +80,7 @@ def submit(
         if as_json:
             printing.show_json(submission)
         else:
-            printing.show(
-                [submission["summary"], *submission["flags"], client.url + submission["links"]["page"]]
-            )
+            printing.show([*printing.verdict(submission), client.url + submission["links"]["page"]])
         _require_done("submission", submission)
         if require and not client.gate(submission["id"], require):
             raise click.ClickException(f"--require {require} does not hold.")
@@ -95,9 +91,7 @@ def submit(
 @click.option("--suite", help="Rank methods across this suite's datasets.")
 @options.as_json
 @options.service_address
-def leaderboard(
-    dataset_id: str | None, suite: str | None, as_json: bool, url: str | None, token: str | None
-) -> None:
+def leaderboard(dataset_id: str | None, suite: str | None, as_json: bool, url: str | None, token: str | None) -> None:
     """Print a dataset's board or, without DATASET_ID, the methods across datasets."""
     if dataset_id and suite:
         raise click.UsageError("Give DATASET_ID or --suite, not both.")

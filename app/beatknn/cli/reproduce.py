@@ -20,9 +20,7 @@ def reproduce() -> None:
 @reproduce.command()
 @click.option("--data", type=options.FOLDER, required=True, help="The folder with the paper's five datasets.")
 @click.option("--out", type=options.FOLDER, help=_OUT)
-@click.option(
-    "--repeats", type=click.IntRange(1, 100), default=10, show_default=True, help="Of the 10 folds."
-)
+@click.option("--repeats", type=click.IntRange(1, 100), default=10, show_default=True, help="Of the 10 folds.")
 @click.option("--load", is_flag=True, help="Load the datasets and the published scores onto a service.")
 @click.option("--public", is_flag=True, help="With --load: let anyone see the datasets.")
 @options.service_address
@@ -47,9 +45,7 @@ def kordos(
 
 
 @reproduce.command()
-@click.option(
-    "--data", type=options.FOLDER, help="The folder with the three real datasets of Tables 1 and 2."
-)
+@click.option("--data", type=options.FOLDER, help="The folder with the three real datasets of Tables 1 and 2.")
 @click.option("--out", type=options.FOLDER, required=True, help=_OUT)
 @click.option("--trials", type=click.IntRange(1, 100), default=5, show_default=True)
 def sanchez(data: Path | None, out: Path, trials: int) -> None:

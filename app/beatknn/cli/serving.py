@@ -17,9 +17,7 @@ from beatknn.errors import InputError
 @options.data_dir
 @click.option("--workers", type=click.IntRange(min=0), help="Local worker processes. Default: one a core.")
 @click.option("--demo", is_flag=True, help="Load the datasets that come with scikit-learn.")
-@click.option(
-    "--demo-study", is_flag=True, help="Load the 55 synthetic datasets of Sánchez et al. as suites."
-)
+@click.option("--demo-study", is_flag=True, help="Load the 55 synthetic datasets of Sánchez et al. as suites.")
 def serve(
     host: str | None,
     port: int | None,

@@ -75,17 +75,13 @@ class Client:
             try:
                 response = self._http.request(method, path, **options)
             except httpx.TransportError as error:
-                raise ServiceError(
-                    f"Cannot reach {self.url} ({error}). Is `beatknn serve` running?"
-                ) from None
+                raise ServiceError(f"Cannot reach {self.url} ({error}). Is `beatknn serve` running?") from None
             if response.is_success:
                 return response
             pause = response.headers.get("retry-after", "")
             if not pause.isdecimal() or time.monotonic() + int(pause) > deadline:
                 is_problem = "problem+json" in response.headers.get("content-type", "")
-                detail = (
-                    response.json()["detail"] if is_problem else f"{self.url} said {response.status_code}."
-                )
+                detail = response.json()["detail"] if is_problem else f"{self.url} said {response.status_code}."
                 raise ServiceError(detail, response.status_code)
             time.sleep(int(pause))
 
@@ -148,9 +144,7 @@ class Client:
             return False
         return True
 
-    def evaluate(
-        self, estimator: Any, dataset_id: str, method: str, *, encode: bool = True, **fields: Any
-    ) -> Json:
+    def evaluate(self, estimator: Any, dataset_id: str, method: str, *, encode: bool = True, **fields: Any) -> Json:
         """Fits a scikit-learn estimator here, on the dataset's folds, and returns its verdict.
 
         With `encode`, nominal columns are one-hot and missing numbers the training fold's median.
@@ -158,12 +152,8 @@ class Client:
         """
         from beatknn.client.out_of_fold import predict_out_of_fold
 
-        data, folds = (
-            self.request("GET", _path("datasets", dataset_id, f"{n}.csv")) for n in ("data", "folds")
-        )
-        predictions = predict_out_of_fold(
-            estimator, self.dataset(dataset_id), data.content, folds.content, encode
-        )
+        data, folds = (self.request("GET", _path("datasets", dataset_id, f"{n}.csv")) for n in ("data", "folds"))
+        predictions = predict_out_of_fold(estimator, self.dataset(dataset_id), data.content, folds.content, encode)
         return self.submit(dataset_id, method, predictions, **fields)
 
     def leaderboard(self, dataset_id: str) -> Json:

@@ -15,19 +15,12 @@ from beatknn.errors import InputError
 
 def _read_table(dataset: dict[str, Any], content: bytes) -> tuple[pd.DataFrame, pd.Series]:
     """By position, and with the kinds that the service found: `NA` may be a label, and `01` a category."""
-    kinds = [float if feature["kind"] == "numeric" else str for feature in dataset["features"]]
-    types = [int, *kinds, str if dataset["classes"] else float]
-    table = pd.read_csv(
-        io.BytesIO(content),
-        header=0,
-        names=range(len(types)),
-        dtype=dict(enumerate(types)),
-        index_col=0,
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-    )
-    target = table.pop(len(types) - 1)
+    numeric = [*(feature["kind"] == "numeric" for feature in dataset["features"]), not dataset["classes"]]
+    places = range(len(numeric) + 1)
+    text = pd.read_csv(io.BytesIO(content), header=0, names=places, dtype=str, keep_default_na=False, na_values=[""])
+    # Converting text gives the nearest float, which pandas 2's own parser may miss.
+    table = text.astype({0: int} | {at: float for at, is_number in enumerate(numeric, 1) if is_number}).set_index(0)
+    target = table.pop(len(numeric))
     return table.set_axis([feature["name"] for feature in dataset["features"]], axis=1), target
 
 
@@ -43,14 +36,10 @@ def _behind_an_encoder(estimator: Any, dataset: dict[str, Any]) -> Any:
     return make_pipeline(encoder, estimator)
 
 
-def predict_out_of_fold(
-    estimator: Any, dataset: dict[str, Any], data: bytes, folds: bytes, encode: bool
-) -> bytes:
+def predict_out_of_fold(estimator: Any, dataset: dict[str, Any], data: bytes, folds: bytes, encode: bool) -> bytes:
     """The predictions file. Each fold gets a fresh copy of the estimator, which never sees a test label."""
     if is_regressor(estimator) if dataset["classes"] else is_classifier(estimator):
-        raise InputError(
-            f"This dataset's task is {dataset['task']}, which {type(estimator).__name__} does not do."
-        )
+        raise InputError(f"This dataset's task is {dataset['task']}, which {type(estimator).__name__} does not do.")
     X, y = _read_table(dataset, data)
     template = _behind_an_encoder(estimator, dataset) if encode else estimator
     answers = []

@@ -54,9 +54,7 @@ class Comparison:
     """Sentences on why the score is implausible; mostly none."""
 
 
-def compare(
-    problem: Problem, folds: Folds, method: Predictions, baseline: Predictions, metric: Metric
-) -> Comparison:
+def compare(problem: Problem, folds: Folds, method: Predictions, baseline: Predictions, metric: Metric) -> Comparison:
     ours, theirs = pool(problem, folds, method, metric), pool(problem, folds, baseline, metric)
     score, baseline_score = ours.value, theirs.value
     by_fold = zip(*(fold_scores(problem, folds, one, metric) for one in (method, baseline)), strict=True)
@@ -114,9 +112,7 @@ def _verdict(low: float, high: float, margin: float) -> Verdict:
     return "equivalent" if -margin < low and high < margin else "inconclusive"
 
 
-def _flags(
-    problem: Problem, folds: Folds, baseline: Predictions, score: float, baseline_score: float
-) -> list[str]:
+def _flags(problem: Problem, folds: Folds, baseline: Predictions, score: float, baseline_score: float) -> list[str]:
     mistakes = np.count_nonzero((baseline.values != problem.y) & folds.tested) / folds.n_repeats
     error, baseline_error = (1 - score, 1 - baseline_score) if problem.n_classes else (score, baseline_score)
     if mistakes >= IMPLAUSIBLE_MIN_MISTAKES and error < IMPLAUSIBLE_ERROR_SHARE * baseline_error:

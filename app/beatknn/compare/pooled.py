@@ -85,9 +85,7 @@ def score_of(truth: Floats, predicted: Floats, metric: Metric) -> float:
     return _METRICS[metric](truth, predicted)[0]
 
 
-def repeats_of(
-    problem: Problem, folds: Folds, predictions: Predictions
-) -> Iterator[tuple[Bools, Floats, Floats]]:
+def repeats_of(problem: Problem, folds: Folds, predictions: Predictions) -> Iterator[tuple[Bools, Floats, Floats]]:
     """For each repeat: which rows are tested, their targets and their predictions."""
     for tested, values in zip(folds.tested, predictions.values, strict=True):
         yield tested, problem.y[tested], values[tested]

@@ -145,9 +145,7 @@ def _runs_without_a_difference(table: Floats, p_against_baseline: list[float | N
     others = (first != baseline) & (second != baseline)
     first, second = first[others], second[others]
     differs = np.zeros((count, count), dtype=bool)
-    differs[first, second] = (
-        holm(signed_rank_test((table[first] - table[second]).round(_DECIMALS))[0]) < ALPHA
-    )
+    differs[first, second] = holm(signed_rank_test((table[first] - table[second]).round(_DECIMALS))[0]) < ALPHA
     differs[baseline] = differs[:, baseline] = [p is not None and p < ALPHA for p in p_against_baseline]
 
     runs, reached = [], 0

@@ -46,9 +46,7 @@ def measure(
     except ValueError as error:
         raise InputError(f"X must be a table of rows and y a column: {error}") from error
     if targets.shape != (len(frame), 1):
-        raise InputError(
-            f"y must have one value for each of X's {len(frame):,} rows; its shape is {targets.shape}."
-        )
+        raise InputError(f"y must have one value for each of X's {len(frame):,} rows; its shape is {targets.shape}.")
     names = [str(name) for name in frame.columns]
     if len(set(names)) < len(names):
         raise InputError("Two columns of X have the same name. Rename one.")
@@ -56,9 +54,7 @@ def measure(
     declared = {_position(column, names) for column in ([nominal] if isinstance(nominal, str) else nominal)}
     values, is_nominal = np.empty(frame.shape), np.zeros(len(names), bool)
     for position, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True)):
-        numbers = (
-            None if position in declared else _numbers(column, f"Column {name!r}", "list it in `nominal`")
-        )
+        numbers = None if position in declared else _numbers(column, f"Column {name!r}", "list it in `nominal`")
         is_nominal[position] = numbers is None
         values[:, position] = _codes(column)[0] if numbers is None else numbers
     target, classes = _target(targets.iloc[:, 0], task)

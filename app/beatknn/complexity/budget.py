@@ -52,7 +52,6 @@ def budget(problem: Problem, options: Options) -> Budget:
         class_pairs,
         geometry_rows,
         whole_seconds=0.01 + 2e-7 * problem.X.size + 1e-8 * n_classes**2 * problem.n_features,
-        column_seconds=column_rows * width * (5e-8 + 1e-10 * min(column_rows, width))
-        + class_pairs * pair_seconds,
+        column_seconds=column_rows * width * (5e-8 + 1e-10 * min(column_rows, width)) + class_pairs * pair_seconds,
         geometry_seconds=0.005 + geometry_rows**2 * (8e-9 + 4e-10 * problem.n_features),
     )

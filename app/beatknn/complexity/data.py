@@ -107,10 +107,8 @@ def prepare(
     if problem.n_classes:
         labels = first_seen(y.astype(np.int64))
         codes = y[np.unique(labels, return_index=True)[1]].astype(np.int64)
-    names = tuple(str(code) if classes is None else classes[code] for code in codes)
-    return Data(
-        order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed
-    )
+    names = tuple(str(code) if classes is None else classes[code] for code in codes.tolist())
+    return Data(order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed)
 
 
 def _scaled(raw: Floats, nominal: Bools, scaling: str) -> Floats:

@@ -25,9 +25,7 @@ def explain(summary: Summary, others: Sequence[Mapping[str, Any]] = ()) -> list[
         if volume and volume.among and volume.value is not None:
             sentences.append(f"{subject} of {volume.value:.3g} ({name}: {volume.text}).")
     findings = [summary["findings"][name] for name in _FINDINGS]
-    return (
-        sentences + [finding["text"] for finding in findings if finding and finding["flag"]][:_MOST_FINDINGS]
-    )
+    return sentences + [finding["text"] for finding in findings if finding and finding["flag"]][:_MOST_FINDINGS]
 
 
 def _cited(placed: Mapping[str, Placement], name: str, shown: str) -> str:
@@ -68,10 +66,7 @@ def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]
     scores = f"1-NN gets {percent(accuracy['nn']['overall'])} right"
     if best["k"] > 1:
         scores += f" and {best['k']}-NN, the best tried, {percent(best['overall'])}"
-    yield (
-        f"{_opening(summary, accuracy)} {scores}, "
-        f"against {percent(majority)} for always naming the largest class."
-    )
+    yield (f"{_opening(summary, accuracy)} {scores}, against {percent(majority)} for always naming the largest class.")
     outvoted = "the nearest neighbour is" if k == 1 else f"most of the {k} nearest neighbours are"
     yield (
         f"For {percent(measures['D3_star'] / 100)} of the rows, {outvoted} "
@@ -85,10 +80,7 @@ def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]
         # The median, since a few distant rows can decide N2's sums.
         typical = spread["quantiles"]["median"] ** plain
         nearer = next(words for limit, words in _NEARER if typical < limit)
-        yield (
-            f"A typical row is {nearer} to its own class than to another "
-            f"{_cited(placed, 'sanchez2007.N2', 'N2')}."
-        )
+        yield (f"A typical row is {nearer} to its own class than to another {_cited(placed, 'sanchez2007.N2', 'N2')}.")
     if measures["F1"] is not None:
         apart = next(words for limit, words in _APART if measures["F1"] ** plain < limit)
         yield f"For their spread, the classes' means are {apart} {_cited(placed, 'sanchez2007.F1', 'F1')}."

@@ -37,9 +37,7 @@ def gain_by_kind(
     def score(part: Floats) -> float:
         if scored_by == "accuracy":
             return float(np.mean(part == 0))
-        return float(
-            np.mean(np.abs(part)) if scored_by == "mae" else np.hypot.reduce(np.abs(part)) / len(part) ** 0.5
-        )
+        return float(np.mean(np.abs(part)) if scored_by == "mae" else np.hypot.reduce(np.abs(part)) / len(part) ** 0.5)
 
     def table(group_of: Ints, names: Sequence[str]) -> list[dict[str, Any]]:
         lines = []

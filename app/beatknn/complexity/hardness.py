@@ -44,9 +44,7 @@ def per_row(near: Neighbourhoods, votes: Votes) -> Arrays:
         unsafe, overlapping = hardness > _SAFE_SHARE, in_overlap(votes)
         against = np.where(suggested != data.labels, votes.support, -votes.support)
         # A class too small to fill a neighbourhood is surrounded by others whatever its labels.
-        mislabelled = (
-            (hardness == 1) & (against >= _MISLABELLED_SUPPORT) & (data.class_sizes > data.k)[data.labels]
-        )
+        mislabelled = (hardness == 1) & (against >= _MISLABELLED_SUPPORT) & (data.class_sizes > data.k)[data.labels]
         rows |= {"suggested": data.codes[suggested].astype(np.float64), "n2": row_separability(near)}
         evidence = [np.nan_to_num(rows["n2"], nan=1.0), against, hardness, mislabelled]
     else:

@@ -67,9 +67,7 @@ def rank_datasets(name: str, datasets: Mapping[str, Flat]) -> Ranking:
     if measure is None or measure.by_class:
         known = ", ".join(each.name for each in MEASURES.values() if not each.by_class)
         raise InputError(f"Datasets cannot be ranked by {name!r}. Choose one of {known}.")
-    hardness = {
-        key: value for key, flat in datasets.items() if (value := _hardness(measure, flat)) is not None
-    }
+    hardness = {key: value for key, flat in datasets.items() if (value := _hardness(measure, flat)) is not None}
     entries: list[Ranked] = []
     for position, dataset in enumerate(sorted(hardness, key=lambda key: (hardness[key], key)), start=1):
         tied = entries and hardness[entries[-1].dataset] == hardness[dataset]
@@ -87,9 +85,7 @@ def _hardness(measure: Measure, flat: Flat) -> float | None:
     """A number that grows with the difficulty."""
     value = flat.get(measure.name)
     if measure.logarithmic:
-        value = (
-            flat.get(f"log10.{measure.key}") if value is None else math.log10(value) if value else -math.inf
-        )
+        value = flat.get(f"log10.{measure.key}") if value is None else math.log10(value) if value else -math.inf
     if value is None:
         return None
     return value if measure.harder == "higher" else -value

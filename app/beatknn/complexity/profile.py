@@ -73,9 +73,7 @@ def volume_distribution(near: Neighbourhoods) -> dict[str, Any]:
     )
 
 
-def _distribution(
-    title: str, values: Floats, reason: str, span: tuple[float, float] | None = None
-) -> dict[str, Any]:
+def _distribution(title: str, values: Floats, reason: str, span: tuple[float, float] | None = None) -> dict[str, Any]:
     finite = values[np.isfinite(values)]
     if not len(finite):
         raise UndefinedError(reason)
@@ -85,9 +83,7 @@ def _distribution(
         "title": title,
         "rows": len(finite),
         "left_out": len(values) - len(finite),
-        "quantiles": dict(
-            zip(_QUANTILES, np.quantile(finite, list(_QUANTILES.values())).tolist(), strict=True)
-        ),
+        "quantiles": dict(zip(_QUANTILES, np.quantile(finite, list(_QUANTILES.values())).tolist(), strict=True)),
         "edges": edges.round(10).tolist(),
         "counts": counts.tolist(),
     }
@@ -133,9 +129,7 @@ def notes(data: Data, problem: Problem, row_scaling: str) -> list[str]:
             f"Lorena's F, L and T2 to T4 measures pool all but the {MAX_LEVELS - 1} commonest values "
             f"of {listed(pooled)}."
         )
-    if data.n_classes and (
-        alone := [name for name, size in data.by_class(data.class_sizes).items() if size == 1]
-    ):
+    if data.n_classes and (alone := [name for name, size in data.by_class(data.class_sizes).items() if size == 1]):
         said.append(f"N2 leaves out a class with a single row: {listed(alone)}.")
     if problem.groups is not None:
         said.append("The measures ignore the groups: a row's neighbours may be of its own group.")

@@ -36,9 +36,7 @@ def project(data: Data) -> tuple[Ints, Floats, list[str]]:
     points[:, : len(top)] = directions * np.sqrt(top) if wide else values @ directions
     points *= np.where(points[0] < 0, -1, 1)  # An eigenvector's sign is arbitrary.
     shares[: len(top)] = (top / (squares.sum() or 1.0)).round(9)
-    titles = [
-        f"Principal component {i} ({percent(share)} of the variance)" for i, share in enumerate(shares, 1)
-    ]
+    titles = [f"Principal component {i} ({percent(share)} of the variance)" for i, share in enumerate(shares, 1)]
     return rows, points * (shares > 0), titles
 
 

@@ -47,12 +47,8 @@ _ALL = (
     _volume("F2", "Volume of the overlap region", "data", sanchez.log_overlap_volume),
     _sanchez("N2", "Own-class over other-class distance", "neighbours", sanchez.separability, "0 and up"),
     _volume("D2", "Volume of a local neighbourhood", "neighbours", sanchez.log_local_volume, regression=True),
-    _sanchez(
-        "D3", "Rows in the overlap region", "neighbours", sanchez.overlap_counts, "0 and up", by_class=True
-    ),
-    _sanchez(
-        "D3_star", "Percentage in the overlap region", "neighbours", sanchez.overlap_percentage, "0 to 100"
-    ),
+    _sanchez("D3", "Rows in the overlap region", "neighbours", sanchez.overlap_counts, "0 and up", by_class=True),
+    _sanchez("D3_star", "Percentage in the overlap region", "neighbours", sanchez.overlap_percentage, "0 to 100"),
     _lorena("F1", "Best feature's Fisher ratio", "columns", columns.best_fisher_ratio),
     _lorena("F1v", "Best direction's Fisher ratio", "pairs", pairs.directional_fisher_ratio),
     _lorena("F2", "Volume of the overlap region", "pairs", pairs.overlap_volume, comparable=False),

@@ -16,11 +16,7 @@ def independence_p_values(data: Data, rows: Ints) -> Floats:
 
     Unlike a comparison of means, it also sees classes that differ only in spread.
     """
-    target = (
-        commonest(data.labels[rows], _MOST_CLASSES)
-        if data.n_classes
-        else _binned(data.y[rows, None], 4)[:, 0]
-    )
+    target = commonest(data.labels[rows], _MOST_CLASSES) if data.n_classes else _binned(data.y[rows, None], 4)[:, 0]
     n_targets = int(target.max()) + 1
     n_bins = int(np.clip(len(rows) // (_ROWS_A_CELL * len(np.unique(target))), 2, _MOST_BINS))
     p_values = np.empty(len(data.nominal))
@@ -31,9 +27,7 @@ def independence_p_values(data: Data, rows: Ints) -> Floats:
             bins[:, feature] = commonest(values[:, feature], 2 * n_bins)
         shape = (values.shape[1], 2 * n_bins, n_targets)
         cells = (np.arange(shape[0]) * shape[1] + bins) * n_targets + target[:, None]
-        p_values[block] = _chi_squared(
-            np.bincount(cells.ravel(), minlength=int(np.prod(shape))).reshape(shape)
-        )
+        p_values[block] = _chi_squared(np.bincount(cells.ravel(), minlength=int(np.prod(shape))).reshape(shape))
     return p_values
 
 

@@ -62,9 +62,7 @@ class Report:
             parts.append(f"{pairs[0]:,} of the {pairs[1]:,} pairs of classes")
             record |= {"class_pairs": pairs[0], "of_class_pairs": pairs[1]}
         if parts and self.values[name] is not None:
-            self.sampled[name] = record | {
-                "text": f"Estimated from {' and '.join(parts)}, drawn with seed {seed}."
-            }
+            self.sampled[name] = record | {"text": f"Estimated from {' and '.join(parts)}, drawn with seed {seed}."}
 
     def pack(self) -> NDArray[np.uint8]:
         text = json.dumps([self.values, self.reasons, self.sampled], allow_nan=False)

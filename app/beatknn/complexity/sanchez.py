@@ -16,7 +16,7 @@ def fisher_ratio(data: Data) -> float:
     spread = scatter(data)
     power = 1.0 if data.options.squared else 0.5
     return ratio(
-        data.class_sizes @ spread.between**power,
+        float(data.class_sizes @ spread.between**power),
         np.sum(spread.within**power),
         "It divides by the spread within the classes, and all rows of each class are identical.",
     )

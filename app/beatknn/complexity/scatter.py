@@ -72,9 +72,7 @@ def _nominal(codes: Ints, labels: Ints, sizes: Ints) -> tuple[Floats, Floats, Fl
     purity = np.bincount(label, share**2)
 
     def from_means_to(centre: Floats) -> Floats:
-        return np.asarray(
-            np.maximum(purity - 2 * np.bincount(label, share * centre[level]) + centre @ centre, 0) / 2
-        )
+        return np.asarray(np.maximum(purity - 2 * np.bincount(label, share * centre[level]) + centre @ centre, 0) / 2)
 
     to_class = (1 - 2 * share[cell_of] + purity[labels]) / 2
     to_all = from_means_to(np.bincount(codes) / len(codes))

@@ -50,9 +50,7 @@ def _add_fisher_by_feature(report: Report, data: Data, ratios: Floats) -> None:
         if np.isfinite(value):
             report.values[f"f1_by_feature.{name}"] = value
         else:
-            report.undefined(
-                f"f1_by_feature.{name}", "It is infinite: the feature is constant within each class."
-            )
+            report.undefined(f"f1_by_feature.{name}", "It is infinite: the feature is constant within each class.")
 
 
 def columns_and_pairs(data: Data, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:

@@ -47,12 +47,8 @@ def on_all_rows(problem: Problem, seed: int = 0) -> Outcome:
     summary = _measured(problem, seed).summary
     measures, accuracy = summary["sanchez2007"], summary["accuracy"]
     rules = [(accuracy[rule]["overall"], *accuracy[rule]["by_class"].values()) for rule in ("nn", "best_k")]
-    return Outcome(
-        *(measures[key] for key in ("F1", "F2", "N2", "D2")),
-        *measures["D3"].values(),
-        measures["D3_star"],
-        *(100 * share for shares in rules for share in shares),
-    )
+    figures = [*(measures[key] for key in ("F1", "F2", "N2", "D2")), *measures["D3"].values(), measures["D3_star"]]
+    return Outcome(*figures, *(100 * share for shares in rules for share in shares))
 
 
 def on_a_split(problem: Problem, seed: int) -> Outcome:
@@ -71,12 +67,8 @@ def on_a_split(problem: Problem, seed: int) -> Outcome:
     right = 100.0 * (votes[:, np.array(PAPER_KS) - 1] == test.labels[:, None])
     scores = np.array([right.mean(axis=0), *(right[test.labels == label].mean(axis=0) for label in (0, 1))])
     trained = on_all_rows(train, seed)
-    return Outcome(
-        *astuple(trained)[:6],
-        100 * (trained.D3_1 + trained.D3_2) / problem.n_rows,
-        *scores[:, 0].tolist(),
-        *scores[:, scores[0].argmax()].tolist(),
-    )
+    measures = [*astuple(trained)[:6], 100 * (trained.D3_1 + trained.D3_2) / problem.n_rows]
+    return Outcome(*measures, *scores[:, 0].tolist(), *scores[:, scores[0].argmax()].tolist())
 
 
 def mean(outcomes: Sequence[Outcome]) -> Outcome:

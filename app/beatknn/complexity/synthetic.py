@@ -88,9 +88,7 @@ def feature_names(problem: Problem) -> list[str]:
 def as_csv(problem: Problem) -> bytes:
     """A generated database as a file that reads back to the same numbers."""
     line = f"%.{_DECIMALS}f," * problem.n_features + "%s\n"
-    rows = (
-        line % (*row.tolist(), CLASSES[label]) for row, label in zip(problem.X, problem.labels, strict=True)
-    )
+    rows = (line % (*row.tolist(), CLASSES[label]) for row, label in zip(problem.X, problem.labels, strict=True))
     return (",".join([*feature_names(problem), "class\n"]) + "".join(rows)).encode()
 
 

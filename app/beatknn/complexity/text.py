@@ -16,9 +16,7 @@ def describe(summary: Mapping[str, Any]) -> list[str]:
     for family, title in _FAMILIES.items():
         lines += ["", title]
         for measure in (measure for measure in MEASURES.values() if measure.family == family):
-            remark = summary["reasons"].get(measure.name) or summary["sampled"].get(measure.name, {}).get(
-                "text"
-            )
+            remark = summary["reasons"].get(measure.name) or summary["sampled"].get(measure.name, {}).get("text")
             mark = f" [{footnotes.setdefault(remark, len(footnotes) + 1)}]" if remark else ""
             lines += _measure_lines(measure, summary[family][measure.key], mark)
     findings = [finding["text"] for finding in summary["findings"].values() if finding]

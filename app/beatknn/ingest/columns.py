@@ -79,10 +79,7 @@ def is_numeric(numbers: Numbers, cells: Cells) -> bool:
     distinct = len(np.unique(values))
     if distinct <= _FEW_NUMBERS and (distinct <= 2 or np.array_equal(values, np.rint(values))):
         return False
-    return (
-        words <= 0.1 * len(values)
-        or pc.count_distinct(cells.filter(numbers.words)).as_py() <= distinct / 20 + 2
-    )
+    return words <= 0.1 * len(values) or pc.count_distinct(cells.filter(numbers.words)).as_py() <= distinct / 20 + 2
 
 
 def read_feature(reading: Reading, at: int, used: Bools) -> tuple[Feature, Floats] | Dropped:
@@ -105,9 +102,7 @@ def read_feature(reading: Reading, at: int, used: Bools) -> tuple[Feature, Float
     if not forced and (dropped := _judge(reading, at, missing[used], None)):
         return dropped
     if numbers and not np.isnan(numbers.values).all():
-        remark = (
-            "Read as nominal, since words stand among the numbers (`missing` can name those that mark a gap)"
-        )
+        remark = "Read as nominal, since words stand among the numbers (`missing` can name those that mark a gap)"
         reading.notes.about(name, remark, reading.first_word(at, numbers))
     categories = Categories.of(cells.filter(used), missing[used]).merged(number_key)
     if variants := categories.variants(loose_key):

@@ -82,16 +82,11 @@ def warm_up() -> None:
 
 def _read_features(reading: Reading, target: Target) -> tuple[Floats, list[Feature], list[Dropped]]:
     roles, raw = reading.roles, reading.raw
-    reasons = {
-        **dict.fromkeys(roles.ignore, "named in `ignore`"),
-        **{
-            at: why
-            for at, why in ((roles.group, "group column"), (roles.fold, "fold column"))
-            if at not in roles.keep
-        },
-    }
+    reasons: dict[int | None, str] = {roles.group: "group column", roles.fold: "fold column"}
+    reasons = {at: why for at, why in reasons.items() if at not in roles.keep}
+    reasons |= {at: "named in `ignore`" for at in roles.ignore - reasons.keys()}
     X = np.empty((len(target.y), len(raw.columns) - 1))
-    features, dropped = [], []
+    features, dropped = list[Feature](), list[Dropped]()
     for at, name in enumerate(reading.names):
         if at == roles.target:
             continue
@@ -108,9 +103,7 @@ def _read_features(reading: Reading, target: Target) -> tuple[Floats, list[Featu
             reading.notes.about(feature.name, "Kept, but gives the target away (`ignore` leaves it out)")
     if not features:
         why = listed(f"{quoted(column.name)} ({column.reason})" for column in dropped)
-        raise InputError(
-            f"No features are left after leaving out {why}. Name a column in `keep`, or ignore fewer."
-        )
+        raise InputError(f"No features are left after leaving out {why}. Name a column in `keep`, or ignore fewer.")
     return _narrowed(X, len(features)), features, dropped
 
 

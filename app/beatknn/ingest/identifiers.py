@@ -12,9 +12,7 @@ _ID_NAME = re.compile(
     r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|index|idx|unnamed: \d+|row[ _.]?(?:id|names?|num(?:ber)?)"
     r"|\.\.\.1|__index_level_\d+__)|.*[a-z](?:Id|ID)|"
 )
-_COUNTER_NAME = re.compile(
-    r"(?:.*[ _.])?(?:no|nr|num|number|#)\.?|row|obs|case|instant|serial", re.IGNORECASE
-)
+_COUNTER_NAME = re.compile(r"(?:.*[ _.])?(?:no|nr|num|number|#)\.?|row|obs|case|instant|serial", re.IGNORECASE)
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)?"
 _DAY = (
@@ -44,7 +42,7 @@ def judge_numbers(values: Floats, name: str, first: bool) -> tuple[str | None, b
         return ("row number", False) if counter or from_start else (None, rows >= 20)
     if named and (distinct == rows or not name):
         return "identifier" if name else "row number", False
-    return None, named or ((counter or (first and low >= 1000)) and distinct >= 0.8 * rows)
+    return None, named or ((counter or (first and float(low) >= 1000)) and distinct >= 0.8 * rows)
 
 
 def judge_text(filled: Cells, name: str, declared: bool) -> tuple[str | None, bool]:

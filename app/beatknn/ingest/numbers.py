@@ -77,9 +77,7 @@ class NumberReader:
         rows = max(20, _EVIDENCE_CELLS // len(raw.columns))
         self._sample = pa.concat_arrays([joined(cells[:rows]) for cells in raw.columns])
         has_commas = raw.localised and pc.any(pc.match_substring(self._sample, ",")).as_py()
-        self._points_are_decimal = (
-            not raw.localised or (self._chosen or (has_commas and self._usual_mark)) != ","
-        )
+        self._points_are_decimal = not raw.localised or (self._chosen or (has_commas and self._usual_mark)) != ","
 
     @cached_property
     def _usual_mark(self) -> str | None:

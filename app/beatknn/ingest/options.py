@@ -52,8 +52,7 @@ class Limits:
     @staticmethod
     def exceeded(limit: int, unit: str) -> TooLargeError:
         return TooLargeError(
-            f"The table has more than the limit of {limit:,} {unit}. "
-            "Send a part of it, or have the limit raised."
+            f"The table has more than the limit of {limit:,} {unit}. Send a part of it, or have the limit raised."
         )
 
 

@@ -29,9 +29,7 @@ def _is_header(row: Sequence[str]) -> bool:
     return len(row) > 1 and any(_key(cell) in ("rowid", "prediction") for cell in row)
 
 
-def read_predictions(
-    content: bytes, table: Table, folds: Folds, limits: Limits = DEFAULT_LIMITS
-) -> Predictions:
+def read_predictions(content: bytes, table: Table, folds: Folds, limits: Limits = DEFAULT_LIMITS) -> Predictions:
     file = _File(load(content, Request(NO_OPTIONS, limits, _is_header)))
     predicted = _predicted(file, table)
     repeats, rows = _places(file, table, folds)
@@ -163,9 +161,7 @@ def _confidences(file: _File, classes: tuple[str, ...]) -> Floats | None:
         return None
     columns, codes = list(labels), look_up(as_cells(list(labels.values())), classes)
     values = np.column_stack([file.numbers(at) for at in columns])
-    if np.isnan(values).all() and all(
-        not file.reader.read(file.raw.columns[at]).words.any() for at in columns
-    ):
+    if np.isnan(values).all() and all(not file.reader.read(file.raw.columns[at]).words.any() for at in columns):
         return None
     counts = np.bincount(codes[codes >= 0], minlength=len(classes))
     # OpenML has a column for every declared class, even one without rows. It gets next to no confidence.
@@ -184,7 +180,7 @@ def _confidences(file: _File, classes: tuple[str, ...]) -> Floats | None:
     outside = ~((values >= -1e-6) & (values <= 1 + 1e-6))
     cure = "Give probabilities, or leave the confidence columns out."
     file.report(
-        outside.any(axis=1),
+        outside.sum(axis=1) > 0,
         "a confidence that is missing, NaN or outside 0 to 1",
         lambda row: file.shown(columns[outside[row].argmax()])(row),
         cure,

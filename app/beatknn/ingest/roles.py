@@ -80,9 +80,7 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
         outputs = listed(quoted(names[at]) for at in declared)
         raise InputError(f"The file declares several outputs: {outputs}. Choose one with `target`.")
     if declared:
-        return declared[
-            0
-        ], f"The target is {quoted(names[declared[0]])}, as declared; `target` picks another."
+        return declared[0], f"The target is {quoted(names[declared[0]])}, as declared; `target` picks another."
     free = [at for at in range(len(names)) if at not in taken and raw.left_out.get(at) != "pandas index"]
     if not free:
         raise InputError("No column is left to be the target. Name fewer columns in `ignore`.")

@@ -100,9 +100,7 @@ def _by_position(raw: RawTable, table: Table) -> list[int | None]:
 def _check_first_row_is_data(raw: RawTable, table: Table, positions: list[int]) -> None:
     cells = [raw.columns[at][:1] for at in positions]
     fitting = (
-        look_up(cell, feature.levels)[0] >= 0
-        or looks_numeric(text := cell[0].as_py())
-        or text in MISSING_MARKERS
+        look_up(cell, feature.levels)[0] >= 0 or looks_numeric(text := cell[0].as_py()) or text in MISSING_MARKERS
         for cell, feature in zip(cells, table.features, strict=True)
     )
     if not any(fitting):

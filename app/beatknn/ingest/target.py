@@ -16,9 +16,7 @@ from beatknn.problem import METRICS, Bools, Floats
 MIN_ROWS = 4
 MAX_CLASSES = 1000
 _FEW_CLASSES = 20
-_CLASS_NAME = re.compile(
-    r"(.*[ _.])?(class|label|category|type|digit|letter|cluster)([ _.]?id)?", re.IGNORECASE
-)
+_CLASS_NAME = re.compile(r"(.*[ _.])?(class|label|category|type|digit|letter|cluster)([ _.]?id)?", re.IGNORECASE)
 _ABBREVIATED_WORDS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"no", "ok", "si", "ja"})
 _OTHER_TARGET = "If another column is the target, name it in `target`."
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -126,16 +126,16 @@ class CheapPrediction:
             return Variant(name, "All rows, built-in exact search", "full", False, tuned, *measured)
         if reduction := REDUCTIONS.get(name):
             rule = f"Predicts with {reduction.k}-NN, the rule that its rows are chosen for."
-            head = name, reduction.title, "reduce", False, reduction.setting(tuned)
-            return Variant(*head, *measured, arrays[f"{name}_rows"], note=rule if reduction.k else None)
+            rows, note = arrays[f"{name}_rows"], rule if reduction.k else None
+            return Variant(name, reduction.title, "reduce", False, reduction.setting(tuned), *measured, rows, note=note)
 
-        about = name, SEARCHES[name].title, "search", SEARCHES[name].approximate, tuned
+        variant = partial(Variant, name, SEARCHES[name].title, "search", SEARCHES[name].approximate, tuned)
         blocked = [obstacle for obstacle in obstacles if obstacle]
         why = "; ".join(dict.fromkeys(blocked))
         if len(blocked) == len(splits):
-            return Variant(*about, None, 1.0, 0.0, reason=f"The tuned settings rule it out: {why}.")
+            return variant(None, 1.0, 0.0, reason=f"The tuned settings rule it out: {why}.")
         note = f"{len(blocked)} of {len(splits)} folds used the built-in search: {why}." if blocked else None
-        return Variant(*about, *measured, note=note)
+        return variant(*measured, note=note)
 
 
 def _measure(name: str, model: FittedKNN, queries: Floats) -> Arrays:

@@ -162,8 +162,6 @@ def _cluster_seconds(n: int, m: int, d: int, p: float) -> float:
 
 SEARCHES = {
     "kd_tree": Search("KD-tree", partial(_Tree, "KDTree"), _tree_seconds, needs_triangle_inequality=True),
-    "ball_tree": Search(
-        "Ball tree", partial(_Tree, "BallTree"), _tree_seconds, needs_triangle_inequality=True
-    ),
+    "ball_tree": Search("Ball tree", partial(_Tree, "BallTree"), _tree_seconds, needs_triangle_inequality=True),
     "clusters": Search("Two-stage search through clusters", _Clusters, _cluster_seconds, approximate=True),
 }

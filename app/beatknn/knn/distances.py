@@ -20,8 +20,7 @@ MAX_MATRIX_COLUMNS = 1000
 # A value seen in fewer rows would give away their labels to their own leave-one-out score.
 _RARE = 5
 _TARGET_SLICES = 8
-STRETCH = 4.0
-WHITEN = 0.0
+_STRETCH = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ def _discriminant(train: Problem, scale: Floats, importance: Floats) -> Embeddin
     within, between = _scatters((values - centre) * unit, train)
     whiten = _power(within, -0.5)
     between = whiten @ between @ whiten
-    stretch = np.eye(len(source)) + between * (STRETCH * len(source) / max(np.trace(between), 1e-9))
+    stretch = np.eye(len(source)) + between * (_STRETCH * len(source) / max(np.trace(between), 1e-9))
     matrix = _power(whiten @ stretch @ whiten, 0.5)
     transform = partial(_linear, recode, centre, unit, matrix)
     return Embedding(importance[source], np.zeros(len(source), bool), transform)
@@ -187,7 +186,7 @@ def _mrm(train: Problem, scale: Floats, importance: Floats) -> Embedding:
     tables = {}
     for column in np.flatnonzero(train.nominal).tolist():
         counts = _class_counts(train.X[:, column].astype(np.int64), train)
-        seen = counts.any(axis=1)
+        seen = counts.sum(axis=1) > 0
         tables[column] = importance[column] * seen[:, None] * np.log((counts + 1) / (sizes + seen.sum()))
     with np.errstate(divide="ignore"):
         constants = np.log(sizes) - np.log(variances) @ importance[numeric] / 2
@@ -223,7 +222,7 @@ class _NaiveBayes:
         # The floor keeps near-certain rows apart from rounding error.
         posteriors = np.maximum(posteriors / posteriors.sum(axis=1, keepdims=True), 1e-15)
         ordered = np.sort(posteriors, axis=1)
-        vectors = np.c_[posteriors, np.zeros((len(values), 2))]
+        vectors: Floats = np.c_[posteriors, np.zeros((len(values), 2))]
         # 1 - Σp², summed over pairs of classes so that nothing cancels.
         vectors[:, spare] = np.sqrt(2 * np.sum(ordered[:, 1:] * ordered[:, :-1].cumsum(axis=1), axis=1))
         return vectors

@@ -28,9 +28,7 @@ def check_vote(name: str, space: Space, problem: Problem) -> None:
     if not VOTES[name].suits(problem.task):
         raise InputError(f"The {name} vote does not apply to {problem.task}. Leave it out of `vote`.")
     if VOTES[name].linear and DISTANCES[space.distance].n_columns(problem) > MAX_LINEAR_COLUMNS:
-        raise TooLargeError(
-            f"The {name} vote takes at most {MAX_LINEAR_COLUMNS} features. Leave it out of `vote`."
-        )
+        raise TooLargeError(f"The {name} vote takes at most {MAX_LINEAR_COLUMNS} features. Leave it out of `vote`.")
 
 
 @kernel()
@@ -69,9 +67,7 @@ class Electorate:
     def predict(self, vote: Vote, found: Neighbours, k: int, queries: Floats) -> Outcome:
         """`queries` are the rows' coordinates."""
         weights = self.weights(vote, found, k)
-        indices = np.ascontiguousarray(
-            np.where(found.indices >= 0, found.indices, found.indices[:, :1]), np.int32
-        )
+        indices = np.ascontiguousarray(np.where(found.indices >= 0, found.indices, found.indices[:, :1]), np.int32)
         k = weights.shape[1]
         if self.n_classes:
             outcome = np.empty(len(indices)), np.zeros((len(indices), self.n_classes))

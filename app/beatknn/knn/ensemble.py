@@ -30,9 +30,7 @@ def _add_to_sketch(indices: Indices, shares: Floats, class_keys: Ints, rows: Int
             sketch[(bits >> np.uint64(32)) & np.uint64(len(sketch) - 1)] += sign * shares[row, j]
 
 
-def sketch(
-    voters: Electorate, vote: Vote, k: int, found: Neighbours, rows: Ints, row_weights: Floats
-) -> Floats:
+def sketch(voters: Electorate, vote: Vote, k: int, found: Neighbours, rows: Ints, row_weights: Floats) -> Floats:
     """Its squared length estimates the mean squared residual of `rows`."""
     scale = np.sqrt(row_weights / max(row_weights.sum(), 1e-300))[:, None]
     result, itself = np.zeros(SKETCH_SIZE), rows.astype(np.int32)[:, None]
@@ -64,4 +62,4 @@ def pick_members(losses: Floats, sketches: Floats, most: int, first: int) -> Int
 def winners(confidences: Floats, class_keys: Ints) -> Floats:
     """Of tied classes, the one whose first training row comes first."""
     tied = confidences >= confidences.max(axis=1, keepdims=True) - 1e-12
-    return np.where(tied, class_keys, np.inf).argmin(axis=1).astype(float)
+    return np.asarray(np.where(tied, class_keys, np.inf).argmin(axis=1).astype(float))

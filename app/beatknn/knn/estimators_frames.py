@@ -67,9 +67,7 @@ def _codes(column: pd.Series, levels: pd.Index) -> Floats:
             "now, so none would match. Give it the same dtype."
         )
     codes = levels.get_indexer(pd.Index(values, dtype=object))
-    return np.asarray(
-        np.where(values.isna(), len(levels), np.where(codes < 0, len(levels) + 1, codes)), float
-    )
+    return np.asarray(np.where(values.isna(), len(levels), np.where(codes < 0, len(levels) + 1, codes)), float)
 
 
 _TEXT_AND_NUMBER = [{"string", other} for other in (*_NUMBERS, "boolean")]

@@ -36,9 +36,7 @@ def _correlation(train: Problem, scale: Floats) -> Floats:
         weights = np.abs(target[:, 0] @ features) / train.n_rows
     for column in np.flatnonzero(train.nominal):
         codes = train.X[:, column].astype(np.int64)
-        weights[column] = (
-            _cramers_v(codes, train.labels) if train.n_classes else _correlation_ratio(target, codes)[0]
-        )
+        weights[column] = _cramers_v(codes, train.labels) if train.n_classes else _correlation_ratio(target, codes)[0]
     return np.where(weights > _NO_CORRELATION, weights, 0.0)
 
 

@@ -53,9 +53,7 @@ def _check_counts(problem: Problem, folds: int, repeats: int) -> None:
     if problem.n_rows * repeats > MAX_TESTS:
         raise TooLargeError(f"Rows × `repeats` is above the limit of {MAX_TESTS:,}. Lower `repeats`.")
     if problem.n_rows < folds:
-        raise InputError(
-            f"Too few rows: {problem.n_rows} cannot fill {folds} folds. Add rows or lower `folds`."
-        )
+        raise InputError(f"Too few rows: {problem.n_rows} cannot fill {folds} folds. Add rows or lower `folds`.")
     if problem.groups is not None and (n_groups := len(np.unique(problem.groups))) < folds:
         raise InputError(
             f"Too few groups: {n_groups} cannot fill {folds} folds. Lower `folds` or check `group_column`."
@@ -141,9 +139,7 @@ def _class_notes(problem: Problem, folds: Folds, classes: Sequence[str] | None) 
         if counts[code] == 1:
             notes.append(f"{name} has only 1 row, so it is never in the training set when it is tested.")
         else:
-            notes.append(
-                f"{name} has only {counts[code]} rows for {folds.n_folds} folds: some folds lack it."
-            )
+            notes.append(f"{name} has only {counts[code]} rows for {folds.n_folds} folds: some folds lack it.")
     if len(rare) > _NAMED_CLASSES:
         notes.append(f"{len(rare) - _NAMED_CLASSES} more classes have fewer rows than there are folds.")
     return notes

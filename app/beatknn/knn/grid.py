@@ -55,9 +55,7 @@ class Setting:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Setting":
-        return Grid.from_dict({key: [value] for key, value in {**vars(cls()), **values}.items()}).settings()[
-            0
-        ]
+        return Grid.from_dict({key: [value] for key, value in {**vars(cls()), **values}.items()}).settings()[0]
 
     @property
     def space(self) -> Space:
@@ -102,9 +100,7 @@ class Grid:
         if len(self.p) > MAX_POWERS:
             raise InputError(f"The grid has {len(self.p):,} values of `p`; give at most {MAX_POWERS}.")
         if self.size > MAX_SETTINGS:
-            raise InputError(
-                f"The grid has {self.size:,} settings; the limit is {MAX_SETTINGS:,}. Give fewer values."
-            )
+            raise InputError(f"The grid has {self.size:,} settings; the limit is {MAX_SETTINGS:,}. Give fewer values.")
 
     @property
     def size(self) -> int:

@@ -24,7 +24,6 @@ WEIGHT_RATE, WEIGHT_PULL = 0.2, 1.0
 MAP_RATE, MAP_PULL = 0.06, 3.0
 SHARP = 3.0
 FLOOR = 0.1
-START = 0.0
 
 Candidates = NDArray[np.int32]
 
@@ -33,11 +32,6 @@ def learn_weights(train: Problem, scale: Floats) -> Floats:
     """Weights, at most 1, that suit the Manhattan distance on the scaled features."""
     train = _references(train)
     logs, adam, start = np.zeros(train.n_features), _Adam(WEIGHT_RATE), None
-    from beatknn.knn.feature_weights import _correlation
-
-    c = _correlation(train, scale)
-    c = (c / max(c.max(), 1e-9) + 0.1) ** START
-    scale = scale * c
     for anchors in _anchor_rounds(train):
         candidates, distances = _candidates(train, anchors, 1.0, scale * np.exp(logs))
         start = scale * _sharpness(distances) if start is None else start
@@ -50,7 +44,7 @@ def learn_weights(train: Problem, scale: Floats) -> Floats:
             slopes = _slopes((deltas @ weights).reshape(candidates.shape), targets, train)
             pull = WEIGHT_PULL / train.n_rows * (logs - logs.mean())
             logs -= adam.step(slopes.ravel() @ deltas * weights + pull)
-    return np.asarray(c * np.exp(logs - logs.max()))
+    return np.asarray(np.exp(logs - logs.max()))
 
 
 def learn_map(train: Problem) -> Floats:

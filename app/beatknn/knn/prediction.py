@@ -14,9 +14,7 @@ from beatknn.knn.votes import VOTES
 from beatknn.staged import Arrays
 
 
-def predict(
-    study: Study, piece: Prediction, picks: Sequence[Setting], confident: bool, pulse: Pulse
-) -> Arrays:
+def predict(study: Study, piece: Prediction, picks: Sequence[Setting], confident: bool, pulse: Pulse) -> Arrays:
     """`picks` are the chosen setting, then the rest of the ensemble. Arrays are (chosen | ensemble, rows)."""
     rows = np.flatnonzero(~study.train_mask(piece.split))[piece.rows.start : piece.rows.stop]
     n_classes, averaged = study.problem.n_classes, len(picks) > 1

@@ -42,9 +42,7 @@ def with_references(model: FittedKNN, kept: Bools, setting: Setting) -> FittedKN
 def edit(model: FittedKNN) -> Bools:
     """Wilson: keep the rows that their three nearest other rows classify rightly; all, if none is."""
     problem = model.problem
-    judge = with_references(
-        model, np.ones(problem.n_rows, bool), replace(model.setting, k=JUDGES, vote="uniform")
-    )
+    judge = with_references(model, np.ones(problem.n_rows, bool), replace(model.setting, k=JUDGES, vote="uniform"))
     kept = np.asarray(judge.vote(judge.own_neighbours(JUDGES), problem.X).values == problem.y)
     return kept if kept.any() else ~kept
 
@@ -62,9 +60,7 @@ def _enemy_distances(model: FittedKNN, kept: Bools) -> Floats:
     for label in np.unique(problem.y[kept]):
         friends, enemies = kept & (problem.y == label), kept & (problem.y != label)
         if enemies.any():
-            distances[friends] = (
-                model.restricted_to(enemies).neighbours(problem.X[friends], 1).distances[:, 0]
-            )
+            distances[friends] = model.restricted_to(enemies).neighbours(problem.X[friends], 1).distances[:, 0]
     return distances
 
 

@@ -65,9 +65,7 @@ def _mid_ranks(sorted_columns: Floats, nominal: Bools, values: Floats) -> Floats
         # Searching in order keeps a long column in the cache.
         order = ranks[column].argsort()
         known, wanted = sorted_columns[column], ranks[column, order]
-        ranks[column, order] = (known.searchsorted(wanted) + known.searchsorted(wanted, "right")) / (
-            2 * len(known)
-        )
+        ranks[column, order] = (known.searchsorted(wanted) + known.searchsorted(wanted, "right")) / (2 * len(known))
     return np.ascontiguousarray(ranks.T)
 
 

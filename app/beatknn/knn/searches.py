@@ -44,7 +44,5 @@ def searches_of(grids: Sequence[Grid], largest_k: int) -> list[Search]:
             ballots = found.setdefault(Space(distance, scaling, weights), {}).setdefault(p, {})
             ballots[vote] = tuple(sorted({*ballots[vote], *ks})) if vote in ballots else ks
     return [
-        Search(space, p, tuple(ballots.items()))
-        for space, powers in found.items()
-        for p, ballots in powers.items()
+        Search(space, p, tuple(ballots.items())) for space, powers in found.items() for p, ballots in powers.items()
     ]

@@ -14,7 +14,7 @@ from beatknn.problem import Bools, Floats, Folds, Ints, Metric, Problem
 Pulse = Callable[[float], None]
 """Hears the share of a piece that is done."""
 
-_BLOCK_ENTRIES = 280_000
+_BLOCK_ENTRIES = 1_100_000
 _BLOCK_SECONDS = 0.5
 
 

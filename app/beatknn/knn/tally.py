@@ -86,7 +86,9 @@ def _interleave(by_vote: Memory, weights: Memory) -> None:
 
 
 def _weight(tally: Any, view: Value, j: Value, label: Value) -> Value:
-    return tally.weights.load(j * WIDTH, WIDTH) * tally.priors.row(view).load(label * WIDTH, WIDTH)
+    weight: Value = tally.weights.load(j * WIDTH, WIDTH)
+    prior: Value = tally.priors.row(view).load(label * WIDTH, WIDTH)
+    return weight * prior
 
 
 def _own_votes(tally: Any, view: Value, start: Value, truth: Value) -> Variable:

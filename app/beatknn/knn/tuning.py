@@ -79,7 +79,7 @@ class Tuning:
         if sample is not None and sample < MIN_SAMPLE:
             raise InputError(f"`sample` is {sample}; it must be at least {MIN_SAMPLE} rows.")
         self._problem, self._folds, self._metric, self._seed = problem, folds, metric, seed
-        self._costs, self._notes, self._most_members = Costs.of(problem), [], 0
+        self._costs, self._notes, self._most_members = Costs.of(problem), list[str](), 0
         if grid is None:
             grid, default_sample, self._most_members, self._notes = baseline_for(self._costs, metric)
             sample = sample or default_sample
@@ -122,14 +122,10 @@ class Tuning:
             return self._select(outputs)
         picks, pieces = outputs(_SELECT, 0)["picks"], self._predictions[index]
         parts = [
-            predict(
-                self._study(), piece, [self._setting(i) for i in picks[piece.split]], self._confident, pulse
-            )
+            predict(self._study(), piece, [self._setting(i) for i in picks[piece.split]], self._confident, pulse)
             for piece, pulse in zip(pieces, _pulses([piece.seconds for piece in pieces], tick), strict=True)
         ]
-        return {
-            key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]
-        }
+        return {key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]}
 
     def finish(self, outputs: Outputs) -> TuningResult:
         selected = outputs(_SELECT, 0)
@@ -208,9 +204,7 @@ class Tuning:
     def _study(self) -> Study:
         with self._lock:
             if not self._made_study:
-                self._made_study.append(
-                    Study(self._problem, self._folds, self._metric, self._seed, self.sample)
-                )
+                self._made_study.append(Study(self._problem, self._folds, self._metric, self._seed, self.sample))
         return self._made_study[0]
 
     def _setting(self, index: int) -> Setting:
@@ -239,9 +233,7 @@ class Tuning:
         by_repeat = losses[:-1, 1].reshape(self._folds.n_repeats, -1, self.grid_size).sum(axis=1)
         errors = (np.sqrt(by_repeat) if self._metric == "rmse" else by_repeat).mean(axis=0)
         # Rounding makes equal accuracies equal, in whatever order their errors were added.
-        scores = (
-            np.round(1 - errors, 12) + 0.0 if self._problem.n_classes else errors * target_unit(self._problem)
-        )
+        scores = np.round(1 - errors, 12) + 0.0 if self._problem.n_classes else errors * target_unit(self._problem)
         return {"picks": np.array(picks), "scores": scores, "best": np.array([first_best(errors)])}
 
     def _pick(self, losses: Floats, sketches: Floats) -> list[int]:
@@ -249,9 +241,7 @@ class Tuning:
         best = first_best(losses)
         if not self._most_members:
             return [best]
-        candidates = [
-            start + first_best(losses[start:end]) for start, end in itertools.pairwise(self._starts)
-        ]
+        candidates = [start + first_best(losses[start:end]) for start, end in itertools.pairwise(self._starts)]
         first = int(np.searchsorted(self._starts, best, "right")) - 1
         candidates[first] = best
         squared = np.sum(sketches**2, axis=1) if self._metric == "mae" else losses[candidates]

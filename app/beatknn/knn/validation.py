@@ -27,7 +27,7 @@ class _Losses:
     def __init__(self, search: Search, voters: list[Electorate], squared: bool) -> None:
         self._voters, self._squared, self._ballots = voters, squared, dict(search.ballots)
         means = [name for name in self._ballots if not VOTES[name].linear]
-        self._tallies, self._sums = [], {}
+        self._tallies, self._sums = list[Tally](), dict[str, Floats]()
         for names in (means[start : start + WIDTH] for start in range(0, len(means), WIDTH)):
             k = max(self._ballots[name][-1] for name in names)
             self._tallies.append(Tally.empty([VOTES[name] for name in names], k, voters))
@@ -54,9 +54,7 @@ class _Losses:
                 self._sums[name][view][:, ks - 1] += np.array([train, ~train]) * row_weights @ errors
 
     def by_setting(self) -> Floats:
-        return np.concatenate(
-            [self._sums[name][..., np.array(ks) - 1] for name, ks in self._ballots.items()], 2
-        )
+        return np.concatenate([self._sums[name][..., np.array(ks) - 1] for name, ks in self._ballots.items()], 2)
 
 
 def validate(
@@ -76,8 +74,8 @@ def validate(
     for positions, found in study.neighbour_blocks(voters, search.space, search.p, k, queries, piece.seconds):
         sums.add(found, rows._replace(positions=positions), queries[positions])
         early = np.flatnonzero(positions < shape[1])
-        for lasting, passing in zip(kept, found, strict=True):
-            lasting[:, positions[early]] = passing[:, early]
+        kept.indices[:, positions[early]] = found.indices[:, early]
+        kept.distances[:, positions[early]] = found.distances[:, early]
         done += len(positions)
         pulse(done / len(queries))
 
@@ -87,7 +85,5 @@ def validate(
         best, chosen = search.setting(first_best(losses[view, 0])), np.flatnonzero(train[view, : shape[1]])
         lists = Neighbours(kept.indices[view, chosen], kept.distances[view, chosen])
         weights = row_weights[view, chosen]
-        sketches[view] = ensemble.sketch(
-            electorate, VOTES[best.vote], best.k, lists, queries[chosen], weights
-        )
+        sketches[view] = ensemble.sketch(electorate, VOTES[best.vote], best.k, lists, queries[chosen], weights)
     return losses, sketches

@@ -107,5 +107,5 @@ def _weigh_lists(code: int, distances: Floats, scratch: Floats, weights: Floats)
 def weigh(vote: Vote, distances: Floats, k: int) -> Floats:
     """(rows, k) from ascending distances (rows, neighbours). A list that has run out ends in inf."""
     weights = np.empty((len(distances), min(k, distances.shape[1])))
-    _weigh_lists(vote.code, np.require(distances, float, "CW"), np.empty(k + LANES), weights)
+    _weigh_lists(vote.code, np.require(distances, float, ["C", "W"]), np.empty(k + LANES), weights)
     return weights

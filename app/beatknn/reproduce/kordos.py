@@ -64,14 +64,10 @@ def find_files(data_dir: Path) -> dict[str, Path]:
     if not data_dir.is_dir():
         raise InputError(f"{data_dir} is not a folder. Give the folder that holds {_file_names(DATASETS)}.")
     folders = [data_dir, *sorted(path for path in data_dir.iterdir() if path.is_dir())]
-    lacking = {
-        folder: [stem for stem in DATASETS if not (folder / f"{stem}.csv").is_file()] for folder in folders
-    }
+    lacking = {folder: [stem for stem in DATASETS if not (folder / f"{stem}.csv").is_file()] for folder in folders}
     folder = min(folders, key=lambda folder: len(lacking[folder]))
     if lacking[folder]:
-        raise InputError(
-            f"{folder} lacks {_file_names(lacking[folder])}. Give the folder with all five sets."
-        )
+        raise InputError(f"{folder} lacks {_file_names(lacking[folder])}. Give the folder with all five sets.")
     return {stem: folder / f"{stem}.csv" for stem in DATASETS}
 
 
@@ -93,8 +89,7 @@ def reproduce(data_dir: Path, out_dir: Path, echo: Callable[[str], None] = print
 
     _write_csv(out_dir / "kordos-knn-rows.csv", [_Row._fields, *rows])
     scores = [
-        (stem, one.evaluation.score, *(one.evaluation.interval or ()), one.best_of_grid)
-        for stem, one in nested.items()
+        (stem, one.evaluation.score, *(one.evaluation.interval or ()), one.best_of_grid) for stem, one in nested.items()
     ]
     _write_csv(out_dir / "kordos-nested.csv", [("dataset", "nested", "low", "high", "best_of_grid"), *scores])
     report = _report(rows, nested, problems["ionosphere"], repeats)
@@ -131,9 +126,7 @@ def _knn_rows(problem: Problem, folds: Folds, theirs: Sequence[Published]) -> li
         near = [abs(score - row.accuracy) <= TOLERANCE for score in (literal, ours.mean())]
         outcome = "yes" if near[0] else "closest reading only" if near[1] else "no"
         figures = row.accuracy, literal, float(ours.mean()), float(ours.min()), float(ours.max())
-        rows.append(
-            _Row(row.table, row.dataset, row.method, *figures, *experiments.READINGS[closest], outcome)
-        )
+        rows.append(_Row(row.table, row.dataset, row.method, *figures, *experiments.READINGS[closest], outcome))
     return rows
 
 
@@ -166,13 +159,9 @@ def _span(bounds: Iterable[float]) -> str:
     return "–".join(f"{100 * bound:.1f}" for bound in bounds)
 
 
-def _report(
-    rows: Sequence[_Row], nested: dict[str, experiments.Nested], ionosphere: Problem, repeats: int
-) -> str:
+def _report(rows: Sequence[_Row], nested: dict[str, experiments.Nested], ionosphere: Problem, repeats: int) -> str:
     def best_published(stem: str, knn: bool) -> Published:
-        return max(
-            (r for r in published() if r.dataset == stem and bool(r.k) == knn), key=lambda r: r.accuracy
-        )
+        return max((r for r in published() if r.dataset == stem and bool(r.k) == knn), key=lambda r: r.accuracy)
 
     knn_rows = _markdown(
         "table | method | published | raw, p = 2 | closest reading | its accuracy | over the repeats | within 1 point",

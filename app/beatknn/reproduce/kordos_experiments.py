@@ -59,9 +59,7 @@ def _grid_scores(problem: Problem, folds: Folds, grid: Grid) -> dict[Setting, fl
 
 def table_rows(problem: Problem, folds: Folds, k: int) -> Floats:
     """Accuracy of each (reading, variant, repeat)."""
-    settings = [
-        [Setting(k, p, vote, scaling, weights) for vote, weights in VARIANTS] for scaling, p in READINGS
-    ]
+    settings = [[Setting(k, p, vote, scaling, weights) for vote, weights in VARIANTS] for scaling, p in READINGS]
     grid = Grid((k,), (1.0, 2.0), ("uniform", "exponential"), FIRST_GRID.scaling, FIRST_GRID.feature_weights)
     repeats = [_grid_scores(problem, Folds(fold_of[None]), grid) for fold_of in folds.fold_of]
     return np.array([[[scores[setting] for scores in repeats] for setting in row] for row in settings])

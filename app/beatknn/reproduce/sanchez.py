@@ -35,9 +35,7 @@ def reproduce(
     try:
         out_dir.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot make the folder {out_dir}: {error.strerror}. Give another --out."
-        ) from error
+        raise InputError(f"Cannot make the folder {out_dir}: {error.strerror}. Give another --out.") from error
 
     curves = {}
     for name, family in FAMILIES.items():
@@ -69,18 +67,11 @@ def reproduce(
 
 def load(data_dir: Path, real: RealSet) -> Problem:
     """The paper's dataset from this folder or its `papers` folder, with the paper's class 1 first."""
-    path = next(
-        (path for path in (data_dir / real.file, data_dir / "papers" / real.file) if path.is_file()), None
-    )
+    path = next((path for path in (data_dir / real.file, data_dir / "papers" / real.file) if path.is_file()), None)
     if path is None:
         raise InputError(f"{data_dir} has no {real.file}. Give --data a folder with {_FILES}.")
     problem = read_dataset(path.read_bytes(), ReadOptions(task="classification")).problem
-    if (
-        problem.X.shape != real.shape
-        or problem.n_classes != 2
-        or problem.nominal.any()
-        or np.isnan(problem.X).any()
-    ):
+    if problem.X.shape != real.shape or problem.n_classes != 2 or problem.nominal.any() or np.isnan(problem.X).any():
         raise InputError(
             f"{path} is not the paper's data, which has {real.shape[0]:,} complete rows "
             f"of {real.shape[1]} numeric features and two classes."

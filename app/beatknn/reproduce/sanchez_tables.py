@@ -58,18 +58,14 @@ def cells(outcome: Outcome) -> dict[str, str]:
 
 def table_1(readings: Readings) -> str:
     lines = [
-        [name, reading, *cells(outcomes[name]).values()]
-        for name in REAL_SETS
-        for reading, outcomes in readings.items()
+        [name, reading, *cells(outcomes[name]).values()] for name in REAL_SETS for reading, outcomes in readings.items()
     ]
     return markdown(["Data", "Reading", *_CELLS], lines)
 
 
 def ranks(outcomes: Mapping[str, Outcome]) -> dict[str, list[int]]:
     """For each dataset, its rank by each of Table 2's measures."""
-    flat = {
-        name: {f"sanchez2007.{key}": getattr(each, key) for key in _RANKED} for name, each in outcomes.items()
-    }
+    flat = {name: {f"sanchez2007.{key}": getattr(each, key) for key in _RANKED} for name, each in outcomes.items()}
     entries = [entry for key in _RANKED for entry in rank_datasets(f"sanchez2007.{key}", flat).entries]
     return {name: [entry.rank for entry in entries if entry.dataset == name] for name in outcomes}
 

@@ -18,9 +18,7 @@ class Viewer:
 
     def require_account(self) -> str:
         if self.account_id is None:
-            raise UnauthenticatedError(
-                "This needs an account: send 'Authorization: Bearer TOKEN', or sign in."
-            )
+            raise UnauthenticatedError("This needs an account: send 'Authorization: Bearer TOKEN', or sign in.")
         return self.account_id
 
     def require_admin(self) -> None:
@@ -53,9 +51,7 @@ def not_found(what: str) -> NotFoundError:
 
 
 def find_dataset(session: Session, viewer: Viewer, dataset_id: str, *options: ExecutableOption) -> Dataset:
-    dataset = session.scalar(
-        select(Dataset).where(Dataset.id == dataset_id, visible(viewer)).options(*options)
-    )
+    dataset = session.scalar(select(Dataset).where(Dataset.id == dataset_id, visible(viewer)).options(*options))
     if dataset is None:
         raise not_found("dataset")
     return dataset

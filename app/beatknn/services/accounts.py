@@ -63,9 +63,7 @@ def _named(session: Session, name: str) -> Account:
 def _issue(session: Session, account_id: str, kind: Literal["api", "session"], label: str = "") -> NewToken:
     secret = f"bk_{secrets.token_urlsafe(32)}"
     expires_at = utc_now() + SESSION_LIFETIME if kind == "session" else None
-    token = Token(
-        account_id=account_id, digest=_digest(secret), kind=kind, label=label, expires_at=expires_at
-    )
+    token = Token(account_id=account_id, digest=_digest(secret), kind=kind, label=label, expires_at=expires_at)
     session.execute(delete(Token).where(Token.account_id == account_id, Token.expires_at < utc_now()))
     session.add(token)
     session.flush()
@@ -99,9 +97,7 @@ def sign_up(service: Service, name: str, password: str) -> str:
     name, password_hash, account_id = _checked_name(name), _hash_password(password), new_id()
     with service.db.write() as session:
         if name not in _RESERVED:
-            service.db.insert_if_absent(
-                session, Account, id=account_id, name=name, password_hash=password_hash
-            )
+            service.db.insert_if_absent(session, Account, id=account_id, name=name, password_hash=password_hash)
         if session.get(Account, account_id) is None:
             raise ConflictError(f"The name {name} is taken. Choose another.")
         return _issue(session, account_id, "session").token
@@ -158,9 +154,7 @@ def get_account(service: Service, viewer: Viewer) -> AccountView:
             submissions_per_day=quotas.submissions_today(session, account_id),
         )
     allowed = Usage(**{field: getattr(settings, f"quota_{field}") for field in Usage.model_fields})
-    return AccountView(
-        name=viewer.name or "", admin=viewer.admin, used=used, quota=None if viewer.admin else allowed
-    )
+    return AccountView(name=viewer.name or "", admin=viewer.admin, used=used, quota=None if viewer.admin else allowed)
 
 
 def create_token(service: Service, viewer: Viewer, label: str = "") -> NewToken:

@@ -22,13 +22,9 @@ def restand(session: Session, submission: Submission) -> None:
         & (Submission.evidence == submission.evidence)
     )
     count = session.scalar(select(func.count(Submission.id)).where(siblings))
-    newest_first = (
-        select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
-    )
+    newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
     latest = session.scalar(newest_first.limit(1)) or ""
-    session.execute(
-        update(Submission).where(siblings).values(attempts=count, standing=Submission.id == latest)
-    )
+    session.execute(update(Submission).where(siblings).values(attempts=count, standing=Submission.id == latest))
 
 
 def remove(session: Session, submission: Submission) -> None:

@@ -24,9 +24,7 @@ class Service:
         self.db = Database(settings.resolved_database_url)
         self.broker = Broker(settings.broker_url) if settings.broker_url else None
         self.offloader = Offloader(isolate)
-        self.limits = Limits(
-            settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells
-        )
+        self.limits = Limits(settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells)
         self.loaded: LRUCache[str, Any] = LRUCache(512 * MEGABYTE, getsizeof=lambda data: data.nbytes)
         self.loaded_lock = threading.Lock()
 

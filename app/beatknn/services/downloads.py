@@ -90,7 +90,4 @@ def submission_predictions_csv(service: Service, viewer: Viewer, submission_id: 
 
 def hardness_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     rows, table = per_row_results(service, viewer, dataset_id), stored.load_data(service, dataset_id).table
-    return [
-        Column.of(*column)
-        for column in hardness_table(rows, table.problem, table.classes, table.row_ids).items()
-    ]
+    return [Column.of(*column) for column in hardness_table(rows, table.problem, table.classes, table.row_ids).items()]

@@ -25,9 +25,7 @@ def queue_state(service: Service) -> QueueState:
         jobs = {str(status): count for status, count in by_status}
         shards, running = session.execute(select(func.count(Shard.id), func.count(Shard.worker))).one()
         oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
-    return QueueState(
-        jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0
-    )
+    return QueueState(jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0)
 
 
 def ping(service: Service) -> None:
@@ -38,11 +36,7 @@ def ping(service: Service) -> None:
 
 def database_fault(service: Service) -> str | None:
     try:
-        return (
-            None
-            if is_current(service.db)
-            else "The database's schema is not this version's. Run `beatknn migrate`."
-        )
+        return None if is_current(service.db) else "The database's schema is not this version's. Run `beatknn migrate`."
     except DATABASE_AWAY:
         return "The database is unreachable."
 

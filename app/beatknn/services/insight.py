@@ -23,9 +23,7 @@ def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown
         complexity.per_row_results(service, viewer, dataset_id),
         stored.load_data(service, dataset_id),
     )
-    method, baseline = (
-        stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id)
-    )
+    method, baseline = (stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id))
     return Breakdown(**gain_by_kind(rows, data.problem, method, baseline, data.table.classes, data.metric))
 
 
@@ -46,9 +44,7 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
         .order_by(Dataset.created_at, Dataset.id)
     )
     with service.db.read() as session:
-        rows = {
-            row.id: row for row in session.execute(measured.where(chosen_datasets(session, viewer, query)))
-        }
+        rows = {row.id: row for row in session.execute(measured.where(chosen_datasets(session, viewer, query)))}
     ranking = rank_datasets(query.measure, {row.id: row.measures for row in rows.values() if row.measures})
     measure = MEASURES[query.measure]
     return MeasureRanking(

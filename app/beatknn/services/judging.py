@@ -88,9 +88,7 @@ def baseline_entry(baseline: Baseline) -> Judgement:
         "summary": "The gold standard: k-NN, tuned inside each training fold.",
     }
     evaluation = {key: result[key] for key in ("protocol", "fold_scores", "details")}
-    return Judgement(
-        result["score"], 0.0, None, comparison, {**evaluation, "baseline_run_id": baseline.run_id}
-    )
+    return Judgement(result["score"], 0.0, None, comparison, {**evaluation, "baseline_run_id": baseline.run_id})
 
 
 def _disagreements(data: Data, method: Predictions, baseline: Predictions) -> Json:

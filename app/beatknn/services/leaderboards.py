@@ -36,9 +36,7 @@ def _standing(viewer: Viewer) -> Select[Submission, float | None]:
 def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Paging) -> Board:
     here = _standing(viewer).where(Submission.dataset_id == dataset_id)
     reported = Submission.evidence == "reported"
-    rank = func.rank().over(
-        partition_by=reported, order_by=func.round(Submission.gain * _RANKED_DIGITS).desc()
-    )
+    rank = func.rank().over(partition_by=reported, order_by=func.round(Submission.gain * _RANKED_DIGITS).desc())
 
     def entry(submission: Submission, baseline_score: float | None, place: int | None) -> Entry:
         return Entry(**summary_fields(submission, baseline_score), rank=place)
@@ -49,9 +47,7 @@ def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Pag
         scored = (
             here.add_columns(case((~reported, rank)))
             .where(Submission.score.is_not(None))
-            .order_by(
-                reported, best_first, Submission.verdict.is_not(None), Submission.created_at, Submission.id
-            )
+            .order_by(reported, best_first, Submission.verdict.is_not(None), Submission.created_at, Submission.id)
         )
         page = page_of(session, scored, paging, entry)
         unscored = here.where(Submission.score.is_(None)).order_by(Submission.created_at, Submission.id)
@@ -66,9 +62,7 @@ def chosen_datasets(session: Session, viewer: Viewer, query: StandingsQuery) -> 
     return chosen & (Dataset.task == query.task) if query.task else chosen
 
 
-def winners(
-    service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging
-) -> Page[SubmissionSummary]:
+def winners(service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging) -> Page[SubmissionSummary]:
     """Who beats k-NN, and where: the standing attempts whose verdict is better, largest gain first."""
     better = _standing(viewer).where(Submission.verdict == "better")
     with service.db.read() as session:
@@ -79,9 +73,7 @@ def winners(
 def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standings:
     with service.db.read() as session:
         chosen = chosen_datasets(session, viewer, query)
-        tuned = (
-            select(Dataset.id).join(Run, Run.id == Dataset.baseline_id).where(chosen, Run.score.is_not(None))
-        )
+        tuned = select(Dataset.id).join(Run, Run.id == Dataset.baseline_id).where(chosen, Run.score.is_not(None))
         datasets = session.scalars(tuned.order_by(Dataset.id)).all()
         results = session.connection().execute(
             select(Submission.method_id, Submission.dataset_id, Submission.gain, Submission.verdict).where(

@@ -28,8 +28,7 @@ def name_key(name: str) -> str:
 
 
 _RESERVED = {
-    name_key(name)
-    for name in (BASELINE, ENSEMBLE, "k-NN", *(n for known in REFERENCES.values() for n in known))
+    name_key(name) for name in (BASELINE, ENSEMBLE, "k-NN", *(n for known in REFERENCES.values() for n in known))
 }
 
 
@@ -55,9 +54,7 @@ def usable_name(session: Session, viewer: Viewer, name: str) -> str:
     return known.name if known else name
 
 
-def claim_method(
-    service: Service, session: Session, viewer: Viewer, name: str, about: MethodChange
-) -> Method:
+def claim_method(service: Service, session: Session, viewer: Viewer, name: str, about: MethodChange) -> Method:
     method = _ensure(service, session, name, viewer.require_account())
     usable_name(session, viewer, name)
     _describe(method, about)

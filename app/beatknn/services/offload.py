@@ -60,13 +60,9 @@ class Offloader:
             with self._new_pool(1) as alone:
                 return alone.submit(function, *args, **kwargs).result()
         except BrokenProcessPool:
-            raise InputError(
-                "The file crashed its reader. Save it again as CSV, or send less of it."
-            ) from None
+            raise InputError("The file crashed its reader. Save it again as CSV, or send less of it.") from None
         except MemoryError:
-            raise TooLargeError(
-                "The file needs more memory than this service has. Send less of it."
-            ) from None
+            raise TooLargeError("The file needs more memory than this service has. Send less of it.") from None
 
     @staticmethod
     def _new_pool(processes: int) -> ProcessPoolExecutor:

@@ -35,13 +35,9 @@ def _predict(
     return columns
 
 
-def predict(
-    service: Service, viewer: Viewer, run_id: str, content: bytes, *, neighbours: bool
-) -> list[Column]:
+def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, *, neighbours: bool) -> list[Column]:
     dataset_id, result = runs.finished_run(service, viewer, run_id)
     data, setting = stored.load_data(service, dataset_id), Setting.from_dict(result.settings.model_dump())
     most_seconds = service.settings.max_predict_seconds
     size = len(content) + data.nbytes
-    return service.offloader.run(
-        size, _predict, content, data, setting, neighbours, service.limits, most_seconds
-    )
+    return service.offloader.run(size, _predict, content, data, setting, neighbours, service.limits, most_seconds)

@@ -30,9 +30,7 @@ def lock_account(session: Session, viewer: Viewer) -> str:
 
 
 def stored_bytes(session: Session, account_id: str | None) -> int:
-    return int(
-        session.scalar(select(func.sum(func.length(Blob.data))).where(Blob.payer_id == account_id)) or 0
-    )
+    return int(session.scalar(select(func.sum(func.length(Blob.data))).where(Blob.payer_id == account_id)) or 0)
 
 
 def queued_work(session: Session, account_id: str | None) -> tuple[int, float]:

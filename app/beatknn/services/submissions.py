@@ -32,9 +32,7 @@ def submissions_seen_by(viewer: Viewer) -> Select[Submission, float | None]:
     if viewer.admin:
         return rows
     own = Submission.owner_id == (viewer.account_id or "")
-    return rows.where(
-        (visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own)
-    )
+    return rows.where((visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own))
 
 
 def _state(submission: Submission) -> tuple[Status, str | None]:
@@ -134,9 +132,7 @@ def gate(submission: SubmissionView, require: Requirement) -> GateView:
         raise ConflictError(f"There is no verdict to gate on. {submission.summary}")
     if not (submission.verdict == "better" if require == "better" else submission.not_worse):
         raise ConflictError(f"require={require} does not hold. {submission.summary}")
-    return GateView(
-        require=require, verdict=submission.verdict, summary=submission.summary, links=submission.links
-    )
+    return GateView(require=require, verdict=submission.verdict, summary=submission.summary, links=submission.links)
 
 
 def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
@@ -147,9 +143,7 @@ def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> 
     return submission
 
 
-def change_submission(
-    service: Service, viewer: Viewer, submission_id: str, change: SubmissionChange
-) -> SubmissionView:
+def change_submission(service: Service, viewer: Viewer, submission_id: str, change: SubmissionChange) -> SubmissionView:
     with service.transaction() as session:
         submission = _for_administrator(session, viewer, submission_id)
         if submission.dataset_id is not None:

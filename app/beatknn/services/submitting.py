@@ -98,9 +98,7 @@ def submit(
     return get_submission(service, viewer, submission.id), earlier is None
 
 
-def _admit(
-    service: Service, session: Session, viewer: Viewer, submission: Submission, read: _Read | None
-) -> None:
+def _admit(service: Service, session: Session, viewer: Viewer, submission: Submission, read: _Read | None) -> None:
     quotas.check_submissions(session, service.settings, viewer)
     session.add(submission)
     session.flush()

@@ -24,9 +24,7 @@ def _members(viewer: Viewer, suite_id: str | None = None) -> Select[str]:
 
 
 def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
-    return (
-        true() if viewer.admin else _members(viewer).exists() | (Suite.owner_id == (viewer.account_id or ""))
-    )
+    return true() if viewer.admin else _members(viewer).exists() | (Suite.owner_id == (viewer.account_id or ""))
 
 
 def _find(session: Session, viewer: Viewer, name: str) -> Suite:
@@ -42,9 +40,7 @@ def in_suite(session: Session, viewer: Viewer, name: str) -> ColumnElement[bool]
 
 
 def _summary(suite: Suite, n_datasets: int) -> SuiteSummary:
-    return SuiteSummary(
-        name=suite.name, owner=suite.owner.name, description=suite.description, n_datasets=n_datasets
-    )
+    return SuiteSummary(name=suite.name, owner=suite.owner.name, description=suite.description, n_datasets=n_datasets)
 
 
 def get_suite(service: Service, viewer: Viewer, name: str) -> SuiteView:
@@ -61,18 +57,14 @@ def list_suites(service: Service, viewer: Viewer, paging: Paging) -> Page[SuiteS
         return page_of(session, suites, paging, _summary)
 
 
-def save_suite(
-    service: Service, viewer: Viewer, name: str, change: SuiteChange, *, replace: bool
-) -> SuiteView:
+def save_suite(service: Service, viewer: Viewer, name: str, change: SuiteChange, *, replace: bool) -> SuiteView:
     owner_id, wanted, fresh_id = viewer.require_account(), set(change.datasets), new_id()
     with service.transaction() as session:
         # The lock keeps a dataset from being deleted between this check and the insert.
         members = select(Dataset.id).where(Dataset.id.in_(wanted), visible(viewer))
         found = set(session.scalars(members.with_for_update(read=True, key_share=True)))
         if unknown := sorted(wanted - found):
-            raise InputError(
-                f"{len(unknown)} of the datasets do not exist; the first is {unknown[0][:40]!r}."
-            )
+            raise InputError(f"{len(unknown)} of the datasets do not exist; the first is {unknown[0][:40]!r}.")
         service.db.insert_if_absent(session, Suite, id=fresh_id, name=name, owner_id=owner_id)
         suite = session.scalars(select(Suite).where(Suite.name == name).with_for_update(of=Suite)).one()
         if suite.id != fresh_id and not (replace and viewer.controls(suite.owner_id)):

@@ -87,9 +87,7 @@ def _name_of(filename: str | None) -> str:
 
 
 def _sent_before(session: Session, viewer: Viewer, fingerprint: str) -> str | None:
-    return session.scalar(
-        select(Dataset.id).filter_by(owner_id=viewer.require_account(), fingerprint=fingerprint)
-    )
+    return session.scalar(select(Dataset.id).filter_by(owner_id=viewer.require_account(), fingerprint=fingerprint))
 
 
 def upload(
@@ -149,16 +147,12 @@ def _preview(content: bytes, options: UploadOptions, limits: ingest.Limits) -> P
     reading, error = None, None
     try:
         data, described = _read(content, options, limits)
-        reading = Reading(
-            task=data.problem.task, target=data.table.target, rows=data.problem.n_rows, **described
-        )
+        reading = Reading(task=data.problem.task, target=data.table.target, rows=data.problem.n_rows, **described)
     except TooLargeError:
         raise
     except InputError as refusal:
         error = str(refusal)
-    return Preview(
-        columns=list(head.columns), cells=[list(row) for row in head.rows], reading=reading, error=error
-    )
+    return Preview(columns=list(head.columns), cells=[list(row) for row in head.rows], reading=reading, error=error)
 
 
 def preview(service: Service, viewer: Viewer, content: bytes, options: UploadOptions) -> Preview:

@@ -39,9 +39,7 @@ def put(session: Session, dataset_id: str, name: str, packed: Packed, payer_id: 
     drop(session, dataset_id, name)
     for part, (size, data) in enumerate(packed):
         session.execute(
-            insert(Blob).values(
-                dataset_id=dataset_id, name=name, part=part, payer_id=payer_id, size=size, data=data
-            )
+            insert(Blob).values(dataset_id=dataset_id, name=name, part=part, payer_id=payer_id, size=size, data=data)
         )
 
 

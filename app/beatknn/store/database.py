@@ -79,9 +79,7 @@ def _postgres_engine(url: URL) -> Engine:
             with selectors.DefaultSelector() as selector:
                 selector.register(connection.fileno(), selectors.EVENT_READ)
                 answered = selector.select(_ANSWER_SECONDS)
-            alive = answered and all(
-                not result.error_message for result in iter(connection.pgconn.get_result, None)
-            )
+            alive = answered and all(not result.error_message for result in iter(connection.pgconn.get_result, None))
         except psycopg.OperationalError:
             alive = False
         if not alive:
@@ -97,9 +95,7 @@ class Database:
         try:
             parsed = make_url(url)
         except (exc.ArgumentError, ValueError):
-            raise InputError(
-                "BEATKNN_DATABASE_URL is not a URL such as postgresql://user@host/name."
-            ) from None
+            raise InputError("BEATKNN_DATABASE_URL is not a URL such as postgresql://user@host/name.") from None
         backend = parsed.get_backend_name()
         self.is_sqlite = backend == "sqlite"
         if self.is_sqlite and parsed.database not in (None, "", ":memory:"):
@@ -127,9 +123,7 @@ class Database:
     def clock(self) -> ColumnElement[float]:
         """Seconds on the database's clock, the only one that all machines share."""
         seconds = (
-            "((julianday('now') - 2440587.5) * 86400.0)"
-            if self.is_sqlite
-            else "date_part('epoch', clock_timestamp())"
+            "((julianday('now') - 2440587.5) * 86400.0)" if self.is_sqlite else "date_part('epoch', clock_timestamp())"
         )
         return literal_column(seconds, Double())
 

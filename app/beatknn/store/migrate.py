@@ -29,9 +29,7 @@ def migrate(database: Database) -> None:
         try:
             command.upgrade(config, "head")
         except CommandError as error:
-            raise ConflictError(
-                f"A newer beatknn wrote this database; upgrade to open it. ({error})"
-            ) from None
+            raise ConflictError(f"A newer beatknn wrote this database; upgrade to open it. ({error})") from None
 
 
 def is_current(database: Database) -> bool:

@@ -133,9 +133,7 @@ class Dataset(Record):
     baseline_id: Mapped[str | None]
 
     owner: Mapped[Account] = relationship()
-    baseline: Mapped["Run | None"] = relationship(
-        primaryjoin="foreign(Dataset.baseline_id) == Run.id", viewonly=True
-    )
+    baseline: Mapped["Run | None"] = relationship(primaryjoin="foreign(Dataset.baseline_id) == Run.id", viewonly=True)
 
 
 class Blob(Base):

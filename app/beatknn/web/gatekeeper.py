@@ -37,9 +37,7 @@ def csrf_token(request: Request) -> str:
 
 def check_csrf(request: Request, sent: str | None) -> None:
     """Passes unless the request is signed in by its cookie. A form passes its hidden field."""
-    if request.state.by_cookie and not hmac.compare_digest(
-        (sent or "").encode(), csrf_token(request).encode()
-    ):
+    if request.state.by_cookie and not hmac.compare_digest((sent or "").encode(), csrf_token(request).encode()):
         raise ForbiddenError("This form is stale or came from another site. Reload the page and try again.")
 
 
@@ -91,9 +89,7 @@ class Gatekeeper:
         if host in self._hosts or not (self._local or self._hosts):
             return
         if not is_loopback(host):
-            raise ForbiddenError(
-                "This service does not answer to that Host. Add it to BEATKNN_ALLOWED_HOSTS."
-            )
+            raise ForbiddenError("This service does not answer to that Host. Add it to BEATKNN_ALLOWED_HOSTS.")
         if self._local and any(header in request.headers for header in _PROXY_HEADERS):
             raise ForbiddenError("Open mode has no accounts. Behind a proxy, set BEATKNN_AUTH=token.")
 
@@ -130,9 +126,7 @@ class Gatekeeper:
         if scheme.lower() == "bearer":
             return await run_in_threadpool(accounts.identify, self._service, token.strip(), "api")
         secret = request.cookies.get(SESSION_COOKIE)
-        viewer = (
-            await run_in_threadpool(accounts.identify, self._service, secret, "session") if secret else None
-        )
+        viewer = await run_in_threadpool(accounts.identify, self._service, secret, "session") if secret else None
         request.state.by_cookie = viewer is not None
         return viewer or ANONYMOUS
 
@@ -141,6 +135,4 @@ class Gatekeeper:
         who = viewer.account_id or (request.client.host if request.client else "")
         if not viewer.admin and not self._limiter.hit(limit, kind, who):
             wait = self._limiter.get_window_stats(limit, kind, who).reset_time - time.time()
-            raise QuotaError(
-                f"More than {per_minute} {kind}s in a minute. Slow down.", max(1, math.ceil(wait))
-            )
+            raise QuotaError(f"More than {per_minute} {kind}s in a minute. Slow down.", max(1, math.ceil(wait)))

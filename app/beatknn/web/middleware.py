@@ -77,6 +77,4 @@ class RequestMiddleware:
             ids = {k: v for k, v in request.path_params.items() if k.endswith("_id") and len(v) == 24}
             account = request.state.viewer.name
             ms = round(seconds * 1000)
-            log.info(
-                "request", method=request.method, route=route, status=status, ms=ms, account=account, **ids
-            )
+            log.info("request", method=request.method, route=route, status=status, ms=ms, account=account, **ids)

@@ -33,9 +33,7 @@ class QueueCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         state = health.queue_state(self._service)
-        jobs = GaugeMetricFamily(
-            "beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"]
-        )
+        jobs = GaugeMetricFamily("beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"])
         for status in get_args(Status):
             jobs.add_metric([status], state.jobs.get(status, 0))
         yield jobs

@@ -30,5 +30,17 @@ def _sabotage():
     Tuning.run_shard = troubled
 
 
+def _treat_held_jobs_as_large():
+    from beatknn.services.jobs import leases
+    from beatknn.store.tables import Dataset, Job
+
+    def waiting(express, every=leases._waiting):
+        shards = every(express)
+        return shards.join(Dataset, Dataset.id == Job.dataset_id).where(Dataset.seed != HELD) if express else shards
+
+    leases._waiting = waiting
+
+
 if "beatknn_workers.process" in sys.orig_argv:
     _sabotage()
+    _treat_held_jobs_as_large()

@@ -102,9 +102,7 @@ _BOTH_TASKS = {
 # The keys are the names on the leaderboard. A method has one name in both tasks.
 REFERENCES: dict[Task, dict[str, Reference]] = {
     "classification": {
-        "Majority class": Reference(
-            "Always the training fold's most frequent class.", models.constant, lambda s: 0.0
-        ),
+        "Majority class": Reference("Always the training fold's most frequent class.", models.constant, lambda s: 0.0),
         "Naive Bayes": Reference(
             f"Gaussian for numbers and categorical for nominal features, with {_DEFAULTS}.",
             models.naive_bayes,

@@ -76,9 +76,7 @@ def lda(fit: Fit) -> Floats:
 def decision_tree(fit: Fit, leaf: int) -> Floats:
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    return _answer(
-        fit, DecisionTreeClassifier, DecisionTreeRegressor, min_samples_leaf=leaf, random_state=fit.seed
-    )
+    return _answer(fit, DecisionTreeClassifier, DecisionTreeRegressor, min_samples_leaf=leaf, random_state=fit.seed)
 
 
 def svm(fit: Fit, C: float, gamma: float) -> Floats:

@@ -31,10 +31,7 @@ class ReferenceRun:
 
         splits, width = folds.splits(), design_width(problem)
         tested = [int(folds.test_mask(*split).sum()) for split in splits]
-        costs = [
-            fit_seconds(self._reference, Size(problem.n_rows - m, m, width, problem.n_classes))
-            for m in tested
-        ]
+        costs = [fit_seconds(self._reference, Size(problem.n_rows - m, m, width, problem.n_classes)) for m in tested]
         together = sum(costs) <= ONE_SHARD_SECONDS
         self._shards = [splits] if together else [[split] for split in splits]
         self._costs = [sum(costs)] if together else costs
@@ -51,9 +48,7 @@ class ReferenceRun:
         # The limit reaches only libraries that are loaded, and OpenMP's holds only for this thread.
         import_module("sklearn.ensemble")
         # On small data, checking our own arguments would take longer than the fits.
-        unchecked = import_module("sklearn").config_context(
-            assume_finite=True, skip_parameter_validation=True
-        )
+        unchecked = import_module("sklearn").config_context(assume_finite=True, skip_parameter_validation=True)
         splits, arrays = self._shards[index], {}
         with threadpool_limits(1), quiet(), unchecked:
             for done, (repeat, fold) in enumerate(splits):

@@ -65,8 +65,6 @@ class Geometry:
             self.local_set[rows] = np.bitwise_count(nearer).sum(axis=1)
             keys[np.arange(len(rows)), rows] = FARTHEST
             self.friend[rows] = keys[:, own].min(axis=1)
-            linked = np.packbits(
-                keys[:, own] < round(EPSILON * UNITS) << RANK_BITS, axis=1, bitorder="little"
-            )
+            linked = np.packbits(keys[:, own] < round(EPSILON * UNITS) << RANK_BITS, axis=1, bitorder="little")
             links[block, : linked.shape[1]] = linked
         return links

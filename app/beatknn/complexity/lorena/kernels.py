@@ -18,7 +18,7 @@ FARTHEST = 2**62
 
 
 @kernel()
-def _sum_gaps(columns: Floats, point: Floats, start: int, sums: Floats) -> None:
+def _sum_gaps(columns: Floats, point: Floats, start: int | np.int64, sums: Floats) -> None:
     """Σ min(|x − y|, 1): numbers are scaled to a range of 1, and nominal codes differ by at least 1."""
     count, n_features = len(sums), len(point)
     for row in range(count):
@@ -92,9 +92,7 @@ def count_closed_pairs(links: NDArray[np.uint64], closed: Ints) -> None:
                     # The compiler turns this count of set bits into one instruction.
                     x = mine[word] & theirs[word]
                     x -= (x >> np.uint64(1)) & np.uint64(0x5555555555555555)
-                    x = (x & np.uint64(0x3333333333333333)) + (
-                        (x >> np.uint64(2)) & np.uint64(0x3333333333333333)
-                    )
+                    x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
                     x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
                     common += int(np.int64((x * np.uint64(0x0101010101010101)) >> np.uint64(56)))
                 closed[row] += common

@@ -17,9 +17,7 @@ def borderline_share(space: Geometry) -> float:
     n_features, n_rows = space.columns.shape
     ranks, parents = space.ranks.copy(), np.zeros(n_rows, np.int64)
     best, root = np.full(n_rows, FARTHEST), int(ranks.argmin())
-    grow_spanning_tree(
-        space.columns.copy(), ranks, best, parents, np.empty(n_features), np.empty(n_rows), root
-    )
+    grow_spanning_tree(space.columns.copy(), ranks, best, parents, np.empty(n_features), np.empty(n_rows), root)
     edges = np.array([ranks[:-1], parents[:-1]])
     ends = space.label_of_rank[edges]
     return len(np.unique(edges[:, ends[0] != ends[1]])) / space.n_rows
@@ -29,9 +27,7 @@ def intra_extra_ratio(space: Geometry) -> float:
     """N2 = r / (1 + r), where r = Σ d(x, nearest of its class) / Σ d(x, nearest of another class)."""
     paired = space.friend < FARTHEST
     intra, extra = ((keys[paired] >> RANK_BITS).sum() for keys in (space.friend, space.enemy))
-    return ratio(
-        intra, intra + extra, "Every row is alone in its class, or has a twin in its own and another."
-    )
+    return ratio(intra, intra + extra, "Every row is alone in its class, or has a twin in its own and another.")
 
 
 def nearest_neighbour_error(space: Geometry) -> float:

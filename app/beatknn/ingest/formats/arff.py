@@ -107,9 +107,7 @@ def _attribute(declaration: str, line: int) -> _Attribute:
         return _Attribute(name, "nominal", tuple(_values(typed[0][1 : typed[0].rindex("}")])))
     kind = re.split(r"\W", typed[0].lower(), maxsplit=1)[0]
     if kind == "relational":
-        raise InputError(
-            f"Line {line} declares a relational attribute. Flatten the data to one row an example."
-        )
+        raise InputError(f"Line {line} declares a relational attribute. Flatten the data to one row an example.")
     return _Attribute(name, kind)
 
 
@@ -132,9 +130,7 @@ def _values(text: str) -> list[str]:
     return [_unquote(value) for value in _VALUE.findall(text + ",")]
 
 
-def _records(
-    text: bytes, start: int, attributes: list[_Attribute], limits: Limits, notes: list[str]
-) -> Records:
+def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limits, notes: list[str]) -> Records:
     first = next(filter(None, map(_without_comment, lines_of(text, start))), "")
     spaced = len(attributes) > 1 and "," not in re.sub(_QUOTED, "", first) and not first.startswith("{")
     if all(text.find(sign, start) < 0 for sign in (b"'", b'"', b"%", b"{")):
@@ -202,9 +198,7 @@ def _apply_roles(raw: RawTable, attributes: list[_Attribute], roles: dict[str, l
             for part in [name] if name in positions or name.casefold() in positions else name.split():
                 at = positions.get(part, positions.get(part.casefold()))
                 if at is None:
-                    raise InputError(
-                        f"@{role}s names {quoted(part)}, which is no @attribute. Mend that line."
-                    )
+                    raise InputError(f"@{role}s names {quoted(part)}, which is no @attribute. Mend that line.")
                 chosen.setdefault(role, []).append(at)
     raw.targets = chosen.get("output", [])
     raw.left_out |= dict.fromkeys(raw.targets, "declared in @outputs")

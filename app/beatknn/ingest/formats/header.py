@@ -17,13 +17,10 @@ class Body:
         half = _MOST_COLUMNS // 2
         positions = sorted({*range(min(half, width)), *range(max(0, width - half), width)})
         self._columns = {
-            at: [row[at] for row in rows if at < len(row) and row[at] not in self._missing]
-            for at in positions
+            at: [row[at] for row in rows if at < len(row) and row[at] not in self._missing] for at in positions
         }
         self._numeric = {
-            at
-            for at, cells in self._columns.items()
-            if sum(map(looks_numeric, cells[-30:])) > 0.6 * len(cells[-30:])
+            at for at, cells in self._columns.items() if sum(map(looks_numeric, cells[-30:])) > 0.6 * len(cells[-30:])
         }
 
     def _cells(self, row: Sequence[str]) -> dict[int, str]:

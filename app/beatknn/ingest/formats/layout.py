@@ -55,10 +55,9 @@ class _Layout:
         length = _commonest(records.lengths[~marked])
         like_data = marked & (records.lengths == length) & (records.filled > 1)
         like_data[: np.argmin(marked)] &= (
-            like_data[np.argmin(marked) :].any()
-            & ~records.starting_with(r"[#%/]+(?: |$)")[: np.argmin(marked)]
+            like_data[np.argmin(marked) :].any() & ~records.starting_with(r"[#%/]+(?: |$)")[: np.argmin(marked)]
         )
-        return marked & ~like_data
+        return np.asarray(marked & ~like_data)
 
     def _body(self, below: int) -> Body:
         rows = [row for at, row in sorted(self.sample.items()) if at > below]
@@ -192,9 +191,7 @@ class _Layout:
             cells = [cell for cell in records.row(at) if cell]
             if _TOTAL.fullmatch(cells[0]) and len(cells) > 1:
                 first_cells = records.first_cells()
-                if pc.sum(pc.equal(first_cells, cells[0])).as_py() > 1 or not all(
-                    map(looks_numeric, cells[1:])
-                ):
+                if pc.sum(pc.equal(first_cells, cells[0])).as_py() > 1 or not all(map(looks_numeric, cells[1:])):
                     return
             elif (
                 len(cells) > max(1, self.width // 3)
@@ -212,9 +209,7 @@ class _Layout:
         fractions = pc.any(pc.match_substring_regex(cells, r"^-?\d*[.,]\d+$")).as_py()
         return not fractions and pc.count_distinct(cells).as_py() == len(cells)
 
-    def _checked_width(
-        self, keep: Bools, names: list[str] | None, header: int | None, notes: list[str]
-    ) -> int:
+    def _checked_width(self, keep: Bools, names: list[str] | None, header: int | None, notes: list[str]) -> int:
         records = self.records
         reach = records.reach[keep & (records.lengths == self.length)]
         if names is None:
@@ -237,9 +232,7 @@ class _Layout:
         at = wrong[0]
         found = records.reach[at] if records.reach[at] > width else records.lengths[at]
         found -= (found == width) * (self.length - width)
-        expected = (
-            "the other rows have" if header is None else f"the header (line {records.lines[header]}) has"
-        )
+        expected = "the other rows have" if header is None else f"the header (line {records.lines[header]}) has"
         others = f" {counted(len(wrong), 'line')} in all are like this." if len(wrong) > 1 else ""
         raise InputError(
             f"Line {records.lines[at]} has {counted(int(found), 'cell')} where {expected} {width}; it starts "

@@ -38,9 +38,7 @@ def _read(content: bytes, limits: Limits) -> RawTable:
             f"The Parquet column {quoted(nested[0])} holds lists or records. Give each value its own column."
         )
     # As dictionaries, one long text repeated in every row can be measured before it is spelled out.
-    file = pq.ParquetFile(
-        pa.BufferReader(content), read_dictionary=schema.names, page_checksum_verification=True
-    )
+    file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=schema.names, page_checksum_verification=True)
     chunks: list[list[Cells]] = [[] for _ in schema]
     n_rows = text_bytes = 0
     for batch in file.iter_batches(max(1, _BATCH_CELLS // max(1, len(schema))), use_threads=False):
@@ -50,9 +48,7 @@ def _read(content: bytes, limits: Limits) -> RawTable:
         for parts, column in zip(chunks, batch.columns, strict=True):
             if pa.types.is_dictionary(column.type):
                 if column.dictionary.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-                    text_bytes += (
-                        pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
-                    )
+                    text_bytes += pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
                     limits.check_bytes(text_bytes)
                 column = column.dictionary_decode()
             parts.append(_as_text(column))

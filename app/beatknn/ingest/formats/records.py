@@ -86,9 +86,7 @@ def split_plain(text: bytes, delimiter: str, start: int = 0) -> Iterator[Batch]:
 def csv_rows(lines: Iterable[str], delimiter: str, quote: str) -> Iterator[list[str]]:
     if delimiter == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(
-        (line + "\n" for line in lines), delimiter=delimiter, quotechar=quote, skipinitialspace=True
-    )
+    return csv.reader((line + "\n" for line in lines), delimiter=delimiter, quotechar=quote, skipinitialspace=True)
 
 
 def _quoted_rows(lines: Iterable[str], delimiter: str, quote: str) -> NumberedRows:

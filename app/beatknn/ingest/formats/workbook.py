@@ -47,9 +47,7 @@ def read(content: bytes, request: Request) -> RawTable:
     sheets = listed(map(quoted, found["sheets"]), 10)
     if found["sheet"] is None:
         cause = f"has no sheet {quoted(wanted)}" if wanted else "is empty"
-        raise InputError(
-            f"The workbook {cause}. Its sheets are {sheets}; `sheet` takes a name or a position."
-        )
+        raise InputError(f"The workbook {cause}. Its sheets are {sheets}; `sheet` takes a name or a position.")
     limits.check_shape(found["rows"] - 1000, found["columns"])
     limits.check_bytes(len(text))
     raw = find_table(Records(split(text, ","), limits), request, line_word="row")
@@ -72,6 +70,4 @@ def _run_child(content: bytes, orders: dict[str, object]) -> bytes:
             "The workbook spans more cells than its size allows for, or is damaged. Clear any cells far "
             "outside the table, or save the sheet as CSV."
         )
-    raise InputError(
-        "The workbook is damaged, cut short or protected by a password. Save it again, or as CSV."
-    )
+    raise InputError("The workbook is damaged, cut short or protected by a password. Save it again, or as CSV.")

@@ -21,7 +21,7 @@ _PART_CELLS = 2**21
 
 def _plain(array: Any, dtype: type, shape: tuple[int, ...], name: str) -> NDArray[Any]:
     """Kernels check no bounds, and would be compiled again for another layout or for a read-only array."""
-    plain = np.require(array, dtype, "CWAE")
+    plain = np.require(array, dtype, ["C", "W", "A", "E"])
     if plain.shape != shape:
         raise ValueError(f"{name} has the shape {plain.shape}, where {shape} is needed.")
     return plain
@@ -34,7 +34,7 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
     if n_rows > MAX_ROWS:
         raise TooLargeError(f"A search takes at most {MAX_ROWS:,} rows, not {n_rows:,}. Use a sample.")
     arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
-    arrays = [np.require(array, np.float64, "CWAE") for array in arrays]
+    arrays = [np.require(array, np.float64, ["C", "W", "A", "E"]) for array in arrays]
     weights = [np.abs(view.weights, dtype=np.float64) for view in views]
     if not all(np.isfinite(array).all() for array in [*arrays, *weights]):
         raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
@@ -78,15 +78,11 @@ def nearest(
     """Each query's k nearest references, passing over those whose group is the query's."""
     (n, d), m = references.shape, len(queries)
     weights = np.ones(d) if weights is None else weights
-    view = FoldView(
-        references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries
-    )
+    view = FoldView(references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries)
     if reference_groups is None or query_groups is None:
         reference_groups, query_groups = np.zeros(n, np.int64), np.ones(m, np.int64)
     groups = _plain(query_groups, np.int64, (m,), "query_groups")
-    engine = Engine(
-        _checked([view], m, k, p), k, p, _plain(reference_groups, np.int64, (n,), "reference_groups")
-    )
+    engine = Engine(_checked([view], m, k, p), k, p, _plain(reference_groups, np.int64, (n,), "reference_groups"))
     found = _unfilled(1, m, k)
 
     def search(part: Ints) -> None:
@@ -117,20 +113,18 @@ class FoldSearch:
         n = len(views[0].values)
         self._views, self._k, self._p = _checked(views, n, k, p), k, p
         self._groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
-        self._engines = [
-            (family, Engine(self._views[family], k, p, self._groups)) for family in _families(self._views)
-        ]
+        self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
 
-    def neighbours(self, rows: Ints) -> Neighbours:
-        """(views, len(rows), k)"""
-        rows = self._checked_rows(rows)
-        found = _unfilled(len(self._views), len(rows), self._k)
-        for part in _parts(len(rows), len(self._views[0].weights)):
-            self._search(rows[part], part, found)
-        return found
+    def _engines_for(self, family: slice) -> list[tuple[slice, Engine]]:
+        """One for the whole family, unless its views lie so far apart that each is quicker alone."""
+        shared = Engine(self._views[family], self._k, self._p, self._groups)
+        if shared.repays_sharing(self._groups):
+            return [(family, shared)]
+        alone = (slice(view, view + 1) for view in range(family.start, family.stop))
+        return [(view, Engine(self._views[view], self._k, self._p, self._groups)) for view in alone]
 
     def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
-        """The same lists, faster: (positions in `rows`, their neighbours), for up to `size` rows at a time.
+        """Positions in `rows` and their lists (views, positions, k), for up to `size` rows at a time.
 
         A block's rows are near each other, and the next block overwrites its lists: copy what must last.
         """
@@ -157,9 +151,7 @@ class FoldSearch:
 
     def _search(self, rows: Ints, slots: Ints, found: Neighbours) -> None:
         for family, engine in self._engines:
-            engine.search(
-                rows, self._groups[rows], slots, Neighbours(found.indices[family], found.distances[family])
-            )
+            engine.search(rows, self._groups[rows], slots, Neighbours(found.indices[family], found.distances[family]))
 
 
 def warm_up() -> None:

@@ -102,9 +102,7 @@ def build_tiles(metric: Metric, boxes: Boxes, rows: Ints, groups: Ints) -> Tiles
     n_tiles, n_columns = sum(counts), boxes.low.shape[1]
     low = aligned((n_tiles, n_columns, TILE), np.float32)
     high = aligned((n_tiles if metric.boxed else starts[0], n_columns, TILE), np.float32)
-    tiles = Tiles(
-        low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int64), starts
-    )
+    tiles = Tiles(low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int64), starts)
 
     order = _leaf_order(metric, boxes.low)
     ids, groups = rows[order], groups[order]

@@ -17,7 +17,5 @@ def exact_seconds(n_features: int, shares_terms: bool) -> float:
 def search_seconds(n_references: int, n_queries: int, n_features: int, p: float, n_views: int = 1) -> float:
     """To build a search and find about 50 neighbours of each query in each view."""
     build = 1e-3 + n_references * (2e-7 + n_features * 3e-8 + n_views * 3e-9)
-    ranking = min(n_references, 80) * (
-        exact_seconds(n_features, False) + n_views * exact_seconds(n_features, True)
-    )
+    ranking = min(n_references, 80) * (exact_seconds(n_features, False) + n_views * exact_seconds(n_features, True))
     return build + n_queries * (scan_seconds(n_references, n_features, p) + ranking)

@@ -19,12 +19,12 @@ def _fingerprints(values: Floats, columns: Ints) -> Ints:
 
 
 def _earlier_in_run(counted: Bools, run_starts: Bools) -> Ints:
-    before = np.cumsum(counted) - counted
+    before: Ints = np.cumsum(counted) - counted
     return np.asarray(before - np.maximum.accumulate(np.where(run_starts, before, 0)))
 
 
 def _starts(*keys: Ints) -> Bools:
-    return np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
+    return np.asarray(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
 
 
 def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints) -> Ints:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beatknn.knn.search._build import build_tiles
+from beatknn.knn.search._cost import exact_seconds, scan_seconds
 from beatknn.knn.search._duplicates import possible_neighbours
 from beatknn.knn.search._exact import measure_of
 from beatknn.knn.search._pool import POOL_CELLS, Pool
@@ -21,6 +22,8 @@ PRODUCTS_FROM = 96
 """Columns from which matrix products beat the tree at p = 2."""
 BATCH = 512
 GROWTH = 8
+_PROBES = 32
+_ALIKE = 1.3
 
 
 class _Pending(NamedTuple):
@@ -33,7 +36,7 @@ class _Pending(NamedTuple):
     cutoffs: Floats32
 
     def take(self, which: Ints | slice) -> "_Pending":
-        queries = Queries(*(array[which] for array in self.queries))
+        queries = Queries._make(array[which] for array in self.queries)
         return _Pending(queries, self.rows[which], self.slack[which], self.slots[which], self.cutoffs[which])
 
 
@@ -59,7 +62,23 @@ class Engine:
         self._wanted = math.ceil((k + math.sqrt(k * (1 - share))) / share)
         # Learned from each batch for the next. It decides how long a search takes, never what it finds.
         self._stretch = 1.005 if len(views) == 1 else 1.05**metric.power.exponent
-        self.spent = 0
+        self._spent = 0
+
+    def repays_sharing(self, groups: Ints) -> bool:
+        """Tries a few rows, and weighs their exact distances against a search for each view."""
+        views, first = self._views, self._views[0]
+        shares_terms = all(view.values is first.values for view in views)
+        weights = np.array([view.weights for view in views])
+        alike = shares_terms and (weights.max(axis=0) <= _ALIKE * weights.min(axis=0)).all()
+        if alike or self.n_references < 8 * _PROBES:
+            return True
+        rows, shape = np.linspace(0, len(groups) - 1, _PROBES).astype(np.int64), (len(views), _PROBES, self._k)
+        self.search(rows, groups[rows], np.arange(_PROBES), Neighbours(np.empty(shape, np.int32), np.empty(shape)))
+        n_columns, distances = len(first.weights), self._spent / (_PROBES * len(views))
+        alone = scan_seconds(self.n_references, n_columns, self._measure.power.p) / 2
+        return distances * exact_seconds(n_columns, shares_terms) < alone + self._wanted * exact_seconds(
+            n_columns, False
+        )
 
     def homes(self, rows: Ints, groups: Ints) -> Ints:
         """Queries in the order of these numbers are near each other, and share more of their work."""
@@ -74,9 +93,7 @@ class Engine:
             return
         boxes, slack = self._space.queries(rows)
         homes = self._index.homes(boxes, groups)
-        pending = _Pending(
-            Queries(*boxes, groups, homes), rows, slack, slots, np.full(len(rows), np.inf, np.float32)
-        )
+        pending = _Pending(Queries(*boxes, groups, homes), rows, slack, slots, np.full(len(rows), np.inf, np.float32))
         pending = pending.take(np.argsort(homes))
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
         while len(pending.rows):
@@ -105,7 +122,7 @@ class Engine:
             np.minimum(part.cutoffs, needed, out=part.cutoffs)
             if is_first and len(self._views) > 1:
                 self._learn_stretch(needed, pool.marks)
-        self.spent += int(spent.sum())
+        self._spent += int(spent.sum())
         return pending.take(slice(0) if is_last else np.flatnonzero(spent < 0))
 
     def _learn_stretch(self, needed: Floats32, marks: Floats32) -> None:
@@ -113,7 +130,5 @@ class Engine:
         usable = (marks > 0) & (needed < np.inf) & (marks < np.inf)
         if np.count_nonzero(usable) >= 16:
             ratios = np.sort(needed[usable] / marks[usable].astype(np.float64))
-            enough = min(
-                max(1.005, float(ratios[len(ratios) * 19 // 20])), 2.0**self._space.metric.power.exponent
-            )
+            enough = min(max(1.005, float(ratios[len(ratios) * 19 // 20])), 2.0**self._space.metric.power.exponent)
             self._stretch = (self._stretch + enough) / 2

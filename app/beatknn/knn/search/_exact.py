@@ -77,7 +77,8 @@ def measure_of(views: Sequence[FoldView], p: float, typical: float) -> Measure:
 
 
 def _row(measure: Any, view: Value, as_query: bool, row: Value) -> Memory:
-    return Memory.at_address(measure.addresses.row(view).load(int(as_query)), F64) + measure.n_columns * row
+    start: Value = measure.n_columns * row
+    return Memory.at_address(measure.addresses.row(view).load(int(as_query)), F64) + start
 
 
 @vectorised()
@@ -100,9 +101,7 @@ def gather_terms(
         for at in loop(0, count, LANES):
             square = []
             for i in range(LANES):
-                difference = abs(
-                    (values + measure.n_columns * rows.load(at + i)).load_where(present) - origin
-                )
+                difference = abs((values + measure.n_columns * rows.load(at + i)).load_where(present) - origin)
                 square.append((nominal & (difference > 0)).choose(scales, difference * scales))
             for bit in (1, 2, 4):
                 swap_bit(square, bit, bit)
@@ -125,9 +124,7 @@ def add_terms(
         total = Variable((start > 0).choose(own.load(at, HALF_BLOCK), 0))
         with when(measure.power.p < math.inf):
             for column in loop(0, stop - start):
-                total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(
-                    factors.load(column), total.value
-                )
+                total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(factors.load(column), total.value)
         with when(measure.power.p.equals(math.inf)):
             for column in loop(0, stop - start):
                 # Compared as integers, so that a NaN wins and is noticed.
@@ -137,9 +134,7 @@ def add_terms(
 
 
 @vectorised("int64")
-def make_keys(
-    measure: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory
-) -> Value:
+def make_keys(measure: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory) -> Value:
     """Keys from totals; none for rows outside the view. Returns, as bits, those that need `careful_distance`."""
     doubtful, totals = Variable(constant(I64, 0)), work.totals.row(view)
     for formula in switch(measure.power.formula):
@@ -159,11 +154,12 @@ def _weighted_difference(measure: Any, view: Value, query: Value, row: Value, co
     weight = measure.weights.row(view).load(column)
     # The difference of halves cannot overflow.
     numeric = (abs(x - y) < math.inf).choose(abs(x - y) * weight, abs(x * 0.5 - y * 0.5) * weight * 2)
-    return measure.nominal.load(column).differs(0).choose(x.differs(y).choose(weight, 0), numeric)
+    is_nominal: Value = measure.nominal.load(column).differs(0)
+    return is_nominal.choose(x.differs(y).choose(weight, 0), numeric)
 
 
 @bare_kernel
-def careful_distance(measure: Measure, view: int, query: int, row: int) -> float:
+def careful_distance(measure: Measure, view: int, query: int, row: int | np.int64) -> float:
     """Relative to the largest difference, which no p can overflow or underflow."""
     top, total, p = 0.0, 0.0, measure.power.p
     for column in range(measure.n_columns):

@@ -5,7 +5,7 @@ import numpy as np
 from beatknn.knn.lanes import I64, Memory, Value, Variable, constant, loop, vectorised
 
 ROW_BITS = 25
-MAX_ROWS = 2**ROW_BITS - 1
+MAX_ROWS = (1 << ROW_BITS) - 1
 _ROW = MAX_ROWS
 NO_KEY = int(np.float64(np.inf).view(np.int64)) | _ROW
 LANES = 8
@@ -91,8 +91,7 @@ def sort_block(keys: Memory) -> None:
             exchange(0, lane_bits.index(bit))
         step = 1 << vector_bits.index(bit)
         across, along = (
-            sum(1 << i for i, lower in enumerate(bits) if mirrored and lower < bit)
-            for bits in (vector_bits, lane_bits)
+            sum(1 << i for i, lower in enumerate(bits) if mirrored and lower < bit) for bits in (vector_bits, lane_bits)
         )
         before = vectors.copy()
         for i in range(LANES):

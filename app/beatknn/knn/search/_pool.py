@@ -76,14 +76,13 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
                 every.shuffle(range(lane, lane + _LANES)),
                 tiles.ids.load(tile * TILE + lane, _LANES),
             )
-            wanted = (
-                (bound <= cutoff) & (rows >= 0) & tiles.groups.load(tile * TILE + lane, _LANES).differs(group)
-            )
+            wanted = (bound <= cutoff) & (rows >= 0) & tiles.groups.load(tile * TILE + lane, _LANES).differs(group)
             pool.bounds.row(query).store_packed(count, bound, wanted)
             pool.rows.row(query).store_packed(count, rows, wanted)
             count = count + wanted.bitmask().count_ones()
         pool.counts.store(query, count)
-        due.value = count > pool.trim_at.load(query)
+        trim_at: Value = pool.trim_at.load(query)
+        due.value = trim_at < count
     return due.value
 
 

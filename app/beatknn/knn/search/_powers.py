@@ -63,9 +63,7 @@ FORMULAS = {
         lambda total, p: _squared(_cube_root(total)),
         4,
     ),
-    3.0: Formula(
-        lambda total, x, p: (x * x).times_plus(abs(x), total), lambda total, p: _cube_root(total), 2
-    ),
+    3.0: Formula(lambda total, x, p: (x * x).times_plus(abs(x), total), lambda total, p: _cube_root(total), 2),
 }
 ANY_OTHER = Formula(
     lambda total, x, p: total + _any_power(abs(x), p), lambda total, p: _any_power(total, p.like(1) / p), 25

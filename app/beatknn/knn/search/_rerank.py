@@ -139,9 +139,7 @@ def _merge(best: Ints, k: int, keys: Ints) -> None:
 
 
 @bare_kernel
-def rerank(
-    measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, work: Work, found: Neighbours
-) -> None:
+def rerank(measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, work: Work, found: Neighbours) -> None:
     n_views, n_slots, k = found.indices.shape
     for query in range(len(batch.rows)):
         _line_up(pool, query, guarantee, batch.slack[query], work)
@@ -196,9 +194,7 @@ def rerank(
 
         reach = 0.0
         for view in range(n_views):
-            unpack(
-                work.best[view], k, found.indices, found.distances, (view * n_slots + batch.slots[query]) * k
-            )
+            unpack(work.best[view], k, found.indices, found.distances, (view * n_slots + batch.slots[query]) * k)
             reach = max(reach, distance_of(work.best[view, k - 1]) / guarantee.scales[view])
         batch.reach[query] = reach
         batch.spent[query] = spent if n_open == 0 or pool.cutoffs[query] == np.inf else -1

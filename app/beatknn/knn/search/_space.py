@@ -91,9 +91,7 @@ class BoundSpace:
             centre = _middle(sample)
             deviations = np.sort(np.abs(sample / 2 - centre / 2), axis=0)
             usual = deviations[len(sample) * 9 // 10]
-            self.scales = _view_scales(
-                weights, np.where(nominal, 1, np.where(usual > 0, usual, deviations[-1]))
-            )
+            self.scales = _view_scales(weights, np.where(nominal, 1, np.where(usual > 0, usual, deviations[-1])))
             least = np.minimum((weights / self.scales[:, None]).min(axis=0), 1e300)
             centres = [centre] + [centre + _middle(source[::step] - sample) for source in sources[1:]]
 
@@ -103,10 +101,7 @@ class BoundSpace:
         self._scale = np.where(nominal, 1.0, least)
         centres = [np.where(nominal, 0.0, np.nan_to_num(each[self._columns])) for each in centres]
         self._references = list(zip(sources, centres, strict=True))
-        pairs = {
-            (id(view.queries), s): (view.queries, centres[s])
-            for view, s in zip(views, source_of, strict=True)
-        }
+        pairs = {(id(view.queries), s): (view.queries, centres[s]) for view, s in zip(views, source_of, strict=True)}
         self._queries = list(pairs.values())
 
         power = Power.of(p if p <= _LARGEST_P else math.inf)

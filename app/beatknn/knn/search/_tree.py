@@ -43,15 +43,17 @@ class Queries(NamedTuple):
     """The leaf where each query's search begins."""
 
 
+_Scratch = tuple[Ints32, Ints32, Floats32]
+
+
 def _add_mismatch(metric: Any, total: Value, differs: Value, column: Value) -> Value:
     term = differs.choose(total.like(metric.mismatch.load(column)), 0)
-    return (metric.power.p < np.inf).choose(total + term, total.max(term))
+    is_sum: Value = metric.power.p < np.inf
+    return is_sum.choose(total + term, total.max(term))
 
 
 @vectorised()
-def _point_bounds(
-    metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value, out: Memory
-) -> None:
+def _point_bounds(metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value, out: Memory) -> None:
     """From two queries to a leaf: each load of the leaf serves both."""
     leaf, queries = tiles.low.row(tile), [points.row(one), points.row(other)]
     totals = [Variable(constant(F32, 0, TILE)) for _ in queries]
@@ -74,7 +76,7 @@ def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value
     query_low, query_high = queries.low.row(query), queries.high.row(query)
 
     def gap(column: Value) -> Value:
-        above = low.load(column * TILE, TILE) - query_high.load(column)
+        above: Value = low.load(column * TILE, TILE) - query_high.load(column)
         below = above.like(query_low.load(column)) - high.load(column * TILE, TILE)
         # As integers, floats keep their order where it matters here, and more of the processor can compare them.
         return above.reinterpret().max(below.reinterpret()).max(0).reinterpret()
@@ -88,8 +90,13 @@ def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value
     out.store(0, total.value)
 
 
+def _in_use(ids: Memory, tile: Value) -> Value:
+    return ids.load(tile * TILE, TILE) >= 0
+
+
 def _eligible(tiles: Any, tile: Value, group: Value) -> Value:
-    return (tiles.ids.load(tile * TILE, TILE) >= 0) & tiles.groups.load(tile * TILE, TILE).differs(group)
+    groups: Value = tiles.groups.load(tile * TILE, TILE)
+    return _in_use(tiles.ids, tile) & groups.differs(group)
 
 
 @vectorised("int64")
@@ -116,8 +123,8 @@ def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32
 
 @bare_kernel
 def _walk(
-    metric: Metric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: tuple[Ints32, Ints32, Floats32]
-) -> None:  # fmt: skip
+    metric: Metric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: _Scratch
+) -> None:
     """Offers the `span` leaves around each query's home if `at_home`, and otherwise all the other leaves."""
     visitors, n_visitors, bounds = scratch
     root, n_queries = len(tiles.starts) - 1, len(queries.homes)
@@ -138,16 +145,12 @@ def _walk(
                 query = visitors[level, lane, i]
                 home = queries.homes[query] >> (TILE_BITS * (level - 1))
                 width = span if level == 1 else 1
-                around_home = (
-                    ((1 << width) - 1) << (home & (TILE - width)) if home >> TILE_BITS == position else 0
-                )
+                around_home = ((1 << width) - 1) << (home & (TILE - width)) if home >> TILE_BITS == position else 0
                 if at_home:
                     children = around_home & _children_in_use(tiles, tile)
                 else:
                     _box_bounds(metric, tiles, tile, queries, query, bounds)
-                    children = _children_within(
-                        tiles, tile, queries.groups[query], bounds, pool.cutoffs[query]
-                    )
+                    children = _children_within(tiles, tile, queries.groups[query], bounds, pool.cutoffs[query])
                     if level == 1:
                         children &= ~around_home
                 while children:
@@ -158,15 +161,13 @@ def _walk(
             level, step = level - 1, step * TILE
             continue
         for i in range(count):
-            query, at = np.int64(visitors[0, lane, i]), 0
+            query, at = visitors[0, lane, i] + 0, 0  # widened, or each callee would be compiled twice
             if metric.boxed:
                 _box_bounds(metric, tiles, tile, queries, query, bounds)
             elif i & 1:
                 at = TILE
             else:
-                _point_bounds(
-                    metric, tiles, tile, queries.low, query, visitors[0, lane, min(i + 1, count - 1)], bounds
-                )
+                _point_bounds(metric, tiles, tile, queries.low, query, visitors[0, lane, min(i + 1, count - 1)], bounds)
             if offer(pool, query, queries.groups[query], bounds, at, tiles, tile):
                 trim(pool, query)
         step += 1
@@ -180,7 +181,7 @@ def _walk(
 
 @vectorised("int64")
 def _children_in_use(tiles: Any, tile: Value) -> Value:
-    return (tiles.ids.load(tile * TILE, TILE) >= 0).bitmask()
+    return _in_use(tiles.ids, tile).bitmask()
 
 
 class Tree:

@@ -75,7 +75,7 @@ def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Pr
                 parameters={"method": name, "baseline_id": job.id, "stop_after": OVERRUN * budget},
             )
             if plan.seconds > budget:
-                reason = f"Skipped: about {plan.seconds:,.0f} core-seconds, past the budget of {budget:,g}."
+                reason = f"Skipped: about {plan.seconds:,.1f} core-seconds, past the budget of {budget:,g}."
                 queue.end(session, queued, "cancelled", reason)
 
     return commit

@@ -68,12 +68,8 @@ def claim(service: Service, worker: str, *, express: bool = False) -> Lease | No
         shard = session.execute(
             update(Shard)
             .where(Shard.id == best.scalar_subquery(), Shard.worker.is_(None))
-            .values(
-                worker=worker, attempt=Shard.attempt + 1, lease_until=clock + service.settings.lease_seconds
-            )
-            .returning(
-                Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost, Shard.losses
-            )
+            .values(worker=worker, attempt=Shard.attempt + 1, lease_until=clock + service.settings.lease_seconds)
+            .returning(Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost, Shard.losses)
             .execution_options(synchronize_session=False)
         ).first()
         if shard is None:
@@ -87,9 +83,7 @@ def claim(service: Service, worker: str, *, express: bool = False) -> Lease | No
         return Lease(shard.id, shard.attempt, shard.stage, shard.position, shard.cost, shard.losses, job)
 
 
-def _update_unless_locked(
-    session: Session, table: type[Account | Job], row_id: str, **values: object
-) -> None:
+def _update_unless_locked(session: Session, table: type[Account | Job], row_id: str, **values: object) -> None:
     """Never waits: a claim holds its shard first, against the order in which all others lock."""
     free = select(table.id).where(table.id == row_id).with_for_update(key_share=True, skip_locked=True)
     session.execute(
@@ -124,18 +118,14 @@ def settle(session: Session, lease: Lease, seconds: float) -> Job:
 
 def _release(service: Service, which: ColumnElement[bool], *, lost: bool) -> None:
     with service.db.read() as session:
-        held = session.execute(
-            select(Shard.id, Job.dataset_id).join(Job, Job.id == Shard.job_id).where(which)
-        ).all()
+        held = session.execute(select(Shard.id, Job.dataset_id).join(Job, Job.id == Shard.job_id).where(which)).all()
     for shard_id, dataset_id in held:
         with suppress(NotFoundError), service.transaction() as session:
             lock_dataset(session, dataset_id)
             shard = session.scalar(select(Shard).where(Shard.id == shard_id, which).with_for_update())
             if shard is None:
                 continue
-            log.warning(
-                "lease lost" if lost else "shard handed back", job_id=shard.job_id, worker=shard.worker
-            )
+            log.warning("lease lost" if lost else "shard handed back", job_id=shard.job_id, worker=shard.worker)
             shard.worker, shard.lease_until, shard.progress = None, None, 0.0
             shard.losses += lost
             session.info[NEW_SHARDS] = 1

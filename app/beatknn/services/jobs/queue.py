@@ -85,8 +85,7 @@ def _open_stage(session: Session, job: Job, first: int) -> None:
     stages = job.plan["stages"]
     stage = next(stage for stage in range(first, len(stages)) if stages[stage])
     session.add_all(
-        Shard(job_id=job.id, stage=stage, position=position, cost=cost)
-        for position, cost in enumerate(stages[stage])
+        Shard(job_id=job.id, stage=stage, position=position, cost=cost) for position, cost in enumerate(stages[stage])
     )
     session.info[NEW_SHARDS] = session.info.get(NEW_SHARDS, 0) + len(stages[stage])
 

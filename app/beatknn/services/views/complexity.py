@@ -66,9 +66,7 @@ class RankedDataset(BaseModel):
     value: float | None
     metric: Metric
     baseline_score: float | None
-    gain: float | None = Field(
-        description="The difference in accuracy, or the share of k-NN's error removed."
-    )
+    gain: float | None = Field(description="The difference in accuracy, or the share of k-NN's error removed.")
 
 
 class MeasureRanking(BaseModel):

@@ -22,9 +22,7 @@ class ComplexityQuery(ComplexityOptions):
 
 
 @router.get("/datasets/{dataset_id}/complexity")
-async def get_complexity(
-    call: Call, dataset_id: str, query: Annotated[ComplexityQuery, Query()]
-) -> ComplexityView:
+async def get_complexity(call: Call, dataset_id: str, query: Annotated[ComplexityQuery, Query()]) -> ComplexityView:
     """The measures and what they mean. Asking starts them if nothing has; other options need an account."""
     options = ComplexityOptions(**query.model_dump(exclude={"wait"}))
     return await call.waited(
@@ -33,9 +31,7 @@ async def get_complexity(
 
 
 @router.post("/datasets/{dataset_id}/complexity", status_code=202)
-def restart_complexity(
-    call: Call, dataset_id: str, options: Annotated[ComplexityOptions, Query()]
-) -> ComplexityView:
+def restart_complexity(call: Call, dataset_id: str, options: Annotated[ComplexityOptions, Query()]) -> ComplexityView:
     """Start the measures, or start them again if they failed."""
     return complexity.get_complexity(call.service, call.viewer, dataset_id, options, retry=True)
 

@@ -34,9 +34,7 @@ async def upload_dataset(call: Call, form: Upload, response: Response) -> Datase
     """Store a table, and start its baseline and its complexity."""
     dataset, is_new = await call.with_content(
         form.file,
-        lambda content: uploads.upload(
-            call.service, call.viewer, content, form.file.filename, form.options()
-        ),
+        lambda content: uploads.upload(call.service, call.viewer, content, form.file.filename, form.options()),
     )
     response.status_code = 202 if is_new else 200
     response.headers["Location"] = dataset.links["self"]

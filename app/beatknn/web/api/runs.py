@@ -69,14 +69,10 @@ def download_reduced(call: Call, run_id: str, reduction: str) -> CsvResponse:
 
 
 @router.post("/runs/{run_id}/predict", **CSV)
-async def predict(
-    call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]
-) -> CsvResponse:
+async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]) -> CsvResponse:
     """Predict new rows with the run's settings, fitted on the whole dataset."""
     columns = await call.with_content(
         form.file,
-        lambda content: predicting.predict(
-            call.service, call.viewer, run_id, content, neighbours=form.neighbours
-        ),
+        lambda content: predicting.predict(call.service, call.viewer, run_id, content, neighbours=form.neighbours),
     )
     return CsvResponse(columns)

@@ -46,9 +46,7 @@ async def submit(
 ) -> SubmissionView:
     """Have a method's predictions scored against k-NN, or record a reported figure."""
     send = partial(submitting.submit, call.service, call.viewer, dataset_id, form)
-    submission, is_new = await (
-        call.with_content(form.file, send) if form.file else run_in_threadpool(send, None)
-    )
+    submission, is_new = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
     response.status_code = 201 if is_new else 200
     response.headers["Location"] = submission.links["self"]
     return submission
@@ -68,18 +66,14 @@ def list_dataset_submissions(
 @router.get("/submissions")
 def list_submissions(call: Call, query: Annotated[SubmissionQuery, Query()]) -> Page[SubmissionSummary]:
     """Every attempt that you can see, newest first. Yours on deleted datasets are here too."""
-    page = submissions.list_submissions(
-        call.service, call.viewer, query, method_id=query.method_id, mine=query.mine
-    )
+    page = submissions.list_submissions(call.service, call.viewer, query, method_id=query.method_id, mine=query.mine)
     return call.with_next(page, query)
 
 
 @router.get("/submissions/{submission_id}")
 async def get_submission(call: Call, submission_id: str, wait: Wait = 0) -> SubmissionView:
     """The verdict and all behind it. It is queued while the baseline is not done."""
-    return await call.waited(
-        lambda: submissions.get_submission(call.service, call.viewer, submission_id), wait
-    )
+    return await call.waited(lambda: submissions.get_submission(call.service, call.viewer, submission_id), wait)
 
 
 @router.get("/submissions/{submission_id}/gate")

@@ -98,9 +98,7 @@ def _account_page(call: Caller, page: int = 1, sent: int = 1, new_token: NewToke
         account=accounts.get_account(service, viewer),
         tokens=accounts.list_tokens(service, viewer),
         new_token=new_token,
-        datasets=datasets.list_datasets(
-            service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())
-        ),
+        datasets=datasets.list_datasets(service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())),
         datasets_pager=owned,
         submissions=submissions.list_submissions(service, viewer, submitted.paging, mine=True),
         submissions_pager=submitted,
@@ -111,9 +109,7 @@ def _account_page(call: Caller, page: int = 1, sent: int = 1, new_token: NewToke
 
 @router.get("/account")
 def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Response:
-    return (
-        _account_page(call, page, sent) if call.viewer.account_id else see(address("/login", next="/account"))
-    )
+    return _account_page(call, page, sent) if call.viewer.account_id else see(address("/login", next="/account"))
 
 
 @router.post("/account")

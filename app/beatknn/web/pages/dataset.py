@@ -39,9 +39,7 @@ async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
     try:
         options = form.parse(SubmissionOptions, links=form.all("links") or None)
         send = partial(submitting.submit, call.service, call.viewer, dataset.id, options)
-        submission, _ = await (
-            call.with_content(form.file, send) if form.file else run_in_threadpool(send, None)
-        )
+        submission, _ = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
     except REFUSALS as error:
         return refusal(call.request, error, "dataset/resubmit.html", dataset=dataset, typed=form)
     return see(submission.links["page"])
@@ -82,9 +80,7 @@ def add_to_suite_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
     except NotFoundError:
         suites.save_suite(call.service, call.viewer, suite.name, suite, replace=False)
     else:
-        suite = SuiteRequest(
-            name=known.name, description=known.description, datasets=[*known.datasets, dataset.id]
-        )
+        suite = SuiteRequest(name=known.name, description=known.description, datasets=[*known.datasets, dataset.id])
         suites.save_suite(call.service, call.viewer, suite.name, suite, replace=True)
     return see(address("/", suite=suite.name))
 

@@ -77,9 +77,7 @@ def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     variants = [
         tuning.Tradeoff(variant.title, variant.score, variant.kept_share, variant.seconds_per_row)
         for variant in result.variants
-        if variant.score is not None
-        and variant.kept_share is not None
-        and variant.seconds_per_row is not None
+        if variant.score is not None and variant.kept_share is not None and variant.seconds_per_row is not None
     ]
     if not variants:
         raise _nothing_to_draw()
@@ -90,9 +88,7 @@ def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
     found = get_submission(service, viewer, submission_id)
     if not found.baseline_fold_scores:
         raise _nothing_to_draw()
-    return partial(
-        comparison.folds, found.method, found.fold_scores, found.baseline_fold_scores, found.metric
-    )
+    return partial(comparison.folds, found.method, found.fold_scores, found.baseline_fold_scores, found.metric)
 
 
 def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
@@ -108,9 +104,7 @@ def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
 
 def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
     ranking = insight.rank_by_measure(service, viewer, query)
-    points = [
-        (e.name, e.value, e.gain) for e in ranking.entries if e.value is not None and e.gain is not None
-    ]
+    points = [(e.name, e.value, e.gain) for e in ranking.entries if e.value is not None and e.gain is not None]
     if not points:
         raise _nothing_to_draw()
     title = f"{ranking.title} ({query.measure})"

@@ -167,9 +167,7 @@ def dataset_badge(dataset: Dataset) -> Response:
     baseline = dataset.baseline
     if baseline is None or baseline.score is None:
         return _badge("tuned k-NN", baseline.status if baseline else "not run")
-    return _badge(
-        "tuned k-NN", f"{metric_name(dataset.metric)} {formats.score(baseline.score, dataset.metric)}"
-    )
+    return _badge("tuned k-NN", f"{metric_name(dataset.metric)} {formats.score(baseline.score, dataset.metric)}")
 
 
 @router.get("/submissions/{submission_id}/badge.svg")
@@ -179,6 +177,4 @@ def submission_badge(submission: Submission) -> Response:
         return _badge("vs tuned k-NN", f"{submission.verdict} ({change})", submission.verdict)
     if submission.is_baseline:
         return _badge("tuned k-NN", formats.score(submission.score, submission.metric))
-    return _badge(
-        "vs tuned k-NN", "reported, not checked" if submission.evidence == "reported" else submission.status
-    )
+    return _badge("vs tuned k-NN", "reported, not checked" if submission.evidence == "reported" else submission.status)

@@ -21,6 +21,10 @@ def number(value: float | None, digits: int = 4) -> str:
     return (f"{value:,.0f}" if whole else f"{value:.{digits}g}").replace("-", "−")
 
 
+def decimals(value: float | None) -> str:
+    return number(value) if value is None or abs(value) >= 1000 else f"{value:.4f}".replace("-", "−")
+
+
 def score(value: float | None, metric: Metric) -> str:
     if value is None or not higher_is_better(metric):
         return number(value, 5)

@@ -14,11 +14,7 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
     grouping = ", with the rows of a group kept together" if dataset.grouped else ""
     part = "the training part" if dataset.folds == 1 else "each training fold"
     sample = f", on a sample of at most {result.sample:,} rows" if result.sample else ""
-    spread = (
-        f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})"
-        if result.interval
-        else ""
-    )
+    spread = f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})" if result.interval else ""
     pooling = "On the test rows" if dataset.folds == 1 else "Over the pooled out-of-fold predictions"
     averaging = ", averaged over the repeats" if dataset.repeats > 1 else ""
     return (
@@ -36,9 +32,7 @@ def of_comparison(submission: SubmissionView) -> str:
     """Follows the baseline's paragraph."""
     metric = submission.metric
     change = difference(submission.difference, metric)
-    gain = (
-        f"a difference of {change} points" if higher_is_better(metric) else f"an error reduction of {change}"
-    )
+    gain = f"a difference of {change} points" if higher_is_better(metric) else f"an error reduction of {change}"
     test = "Too few rows were tested for a significance test."
     if submission.p_value is not None:
         p = p_value(submission.p_value)

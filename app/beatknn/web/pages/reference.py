@@ -105,6 +105,4 @@ def reference_page(request: Request) -> Response:
         (name, schema.get("description", ""), _properties(schema))
         for name, schema in document["components"]["schemas"].items()
     ]
-    return page(
-        request, "reference.html", about=document["info"], groups=_operations(document), schemas=schemas
-    )
+    return page(request, "reference.html", about=document["info"], groups=_operations(document), schemas=schemas)

@@ -62,6 +62,7 @@ templates.filters.update(
         function.__name__: function
         for function in (
             formats.day,
+            formats.decimals,
             formats.difference,
             formats.duration,
             formats.held,

@@ -44,16 +44,12 @@ def _choices(preview: Preview) -> list[ColumnChoice]:
     read_as = {}
     if reading := preview.reading:
         for feature in reading.features:
-            read_as[feature.name] = feature.kind + (
-                f", {feature.missing:,} missing" if feature.missing else ""
-            )
+            read_as[feature.name] = feature.kind + (f", {feature.missing:,} missing" if feature.missing else "")
         read_as |= {column.name: f"left out: {column.reason}" for column in reading.dropped}
         read_as[reading.target] = "target"
     choices = [
         ColumnChoice(position, name, [row[index] for row in preview.cells[:4]], read_as.get(name, ""))
-        for index, (position, name) in enumerate(
-            zip(_positions(preview.columns), preview.columns, strict=True)
-        )
+        for index, (position, name) in enumerate(zip(_positions(preview.columns), preview.columns, strict=True))
     ]
     return choices if len(choices) <= _MOST_COLUMNS else choices[: _MOST_COLUMNS - 20] + choices[-20:]
 
@@ -78,9 +74,7 @@ async def upload_preview(call: Call, form: Posted) -> Response:
         )
     except REFUSALS as error:
         return refusal(call.request, error, _TEMPLATE, typed=form, preview=None, columns=[])
-    return page(
-        call.request, _TEMPLATE, typed=form, preview=preview, columns=_choices(preview), problem=preview.error
-    )
+    return page(call.request, _TEMPLATE, typed=form, preview=preview, columns=_choices(preview), problem=preview.error)
 
 
 @router.post("")
