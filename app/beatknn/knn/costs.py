@@ -22,13 +22,10 @@ class Costs:
     def of(cls, problem: Problem) -> "Costs":
         return cls(problem, bool(np.isnan(problem.X.min())))
 
-    def columns(self, space: Space) -> int:
-        return DISTANCES[space.distance].n_columns(self.problem)
-
     def view_bytes(self, space: Space) -> int:
         """What one more view of the space keeps in memory."""
         shared = space.distance == "minkowski" and space.scaling != "rank" and not self.has_missing
-        return self.problem.n_rows * (8 if shared else 8 + 16 * self.columns(space))
+        return self.problem.n_rows * (8 if shared else 8 + 16 * space.n_columns(self.problem))
 
     def ordering(self) -> float:
         """Putting the rows in rank order, as each shard does."""
@@ -36,7 +33,7 @@ class Costs:
 
     def fit(self, space: Space) -> float:
         """Fitting one view, and placing all rows in it."""
-        n, d, columns = self.problem.n_rows, self.problem.n_features, self.columns(space)
+        n, d, columns = self.problem.n_rows, self.problem.n_features, space.n_columns(self.problem)
         distance = DISTANCES[space.distance]
         seconds = 1e-4 + n * d * 8e-9
         if space.scaling == "rank":
@@ -54,7 +51,7 @@ class Costs:
         return seconds
 
     def neighbours(self, search: Search, n_rows: int, n_views: int) -> float:
-        columns, p = self.columns(search.space), search.space.search_power(search.p)
+        columns, p = search.space.n_columns(self.problem), search.space.search_power(search.p)
         if self.shares_candidates(search.space):
             seconds = search_seconds(self.problem.n_rows, n_rows, columns, p, n_views)
         else:
@@ -63,7 +60,7 @@ class Costs:
 
     def validation(self, search: Search, n_rows: int, n_views: int) -> float:
         """Searching and voting."""
-        d = self.columns(search.space)
+        d = search.space.n_columns(self.problem)
         votes = sum(
             ks[-1] * (4e-9 + d * d * 1e-9) + len(ks) * (d**3 * 2e-10 + d * d * 3e-9)
             if VOTES[vote].linear

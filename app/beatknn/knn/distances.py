@@ -42,6 +42,8 @@ class Distance:
     """A nominal feature becomes one coordinate a class."""
     from_posteriors: bool = False
     """It is the squared Euclidean distance of coordinates made of class probabilities; p plays no part."""
+    n_learned: Callable[[int, int], int] = lambda columns, classes: 0
+    """From its coordinates and the classes; see `Space.n_learned`."""
 
     def n_columns(self, problem: Problem) -> int:
         if self.from_posteriors:
@@ -233,6 +235,14 @@ DISTANCES = {
     "mahalanobis": Distance(_mahalanobis, "Mahalanobis", matrix=True),
     "vdm": Distance(_vdm, "value-difference", recodes_nominal=True),
     "mrm": Distance(_mrm, "minimum-risk", from_posteriors=True),
-    "discriminant": Distance(_discriminant, "discriminant", matrix=True, recodes_nominal=True),
-    "nca": Distance(_nca, "learned (NCA)", matrix=True, recodes_nominal=True),
+    "discriminant": Distance(
+        _discriminant,
+        "discriminant",
+        matrix=True,
+        recodes_nominal=True,
+        n_learned=lambda d, classes: d * min(d, max(classes - 1, 1)),
+    ),
+    "nca": Distance(
+        _nca, "learned (NCA)", matrix=True, recodes_nominal=True, n_learned=lambda d, classes: d * (d + 1) // 2
+    ),
 }

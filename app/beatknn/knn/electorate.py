@@ -8,7 +8,6 @@ import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.jit import kernel
-from beatknn.knn.distances import DISTANCES
 from beatknn.knn.planes import local_planes
 from beatknn.knn.search import FoldView, Indices, Neighbours
 from beatknn.knn.spaces import Space
@@ -27,7 +26,7 @@ def check_vote(name: str, space: Space, problem: Problem) -> None:
     """Raise InputError if this vote cannot run on `problem`."""
     if not VOTES[name].suits(problem.task):
         raise InputError(f"The {name} vote does not apply to {problem.task}. Leave it out of `vote`.")
-    if VOTES[name].linear and DISTANCES[space.distance].n_columns(problem) > MAX_LINEAR_COLUMNS:
+    if VOTES[name].linear and space.n_columns(problem) > MAX_LINEAR_COLUMNS:
         raise TooLargeError(f"The {name} vote takes at most {MAX_LINEAR_COLUMNS} features. Leave it out of `vote`.")
 
 

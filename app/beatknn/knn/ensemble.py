@@ -15,7 +15,7 @@ from beatknn.problem import Floats, Ints
 
 PICKS = 12
 SKETCH_SIZE = 1024
-SKETCHED_ROWS = 8192
+SKETCHED_ROWS = 4096
 
 
 @kernel()

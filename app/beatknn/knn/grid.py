@@ -171,4 +171,4 @@ FIRST_GRID = Grid(
     scaling=("none", "minmax", "zscore"),
     feature_weights=("none", "correlation"),
 )
-"""Kordos's choices: 5,400 settings, the baseline of protocol 1."""
+"""Kordos's choices: 5,400 settings."""

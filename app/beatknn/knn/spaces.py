@@ -40,6 +40,14 @@ class Space(NamedTuple):
                 f"more than {MAX_RECODED_CELLS:,} in all. {cure}"
             )
 
+    def n_columns(self, problem: Problem) -> int:
+        return DISTANCES[self.distance].n_columns(problem)
+
+    def n_learned(self, problem: Problem) -> int:
+        """The figures that are fitted to lower k-NN's own error, and so flatter its leave-one-out loss."""
+        weights = problem.n_features if self.feature_weights == "learned" else 0
+        return weights + DISTANCES[self.distance].n_learned(self.n_columns(problem), problem.n_classes)
+
     def search_power(self, p: float) -> float:
         return 2.0 if DISTANCES[self.distance].from_posteriors else p
 

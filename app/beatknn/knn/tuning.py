@@ -18,13 +18,14 @@ import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn import ensemble, plan, search
-from beatknn.knn.baseline import baseline_for
+from beatknn.knn.baseline import MOST_MEMBERS, baseline_for
 from beatknn.knn.costs import Costs
 from beatknn.knn.electorate import Electorate, check_vote
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid, Setting
 from beatknn.knn.prediction import predict
 from beatknn.knn.searches import searches_of
+from beatknn.knn.selection import Chooser
 from beatknn.knn.study import Pulse, Study, target_unit
 from beatknn.knn.validation import first_best, validate
 from beatknn.problem import METRICS, Floats, Folds, Metric, Predictions, Problem
@@ -32,7 +33,7 @@ from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 __all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]
 
-PROTOCOL = 2
+PROTOCOL = 1
 MIN_SAMPLE = 10
 MAX_LOSSES = 10_000_000
 """Settings × folds × repeats."""
@@ -81,8 +82,8 @@ class Tuning:
         self._problem, self._folds, self._metric, self._seed = problem, folds, metric, seed
         self._costs, self._notes, self._most_members = Costs.of(problem), list[str](), 0
         if grid is None:
-            grid, default_sample, self._most_members, self._notes = baseline_for(self._costs, metric)
-            sample = sample or default_sample
+            grid, default_sample = baseline_for(self._costs, metric)
+            sample, self._most_members = sample or default_sample, MOST_MEMBERS
         self._test_sizes = [
             int(size) for of in folds.fold_of for size in np.bincount(of + 1, minlength=folds.n_folds + 1)[1:]
         ]
@@ -229,23 +230,13 @@ class Tuning:
 
     def _select(self, outputs: Outputs) -> Arrays:
         losses, sketches = self.losses(outputs)
-        picks = [self._pick(*view) for view in zip(losses[:, 0], sketches, strict=True)]
+        chooser = Chooser(self._problem, self.searches, self._metric, self.sample or self._problem.n_rows)
+        picks = [chooser.picks(*view, self._most_members) for view in zip(losses[:, 0], sketches, strict=True)]
         by_repeat = losses[:-1, 1].reshape(self._folds.n_repeats, -1, self.grid_size).sum(axis=1)
         errors = (np.sqrt(by_repeat) if self._metric == "rmse" else by_repeat).mean(axis=0)
         # Rounding makes equal accuracies equal, in whatever order their errors were added.
         scores = np.round(1 - errors, 12) + 0.0 if self._problem.n_classes else errors * target_unit(self._problem)
         return {"picks": np.array(picks), "scores": scores, "best": np.array([first_best(errors)])}
-
-    def _pick(self, losses: Floats, sketches: Floats) -> list[int]:
-        """The view's setting, then the rest of its ensemble."""
-        best = first_best(losses)
-        if not self._most_members:
-            return [best]
-        candidates = [start + first_best(losses[start:end]) for start, end in itertools.pairwise(self._starts)]
-        first = int(np.searchsorted(self._starts, best, "right")) - 1
-        candidates[first] = best
-        squared = np.sum(sketches**2, axis=1) if self._metric == "mae" else losses[candidates]
-        return [candidates[i] for i in ensemble.pick_members(squared, sketches, self._most_members, first)]
 
     def _gather_predictions(self, outputs: Outputs) -> list[Predictions]:
         shape, splits = (1 + bool(self._most_members), *self._folds.fold_of.shape), self._folds.splits()

@@ -70,7 +70,7 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
     due = Variable(query < 0)
     every = bounds.load(at, TILE)
     with when((every <= cutoff).bitmask().differs(0)):
-        count = pool.counts.load(query)
+        count: Value = pool.counts.load(query)
         for lane in range(0, TILE, _LANES):
             bound, rows = (
                 every.shuffle(range(lane, lane + _LANES)),
@@ -81,8 +81,7 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
             pool.rows.row(query).store_packed(count, rows, wanted)
             count = count + wanted.bitmask().count_ones()
         pool.counts.store(query, count)
-        trim_at: Value = pool.trim_at.load(query)
-        due.value = trim_at < count
+        due.value = count > pool.trim_at.load(query)
     return due.value
 
 
