@@ -1,7 +1,6 @@
 """The datasets of the strength benchmark, and scikit-learn's default models on the same folds."""
 
 import hashlib
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -56,22 +55,21 @@ def numeric_problem(X: Any, y: Any, regression: bool = False) -> Problem:
     return Problem(np.asarray(X, float), np.zeros(X.shape[1], bool), target, 0 if regression else len(classes))
 
 
-def peer_predictions(peer: str, problem: Problem, folds: Folds, cache: Path | None) -> tuple[Floats, float]:
-    """Out-of-fold predictions of the first repeat, and the CPU seconds that they took."""
+def peer_predictions(peer: str, problem: Problem, folds: Folds, cache: Path | None) -> Floats:
+    """Out-of-fold predictions."""
     content = b"".join(array.tobytes() for array in (problem.X, problem.y, folds.fold_of))
     name = hashlib.sha256(content + f"{peer} {sklearn.__version__}".encode()).hexdigest()[:24]
     if cache and (cache / f"{name}.npz").exists():
         with np.load(cache / f"{name}.npz") as stored:
-            return stored["values"], float(stored["seconds"])
-    values, start = np.empty(problem.n_rows), time.process_time()
+            return stored["values"]
+    values = np.empty(problem.n_rows)
     for fold in range(folds.n_folds):
         test = folds.test_mask(0, fold)
         values[test] = _model(peer, problem).fit(problem.X[~test], problem.y[~test]).predict(problem.X[test])
-    seconds = time.process_time() - start
     if cache:
         cache.mkdir(parents=True, exist_ok=True)
-        np.savez(cache / f"{name}.npz", values=values, seconds=seconds)
-    return values, seconds
+        np.savez(cache / f"{name}.npz", values=values)
+    return values
 
 
 def _model(peer: str, problem: Problem) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,3 +14,9 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit`, keeping the function's type. Holding the GIL would starve a worker's heartbeat."""
     settings = {"nogil": True, "cache": True, "error_model": "numpy", **options}
     return lambda function: numba.njit(**settings)(function)
+
+
+def for_kernels(array: Any, dtype: type = np.float64) -> NDArray[Any]:
+    """Contiguous and writable: a kernel would be compiled again for any other kind of array."""
+    fits = type(array) is np.ndarray and array.dtype == dtype and array.flags.carray
+    return np.asarray(array) if fits else np.array(array, dtype, order="C")

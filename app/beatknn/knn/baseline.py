@@ -11,7 +11,7 @@ from beatknn.knn.searches import searches_of
 from beatknn.knn.spaces import Space
 from beatknn.problem import Metric, Problem
 
-MOST_MEMBERS = 8
+MOST_MEMBERS = 6
 LARGEST_SAMPLE, SMALLEST_SAMPLE = 20_000, 2_000
 SAMPLE_SECONDS = 200
 """The sample shrinks until searching for it in 11 views is estimated at no more core-seconds than this."""
@@ -24,7 +24,6 @@ _MOST_MATRIX_COLUMNS = 200
 _MOST_RECODED_CELLS = 20_000_000
 
 _added = partial(Grid, vote=("uniform", "inverse", "adaptive", "sharp"), scaling=("zscore",))
-_LEARNED = _added(p=(1,), scaling=("rank", "zscore"), feature_weights=("learned",))
 
 
 class Baseline(NamedTuple):
@@ -68,18 +67,19 @@ def _mrm(problem: Problem, metric: Metric) -> list[Grid]:
 
 
 def _learned_weights(problem: Problem, metric: Metric) -> list[Grid]:
-    return [_LEARNED] if _fits(problem, "minkowski", 2) else []
+    grid = _added(p=(1,), scaling=("rank",), feature_weights=("learned",))
+    return [grid] if _fits(problem, "minkowski", 2) else []
 
 
 def _learned_metric(problem: Problem, metric: Metric) -> list[Grid]:
     space = Space("nca", "minmax", "none")
-    suits = _fits(problem, "nca") and problem.n_rows >= 20 * space.n_learned(problem)
+    suits = _fits(problem, "nca") and problem.n_rows >= 50 * space.n_learned(problem)
     return [_added(scaling=("minmax",), distance=("nca",))] if suits else []
 
 
 def _long_k(problem: Problem, metric: Metric) -> list[Grid]:
     spaces = [_added(feature_weights=("correlation",)), *_learned_weights(problem, metric)]
-    grids = [replace(grid, k=_LONG_K, vote=("uniform", "inverse"), scaling=("zscore",)) for grid in spaces]
+    grids = [replace(grid, k=_LONG_K, vote=("uniform", "inverse")) for grid in spaces]
     return grids if problem.n_rows >= _LONG_K_ROWS else []
 
 

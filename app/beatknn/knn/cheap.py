@@ -195,7 +195,7 @@ def _pieces(problem: Problem, folds: Folds, settings: Sequence[Setting], names: 
     costs, pieces = Costs.of(problem), []
     tested = [int(folds.test_mask(*split).sum()) for split in folds.splits()]
     for view, (m, setting) in enumerate(zip([*tested, 0], settings, strict=True)):
-        n, d, p = problem.n_rows - m, costs.columns(setting.space), setting.p
+        n, d, p = problem.n_rows - m, setting.space.n_columns(problem), setting.p
         for name in names if m else filter(REDUCTIONS.__contains__, names):
             seconds = costs.fit(setting.space) + search_seconds(n, m, d, p, 1)
             if name in REDUCTIONS:

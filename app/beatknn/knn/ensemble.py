@@ -14,6 +14,7 @@ from beatknn.knn.votes import Vote
 from beatknn.problem import Floats, Ints
 
 PICKS = 12
+_SEEDS = 3
 SKETCH_SIZE = 1024
 SKETCHED_ROWS = 4096
 
@@ -31,7 +32,7 @@ def _add_to_sketch(indices: Indices, shares: Floats, class_keys: Ints, rows: Int
 
 
 def sketch(voters: Electorate, vote: Vote, k: int, found: Neighbours, rows: Ints, row_weights: Floats) -> Floats:
-    """Its squared length estimates the mean squared residual of `rows`."""
+    """Its squared length estimates the mean squared residual of `rows`. A row of weight 0 adds exactly 0."""
     scale = np.sqrt(row_weights / max(row_weights.sum(), 1e-300))[:, None]
     result, itself = np.zeros(SKETCH_SIZE), rows.astype(np.int32)[:, None]
     if voters.n_classes:
@@ -47,13 +48,16 @@ def sketch(voters: Electorate, vote: Vote, k: int, found: Neighbours, rows: Ints
 
 
 def pick_members(losses: Floats, sketches: Floats, most: int, first: int) -> Ints:
-    """PICKS candidates, with repeats: `first`, then each time the one that most lowers the average's loss."""
+    """PICKS candidates, with repeats: `first` and the next best, then each time the one that helps most."""
     lengths = np.einsum("ij,ij->i", sketches, sketches)
     apart = lengths[:, None] + lengths - 2 * sketches @ sketches.T
     picks = [first]
     for size in range(2, PICKS + 1):
         added = losses - apart[picks].sum(axis=0) / size
         allowed = np.unique(picks) if len(set(picks)) >= most else np.arange(len(losses))
+        # Starting from the best few, not from one, makes the greedy search overfit less.
+        if size <= min(_SEEDS, len(losses)):
+            added, allowed = losses, np.setdiff1d(allowed, picks)
         close = added[allowed] <= added[allowed].min() + 1e-6 * losses.min()
         picks.append(int(allowed[np.argmax(close)]))
     return np.array(picks)

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.jit import kernel
+from beatknn.jit import for_kernels, kernel
 from beatknn.knn.scalings import reciprocal, standardised
 from beatknn.knn.search import nearest
-from beatknn.problem import Floats, Ints, Problem
+from beatknn.problem import Bools, Floats, Ints, Problem
 
 ROUNDS = 3
 STEPS = 8
@@ -32,12 +32,12 @@ def learn_weights(train: Problem, scale: Floats) -> Floats:
     """Weights, at most 1, that suit the Manhattan distance on the scaled features."""
     train = _references(train)
     logs, adam, start = np.zeros(train.n_features), _Adam(WEIGHT_RATE), None
+    scratch = np.empty((min(train.n_rows, ANCHORS) * CANDIDATES, train.n_features))
     for anchors in _anchor_rounds(train):
         candidates, distances = _candidates(train, anchors, 1.0, scale * np.exp(logs))
         start = scale * _sharpness(distances) if start is None else start
-        deltas = np.abs(train.X[candidates] - train.X[anchors, None]).reshape(-1, train.n_features)
-        deltas[:, train.nominal] = deltas[:, train.nominal] > 0
-        deltas *= start
+        deltas = scratch[: candidates.size]
+        _fill_deltas(train.X, train.nominal, start, anchors, candidates, deltas)
         targets = _targets(train, anchors, candidates)
         for _ in range(STEPS):
             weights = np.exp(logs)
@@ -87,7 +87,7 @@ def _references(train: Problem) -> Problem:
     train = train.take(np.arange(min(train.n_rows, REFERENCES)))
     target = train.y if train.n_classes else standardised(train.y[:, None])[:, 0]
     groups = np.arange(train.n_rows) if train.groups is None else train.groups
-    return Problem(train.X, train.nominal, target, train.n_classes, groups)
+    return Problem(for_kernels(train.X), for_kernels(train.nominal, np.bool_), target, train.n_classes, groups)
 
 
 def _anchor_rounds(train: Problem) -> Iterator[Ints]:
@@ -113,7 +113,7 @@ def _candidates(train: Problem, anchors: Ints, p: float, weights: Floats) -> tup
 
 
 def _sharpness(distances: Floats) -> float:
-    """The factor at which the farthest candidate typically weighs e^-3 of the nearest."""
+    """The factor at which the farthest candidate typically weighs e^-SHARP of the nearest."""
     gaps = distances[:, -1] - distances[:, 0]
     return SHARP * float(reciprocal(np.median(gaps[gaps > 0], keepdims=True))[0]) if gaps.any() else 0.0
 
@@ -131,6 +131,18 @@ def _slopes(distances: Floats, targets: Floats, train: Problem) -> Floats:
     expected = np.einsum("ij,ij->i", picks, targets)[:, None]
     outer = 1 / (expected + FLOOR) if train.n_classes else -expected / (np.mean(expected**2) + 1e-12)
     return np.asarray(picks * (targets - expected) * (outer / len(picks)))
+
+
+@kernel()
+def _fill_deltas(
+    X: Floats, nominal: Bools, scale: Floats, anchors: Ints, candidates: Candidates, deltas: Floats
+) -> None:
+    for i, anchor in enumerate(anchors):
+        for j in range(candidates.shape[1]):
+            other, pair = candidates[i, j], i * candidates.shape[1] + j
+            for column in range(X.shape[1]):
+                gap = abs(X[other, column] - X[anchor, column])
+                deltas[pair, column] = scale[column] * (1.0 if nominal[column] and gap > 0 else gap)
 
 
 @kernel(fastmath={"reassoc"})

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.errors import InputError
+from beatknn.jit import for_kernels
 from beatknn.knn.electorate import Electorate, check_vote
 from beatknn.knn.grid import Setting
 from beatknn.knn.order import row_rank
@@ -48,7 +49,7 @@ class FittedKNN:
         # Row positions of the references, in rank order.
         self._references = np.argsort(row_rank(problem, seed) if rank is None else rank)
         self._space = setting.space.fit(problem.take(self._references))
-        self._view = self._space.view(np.require(problem.X, float, ["C", "W"]), np.ones(problem.n_rows, bool))
+        self._view = self._space.view(for_kernels(problem.X), np.ones(problem.n_rows, bool))
         self._points = self._view.values[self._references]
 
     @property
@@ -112,7 +113,7 @@ class FittedKNN:
     def _queries(self, X: Floats) -> Floats:
         if np.ndim(X) != 2 or X.shape[1] != self.problem.n_features:
             raise InputError(f"Rows to predict need {self.problem.n_features} features, as in training.")
-        return self._space.queries(np.require(X, float, ["C", "W"]))
+        return self._space.queries(for_kernels(X))
 
     def _search(self, queries: Floats, k: int, groups: Ints | None = None) -> Neighbours:
         found = nearest(

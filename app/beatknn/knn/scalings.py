@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.problem import Bools, Floats
+from beatknn.jit import kernel
+from beatknn.problem import Bools, Floats, Ints
 
 Transform = Callable[[Floats], Floats]
 
@@ -62,11 +63,19 @@ def _rank(values: Floats, nominal: Bools) -> Scale:
 def _mid_ranks(sorted_columns: Floats, nominal: Bools, values: Floats) -> Floats:
     ranks = np.array(values.T, order="C")
     for column in np.flatnonzero(~nominal):
-        # Searching in order keeps a long column in the cache.
-        order = ranks[column].argsort()
-        known, wanted = sorted_columns[column], ranks[column, order]
-        ranks[column, order] = (known.searchsorted(wanted) + known.searchsorted(wanted, "right")) / (2 * len(known))
+        _to_mid_ranks(sorted_columns[column], ranks[column], ranks[column].argsort())
     return np.ascontiguousarray(ranks.T)
+
+
+@kernel()
+def _to_mid_ranks(known: Floats, values: Floats, order: Ints) -> None:
+    below = up_to = 0
+    for at in order:
+        while below < len(known) and known[below] < values[at]:
+            below += 1
+        while up_to < len(known) and known[up_to] <= values[at]:
+            up_to += 1
+        values[at] = (below + up_to) / (2 * len(known))
 
 
 SCALINGS: dict[str, Callable[[Floats, Bools], Scale]] = {

@@ -26,8 +26,11 @@ class Search:
 
     def setting(self, index: int) -> Setting:
         distance, scaling, weights = self.space
-        vote, k = [(vote, k) for vote, ks in self.ballots for k in ks][index]
-        return Setting(k, self.p, vote, scaling, weights, distance)
+        for vote, ks in self.ballots:
+            if index < len(ks):
+                return Setting(ks[index], self.p, vote, scaling, weights, distance)
+            index -= len(ks)
+        raise IndexError("This search has no such setting.")
 
     def settings(self) -> list[Setting]:
         distance, scaling, weights = self.space

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from beatknn.jit import for_kernels
 from beatknn.knn.electorate import Electorate
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldSearch, Neighbours
@@ -28,7 +29,7 @@ class Study:
         self.order = np.argsort(row_rank(problem, seed, folds))
         ranked = problem.take(self.order)
         self.unit = target_unit(problem)
-        self.problem = replace(ranked, X=np.require(ranked.X, float, "C"), y=ranked.y / self.unit)
+        self.problem = replace(ranked, X=for_kernels(ranked.X), y=ranked.y / self.unit)
         self.labels = self.problem.labels
         self.folds = Folds(folds.fold_of[:, self.order])
         self.splits = folds.splits()
@@ -55,12 +56,17 @@ class Study:
         return weights
 
     def neighbour_blocks(
-        self, voters: list[Electorate], space: Space, p: float, k: int, rows: Ints, seconds: float
+        self, voters: list[Electorate], space: Space, p: float, k: int, rows: Ints, seconds: float, last: int = 0
     ) -> Iterator[tuple[Ints, Neighbours]]:
-        """Positions in `rows`, and their lists in each view. The next block overwrites those."""
+        """Positions in `rows`, and their lists in each view, which the next block overwrites.
+
+        The first `last` rows come last, as one block.
+        """
         search = FoldSearch([v.view for v in voters], k, space.search_power(p), self.problem.groups)
-        size = min(_BLOCK_ENTRIES / (len(voters) * k), len(rows) * _BLOCK_SECONDS / seconds)
-        for positions, found in search.blocks(rows, max(16, int(size))):
+        size = max(16, int(min(_BLOCK_ENTRIES / (len(voters) * k), len(rows) * _BLOCK_SECONDS / seconds)))
+        for positions, found in search.blocks(rows[last:], size):
+            yield last + positions, space.true_distances(found)
+        for positions, found in search.blocks(rows[:last], max(last, 1)):
             yield positions, space.true_distances(found)
 
     def _weights(self, counted: Bools) -> Floats:

@@ -265,6 +265,8 @@ def warm_up() -> None:
     """Compile or load every kernel, the search's too."""
     search.warm_up()
     X = np.arange(24.0).reshape(12, 2) % 5
-    for n_classes in (2, 0):
+    for n_classes, vote in ((2, "uniform"), (0, "linear")):
         problem = Problem(X, np.zeros(2, bool), np.arange(12.0) % 2, n_classes)
-        run_here(Tuning(problem, make_folds(problem, folds=2)[0], metric=METRICS[problem.task][0]), threads=1)
+        folds, metric = make_folds(problem, folds=2)[0], METRICS[problem.task][0]
+        for grid in (None, Grid(k=(3,), vote=(vote,), distance=("nca",))):
+            run_here(Tuning(problem, folds, metric=metric, grid=grid), threads=1)

@@ -69,21 +69,17 @@ def validate(
         Rows(queries, study.problem.y[queries], train, row_weights),
         _Losses(search, voters, study.metric == "rmse"),
     )
-    shape = len(voters), min(len(queries), ensemble.SKETCHED_ROWS) if sketch else 0, k
-    kept = Neighbours(np.empty(shape, np.int32), np.empty(shape))
-    for positions, found in study.neighbour_blocks(voters, search.space, search.p, k, queries, piece.seconds):
+    sketched = ensemble.SKETCHED_ROWS if sketch else 0
+    for positions, found in study.neighbour_blocks(voters, search.space, search.p, k, queries, piece.seconds, sketched):
         sums.add(found, rows._replace(positions=positions), queries[positions])
-        early = np.flatnonzero(positions < shape[1])
-        kept.indices[:, positions[early]] = found.indices[:, early]
-        kept.distances[:, positions[early]] = found.distances[:, early]
         done += len(positions)
         pulse(done / len(queries))
 
     losses = sums.by_setting()
     sketches = np.zeros((len(voters), ensemble.SKETCH_SIZE if sketch else 0), np.float32)
     for view, electorate in enumerate(voters if sketch else ()):
-        best, chosen = search.setting(first_best(losses[view, 0])), np.flatnonzero(train[view, : shape[1]])
-        lists = Neighbours(kept.indices[view, chosen], kept.distances[view, chosen])
-        weights = row_weights[view, chosen]
-        sketches[view] = ensemble.sketch(electorate, VOTES[best.vote], best.k, lists, queries[chosen], weights)
+        best = search.setting(first_best(losses[view, 0]))
+        lists = Neighbours(found.indices[view], found.distances[view])
+        weights = (row_weights[view] * train[view])[positions]
+        sketches[view] = ensemble.sketch(electorate, VOTES[best.vote], best.k, lists, queries[positions], weights)
     return losses, sketches

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from beatknn.jit import for_kernels
 from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import Memory, Value, lane_numbers, loop, vectorised, when
 from beatknn.problem import Floats, Task
@@ -107,5 +108,5 @@ def _weigh_lists(code: int, distances: Floats, scratch: Floats, weights: Floats)
 def weigh(vote: Vote, distances: Floats, k: int) -> Floats:
     """(rows, k) from ascending distances (rows, neighbours). A list that has run out ends in inf."""
     weights = np.empty((len(distances), min(k, distances.shape[1])))
-    _weigh_lists(vote.code, np.require(distances, float, ["C", "W"]), np.empty(k + LANES), weights)
+    _weigh_lists(vote.code, for_kernels(distances), np.empty(k + LANES), weights)
     return weights

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.errors import InputError, TooLargeError
+from beatknn.jit import for_kernels
 from beatknn.knn.search._engine import PRODUCTS_FROM, Engine
 from beatknn.knn.search._exact import MAX_VIEWS
 from beatknn.knn.search._keys import MAX_ROWS
+from beatknn.knn.search._memory import reused
 from beatknn.knn.search._powers import MAX_P, MIN_P
 from beatknn.knn.search._types import FoldView, Neighbours, distinct
 from beatknn.problem import Bools, Floats, Ints
@@ -20,8 +22,8 @@ _PART_CELLS = 2**21
 
 
 def _plain(array: Any, dtype: type, shape: tuple[int, ...], name: str) -> NDArray[Any]:
-    """Kernels check no bounds, and would be compiled again for another layout or for a read-only array."""
-    plain = np.require(array, dtype, ["C", "W", "A", "E"])
+    """Kernels check no bounds."""
+    plain = for_kernels(array, dtype)
     if plain.shape != shape:
         raise ValueError(f"{name} has the shape {plain.shape}, where {shape} is needed.")
     return plain
@@ -34,7 +36,7 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
     if n_rows > MAX_ROWS:
         raise TooLargeError(f"A search takes at most {MAX_ROWS:,} rows, not {n_rows:,}. Use a sample.")
     arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
-    arrays = [np.require(array, np.float64, ["C", "W", "A", "E"]) for array in arrays]
+    arrays = [for_kernels(array) for array in arrays]
     weights = [np.abs(view.weights, dtype=np.float64) for view in views]
     if not all(np.isfinite(array).all() for array in [*arrays, *weights]):
         raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
@@ -56,6 +58,13 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
 
 def _unfilled(n_views: int, n_queries: int, k: int) -> Neighbours:
     return Neighbours(np.empty((n_views, n_queries, k), np.int32), np.empty((n_views, n_queries, k)))
+
+
+def _reused(shape: tuple[int, int, int]) -> Neighbours:
+    size = math.prod(shape)
+    return Neighbours(
+        reused("indices", size, np.int32).reshape(shape), reused("distances", size, np.float64).reshape(shape)
+    )
 
 
 def _parts(n_queries: int, n_columns: int, at_least: int = 1) -> list[Ints]:
@@ -126,20 +135,16 @@ class FoldSearch:
     def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
         """Positions in `rows` and their lists (views, positions, k), for up to `size` rows at a time.
 
-        A block's rows are near each other, and the next block overwrites its lists: copy what must last.
+        A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
         """
         rows = self._checked_rows(rows)
         homes = np.empty_like(rows)
         for part in _parts(len(rows), len(self._views[0].weights)):
             homes[part] = self._engines[0][1].homes(rows[part], self._groups[rows[part]])
-        order, shape = np.argsort(homes, kind="stable"), (len(self._views), -1, self._k)
-        memory = _unfilled(len(self._views), min(size, len(rows)), self._k)
+        order = np.argsort(homes, kind="stable")
         for start in range(0, len(rows), size):
             positions = order[start : start + size]
-            used = len(self._views) * len(positions) * self._k
-            found = Neighbours(
-                memory.indices.ravel()[:used].reshape(shape), memory.distances.ravel()[:used].reshape(shape)
-            )
+            found = _reused((len(self._views), len(positions), self._k))
             self._search(rows[positions], np.arange(len(positions)), found)
             yield positions, found
 

@@ -1,13 +1,13 @@
 """Each query's candidates, unsorted. Invariant: every row seen whose bound is within the cutoff is in the pool."""
 
 import math
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.lanes import F32, I64, Memory, Value, Variable, constant, loop, vectorised, when
+from beatknn.knn.search._memory import reused
 from beatknn.knn.search._space import Floats32
 from beatknn.knn.search._types import Ints32
 from beatknn.problem import Ints
@@ -18,16 +18,6 @@ POOL_CELLS = 2**19
 _LANES = 16
 _SPARE = TILE + _LANES
 _HALVINGS = 14
-
-
-_kept = threading.local()
-
-
-def _memory(size: int) -> Ints32:
-    """The same for a thread's every pool: fresh pages would cost more than the search that fills them."""
-    if not hasattr(_kept, "memory"):
-        _kept.memory = np.empty(4 * POOL_CELLS, np.int32)
-    return _kept.memory[:size] if size <= len(_kept.memory) else np.empty(size, np.int32)
 
 
 class Pool(NamedTuple):
@@ -48,7 +38,7 @@ class Pool(NamedTuple):
     def empty(cls, cutoffs: Floats32, floors: Floats32, capacity: int, wanted: int, stretch: float) -> "Pool":
         shape = len(cutoffs), capacity + _SPARE
         counts = np.zeros(len(cutoffs), np.int64)
-        rows, bounds = _memory(2 * math.prod(shape)).reshape(2, *shape)
+        rows, bounds = reused("pool", 2 * math.prod(shape), np.int32).reshape(2, *shape)
         trim_at = counts + min(capacity, 4 * wanted + 64)
         return cls(
             bounds.view(np.float32),
