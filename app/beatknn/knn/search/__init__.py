@@ -11,7 +11,7 @@ nominal column. Distances are compared after rounding to 28 bits, and ties go to
                   below the cutoff
 
 Only step 3 decides anything, and its arithmetic for a pair of rows is the same whichever way the pair got there.
-So the method, the batches and the threads change the time, never the result. docs/search.md has more.
+So the method, the batches and the threads change the time, never the result. docs/architecture.md has more.
 """
 
 from beatknn.knn.search._api import FoldSearch, nearest, warm_up
