@@ -94,9 +94,8 @@ def first_start(data):
         with serve, Client(serve.url) as client:
             serving = time.perf_counter() - start
             finished(client, client.upload(real_file(data, "pima"))["baseline"]["id"])
-            print(
-                f"\nWith nothing compiled: serving after {serving:.0f} s, pima's result after {time.perf_counter() - start:.0f} s."
-            )
+            tuned = time.perf_counter() - start
+    print(f"\nWith nothing compiled: serving after {serving:.0f} s, pima's result after {tuned:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ def queue_cost():
         site.close()
     print(
         f"\nA shard with {OUTPUT_BYTES // 1000} kB of output costs {1000 * took / SHARDS:.1f} ms to claim and store, "
-        f"of which Postgres computes for {1000 * busy / SHARDS:.1f} ms: {SHARDS / busy:.0f} shards a second for each of its cores."
+        f"of which Postgres computes for {1000 * busy / SHARDS:.1f} ms: "
+        f"{SHARDS / busy:.0f} shards a second for each of its cores."
     )
 
 

@@ -14,7 +14,7 @@ from beatknn.knn.searches import Search
 
 PIECE_SECONDS = 20.0
 """The longest piece, and the longest shard of several pieces."""
-_SHORTEST_SECONDS = 0.1
+_SHORTEST_SECONDS = 0.25
 _PIECES_A_STAGE = 8
 _MOST_VIEWS = 32
 _VIEW_BYTES = 500 * 2**20

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.jit import kernel
+from beatknn.jit import for_kernels, kernel
 from beatknn.problem import Bools, Floats, Ints
 
 Transform = Callable[[Floats], Floats]
@@ -24,15 +24,38 @@ def reciprocal(spread: Floats) -> Floats:
     return result
 
 
+@kernel()
+def _ranges(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's least value and span. numpy is slow to reduce along a narrow table."""
+    low, high = values[0].copy(), values[0].copy()
+    for row in range(len(values)):
+        for column in range(len(low)):
+            low[column] = min(low[column], values[row, column])
+            high[column] = max(high[column], values[row, column])
+    return low, high - low
+
+
+@kernel()
+def _moments(values: Floats, low: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance of each column of (values - low) · scale."""
+    mean, squares = np.zeros(len(low)), np.zeros(len(low))
+    for row in range(len(values)):
+        for column in range(len(low)):
+            mean[column] += (values[row, column] - low[column]) * scale[column]
+    for column in range(len(low)):
+        mean[column] /= len(values)
+    for row in range(len(values)):
+        for column in range(len(low)):
+            squares[column] += ((values[row, column] - low[column]) * scale[column] - mean[column]) ** 2
+    return mean, squares / len(values)
+
+
 def standardiser(values: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and 1 / standard deviation, safe for any offset and magnitude."""
-    low = values.min(axis=0)
-    span = values.max(axis=0) - low
-    unit = values - low
-    unit *= reciprocal(span)
-    mean = unit.mean(axis=0)
-    unit -= mean
-    return low + mean * span, reciprocal(np.sqrt(np.einsum("ij,ij->j", unit, unit) / len(unit)) * span)
+    values = for_kernels(values)
+    low, span = _ranges(values)
+    mean, variance = _moments(values, low, reciprocal(span))
+    return low + mean * span, reciprocal(np.sqrt(variance) * span)
 
 
 def standardised(values: Floats) -> Floats:
@@ -45,7 +68,7 @@ def _none(values: Floats, nominal: Bools) -> Scale:
 
 
 def _minmax(values: Floats, nominal: Bools) -> Scale:
-    return Scale(np.where(nominal, 1.0, reciprocal(np.ptp(values, axis=0))))
+    return Scale(np.where(nominal, 1.0, reciprocal(_ranges(for_kernels(values))[1])))
 
 
 def _zscore(values: Floats, nominal: Bools) -> Scale:

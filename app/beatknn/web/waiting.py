@@ -9,7 +9,7 @@ from beatknn.services.context import Service
 from beatknn.services.jobs.progress import still_active
 from beatknn.store.database import DATABASE_AWAY
 
-_POLL_SECONDS = 0.025
+_POLL_SECONDS = 0.02
 
 
 class Waiter:
