@@ -1,6 +1,7 @@
 """What the benchmarks share: options, tables, clocks, and a warm service."""
 
 import argparse
+import logging
 import resource
 import sys
 import tempfile
@@ -16,11 +17,13 @@ from pyarrow import csv
 from sklearn.datasets import make_classification
 
 from beatknn.client import Client
+from beatknn.logs import configure_logs
 from beatknn.staged import available_cores
 from tests.servers import CeleryWorker, Postgres, Redis, Serve, until
 
 
 def parser_for(description):
+    configure_logs("text", logging.WARNING)
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path("../shared/datasets"), help="The real datasets.")
     return parser

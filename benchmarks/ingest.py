@@ -25,6 +25,10 @@ def write(path, megabytes, kind):
     path.write_text(text(int(megabytes * 1e6 * 1000 / len(text(1000)))))
 
 
+def peers(path, kind):
+    return seconds(pd.read_csv, path, **KINDS[kind])
+
+
 def ours(path):
     ingest.warm_up()
     return seconds(lambda: ingest.read_dataset(path.read_bytes())), peak_gigabytes()
@@ -37,11 +41,11 @@ if __name__ == "__main__":
         path = Path(folder) / "table.csv"
         for kind, megabytes in ((kind, size) for kind in KINDS for size in (10, 50, 100)):
             in_new_process(write, path, megabytes, kind)
-            (took, peak), peer = in_new_process(ours, path), seconds(pd.read_csv, path, **KINDS[kind])
+            (took, peak), peer = in_new_process(ours, path), in_new_process(peers, path, kind)
             row(
                 f"{megabytes} MB, {kind}",
                 f"{took:.1f} s",
                 f"{peak:.2f} GB",
-                f"{peer:.1f} s",
+                f"{peer:.2f} s",
                 f"{took / peer:.1f}× as long",
             )

@@ -9,11 +9,13 @@ from collections import defaultdict
 import httpx
 import numpy as np
 
-from benchmarks.common import as_csv, clusters, finished, parser_for, row, table, warm_service
+from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, row, table, warm_service
+from tests.servers import until
 
 POLLERS, READERS, UPLOADERS = 200, 50, 10
 READER_PAUSE, UPLOADER_PAUSE = 1.0, 10.0
 """Mean seconds between one reply and the next request."""
+ARRIVAL_SECONDS = 10
 SMALL = as_csv(*clusters(150, 8))
 
 
@@ -30,7 +32,7 @@ class Load:
 
     async def user(self, act, pause):
         async with httpx.AsyncClient(base_url=self.url, timeout=120, verify=self.tls) as http:
-            await asyncio.sleep(self.random.uniform(0, max(pause, 2)))
+            await asyncio.sleep(self.random.uniform(0, ARRIVAL_SECONDS))
             while time.monotonic() < self.end:
                 start = time.perf_counter()
                 try:
@@ -73,6 +75,10 @@ def measure(title, duration, celery_workers):
             f"/api/v1/runs/{small['baseline']['id']}",
         ]
         large = client.upload(as_csv(*clusters(200_000, 20)))["baseline"]["id"]
+        until(lambda: client.run(large, timeout=0)["progress"] > 0.01)
+        beside = main_job(client, SMALL, seed=1)[0]
+        for path in readable:
+            httpx.get(client.url + path).raise_for_status()
         load = Load(client.url, duration, large, readable)
         asyncio.run(load.run())
         assert client.run(large, timeout=0)["status"] == "running", "the large job ended too soon"
@@ -84,13 +90,22 @@ def measure(title, duration, celery_workers):
         len(load.times["upload"]),
         " / ".join(f"{each:.1f}" for each in uploads) + " s",
         load.errors[:3] or 0,
+        f"{beside:.1f} s",
     )
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seconds", type=float, default=45)
     duration = parser.parse_args().seconds
-    table("Mode", "Reads", "Median / 95th", "Uploads", "To result: median / 95th", "Errors or lost jobs")
+    table(
+        "Mode",
+        "Reads",
+        "Median / 95th",
+        "Uploads",
+        "To result: median / 95th",
+        "Errors or lost jobs",
+        "A small upload beside the large job alone",
+    )
     measure("Embedded", duration, 0)
     measure("Postgres, Redis, two Celery workers", duration, 2)

@@ -6,6 +6,7 @@ The grid is k 1-50 × the given powers × 3 votes × 3 scalings × 2 feature wei
 
 import itertools
 import time
+import warnings
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -140,7 +141,8 @@ def grid_search_seconds(X, y, fold_of, powers, sampled_settings, seed=0) -> floa
         folds = PredefinedSplit(fold_of[rows])
         search = GridSearchCV(pipeline, grid, cv=folds, n_jobs=-1, refit=False, error_score="raise")
         start = time.perf_counter()
-        search.fit(X[rows], y[rows])
+        with warnings.catch_warnings(action="ignore"):  # that p below 1 is no metric
+            search.fit(X[rows], y[rows])
         return time.perf_counter() - start
 
     seconds(sample[: len(powers)], rng.permutation(len(X))[: 10 * K])

@@ -4,6 +4,7 @@ It reads its settings from the first line of standard input, and ends when that 
 Standard output carries its pulse.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from contextlib import suppress
 from beatknn.logs import configure_logs, log
 from beatknn.settings import MEGABYTE, Settings
 
-_NICENESS = 5
+_NICENESS = 10
 _SLOW_START_SECONDS = 3
 _PULSE_SECONDS = 0.25
 
@@ -67,6 +68,7 @@ def main(name: str) -> None:
     from beatknn_workers.worker import Worker
 
     worker = Worker(Service(settings), name, on_stuck=lambda: os._exit(1))
+    gc.freeze()  # the libraries' objects are many, and live for ever
     log.info("worker ready", worker=name)
     if settings.broker_url:
         from beatknn_workers.celery_app import consume

@@ -19,6 +19,8 @@ LINGER_SECONDS = 1
 _BUSY_POLL_SECONDS = 0.01
 _IDLE_POLL_SECONDS = 0.05
 _EXPRESS_AFTER_SECONDS = 0.5
+_GIVE_WAY_SECONDS = 1
+"""At each step a long shard waits this long for small jobs, and no longer: they must not starve it."""
 STUCK_SECONDS = 900
 STUCK_FACTOR = 30
 """A shard is stuck once it has run for STUCK_SECONDS and for this many times its estimate."""
@@ -28,7 +30,8 @@ class Worker:
     def __init__(self, service: Service, name: str, on_stuck: Callable[[], None] = lambda: None) -> None:
         """`on_stuck` is called once a stuck shard's job has been failed. Only ending the process stops it."""
         self._service, self._name, self._on_stuck = service, name, on_stuck
-        self._runner = ShardRunner(service)
+        self._runner, self._no_small_job = ShardRunner(service), threading.Event()
+        self._no_small_job.set()
 
     def work(self, *, idle_limit: float = float("inf"), stop: threading.Event | None = None) -> None:
         """Runs shards until none has turned up for `idle_limit` seconds, or `stop` is set."""
@@ -63,6 +66,8 @@ class Worker:
         def tick(share: float) -> None:
             nonlocal progress
             progress = min(max(float(share), 0.0), 1.0)
+            if not express:
+                self._no_small_job.wait(_GIVE_WAY_SECONDS)
             if lost.is_set() or stop.is_set():
                 raise LeaseLostError
 
@@ -97,5 +102,8 @@ class Worker:
         runner = ShardRunner(self._service)
         ended.wait(_EXPRESS_AFTER_SECONDS)
         while not ended.is_set():
-            if not self._run_next(runner, express=True, stop=stop):
-                ended.wait(_EXPRESS_AFTER_SECONDS / 2)
+            self._no_small_job.clear()
+            while not ended.is_set() and self._run_next(runner, express=True, stop=stop):
+                pass
+            self._no_small_job.set()
+            ended.wait(_EXPRESS_AFTER_SECONDS / 2)

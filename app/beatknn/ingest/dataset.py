@@ -82,9 +82,9 @@ def warm_up() -> None:
 
 def _read_features(reading: Reading, target: Target) -> tuple[Floats, list[Feature], list[Dropped]]:
     roles, raw = reading.roles, reading.raw
-    reasons: dict[int | None, str] = {roles.group: "group column", roles.fold: "fold column"}
-    reasons = {at: why for at, why in reasons.items() if at not in roles.keep}
-    reasons |= {at: "named in `ignore`" for at in roles.ignore - reasons.keys()}
+    splitting = {roles.group: "group column", roles.fold: "fold column"}
+    reasons = dict.fromkeys(roles.ignore, "named in `ignore`")
+    reasons |= {at: why for at, why in splitting.items() if at is not None and at not in roles.keep}
     X = np.empty((len(target.y), len(raw.columns) - 1))
     features, dropped = list[Feature](), list[Dropped]()
     for at, name in enumerate(reading.names):

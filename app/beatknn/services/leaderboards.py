@@ -1,6 +1,6 @@
 """A dataset's board, and methods across datasets. The number of queries does not grow with the rows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import asdict
 
 from sqlalchemy import ColumnElement, Select, case, func, select
@@ -75,16 +75,13 @@ def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standi
         chosen = chosen_datasets(session, viewer, query)
         tuned = select(Dataset.id).join(Run, Run.id == Dataset.baseline_id).where(chosen, Run.score.is_not(None))
         datasets = session.scalars(tuned.order_by(Dataset.id)).all()
-        results = session.connection().execute(
-            select(Submission.method_id, Submission.dataset_id, Submission.gain, Submission.verdict).where(
-                Submission.standing, Submission.dataset_id.in_(tuned), Submission.verdict.is_not(None)
-            )
-        )
+        judged = Submission.standing, Submission.dataset_id.in_(tuned), Submission.verdict.is_not(None)
+        results = select(Submission.method_id, Submission.dataset_id, Submission.gain, Submission.verdict)
         gains: defaultdict[str | None, dict[str | None, float]] = defaultdict(dict)
-        verdicts: Counter[tuple[str | None, str | None]] = Counter()
-        for method_id, dataset_id, gain, verdict in results.all():
+        verdicts: defaultdict[str | None, list[str | None]] = defaultdict(list)
+        for method_id, dataset_id, gain, verdict in session.connection().execute(results.where(*judged)).all():
             gains[method_id][dataset_id] = gain or 0.0
-            verdicts[method_id, verdict] += 1
+            verdicts[method_id].append(verdict)
     # None stands for the baseline. Sorting settles ties the same way on every database.
     ranking = rank_methods({method: gains[method] for method in sorted(gains, key=str)}, datasets, None)
     unranked = ranking.unranked[:_MOST_UNRANKED]
@@ -104,8 +101,8 @@ def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standi
                 "method_id": entry.method,
                 "evidence": "scored" if owner_id else "server",
                 "is_baseline": entry.method is None,
-                "better": verdicts[entry.method, "better"],
-                "worse": verdicts[entry.method, "worse"],
+                "better": verdicts[entry.method].count("better"),
+                "worse": verdicts[entry.method].count("worse"),
             }
         )
 

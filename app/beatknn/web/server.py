@@ -1,6 +1,8 @@
 """Serves the application with uvicorn."""
 
+import gc
 import socket
+import sys
 from types import FrameType
 
 import uvicorn
@@ -9,6 +11,7 @@ from beatknn.errors import ConflictError
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.web.app import create_app
+from beatknn.web.pages.rendering import compile_templates
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -35,6 +38,15 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=8,
             )
         )
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        compile_templates()
+        # Walking the libraries' objects would stall every request for a tenth of a second, again and again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        # A thread back from the database waits this long for the GIL, and holds its connection meanwhile.
+        sys.setswitchinterval(0.001)
+        super().run(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, does not raise the signal again later: the workers are still to be stopped."""

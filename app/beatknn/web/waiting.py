@@ -1,6 +1,7 @@
 """Holds `?wait=` requests. However many wait, one query looks after them all and no thread is held."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
@@ -9,7 +10,9 @@ from beatknn.services.context import Service
 from beatknn.services.jobs.progress import still_active
 from beatknn.store.database import DATABASE_AWAY
 
-_POLL_SECONDS = 0.02
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
+_PAUSE_SHARE = 0.03
+"""Of the time since a job was first waited for: long jobs should not lose a core to being asked about."""
 
 
 class Waiter:
@@ -32,12 +35,16 @@ class Waiter:
             del self._waiting[ended]
 
     async def _watch(self) -> None:
+        since: dict[str, float] = {}
+        asked_at = 0.0
         while self._waiting:
-            asked = dict(self._waiting)
-            active = set(asked.values())
-            with suppress(*DATABASE_AWAY):
-                active = await run_in_threadpool(still_active, self._service, active)
-            for ended, job_id in asked.items():
-                if job_id not in active or self.closing:
-                    ended.set()
-            await asyncio.sleep(_POLL_SECONDS)
+            asked, now = dict(self._waiting), time.monotonic()
+            since = {job_id: since.get(job_id, now) for job_id in asked.values()}
+            if now - asked_at >= min(_PAUSE_SHARE * (now - max(since.values())), _LONGEST_PAUSE):
+                active, asked_at = set(since), now
+                with suppress(*DATABASE_AWAY):
+                    active = await run_in_threadpool(still_active, self._service, active)
+                for ended, job_id in asked.items():
+                    if job_id not in active or self.closing:
+                        ended.set()
+            await asyncio.sleep(_SHORTEST_PAUSE)

@@ -1,9 +1,13 @@
 """Gathers what a dataset's page shows, for the site and for the report."""
 
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from beatknn.complexity import MEASURES
 from beatknn.knn.cheap import REDUCTIONS, SEARCHES
+from beatknn.problem import Metric
 from beatknn.services import complexity, datasets, downloads, grids, leaderboards, runs
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
@@ -17,6 +21,12 @@ BOARD_SIZE = 50
 _RECENT_RUNS = Paging(limit=10)
 
 
+@cached(LRUCache(1024), key=lambda _service, _viewer, run_id, _metric: run_id, lock=Lock())
+def _purchases(service: Service, viewer: Viewer, run_id: str, metric: Metric) -> list[grids.Purchase]:
+    """A result never changes. The caller has found that the viewer may see this run."""
+    return grids.purchases(downloads.grid_of(service, viewer, run_id), metric)
+
+
 def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_page: int = 1) -> dict[str, Any]:
     dataset, pager = datasets.get_dataset(service, viewer, dataset_id), Pager("page", board_page, BOARD_SIZE)
     run = runs.get_run(service, viewer, dataset.baseline.id) if dataset.baseline else None
@@ -25,7 +35,6 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
     experiments = [r for r in runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS).items if not r.baseline]
-    grid = downloads.grid_of(service, viewer, run.id) if run and result else None
     return {
         "dataset": dataset,
         "run": run,
@@ -33,7 +42,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "board": board,
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),
-        "purchases": grids.purchases(grid, dataset.metric) if grid else [],
+        "purchases": _purchases(service, viewer, run.id, dataset.metric) if run and result else [],
         "measured": measured,
         "measures": MEASURES,
         "experiments": experiments,

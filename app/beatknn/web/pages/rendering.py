@@ -85,6 +85,12 @@ templates.filters.update(
 )
 
 
+def compile_templates() -> None:
+    """So that no first visitor waits for it."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+
+
 def origin_of(request: Request) -> str:
     return str(request.base_url).rstrip("/")
 
