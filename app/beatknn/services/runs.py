@@ -146,8 +146,11 @@ def finished_run(service: Service, viewer: Viewer, run_id: str) -> tuple[str, Ru
     return run.dataset_id, run.result
 
 
-def list_runs(service: Service, viewer: Viewer, dataset_id: str, paging: Paging) -> Page[RunView]:
+def list_runs(
+    service: Service, viewer: Viewer, dataset_id: str, paging: Paging, *, baselines: bool = True
+) -> Page[RunView]:
     runs = _runs(viewer).where(Run.dataset_id == dataset_id).order_by(Run.created_at.desc(), Run.id)
+    runs = runs if baselines else runs.where(~Run.is_baseline)
     with service.db.read() as session:
         find_dataset(session, viewer, dataset_id)
         return page_of(session, runs.options(undefer(Run.result)), paging, lambda run: _view(session, run))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from beatknn.services.context import Service
@@ -10,6 +10,8 @@ from beatknn.services.views.common import Progress
 from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
 
 _TRUSTED_SHARE = 0.05
+_STILL_ACTIVE = select(Job.id).where(Job.id.in_(bindparam("ids")), Job.status.in_(ACTIVE))
+"""Built once, as it is asked many times a second."""
 
 
 def progress_of(session: Session, job: Job) -> Progress:
@@ -26,8 +28,8 @@ def progress_of(session: Session, job: Job) -> Progress:
 
 
 def still_active(service: Service, job_ids: Collection[str]) -> set[str]:
-    with service.db.read() as session:
-        return set(session.scalars(select(Job.id).where(Job.id.in_(job_ids), Job.status.in_(ACTIVE))))
+    with service.db.read_engine.connect() as connection:
+        return set(connection.scalars(_STILL_ACTIVE, {"ids": list(job_ids)}))
 
 
 def dataset_progress(service: Service, dataset_id: str) -> float | None:

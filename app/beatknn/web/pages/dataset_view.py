@@ -34,7 +34,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
     # Read after the run, whose end opens the board: a page with a result is never without its entries.
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
-    experiments = [r for r in runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS).items if not r.baseline]
+    experiments = runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS, baselines=False).items
     return {
         "dataset": dataset,
         "run": run,
