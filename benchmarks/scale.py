@@ -39,14 +39,14 @@ SHAPES = {
 
 @contextmanager
 def watching_memory(serve):
-    """Samples the resident memory of the service's processes, added up: shared libraries count repeatedly."""
+    """Samples the memory of all the service's processes. Their proportional sets count a shared page once."""
     samples, stop = [], threading.Event()
 
     def watch():
-        while not stop.wait(0.2):
+        while not stop.wait(0.5):
             with suppress(psutil.NoSuchProcess):
                 family = [psutil.Process(serve.process.pid), *serve.children()]
-                samples.append(sum(process.memory_info().rss for process in family) / 1e9)
+                samples.append(sum(process.memory_full_info().pss for process in family) / 1e9)
 
     threading.Thread(target=watch, daemon=True).start()
     yield samples
