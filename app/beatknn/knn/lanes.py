@@ -219,6 +219,10 @@ class Memory:
         name = f"llvm.masked.load.v{wanted.lanes}f{_bits(self._element)}.p0"
         return Value(_call(name, zeros.type, self._typed(0, zeros.type), I32(1), wanted.raw, zeros))
 
+    def prefetch(self, at: Value | int) -> None:
+        """A hint, harmless at any address."""
+        _call("llvm.prefetch.p0", ir.VoidType(), self._typed(at, ir.IntType(8)), I32(0), I32(2), I32(1))
+
     def store(self, at: Value | int, value: Value) -> None:
         value = value.to(self._element)
         _builder.get().store(value.raw, self._typed(at, value.raw.type), align=1)

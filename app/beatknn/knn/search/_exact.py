@@ -103,6 +103,10 @@ def gather_terms(
             for i in range(LANES):
                 difference = abs((values + measure.n_columns * rows.load(at + i)).load_where(present) - origin)
                 square.append((nominal & (difference > 0)).choose(scales, difference * scales))
+            # The processor cannot foresee 64 rows that each go on where they left off.
+            with when(stop < measure.n_columns):
+                for i in range(LANES):
+                    values.prefetch(measure.n_columns * rows.load(at + i) + COLUMNS)
             for bit in (1, 2, 4):
                 swap_bit(square, bit, bit)
             for i, vector in enumerate(square):

@@ -71,7 +71,8 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
             pool.rows.row(query).store_packed(count, rows, wanted)
             count = count + wanted.bitmask().count_ones()
         pool.counts.store(query, count)
-        due.value = count > pool.trim_at.load(query)
+        trim_at: Value = pool.trim_at.load(query)
+        due.value = count > trim_at
     return due.value
 
 
