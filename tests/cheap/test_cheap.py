@@ -22,10 +22,8 @@ def mixed(n_classes=3, n=240):
 
 
 def variants(problem, folds, fold_settings):
-    reduce, metric = list(REDUCTIONS) if problem.n_classes else [], METRICS[problem.task][0]
-    work = CheapPrediction(
-        problem, folds, fold_settings, fold_settings[0], reduce=reduce, search=list(SEARCHES), metric=metric
-    )
+    reduce = list(REDUCTIONS) if problem.n_classes else []
+    work = CheapPrediction(problem, folds, fold_settings, fold_settings[0], reduce=reduce, search=list(SEARCHES))
     assert 0.2 < estimated_seconds(work) / cheap_seconds(problem, folds, reduce, list(SEARCHES)) < 5
     return {variant.name: variant for variant in run_here(work, 1)}
 

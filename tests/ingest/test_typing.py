@@ -47,6 +47,12 @@ def test_a_column_that_might_be_an_identifier_or_gives_the_target_away_is_kept_w
     assert "gives the target away (`ignore` leaves it out): 'billed'" in notes(table)
 
 
+def test_dates_that_were_saved_as_numbers_are_kept_with_a_note():
+    table = read(table_with(order_date=cycled(45370, 45012, 45100), day=cycled(1, 31)))
+    assert names(table) == ["order_date", "day", "size"]
+    assert "dates saved as numbers (`ignore` leaves it out): 'order_date'." in notes(table)
+
+
 @pytest.mark.parametrize("stray", ["12kg", "unknown", "1O.5", "inf"])
 def test_a_stray_word_among_numbers_is_named(stray):
     content = table_with(weight=[*SIZES[:7], stray, *SIZES[8:]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from beatknn.ingest.identifiers import judge_numbers, judge_text
+from beatknn.ingest.identifiers import judge_numbers, judge_text, might_be_dates
 from beatknn.ingest.labels import Categories, loose_key, number_key
 from beatknn.ingest.numbers import NumberReader, Numbers
 from beatknn.ingest.options import ReadOptions
@@ -118,6 +118,8 @@ def _judge(reading: Reading, at: int, missing: Bools, values: Floats | None) -> 
         return Dropped(name, "empty")
     if values is not None:
         reason, suspect = judge_numbers(values, name, first=at == 0)
+        if not reason and might_be_dates(values, name):
+            reading.notes.about(reading.name(at), "Kept, but may be dates saved as numbers (`ignore` leaves it out)")
     else:
         reason, suspect = judge_text(raw.columns[at].filter(~reading.missing(at)), name, at in raw.declared)
     if suspect:

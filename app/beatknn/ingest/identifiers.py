@@ -13,6 +13,7 @@ _ID_NAME = re.compile(
     r"|\.\.\.1|__index_level_\d+__)|.*[a-z](?:Id|ID)|"
 )
 _COUNTER_NAME = re.compile(r"(?:.*[ _.])?(?:no|nr|num|number|#)\.?|row|obs|case|instant|serial", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|day|datum|datetime|timestamp)(?:[ _.-].*)?", re.IGNORECASE)
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)?"
 _DAY = (
@@ -43,6 +44,11 @@ def judge_numbers(values: Floats, name: str, first: bool) -> tuple[str | None, b
     if named and (distinct == rows or not name):
         return "identifier" if name else "row number", False
     return None, named or ((counter or (first and float(low) >= 1000)) and distinct >= 0.8 * rows)
+
+
+def might_be_dates(values: Floats, name: str) -> bool:
+    """Named as a date is, and beyond any count of days: a spreadsheet's serial, 20240131, or a timestamp."""
+    return _DATE_NAME.fullmatch(name) is not None and bool(np.nanmin(values) > 10_000)
 
 
 def judge_text(filled: Cells, name: str, declared: bool) -> tuple[str | None, bool]:

@@ -18,7 +18,7 @@ from beatknn.knn.model import FittedKNN
 from beatknn.knn.order import row_rank
 from beatknn.knn.reduction import REDUCTIONS, with_references
 from beatknn.knn.search import search_seconds
-from beatknn.problem import Floats, Folds, Ints, Metric, Predictions, Problem
+from beatknn.problem import Floats, Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick
 
 __all__ = ["REDUCTIONS", "SEARCHES", "CheapPrediction", "Variant", "cheap_seconds", "warm_up"]
@@ -70,10 +70,9 @@ class CheapPrediction:
         *,
         reduce: Sequence[str] = (),
         search: Sequence[str] = (),
-        metric: Metric,
         seed: int = 0,
     ) -> None:
-        self._problem, self._folds, self._metric, self._seed = problem, folds, metric, seed
+        self._problem, self._folds, self._seed = problem, folds, seed
         self._settings = [*fold_settings, settings]
         self._names = _variant_names(problem, reduce, search)
         self._shards = _packed(_pieces(problem, folds, self._settings, self._names))
@@ -91,9 +90,7 @@ class CheapPrediction:
                 rows, queries = self._by_rank[~test[self._by_rank]], self._problem.X[test]
             else:
                 rows, queries = np.argsort(row_rank(self._problem, self._seed)), None
-            model = FittedKNN(
-                self._problem.take(rows), self._settings[view], metric=self._metric, rank=np.arange(len(rows))
-            )
+            model = FittedKNN(self._problem.take(rows), self._settings[view], rank=np.arange(len(rows)))
             for _, name, seconds in pieces:
                 tick(done / total)
                 done += seconds

@@ -65,7 +65,7 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         self.description_ = result.settings.describe()
         self.nested_score_ = float(_SCORERS[self.metric](problem.y, result.predictions.values[0]))
         self.notes_ = notes + result.notes
-        self._coding, self._model = coding, FittedKNN(problem, result.settings, metric=self.metric, seed=seed)
+        self._coding, self._model = coding, FittedKNN(problem, result.settings, seed=seed)
         return self
 
     def kneighbors(self, X: Any) -> tuple[Floats, NDArray[np.int32]]:

@@ -13,9 +13,11 @@ from beatknn.knn.grid import Setting
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldView, Neighbours, nearest
 from beatknn.knn.votes import VOTES
-from beatknn.problem import Bools, Floats, Ints, Metric, Problem
+from beatknn.problem import Bools, Floats, Ints, Problem
 
 __all__ = ["Answer", "FittedKNN"]
+
+_MAX_EMBEDDED_VALUES = 100
 
 
 class Answer(NamedTuple):
@@ -29,23 +31,12 @@ class Answer(NamedTuple):
 
 
 class FittedKNN:
-    """The setting's space, fitted on `problem`. The setting says it all: `metric` only served to choose it.
+    """The setting's space, fitted on `problem`. `rank` orders the rows for ties: by default, their row rank."""
 
-    `rank` orders the rows for ties; by default it is their row rank under `seed`.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        setting: Setting,
-        *,
-        metric: Metric | None = None,
-        seed: int = 0,
-        rank: Ints | None = None,
-    ) -> None:
+    def __init__(self, problem: Problem, setting: Setting, *, seed: int = 0, rank: Ints | None = None) -> None:
         setting.space.check(problem)
         check_vote(setting.vote, setting.space, problem)
-        self.problem, self.setting, self.metric = problem, setting, metric
+        self.problem, self.setting = problem, setting
         # Row positions of the references, in rank order.
         self._references = np.argsort(row_rank(problem, seed) if rank is None else rank)
         self._space = setting.space.fit(problem.take(self._references))
@@ -128,6 +119,3 @@ class FittedKNN:
         )
         positions = np.where(found.indices >= 0, self._references[found.indices], -1).astype(np.int32)
         return self.setting.space.true_distances(Neighbours(positions, found.distances))
-
-
-_MAX_EMBEDDED_VALUES = 100

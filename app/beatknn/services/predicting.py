@@ -26,7 +26,7 @@ def _predict(
         raise TooLargeError(
             f"{len(rows):,} rows are too many at once. Send up to {int(len(rows) * share):,} a request."
         )
-    answer = FittedKNN(problem, setting, metric=data.metric, seed=data.seed).predict(rows)
+    answer = FittedKNN(problem, setting, seed=data.seed).predict(rows)
     columns = [Column("row_id", np.arange(len(rows)))]
     columns += answer_columns(data.table, answer.values, answer.confidences)
     for place in range(answer.neighbours.shape[1] if neighbours else 0):

@@ -122,7 +122,6 @@ def _cheap_work(data: Data, request: RunRequest, tuned: Json) -> CheapPrediction
         Setting.from_dict(tuned["settings"]),
         reduce=request.reduce or (),
         search=request.search or (),
-        metric=data.metric,
         seed=data.seed,
     )
 
