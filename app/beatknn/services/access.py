@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, Select, bindparam, select, true
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.base import ExecutableOption
 
 from beatknn.errors import ForbiddenError, NotFoundError, UnauthenticatedError
+from beatknn.services.statements import built_once
 from beatknn.store.tables import Dataset
 
 
@@ -50,8 +51,13 @@ def not_found(what: str) -> NotFoundError:
     return NotFoundError(f"There is no such {what}. If it is private, send its owner's token.")
 
 
+@built_once
+def _one_dataset(viewer: Viewer, *options: ExecutableOption) -> Select[Dataset]:
+    return select(Dataset).where(Dataset.id == bindparam("dataset"), visible(viewer)).options(*options)
+
+
 def find_dataset(session: Session, viewer: Viewer, dataset_id: str, *options: ExecutableOption) -> Dataset:
-    dataset = session.scalar(select(Dataset).where(Dataset.id == dataset_id, visible(viewer)).options(*options))
+    dataset = session.scalar(_one_dataset(viewer, *options), {"dataset": dataset_id})
     if dataset is None:
         raise not_found("dataset")
     return dataset

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from sqlalchemy import select
+from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.complexity import explain, place
@@ -13,15 +13,21 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.measuring import complexity_work
 from beatknn.services.jobs.progress import progress_of
+from beatknn.services.statements import built_once
 from beatknn.services.stored import Data
 from beatknn.services.views.complexity import ComplexityOptions, ComplexityView
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.tables import Complexity, Dataset, new_id
+from beatknn.store.tables import Complexity, Dataset, Json, new_id
 
 DEFAULTS = ComplexityOptions()
 MOST_PEERS = 200
 """A dataset is placed among this many of the newest others."""
+_RECORD = (
+    select(Complexity)
+    .filter_by(dataset_id=bindparam("dataset"), options_key=bindparam("options"))
+    .options(undefer(Complexity.summary))
+)
 
 
 def options_key(options: ComplexityOptions) -> str:
@@ -50,8 +56,18 @@ def enqueue_complexity(
 
 
 def _record(session: Session, dataset_id: str, options: ComplexityOptions) -> Complexity | None:
-    records = select(Complexity).filter_by(dataset_id=dataset_id, options_key=options_key(options))
-    return session.scalar(records.options(undefer(Complexity.summary)))
+    return session.scalar(_RECORD, {"dataset": dataset_id, "options": options_key(options)})
+
+
+@built_once
+def _peers(viewer: Viewer) -> Select[Json | None]:
+    return (
+        select(Complexity.measures)
+        .join(Dataset, Dataset.id == Complexity.dataset_id)
+        .where(visible(viewer), Dataset.id != bindparam("dataset"), Complexity.options_key == bindparam("options"))
+        .order_by(Dataset.created_at.desc())
+        .limit(MOST_PEERS)
+    )
 
 
 def peek_complexity(
@@ -66,13 +82,8 @@ def peek_complexity(
         fields = {**progress_of(session, record.job).model_dump(), "id": record.id, "dataset_id": dataset_id}
         if record.summary is None or record.measures is None:
             return ComplexityView(**fields, result=None)
-        peers = (
-            select(Complexity.measures)
-            .join(Dataset, Dataset.id == Complexity.dataset_id)
-            .where(visible(viewer), Dataset.id != dataset_id, Complexity.options_key == record.options_key)
-            .order_by(Dataset.created_at.desc())
-        )
-        others = [measures for measures in session.scalars(peers.limit(MOST_PEERS)) if measures]
+        peers = session.scalars(_peers(viewer), {"dataset": dataset_id, "options": record.options_key})
+        others = [measures for measures in peers if measures]
     placements = {name: asdict(placement) for name, placement in place(record.measures, others).items()}
     explanation = explain(record.summary, others)
     return ComplexityView.model_validate(

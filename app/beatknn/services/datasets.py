@@ -2,19 +2,21 @@
 
 from typing import Any
 
-from sqlalchemy import delete, null, select, update
+from sqlalchemy import Select, delete, null, select, update
 from sqlalchemy.orm import joinedload, undefer
 
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, visible
 from beatknn.services.context import Service
 from beatknn.services.paging import page_of
-from beatknn.services.suites import in_suite
+from beatknn.services.statements import built_once
+from beatknn.services.suites import id_of_suite, in_suite
 from beatknn.services.views.common import API, Page
 from beatknn.services.views.datasets import DatasetChange, DatasetQuery, DatasetSummary, DatasetView
 from beatknn.store.tables import Dataset, Submission
 
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
+_WITH_READING = (undefer(Dataset.reading), *_WITH_SUMMARY)
 _PLAIN_FIELDS = DatasetSummary.model_fields.keys() - {"owner", "baseline", "links"}
 
 
@@ -37,7 +39,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
-        dataset = find_dataset(session, viewer, dataset_id, undefer(Dataset.reading), *_WITH_SUMMARY)
+        dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
     editable = viewer.controls(dataset.owner_id)
     return DatasetView.model_validate({**dataset.reading, **_summary(dataset), "editable": editable})
 
@@ -48,22 +50,22 @@ def visible_data(service: Service, viewer: Viewer, dataset_id: str) -> stored.Da
     return stored.load_data(service, dataset_id)
 
 
+@built_once
+def _newest_first(viewer: Viewer) -> Select[Dataset]:
+    datasets = select(Dataset).where(visible(viewer)).options(*_WITH_SUMMARY)
+    return datasets.order_by(Dataset.created_at.desc(), Dataset.id)
+
+
 def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page[DatasetSummary]:
-    """Newest first."""
-    datasets = select(Dataset).where(visible(viewer)).order_by(Dataset.created_at.desc(), Dataset.id)
+    datasets = _newest_first(viewer)
     if query.q:
         datasets = datasets.where(Dataset.search_name.contains(query.q.strip().casefold(), autoescape=True))
     if query.mine:
         datasets = datasets.where(Dataset.owner_id == viewer.require_account())
     with service.db.read() as session:
         if query.suite:
-            datasets = datasets.where(in_suite(session, viewer, query.suite))
-        return page_of(
-            session,
-            datasets.options(*_WITH_SUMMARY),
-            query,
-            lambda d: DatasetSummary.model_validate(_summary(d)),
-        )
+            datasets = datasets.where(in_suite(id_of_suite(session, viewer, query.suite)))
+        return page_of(session, datasets, query, lambda dataset: DatasetSummary.model_validate(_summary(dataset)))
 
 
 def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: DatasetChange) -> DatasetView:

@@ -7,7 +7,7 @@ from beatknn.errors import ConflictError
 from beatknn.services import complexity, stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.leaderboards import chosen_datasets
+from beatknn.services.leaderboards import DatasetChoice
 from beatknn.services.methods import name_key
 from beatknn.services.submissions import get_submission
 from beatknn.services.views.complexity import Breakdown, MeasureQuery, MeasureRanking, RankedDataset
@@ -44,7 +44,8 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
         .order_by(Dataset.created_at, Dataset.id)
     )
     with service.db.read() as session:
-        rows = {row.id: row for row in session.execute(measured.where(chosen_datasets(session, viewer, query)))}
+        chosen = measured.where(DatasetChoice.of(session, viewer, query).condition)
+        rows = {row.id: row for row in session.execute(chosen)}
     ranking = rank_datasets(query.measure, {row.id: row.measures for row in rows.values() if row.measures})
     measure = MEASURES[query.measure]
     return MeasureRanking(

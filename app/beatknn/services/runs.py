@@ -1,6 +1,6 @@
 """Runs: the baseline, and users' own experiments on the same folds."""
 
-from sqlalchemy import Select, delete, select
+from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
@@ -11,6 +11,7 @@ from beatknn.services.jobs import queue
 from beatknn.services.jobs.progress import progress_of
 from beatknn.services.jobs.tuning import later_seconds, tuning_work
 from beatknn.services.paging import page_of
+from beatknn.services.statements import built_once
 from beatknn.services.stored import Data
 from beatknn.services.views.common import API, Page, Paging
 from beatknn.services.views.runs import RunRequest, RunResult, RunView
@@ -109,11 +110,22 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
 
 
 def _runs(viewer: Viewer) -> Select[Run]:
-    return select(Run).join(Dataset, Dataset.id == Run.dataset_id).where(visible(viewer))
+    return select(Run).join(Dataset, Dataset.id == Run.dataset_id).where(visible(viewer)).options(undefer(Run.result))
+
+
+@built_once
+def _one_run(viewer: Viewer) -> Select[Run]:
+    return _runs(viewer).where(Run.id == bindparam("run"))
+
+
+@built_once
+def _runs_of_dataset(viewer: Viewer, baselines: bool) -> Select[Run]:
+    runs = _runs(viewer).where(Run.dataset_id == bindparam("dataset")).order_by(Run.created_at.desc(), Run.id)
+    return runs if baselines else runs.where(~Run.is_baseline)
 
 
 def _find(session: Session, viewer: Viewer, run_id: str) -> Run:
-    run = session.scalar(_runs(viewer).where(Run.id == run_id).options(undefer(Run.result)))
+    run = session.scalar(_one_run(viewer), {"run": run_id})
     if run is None:
         raise not_found("run")
     return run
@@ -149,11 +161,10 @@ def finished_run(service: Service, viewer: Viewer, run_id: str) -> tuple[str, Ru
 def list_runs(
     service: Service, viewer: Viewer, dataset_id: str, paging: Paging, *, baselines: bool = True
 ) -> Page[RunView]:
-    runs = _runs(viewer).where(Run.dataset_id == dataset_id).order_by(Run.created_at.desc(), Run.id)
-    runs = runs if baselines else runs.where(~Run.is_baseline)
+    runs = _runs_of_dataset(viewer, baselines)
     with service.db.read() as session:
         find_dataset(session, viewer, dataset_id)
-        return page_of(session, runs.options(undefer(Run.result)), paging, lambda run: _view(session, run))
+        return page_of(session, runs, paging, lambda run: _view(session, run), dataset=dataset_id)
 
 
 def _lock_run(session: Session, viewer: Viewer, run_id: str) -> tuple[Dataset, Job]:

@@ -7,6 +7,7 @@ from beatknn.errors import ConflictError, InputError
 from beatknn.services.access import Viewer, not_found, visible
 from beatknn.services.context import Service
 from beatknn.services.paging import page_of
+from beatknn.services.statements import built_once
 from beatknn.services.views.common import Page, Paging
 from beatknn.services.views.leaderboards import SuiteChange, SuiteSummary, SuiteView
 from beatknn.store.tables import Dataset, Suite, SuiteMember, new_id
@@ -34,8 +35,11 @@ def _find(session: Session, viewer: Viewer, name: str) -> Suite:
     return suite
 
 
-def in_suite(session: Session, viewer: Viewer, name: str) -> ColumnElement[bool]:
-    suite_id = _find(session, viewer, name).id
+def id_of_suite(session: Session, viewer: Viewer, name: str) -> str:
+    return _find(session, viewer, name).id
+
+
+def in_suite(suite_id: str) -> ColumnElement[bool]:
     return Dataset.id.in_(select(SuiteMember.dataset_id).where(SuiteMember.suite_id == suite_id))
 
 
@@ -50,11 +54,15 @@ def get_suite(service: Service, viewer: Viewer, name: str) -> SuiteView:
     return SuiteView(**_summary(suite, len(members)).model_dump(), datasets=members)
 
 
-def list_suites(service: Service, viewer: Viewer, paging: Paging) -> Page[SuiteSummary]:
+@built_once
+def _with_sizes(viewer: Viewer) -> Select[Suite, int]:
     size = _members(viewer).with_only_columns(func.count(Dataset.id)).scalar_subquery()
-    suites = select(Suite, size).where(_seen_by(viewer)).order_by(Suite.name)
+    return select(Suite, size).where(_seen_by(viewer)).order_by(Suite.name)
+
+
+def list_suites(service: Service, viewer: Viewer, paging: Paging) -> Page[SuiteSummary]:
     with service.db.read() as session:
-        return page_of(session, suites, paging, _summary)
+        return page_of(session, _with_sizes(viewer), paging, _summary)
 
 
 def save_suite(service: Service, viewer: Viewer, name: str, change: SuiteChange, *, replace: bool) -> SuiteView:

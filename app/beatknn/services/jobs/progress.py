@@ -11,14 +11,14 @@ from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
 
 _TRUSTED_SHARE = 0.05
 _STILL_ACTIVE = select(Job.id).where(Job.id.in_(bindparam("ids")), Job.status.in_(ACTIVE))
-"""Built once, as it is asked many times a second."""
+_RUNNING_COST = select(func.sum(Shard.cost * Shard.progress)).where(Shard.job_id == bindparam("job"))
 
 
 def progress_of(session: Session, job: Job) -> Progress:
     if job.status not in ACTIVE:
         share = 1.0 if job.status == "done" else min(job.done_cost / job.total_cost, 0.99)
         return Progress(status=job.status, progress=round(share, 4), error=job.error, seconds_left=None)
-    running = session.scalar(select(func.sum(Shard.cost * Shard.progress)).where(Shard.job_id == job.id))
+    running = session.scalar(_RUNNING_COST, {"job": job.id})
     share = min((job.done_cost + (running or 0.0)) / job.total_cost, 0.99)
     if job.started_at and share >= _TRUSTED_SHARE:
         left = max((utc_now() - job.started_at).total_seconds(), 0.0) * (1 - share) / share
