@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import httpx
 import numpy as np
+import psutil
 
 from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, row, table, warm_service
 from tests.servers import until
@@ -80,7 +81,9 @@ def measure(title, duration, celery_workers):
         for path in readable:
             httpx.get(client.url + path).raise_for_status()
         load = Load(client.url, duration, large, readable)
+        psutil.cpu_times_percent()
         asyncio.run(load.run())
+        stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
         assert client.run(large, timeout=0)["status"] == "running", "the large job ended too soon"
     reads, uploads = (np.percentile(load.times[name], [50, 95]) for name in ("read", "upload"))
     row(
@@ -91,6 +94,7 @@ def measure(title, duration, celery_workers):
         " / ".join(f"{each:.1f}" for each in uploads) + " s",
         load.errors[:3] or 0,
         f"{beside:.1f} s",
+        f"{stolen:.0f}%",
     )
 
 
@@ -106,6 +110,7 @@ if __name__ == "__main__":
         "To result: median / 95th",
         "Errors or lost jobs",
         "A small upload beside the large job alone",
+        "Processor time taken by the host",
     )
     measure("Embedded", duration, 0)
     measure("Postgres, Redis, two Celery workers", duration, 2)

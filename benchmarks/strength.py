@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import sem
 from threadpoolctl import threadpool_limits
 
 from beatknn.compare.scores import pooled_score
@@ -131,9 +132,9 @@ def main():
             show_additions(run_all(pool, each_addition, real | others, SEEDS[:1]), real | others)
         if "chance" in arguments.parts:
             small = {name: problem for name, problem in real.items() if problem.n_rows <= SMALL_ROWS}
-            scores = np.mean(list(run_all(pool, with_random_labels, small, SEEDS[:2]).values()), axis=(0, 1))
+            scores = np.concatenate(list(run_all(pool, with_random_labels, small, range(10)).values()))
             table(f"Random labels on {len(small)} sets", *OURS[1:], "best of grid (optimistic)")
-            row("Accuracy, %", *(f"{score:.1f}" for score in scores))
+            row("Accuracy, % ± standard error", *(f"{each.mean():.1f} ± {sem(each):.1f}" for each in scores.T))
         if "sample" in arguments.parts:
             large = {name: problem for name, problem in real.items() if problem.n_rows > 10_000}
             table("Settings chosen on", "all rows", "5,000", "2,000")
