@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -99,3 +100,10 @@ def test_the_demo_is_served_and_logs_carry_request_and_job_ids(tmp_path):
         "job queued",
         "job ended",
     ]
+
+
+def test_a_second_signal_stops_the_service_without_a_traceback(tmp_path):
+    with Serve(tmp_path, "--workers", 0) as serve:
+        serve.process.send_signal(signal.SIGINT)
+        assert serve.stop() == 0
+        assert "Traceback" not in serve.log()

@@ -30,6 +30,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 self._app,
+                lifespan="off",
                 log_config=None,
                 access_log=False,
                 server_header=False,
