@@ -70,6 +70,13 @@ def test_the_gate(site, dataset_id):
         assert [gate(site, submission, require).status_code for require in ("better", "not_worse")] == expected
 
 
+def test_a_closed_gate_says_what_it_needs(site, dataset_id):
+    site.work()
+    bad = submit(site, dataset_id, "bad", wrong=90)
+    assert "must show a gain" in gate(site, bad, "better").json()["detail"]
+    assert "any loss is under 1 point of accuracy" in gate(site, bad, "not_worse").json()["detail"]
+
+
 def test_a_smaller_error_is_a_positive_difference(site):
     dataset_id = site.api.upload(blobs_csv(labels=None))["id"]
     site.work()

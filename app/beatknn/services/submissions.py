@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, undefer
 
+from beatknn.compare.paired import MARGIN
 from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
 from beatknn.problem import higher_is_better
 from beatknn.services import attempts, methods
@@ -131,7 +132,9 @@ def gate(submission: SubmissionView, require: Requirement) -> GateView:
     if submission.verdict is None:
         raise ConflictError(f"There is no verdict to gate on. {submission.summary}")
     if not (submission.verdict == "better" if require == "better" else submission.not_worse):
-        raise ConflictError(f"require={require} does not hold. {submission.summary}")
+        margin = f"{100 * MARGIN:g} point of accuracy, or {MARGIN:.0%} of k-NN's error"
+        needs = "a gain" if require == "better" else f"that any loss is under {margin}"
+        raise ConflictError(f"require={require} does not hold: the interval must show {needs}. {submission.summary}")
     return GateView(require=require, verdict=submission.verdict, summary=submission.summary, links=submission.links)
 
 
