@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from beatknn.knn import lanes
 from beatknn.knn.search import nearest, warm_up
+from beatknn.knn.simd import vectors
 from beatknn.staged import available_cores
 from benchmarks.common import median_seconds, parser_for, real_file, row, table
 
@@ -45,12 +45,12 @@ def against_peers(data):
             )
 
 
-@lanes.vectorised()
+@vectors.vectorised()
 def _multiply_add(memory, steps):
     """Independent chains in registers: nothing but the multiply-add units limits this."""
     factor = memory.load(0, WIDTH)
-    chains = [lanes.Variable(memory.load(WIDTH * chain, WIDTH)) for chain in range(CHAINS)]
-    for _ in lanes.loop(0, steps):
+    chains = [vectors.Variable(memory.load(WIDTH * chain, WIDTH)) for chain in range(CHAINS)]
+    for _ in vectors.loop(0, steps):
         for chain in chains:
             chain.value = chain.value.times_plus(factor, factor)
     for index, chain in enumerate(chains):

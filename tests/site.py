@@ -6,7 +6,7 @@ import io
 import numpy as np
 from fastapi.testclient import TestClient
 
-from beatknn.services import accounts
+from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.store.migrate import migrate

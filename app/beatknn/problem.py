@@ -40,6 +40,8 @@ class Problem:
     """0 for regression."""
     groups: Ints | None = None
     """(rows,) Codes of rows that must stay together, also while tuning."""
+    times: Ints | None = None
+    """(rows,) The rank of each row's time, equal for equal times. Tuning then predicts a row from earlier ones."""
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +61,8 @@ class Problem:
 
     def take(self, rows: Ints | Bools) -> "Problem":
         groups = None if self.groups is None else self.groups[rows]
-        return Problem(self.X[rows], self.nominal, self.y[rows], self.n_classes, groups)
+        times = None if self.times is None else self.times[rows]
+        return Problem(self.X[rows], self.nominal, self.y[rows], self.n_classes, groups, times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,8 @@ class Folds:
 
     fold_of: Ints
     """(repeats, rows). A single train/test split has fold 0, and NEVER_TESTED on its training rows."""
+    forward: bool = False
+    """Whether the folds are blocks of time, each trained on those before it. The first block is NEVER_TESTED."""
 
     @property
     def n_repeats(self) -> int:
@@ -88,6 +93,10 @@ class Folds:
 
     def test_mask(self, repeat: int, fold: int) -> Bools:
         return np.asarray(self.fold_of[repeat] == fold)
+
+    def train_mask(self, repeat: int, fold: int) -> Bools:
+        fold_of = self.fold_of[repeat]
+        return np.asarray(fold_of < fold if self.forward else fold_of != fold)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from beatknn.knn.folds import make_folds
-from beatknn.knn.tuning import Tuning
+from beatknn.knn.tuning.nested_cv import Tuning
 from beatknn.problem import METRICS, Problem
 from beatknn.staged import run_here
 

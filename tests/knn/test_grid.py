@@ -7,7 +7,7 @@ import pytest
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import FIRST_GRID, Grid, Setting
-from beatknn.knn.tuning import Tuning
+from beatknn.knn.tuning.nested_cv import Tuning
 from tests.knn.problems import smooth
 
 

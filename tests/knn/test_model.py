@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from beatknn.knn.folds import make_folds, row_rank
 from beatknn.knn.grid import DISTANCES, VOTES, Grid, Setting
 from beatknn.knn.model import FittedKNN
-from beatknn.knn.planes import RIDGE
+from beatknn.knn.voting.local_linear import RIDGE
 from tests.knn.problems import messy, numeric, smooth, tune
 
 

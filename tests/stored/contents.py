@@ -1,6 +1,6 @@
 """A small service's worth of everything that users store, and all that it answers about it."""
 
-from beatknn.services import accounts
+from beatknn.services.accounts import accounts
 from tests.site import Caller, blobs_csv, ok, to_csv
 
 PASSWORD = "a password of the fixture"

@@ -12,7 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
 from beatknn.errors import ConflictError
-from beatknn.services import accounts
+from beatknn.services.accounts import accounts
 from beatknn.store.migrate import migrate
 from beatknn.store.tables import Base
 from tests.site import Caller, Site, ok

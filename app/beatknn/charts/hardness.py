@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from beatknn.charts.axes import legend_below, plot_area
 from beatknn.charts.canvas import BLUE, COLOURS, GREY, INK, MARKERS, Style, label
-from beatknn.complexity.hardness import OVERLAPPING
-from beatknn.complexity.projection import OVERLAP_LEVEL
+from beatknn.complexity.rows.hardness import OVERLAPPING
+from beatknn.complexity.rows.projection import OVERLAP_LEVEL
 from beatknn.problem import Floats
 from beatknn.staged import Arrays
 

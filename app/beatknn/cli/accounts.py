@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @contextmanager
 def _as_operator(data_dir: Path | None, name: str | None = None) -> Iterator[tuple["Service", "Viewer"]]:
     from beatknn.cli.opening import load_settings, opened
-    from beatknn.services import accounts
+    from beatknn.services.accounts import accounts
 
     with opened(load_settings(data_dir=data_dir)) as service:
         yield service, accounts.operator(service, accounts.LOCAL if name is None else name)
@@ -35,7 +35,7 @@ def token() -> None:
 @options.data_dir
 def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> None:
     """Print a new token for the account NAME, which is made if need be."""
-    from beatknn.services import accounts
+    from beatknn.services.accounts import accounts
 
     with _as_operator(data_dir, name) as (service, viewer):
         if admin:
@@ -48,7 +48,7 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
 @options.data_dir
 def list_tokens(name: str | None, data_dir: Path | None) -> None:
     """List every account's tokens, or NAME's. Their secrets are not stored."""
-    from beatknn.services import accounts
+    from beatknn.services.accounts import accounts
 
     with _as_operator(data_dir) as (service, viewer):
         tokens = accounts.list_tokens(service, viewer, everyones=True)
@@ -62,7 +62,7 @@ def list_tokens(name: str | None, data_dir: Path | None) -> None:
 @options.data_dir
 def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
     """Revoke a token, given its id or the token itself."""
-    from beatknn.services import accounts
+    from beatknn.services.accounts import accounts
 
     with _as_operator(data_dir) as (service, viewer):
         accounts.revoke_token(service, viewer, id_or_token)
@@ -77,7 +77,7 @@ def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
 @options.data_dir
 def account(name: str, admin: bool | None, blocked: bool | None, password: bool, data_dir: Path | None) -> None:
     """Change the account NAME."""
-    from beatknn.services import accounts
+    from beatknn.services.accounts import accounts
 
     if admin is None and blocked is None and not password:
         raise click.UsageError("Say what to change: --admin, --block, --password or their opposites.")

@@ -22,8 +22,9 @@ _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "
 def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None) -> None:
     """Tune k-NN on FILE and measure its complexity, with no server."""
     from beatknn.cli.scratch import scratch_service
-    from beatknn.services import complexity, leaderboards
-    from beatknn.services.views.common import Paging
+    from beatknn.services.complexity import complexity
+    from beatknn.services.leaderboards import leaderboards
+    from beatknn.services.schemas.common import Paging
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references
@@ -34,7 +35,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
         measured = complexity.peek_complexity(service, viewer, dataset.id)
         board = leaderboards.dataset_board(service, viewer, dataset.id, Paging()).model_dump(mode="json")
         if report:
-            from beatknn.web.pages.report import dataset_report
+            from beatknn.web.exports.offline_page import dataset_report
 
             report.write_text(dataset_report(service, viewer, dataset.id), encoding="utf-8")
     if as_json:
@@ -91,13 +92,14 @@ def predict(
 def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool) -> bytes:
     from beatknn.cli.scratch import scratch_service
     from beatknn.ingest import read_rows
-    from beatknn.services import predicting, stored
+    from beatknn.services.runs import predicting
+    from beatknn.services.stored import arrays
     from beatknn.spreadsheet import csv_chunks
 
     with scratch_service() as scratch:
         service, rows = scratch.service, scratch.read(file)
         dataset = scratch.upload(training, {**options, "tune": False, "references": False})
-        read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
+        read_rows(rows, arrays.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
         run = scratch.finish(dataset.id)
         printing.show(printing.tuned(run.model_dump()["result"]), err=True)
         return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))

@@ -16,13 +16,15 @@ from beatknn.cli import printing
 from beatknn.cli.opening import load_settings, opened
 from beatknn.errors import BeatknnError, InputError
 from beatknn.logs import configure_logs
-from beatknn.services import accounts, runs, uploads
 from beatknn.services.access import Viewer
+from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
+from beatknn.services.datasets import uploads
 from beatknn.services.jobs.progress import dataset_progress
-from beatknn.services.views.common import explain_invalid
-from beatknn.services.views.datasets import DatasetView, UploadOptions
-from beatknn.services.views.runs import RunView
+from beatknn.services.runs import runs
+from beatknn.services.schemas.common import explain_invalid
+from beatknn.services.schemas.datasets import DatasetView, UploadOptions
+from beatknn.services.schemas.runs import RunView
 from beatknn.staged import available_cores
 from beatknn_workers.threads import thread_workers
 

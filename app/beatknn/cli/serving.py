@@ -28,10 +28,10 @@ def serve(
 ) -> None:
     """Run the service. With no broker set, it runs its own workers."""
     from beatknn.cli.opening import load_settings, opened
-    from beatknn.complexity.synthetic import catalogue
+    from beatknn.complexity.experiment.synthetic import catalogue
     from beatknn.logs import configure_logs, log
-    from beatknn.services.demo import bundled_sets, load_demo
-    from beatknn.services.uploads import warm_up_reader
+    from beatknn.services.datasets.demo import bundled_sets, load_demo
+    from beatknn.services.datasets.uploads import warm_up_reader
     from beatknn.staged import available_cores
     from beatknn.web.server import Server, listen
     from beatknn_workers.supervisor import Supervisor

@@ -1,14 +1,14 @@
 """How hard a dataset is, and why: the measures of Sánchez et al. (2007) and Lorena et al. (2019)."""
 
 from beatknn.complexity.arrays import measure
-from beatknn.complexity.explanation import explain
-from beatknn.complexity.gain import gain_by_kind
-from beatknn.complexity.hardness import KINDS, hardness_table
-from beatknn.complexity.options import Options
-from beatknn.complexity.placing import Placement, Ranked, Ranking, flatten, place, rank_datasets
-from beatknn.complexity.registry import MEASURES, Measure
-from beatknn.complexity.run import Complexity, ComplexityResult, warm_up
-from beatknn.complexity.synthetic import catalogue, generate
+from beatknn.complexity.engine.options import Options
+from beatknn.complexity.engine.run import Complexity, ComplexityResult, warm_up
+from beatknn.complexity.experiment.synthetic import catalogue, generate
+from beatknn.complexity.measures.registry import MEASURES, Measure
+from beatknn.complexity.rows.gain import gain_by_kind
+from beatknn.complexity.rows.hardness import KINDS, hardness_table
+from beatknn.complexity.summary.explanation import explain
+from beatknn.complexity.summary.placing import Placement, Ranked, Ranking, flatten, place, rank_datasets
 
 __all__ = [
     "KINDS",

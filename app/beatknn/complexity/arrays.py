@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from beatknn.complexity.options import Options
-from beatknn.complexity.run import Complexity, ComplexityResult
+from beatknn.complexity.engine.options import Options
+from beatknn.complexity.engine.run import Complexity, ComplexityResult
 from beatknn.errors import InputError
 from beatknn.problem import METRICS, Floats, Problem, Task
 from beatknn.staged import run_here

@@ -14,11 +14,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beatknn.errors import InputError
-from beatknn.knn.estimators_frames import FrameCoding
 from beatknn.knn.folds import make_folds
+from beatknn.knn.frames import FrameCoding
 from beatknn.knn.grid import Grid
 from beatknn.knn.model import Answer, FittedKNN
-from beatknn.knn.tuning import Tuning
+from beatknn.knn.tuning.nested_cv import Tuning
 from beatknn.problem import Floats, Ints, Metric, Problem
 from beatknn.staged import run_here
 

@@ -8,12 +8,12 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from beatknn.errors import InputError
-from beatknn.knn.distances import DISTANCES
-from beatknn.knn.feature_weights import FEATURE_WEIGHTS
-from beatknn.knn.scalings import SCALINGS
 from beatknn.knn.search import MAX_P, MIN_P
-from beatknn.knn.spaces import Space
-from beatknn.knn.votes import VOTES
+from beatknn.knn.spaces.distances import DISTANCES
+from beatknn.knn.spaces.feature_weights import FEATURE_WEIGHTS
+from beatknn.knn.spaces.scalings import SCALINGS
+from beatknn.knn.spaces.space import Space
+from beatknn.knn.voting.votes import VOTES
 
 __all__ = [
     "DISTANCES",

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from beatknn.errors import InputError
 from beatknn.jit import for_kernels
-from beatknn.knn.electorate import Electorate, check_vote
 from beatknn.knn.grid import Setting
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldView, Neighbours, nearest
-from beatknn.knn.votes import VOTES
+from beatknn.knn.voting.predictor import Electorate, check_vote
+from beatknn.knn.voting.votes import VOTES
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 __all__ = ["Answer", "FittedKNN"]

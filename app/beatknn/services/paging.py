@@ -6,8 +6,8 @@ from typing import TypeVarTuple
 from sqlalchemy import Select, bindparam, func, select
 from sqlalchemy.orm import Session
 
+from beatknn.services.schemas.common import Item, Page, Paging
 from beatknn.services.statements import built_once
-from beatknn.services.views.common import Item, Page, Paging
 
 Columns = TypeVarTuple("Columns")
 

@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Histogram
 from beatknn import __version__
 from beatknn.services.context import Service
 from beatknn.web import api, operations, pages, problems
-from beatknn.web.gatekeeper import Gatekeeper
 from beatknn.web.middleware import RequestMiddleware
+from beatknn.web.security import Gatekeeper
 from beatknn.web.waiting import Waiter
 
 _DESCRIPTION = (

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
 from beatknn.services.offload import SMALL_BYTES
-from beatknn.services.views.common import Paging
+from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import Column, csv_chunks
 from beatknn.store.tables import ACTIVE, Status
 

@@ -14,7 +14,7 @@ from structlog.contextvars import bound_contextvars
 from beatknn.logs import log
 from beatknn.services.access import ANONYMOUS
 from beatknn.web import problems
-from beatknn.web.gatekeeper import Gatekeeper
+from beatknn.web.security import Gatekeeper
 
 # A route that needs another value sets the header itself.
 _DEFAULT_HEADERS = {

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from beatknn import errors
 from beatknn.logs import log
-from beatknn.services.views.common import explain_invalid
+from beatknn.services.schemas.common import explain_invalid
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
 
 PROBLEM_JSON = "application/problem+json"

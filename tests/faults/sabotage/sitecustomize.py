@@ -10,7 +10,7 @@ HELD, CRASHES, DEVOURS = 101, 102, 103
 
 
 def _sabotage():
-    from beatknn.knn.tuning import Tuning
+    from beatknn.knn.tuning.nested_cv import Tuning
 
     run_shard, gate = Tuning.run_shard, Path(os.environ["GATE"])
 

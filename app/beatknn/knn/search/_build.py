@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
-from beatknn.knn.lanes import I64, Memory, Value, aligned, vectorised
 from beatknn.knn.search._pool import TILE
 from beatknn.knn.search._space import Boxes, Floats32, Metric
 from beatknn.knn.search._tree import MIXED, Tiles
+from beatknn.knn.simd.compiling import bare_kernel
+from beatknn.knn.simd.vectors import I64, Memory, Value, aligned, vectorised
 from beatknn.problem import Floats, Ints
 
 _POSITION = 2**32 - 1

@@ -10,22 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
-from beatknn.knn.lanes import (
-    F64,
-    I64,
-    Memory,
-    Value,
-    Variable,
-    constant,
-    lane_numbers,
-    loop,
-    vectorised,
-    when,
-)
 from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
 from beatknn.knn.search._powers import Power, switch
 from beatknn.knn.search._types import FoldView
+from beatknn.knn.simd.compiling import bare_kernel
+from beatknn.knn.simd.vectors import F64, I64, Memory, Value, Variable, constant, lane_numbers, loop, vectorised, when
 from beatknn.problem import Floats, Ints
 
 MAX_VIEWS = 64

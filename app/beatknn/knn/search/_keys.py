@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beatknn.knn.lanes import I64, Memory, Value, Variable, constant, loop, vectorised
+from beatknn.knn.simd.vectors import I64, Memory, Value, Variable, constant, loop, vectorised
 
 ROW_BITS = 25
 MAX_ROWS = (1 << ROW_BITS) - 1

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
-from beatknn.knn.lanes import F32, I64, Memory, Value, Variable, constant, loop, vectorised, when
 from beatknn.knn.search._memory import reused
 from beatknn.knn.search._space import Floats32
 from beatknn.knn.search._types import Ints32
+from beatknn.knn.simd.compiling import bare_kernel
+from beatknn.knn.simd.vectors import F32, I64, Memory, Value, Variable, constant, loop, vectorised, when
 from beatknn.problem import Ints
 
 TILE = 32

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from beatknn.knn.lanes import I32, I64, Value, when
+from beatknn.knn.simd.vectors import I32, I64, Value, when
 
 MIN_P, MAX_P = 0.1, 32.0
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._space import EPSILON, Boxes, Floats32
 from beatknn.knn.search._tree import Queries
 from beatknn.knn.search._types import Ints32
+from beatknn.knn.simd.compiling import bare_kernel
 from beatknn.problem import Ints
 
 _BLOCK = 32 * TILE

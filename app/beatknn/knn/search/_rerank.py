@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
-from beatknn.knn.lanes import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
 from beatknn.knn.search._exact import (
     COLUMNS,
     HALF_BLOCK,
@@ -20,6 +18,8 @@ from beatknn.knn.search._pool import Pool, largest
 from beatknn.knn.search._powers import Power, switch
 from beatknn.knn.search._space import TINY
 from beatknn.knn.search._types import Ints32, Neighbours
+from beatknn.knn.simd.compiling import bare_kernel
+from beatknn.knn.simd.vectors import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
 from beatknn.problem import Floats, Ints
 
 _BUCKETS = 1024

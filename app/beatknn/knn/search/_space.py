@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.knn.compiling import bare_kernel
 from beatknn.knn.search._powers import FORMULAS, Power
 from beatknn.knn.search._types import FoldView, distinct
+from beatknn.knn.simd.compiling import bare_kernel
 from beatknn.problem import Floats, Ints
 
 Floats32 = NDArray[np.float32]

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.compiling import bare_kernel
-from beatknn.knn.lanes import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
 from beatknn.knn.search._pool import TILE, Pool, offer, trim
 from beatknn.knn.search._powers import switch
 from beatknn.knn.search._space import Boxes, Floats32, Metric
 from beatknn.knn.search._types import Ints32
+from beatknn.knn.simd.compiling import bare_kernel
+from beatknn.knn.simd.vectors import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
 from beatknn.problem import Ints
 
 TILE_BITS = 5

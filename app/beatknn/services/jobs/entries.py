@@ -6,13 +6,14 @@ from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceRun
 from beatknn.problem import Predictions
-from beatknn.services import methods, stored
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
-from beatknn.services.judging import Baseline, baseline_entry, judge, load_baseline
-from beatknn.services.stored import Data
+from beatknn.services.stored import arrays
+from beatknn.services.stored.arrays import Data
+from beatknn.services.submissions import methods
+from beatknn.services.submissions.judging import Baseline, baseline_entry, judge, load_baseline
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Job, Submission
 
@@ -31,7 +32,7 @@ def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Pr
     plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
     ensemble_entry = ensemble and (
         judge(data, methods.ENSEMBLE, ensemble, baseline),
-        stored.pack_predictions(ensemble),
+        arrays.pack_predictions(ensemble),
     )
 
     def commit(session: Session, job: Job) -> None:
@@ -59,7 +60,7 @@ def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Pr
         if ensemble_entry:
             entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
             ensemble_entry[0].write_to(entry)
-            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1])
+            blobs.put(session, dataset.id, arrays.predictions_blob(entry.id), ensemble_entry[1])
         for name, plan in plans.items() if dataset.with_references else ():
             reference = references[name]
             how = "Tuned" if reference.tuned else "Defaults"
@@ -85,14 +86,14 @@ def _conclude(service: Service, data: Data, job: Job, computed: Predictions | No
     baseline = load_baseline(service, job.parameters["baseline_id"])
     if baseline is None:
         raise not_found("baseline")
-    predictions = computed or stored.load_predictions(service, job.dataset_id, job.id)
+    predictions = computed or arrays.load_predictions(service, job.dataset_id, job.id)
     judgement = judge(data, job.parameters["method"], predictions, baseline)
-    packed = computed and stored.pack_predictions(computed)
+    packed = computed and arrays.pack_predictions(computed)
 
     def commit(session: Session, job: Job) -> None:
         judgement.write_to(session.get_one(Submission, job.id))
         if packed:
-            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed)
+            blobs.put(session, job.dataset_id, arrays.predictions_blob(job.id), packed)
         queue.end(session, job, "done")
 
     return commit

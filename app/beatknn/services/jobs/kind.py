@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from beatknn.services.context import Service
-from beatknn.services.stored import Data
+from beatknn.services.stored.arrays import Data
 from beatknn.staged import Arrays, Outputs, Staged, Tick
 from beatknn.store.tables import Job
 

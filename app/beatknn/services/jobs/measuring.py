@@ -3,11 +3,11 @@
 from sqlalchemy.orm import Session
 
 from beatknn import complexity
-from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind
-from beatknn.services.stored import Data
+from beatknn.services.stored import arrays
+from beatknn.services.stored.arrays import Data
 from beatknn.store import blobs
 from beatknn.store.tables import Complexity, Job, Json
 
@@ -25,7 +25,7 @@ def _conclude(_service: Service, _data: Data, job: Job, result: complexity.Compl
     def commit(session: Session, job: Job) -> None:
         record = session.get_one(Complexity, job.id)
         record.summary, record.measures = result.summary, complexity.flatten(result.summary)
-        blobs.put(session, job.dataset_id, stored.hardness_blob(job.id), packed, job.owner_id)
+        blobs.put(session, job.dataset_id, arrays.hardness_blob(job.id), packed, job.owner_id)
         queue.end(session, job, "done")
 
     return commit

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from beatknn.services.context import Service
-from beatknn.services.views.common import Progress
+from beatknn.services.schemas.common import Progress
 from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
 
 _TRUSTED_SHARE = 0.05

@@ -5,19 +5,19 @@ from sqlalchemy.orm import Session
 
 from beatknn import __version__
 from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.knn.cheap import CheapPrediction, Variant, cheap_seconds
 from beatknn.knn.grid import Setting
-from beatknn.knn.tuning import PROTOCOL, Tuning, TuningResult
+from beatknn.knn.reduction.trade_off import CheapPrediction, Variant, cheap_seconds
+from beatknn.knn.tuning.nested_cv import PROTOCOL, Tuning, TuningResult
 from beatknn.problem import Predictions
-from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
-from beatknn.services.judging import Baseline
-from beatknn.services.stored import Data
-from beatknn.services.views.common import API
-from beatknn.services.views.runs import RunRequest
+from beatknn.services.schemas.common import API
+from beatknn.services.schemas.runs import RunRequest
+from beatknn.services.stored import arrays
+from beatknn.services.stored.arrays import Data
+from beatknn.services.submissions.judging import Baseline
 from beatknn.staged import Arrays
 from beatknn.store import blobs
 from beatknn.store.tables import Job, Json, Run, utc_now
@@ -93,8 +93,8 @@ def _finish_run(session: Session, job: Job, result: Json) -> None:
 def _conclude_tuning(service: Service, data: Data, job: Job, tuned: TuningResult) -> Commit:
     request, result = _request(job), _describe(data, tuned)
     packed = {
-        stored.predictions_blob(job.id): stored.pack_predictions(tuned.predictions),
-        stored.grid_blob(job.id): blobs.pack(_grid_arrays(tuned)),
+        arrays.predictions_blob(job.id): arrays.pack_predictions(tuned.predictions),
+        arrays.grid_blob(job.id): blobs.pack(_grid_arrays(tuned)),
     }
     baseline = Baseline(job.id, result, tuned.predictions)
     open_board = prepare_board(service, data, baseline, tuned.ensemble) if request.is_baseline else None
@@ -147,7 +147,7 @@ def _conclude_cheap(_service: Service, data: Data, job: Job, variants: list[Vari
     packed = blobs.pack(kept)
 
     def commit(session: Session, job: Job) -> None:
-        blobs.put(session, job.dataset_id, stored.kept_rows_blob(job.id), packed, job.owner_id)
+        blobs.put(session, job.dataset_id, arrays.kept_rows_blob(job.id), packed, job.owner_id)
         _finish_run(session, job, {**job.parameters["tuned"], "variants": described})
 
     return commit

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Security
 from fastapi.security import HTTPBearer
 
-from beatknn.services.views.common import API
+from beatknn.services.schemas.common import API
 from beatknn.web.api import accounts, complexity, datasets, leaderboards, runs, submissions
 
 # Only documents the scheme: the gatekeeper has checked the token by the time a route runs.

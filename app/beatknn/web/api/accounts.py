@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from beatknn.services import accounts
-from beatknn.services.views.accounts import AccountChange, AccountView, NewToken, TokenRequest, TokenView
-from beatknn.services.views.common import Page
+from beatknn.services.accounts import accounts
+from beatknn.services.schemas.accounts import AccountChange, AccountView, NewToken, TokenRequest, TokenView
+from beatknn.services.schemas.common import Page
 from beatknn.web.dependencies import Call
 
 router = APIRouter(tags=["Accounts"])

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 
-from beatknn.services import datasets, downloads, uploads
-from beatknn.services.views.common import Page
-from beatknn.services.views.datasets import (
+from beatknn.services.datasets import datasets, downloads, uploads
+from beatknn.services.schemas.common import Page
+from beatknn.services.schemas.datasets import (
     DatasetChange,
     DatasetQuery,
     DatasetSummary,

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from beatknn.services import leaderboards, suites
-from beatknn.services.views.common import Page
-from beatknn.services.views.leaderboards import (
+from beatknn.services.datasets import suites
+from beatknn.services.leaderboards import leaderboards
+from beatknn.services.schemas.common import Page
+from beatknn.services.schemas.leaderboards import (
     Board,
     Standings,
     StandingsQuery,

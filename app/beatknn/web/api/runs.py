@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import Field
 
-from beatknn.services import downloads, predicting, runs
-from beatknn.services.views.common import Page, Request
-from beatknn.services.views.runs import RunRequest, RunView
+from beatknn.services.datasets import downloads
+from beatknn.services.runs import predicting, runs
+from beatknn.services.schemas.common import Page, Request
+from beatknn.services.schemas.runs import RunRequest, RunView
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
 
 router = APIRouter(tags=["Runs"])

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.services import downloads, methods, submissions, submitting
-from beatknn.services.views.common import Page, Paging
-from beatknn.services.views.submissions import (
+from beatknn.services.datasets import downloads
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.submissions import (
     GateView,
     MethodChange,
     MethodView,
@@ -19,6 +19,7 @@ from beatknn.services.views.submissions import (
     SubmissionSummary,
     SubmissionView,
 )
+from beatknn.services.submissions import methods, submissions, submitting
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
 
 router = APIRouter(tags=["Submissions"])

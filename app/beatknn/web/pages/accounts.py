@@ -6,15 +6,17 @@ from collections.abc import Callable
 from fastapi import APIRouter, Response
 
 from beatknn.errors import ForbiddenError
-from beatknn.services import accounts, datasets, submissions
+from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
-from beatknn.services.views.accounts import NewToken, TokenRequest
-from beatknn.services.views.datasets import DatasetQuery
+from beatknn.services.datasets import datasets
+from beatknn.services.schemas.accounts import NewToken, TokenRequest
+from beatknn.services.schemas.datasets import DatasetQuery
+from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.gatekeeper import SESSION_COOKIE
 from beatknn.web.pages.inputs import BLANK, REFUSALS, PageNumber, Posted, Typed, see
 from beatknn.web.pages.rendering import Pager, address, refusal
 from beatknn.web.pages.rendering import page as render
+from beatknn.web.security import SESSION_COOKIE
 
 router = APIRouter()
 

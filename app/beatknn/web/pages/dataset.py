@@ -7,11 +7,14 @@ from fastapi import APIRouter, Depends, Response
 from starlette.concurrency import run_in_threadpool
 
 from beatknn.errors import InputError, NotFoundError
-from beatknn.services import complexity, datasets, runs, submitting, suites
-from beatknn.services.views.datasets import DatasetChange, DatasetView
-from beatknn.services.views.leaderboards import SuiteRequest
-from beatknn.services.views.runs import RunRequest
-from beatknn.services.views.submissions import SubmissionOptions
+from beatknn.services.complexity import complexity
+from beatknn.services.datasets import datasets, suites
+from beatknn.services.runs import runs
+from beatknn.services.schemas.datasets import DatasetChange, DatasetView
+from beatknn.services.schemas.leaderboards import SuiteRequest
+from beatknn.services.schemas.runs import RunRequest
+from beatknn.services.schemas.submissions import SubmissionOptions
+from beatknn.services.submissions import submitting
 from beatknn.web.dependencies import Call
 from beatknn.web.pages.dataset_view import dataset_context
 from beatknn.web.pages.inputs import BLANK, REFUSALS, PageNumber, Posted, see

@@ -6,14 +6,17 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from beatknn.complexity import MEASURES
-from beatknn.knn.cheap import REDUCTIONS, SEARCHES
+from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
 from beatknn.problem import Metric
-from beatknn.services import complexity, datasets, downloads, grids, leaderboards, runs
 from beatknn.services.access import Viewer
+from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
-from beatknn.services.views.common import Paging
+from beatknn.services.datasets import datasets, downloads
+from beatknn.services.leaderboards import leaderboards
+from beatknn.services.runs import grids, runs
+from beatknn.services.schemas.common import Paging
 from beatknn.store.tables import ACTIVE
-from beatknn.web.pages import paragraph
+from beatknn.web.exports import paragraph
 from beatknn.web.pages.rendering import Pager
 from beatknn.web.pages.scales import Scale
 

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from beatknn.knn.grid import VOTES
 from beatknn.problem import Metric, higher_is_better
-from beatknn.services.views.datasets import DatasetSummary
+from beatknn.services.schemas.datasets import DatasetSummary
 
 NOTHING = "–"
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, ImmutableMultiDict
 
 from beatknn.errors import BeatknnError
-from beatknn.web.gatekeeper import CSRF_HEADER, check_csrf
+from beatknn.web.security import CSRF_HEADER, check_csrf
 
 Model = TypeVar("Model", bound=BaseModel)
 REFUSALS = (BeatknnError, ValidationError)

@@ -4,11 +4,14 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from beatknn.complexity import MEASURES
-from beatknn.services import datasets, insight, leaderboards, methods, suites
-from beatknn.services.views.common import Paging
-from beatknn.services.views.complexity import MeasureQuery
-from beatknn.services.views.datasets import DatasetQuery
-from beatknn.services.views.leaderboards import StandingsQuery
+from beatknn.services.complexity import gains
+from beatknn.services.datasets import datasets, suites
+from beatknn.services.leaderboards import leaderboards
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.complexity import MeasureQuery
+from beatknn.services.schemas.datasets import DatasetQuery
+from beatknn.services.schemas.leaderboards import StandingsQuery
+from beatknn.services.submissions import methods
 from beatknn.web.dependencies import Call
 from beatknn.web.pages.inputs import PageNumber, query_as
 from beatknn.web.pages.rendering import Pager
@@ -41,7 +44,7 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1) -> HTMLRes
 @router.get("/complexity")
 def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
     chosen = query_as(MeasureQuery, call.request)
-    ranking = insight.rank_by_measure(call.service, call.viewer, chosen)
+    ranking = gains.rank_by_measure(call.service, call.viewer, chosen)
     return render(
         call.request,
         "complexity.html",

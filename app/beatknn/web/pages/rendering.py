@@ -13,14 +13,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from beatknn import __version__
 from beatknn.charts.names import metric_name
-from beatknn.complexity.wording import counted, percent
+from beatknn.complexity.summary.wording import counted, percent
 from beatknn.problem import higher_is_better
-from beatknn.services.views.common import Paging
+from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
-from beatknn.web.gatekeeper import csrf_token
 from beatknn.web.pages import formats
+from beatknn.web.security import csrf_token
 
-_WEB = Path(__file__).parent.parent
+_WEB = Path(__file__).parents[1]
 STATIC = _WEB / "static"
 STYLES = ("base.css", "layout.css", "parts.css", "tables.css", "forms.css")
 

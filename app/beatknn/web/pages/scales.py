@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from beatknn.services.views.submissions import SubmissionSummary
+from beatknn.services.schemas.submissions import SubmissionSummary
 
 _EDGE = 4
 """Percent kept free at each end."""

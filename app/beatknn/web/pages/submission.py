@@ -6,11 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response
 
 from beatknn.errors import ConflictError, InputError
-from beatknn.services import datasets, insight, runs, submissions
-from beatknn.services.views.common import Paging
-from beatknn.services.views.submissions import SubmissionChange, SubmissionView
+from beatknn.services.complexity import gains
+from beatknn.services.datasets import datasets
+from beatknn.services.runs import runs
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.submissions import SubmissionChange, SubmissionView
+from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.pages import paragraph
+from beatknn.web.exports import paragraph
 from beatknn.web.pages.inputs import Posted, see
 from beatknn.web.pages.rendering import page
 from beatknn.web.pages.scales import Scale
@@ -44,7 +47,7 @@ def submission_page(call: Call, submission: Submission) -> Response:
         )
     if submission.verdict:
         with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
-            breakdown = insight.breakdown(service, viewer, submission.id)
+            breakdown = gains.breakdown(service, viewer, submission.id)
     return page(
         call.request,
         "submission/page.html",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Response, UploadFile
 
 from beatknn.errors import InputError
-from beatknn.services import uploads
-from beatknn.services.views.datasets import Preview, UploadOptions
+from beatknn.services.datasets import uploads
+from beatknn.services.schemas.datasets import Preview, UploadOptions
 from beatknn.web.dependencies import Call
 from beatknn.web.pages.inputs import BLANK, REFUSALS, Posted, Typed, see
 from beatknn.web.pages.rendering import page, refusal

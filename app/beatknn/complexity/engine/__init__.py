@@ -1,0 +1,1 @@
+"""Computes every measure of a dataset, as shards that any worker can run."""

@@ -1,0 +1,1 @@
+"""The published complexity measures, and their registry."""

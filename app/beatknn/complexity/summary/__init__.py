@@ -1,0 +1,1 @@
+"""The measures in words, and beside those of other datasets."""

@@ -1,0 +1,223 @@
+"""What cheaper prediction costs in accuracy: each way is fitted inside the folds, and timed."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from beatknn.errors import InputError
+from beatknn.knn.grid import Setting
+from beatknn.knn.model import FittedKNN
+from beatknn.knn.order import row_rank
+from beatknn.knn.reduction.indexes import SEARCHES, Search
+from beatknn.knn.reduction.methods import REDUCTIONS, with_references
+from beatknn.knn.search import search_seconds
+from beatknn.knn.tuning.costs import Costs
+from beatknn.problem import Floats, Folds, Ints, Predictions, Problem
+from beatknn.staged import Arrays, Outputs, Tick
+
+__all__ = ["REDUCTIONS", "SEARCHES", "CheapPrediction", "Variant", "cheap_seconds", "warm_up"]
+
+FULL = "full"
+SHARD_SECONDS = 10.0
+
+Predictor = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    name: str
+    """"full", or a key of REDUCTIONS or SEARCHES."""
+    title: str
+    kind: Literal["full", "reduce", "search"]
+    approximate: bool
+    """The search may miss true neighbours."""
+    settings: Setting
+    """What to predict with from `kept_rows`: a reduction may bring its own k."""
+    predictions: Predictions | None
+    kept_share: float
+    """Of the training rows, averaged over the folds."""
+    seconds_per_row: float
+    """Processor time to predict, without fitting. A measurement: the one figure that is not repeatable."""
+    kept_rows: Ints | None = None
+    """A reduction fitted on all rows: ascending row positions."""
+    reason: str | None = None
+    """Why it could not run."""
+    note: str | None = None
+
+
+class _Piece(NamedTuple):
+    view: int
+    """A split's position, or the one after them for the fit on all rows."""
+    name: str
+    seconds: float
+
+
+class CheapPrediction:
+    """`Staged[list[Variant]]`: the full model, then the reductions and searches in the order given."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        folds: Folds,
+        fold_settings: Sequence[Setting],
+        settings: Setting,
+        *,
+        reduce: Sequence[str] = (),
+        search: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        self._problem, self._folds, self._seed = problem, folds, seed
+        self._settings = [*fold_settings, settings]
+        self._names = _variant_names(problem, reduce, search)
+        self._shards = _packed(_pieces(problem, folds, self._settings, self._names))
+
+    @property
+    def stages(self) -> Sequence[Sequence[float]]:
+        return [[sum(piece.seconds for piece in shard) for shard in self._shards]]
+
+    def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
+        arrays, splits, done = {}, self._folds.splits(), 0.0
+        total = sum(piece.seconds for piece in self._shards[index])
+        for view, pieces in groupby(self._shards[index], attrgetter("view")):
+            if view < len(splits):
+                test = self._folds.test_mask(*splits[view])
+                rows, queries = self._by_rank[~test[self._by_rank]], self._problem.X[test]
+            else:
+                rows, queries = np.argsort(row_rank(self._problem, self._seed)), None
+            model = FittedKNN(self._problem.take(rows), self._settings[view], rank=np.arange(len(rows)))
+            for _, name, seconds in pieces:
+                tick(done / total)
+                done += seconds
+                if queries is None:
+                    arrays[f"{name}_rows"] = np.sort(rows[REDUCTIONS[name].select(model)])
+                else:
+                    found = _measure(name, model, queries)
+                    arrays.update({f"{name}_{key}_{view}": value for key, value in found.items()})
+        return arrays
+
+    @cached_property
+    def _by_rank(self) -> Ints:
+        return np.argsort(row_rank(self._problem, self._seed, self._folds))
+
+    def finish(self, outputs: Outputs) -> list[Variant]:
+        arrays = {key: value for i in range(len(self._shards)) for key, value in outputs(0, i).items()}
+        return [self._variant(name, arrays) for name in self._names]
+
+    def _variant(self, name: str, arrays: Arrays) -> Variant:
+        splits, values = self._folds.splits(), np.full(self._folds.fold_of.shape, np.nan)
+        for view, (repeat, fold) in enumerate(splits):
+            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{name}_values_{view}"]
+        seconds, kept, obstacles = (
+            [arrays[f"{name}_{key}_{view}"].item() for view in range(len(splits))]
+            for key in ("seconds", "kept", "obstacle")
+        )
+        measured = Predictions(values), float(np.mean(kept)), sum(seconds) / int(self._folds.tested.sum())
+        tuned = self._settings[-1]
+        if name == FULL:
+            return Variant(name, "All rows, built-in exact search", "full", False, tuned, *measured)
+        if reduction := REDUCTIONS.get(name):
+            rule = f"Predicts with {reduction.k}-NN, the rule that its rows are chosen for."
+            rows, note = arrays[f"{name}_rows"], rule if reduction.k else None
+            return Variant(name, reduction.title, "reduce", False, reduction.setting(tuned), *measured, rows, note=note)
+
+        variant = partial(Variant, name, SEARCHES[name].title, "search", SEARCHES[name].approximate, tuned)
+        blocked = [obstacle for obstacle in obstacles if obstacle]
+        why = "; ".join(dict.fromkeys(blocked))
+        if len(blocked) == len(splits):
+            return variant(None, 1.0, 0.0, reason=f"The tuned settings rule it out: {why}.")
+        note = f"{len(blocked)} of {len(splits)} folds used the built-in search: {why}." if blocked else None
+        return variant(*measured, note=note)
+
+
+def _measure(name: str, model: FittedKNN, queries: Floats) -> Arrays:
+    """Fit the variant on the model's rows, and time its predictions."""
+    predict, kept_share, obstacle = _built_in(model), 1.0, ""
+    if reduction := REDUCTIONS.get(name):
+        kept = reduction.select(model)
+        predict = _built_in(with_references(model, kept, reduction.setting(model.setting)))
+        kept_share = float(kept.mean())
+    elif search := SEARCHES.get(name):
+        indexed = _indexed(model, search)
+        predict, obstacle = (predict, indexed) if isinstance(indexed, str) else (indexed, "")
+    predict(queries[:1])  # Loading kernels is no part of the time.
+    start = time.thread_time()
+    values = predict(queries)
+    figures = {"seconds": time.thread_time() - start, "kept": kept_share, "obstacle": obstacle}
+    return {"values": values, **{key: np.array(figure) for key, figure in figures.items()}}
+
+
+def _built_in(model: FittedKNN) -> Predictor:
+    return lambda X: model.predict(X).values
+
+
+def _indexed(model: FittedKNN, search: Search) -> Predictor | str:
+    """The predictor, or what in the model's setting stands in its way."""
+    if (points := model.embed(model.problem.X)) is None:
+        return "the distance has no plain coordinates to index"
+    if obstacle := search.obstacle(model.setting.p):
+        return obstacle
+    index = search.build(points, model.problem, model.setting.p)
+
+    def predict(X: Floats) -> Floats:
+        queries = model.embed(X)
+        assert queries is not None
+        return model.vote(index.neighbours(queries, model.n_neighbours), X).values
+
+    return predict
+
+
+def cheap_seconds(problem: Problem, folds: Folds, reduce: Sequence[str], search: Sequence[str]) -> float:
+    """Estimated core-seconds, before tuning. InputError if a name is unknown or does not suit the task."""
+    plain = [Setting()] * (len(folds.splits()) + 1)
+    return sum(p.seconds for p in _pieces(problem, folds, plain, _variant_names(problem, reduce, search)))
+
+
+def _variant_names(problem: Problem, reduce: Sequence[str], search: Sequence[str]) -> list[str]:
+    for option, names, known in (("reduce", reduce, REDUCTIONS), ("search", search, SEARCHES)):
+        for name in names:
+            if name not in known:
+                raise InputError(f"`{option}` cannot be {name[:40]!r}. Use: {', '.join(known)}.")
+    if reduce and not problem.n_classes:
+        raise InputError("`reduce` picks rows by their classes, and this is regression. Leave it out.")
+    return list(dict.fromkeys([FULL, *reduce, *search]))
+
+
+def _pieces(problem: Problem, folds: Folds, settings: Sequence[Setting], names: list[str]) -> list[_Piece]:
+    costs, pieces = Costs.of(problem), []
+    tested = [int(folds.test_mask(*split).sum()) for split in folds.splits()]
+    for view, (m, setting) in enumerate(zip([*tested, 0], settings, strict=True)):
+        n, d, p = problem.n_rows - m, setting.space.n_columns(problem), setting.p
+        for name in names if m else filter(REDUCTIONS.__contains__, names):
+            seconds = costs.fit(setting.space) + search_seconds(n, m, d, p, 1)
+            if name in REDUCTIONS:
+                seconds += REDUCTIONS[name].seconds(n, search_seconds(n, n, d, p, 1))
+            elif name in SEARCHES and not SEARCHES[name].obstacle(p):
+                seconds += SEARCHES[name].seconds(n, m, d, p)
+            pieces.append(_Piece(view, name, seconds))
+    return pieces
+
+
+def _packed(pieces: list[_Piece]) -> list[list[_Piece]]:
+    shards: list[list[_Piece]] = []
+    room = 0.0
+    for piece in pieces:
+        if piece.seconds > room:
+            shards.append([])
+            room = SHARD_SECONDS
+        shards[-1].append(piece)
+        room -= piece.seconds
+    return shards
+
+
+def warm_up() -> None:
+    """Compile or load the kernels of the reductions and searches."""
+    problem = Problem(np.arange(24.0)[:, None], np.zeros(1, bool), np.arange(24.0) // 5 % 2, 2)
+    model = FittedKNN(problem, Setting(), rank=np.arange(24))
+    for name in ("drop3", "clusters"):
+        _measure(name, model, problem.X)

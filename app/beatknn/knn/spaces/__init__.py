@@ -1,0 +1,1 @@
+"""What k-NN learns from the training rows before it searches: scalings, feature weights and distances."""

@@ -1,0 +1,248 @@
+"""Distances. Each maps rows to coordinates in which it is a weighted Minkowski distance.
+
+A fit takes a fold's training rows (imputed, and ranked if the scaling says so), the scaling's weights
+and the feature weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from beatknn.jit import kernel
+from beatknn.knn.spaces.feature_weights import group_means
+from beatknn.knn.spaces.nca import learn_map
+from beatknn.knn.spaces.scalings import Transform, standardised, standardiser
+from beatknn.problem import Bools, Floats, Ints, Problem
+
+MAX_MATRIX_COLUMNS = 1000
+# A value seen in fewer rows would give away their labels to their own leave-one-out score.
+_RARE = 5
+_TARGET_SLICES = 8
+_STRETCH = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    weights: Floats
+    nominal: Bools
+    transform: Transform | None = None
+    query_transform: Transform | None = None
+    """Only where a query is placed otherwise than a reference."""
+
+
+@dataclass(frozen=True)
+class Distance:
+    fit: Callable[[Problem, Floats, Floats], Embedding]
+    words: str
+    matrix: bool = False
+    """It fits a square matrix over its coordinates."""
+    recodes_nominal: bool = False
+    """A nominal feature becomes one coordinate a class."""
+    from_posteriors: bool = False
+    """It is the squared Euclidean distance of coordinates made of class probabilities; p plays no part."""
+    n_learned: Callable[[int, int], int] = lambda columns, classes: 0
+    """From its coordinates and the classes; see `Space.n_learned`."""
+
+    def n_columns(self, problem: Problem) -> int:
+        if self.from_posteriors:
+            return problem.n_classes + 2
+        extra = max(problem.n_classes, 1) - 1 if self.recodes_nominal else 0
+        return problem.n_features + extra * int(problem.nominal.sum())
+
+
+def _minkowski(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    return Embedding(scale * importance, train.nominal)
+
+
+def _vdm(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """A nominal value stands for its class distribution; in regression, its mean standardised target."""
+    if not train.nominal.any():
+        return _minkowski(train, scale, importance)
+    recode, source = _value_recoder(train)
+    return Embedding((scale * importance)[source], np.zeros(len(source), bool), recode)
+
+
+def _value_recoder(train: Problem) -> tuple[Transform, Ints]:
+    """The map to VDM's coordinates, and the feature that each comes from."""
+    tables = {}
+    for column in np.flatnonzero(train.nominal).tolist():
+        codes = train.X[:, column].astype(np.int64)
+        if train.n_classes:
+            counts = _class_counts(codes, train)
+            sizes = counts.sum(axis=1)
+            table, overall = counts / np.maximum(sizes, 1)[:, None], counts.sum(axis=0) / train.n_rows
+        else:
+            table, sizes = group_means(standardised(train.y[:, None]), codes, codes.max() + 2)
+            overall = np.zeros(1)
+        table[sizes < _RARE] = overall
+        tables[column] = table
+    source = np.repeat(np.arange(train.n_features), np.where(train.nominal, max(train.n_classes, 1), 1))
+    return partial(_recode, tables, source), source
+
+
+def _class_counts(codes: Ints, train: Problem) -> Ints:
+    """(values + 1, classes). The last row, of zeros, serves unseen values."""
+    cells = (codes.max() + 2) * train.n_classes
+    return np.bincount(codes * train.n_classes + train.labels, minlength=cells).reshape(-1, train.n_classes)
+
+
+def _look_up(table: Floats, codes: Floats) -> Floats:
+    return table.take(codes.astype(np.int64), axis=0, mode="clip")
+
+
+def _recode(tables: dict[int, Floats], source: Ints, values: Floats) -> Floats:
+    coordinates = values.take(source, axis=1)
+    for column, table in tables.items():
+        first = source.searchsorted(column)
+        coordinates[:, first : first + table.shape[1]] = _look_up(table, values[:, column])
+    return coordinates
+
+
+def _mahalanobis(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """Numeric features whitened by their within-class covariance. Nominal ones still differ by 0 or 1."""
+    numeric = ~train.nominal
+    centre, unit = np.zeros(train.n_features), np.ones(train.n_features)
+    centre[numeric], unit[numeric] = standardiser(train.X[:, numeric])
+    matrix = np.eye(train.n_features)
+    if numeric.any():
+        standard = (train.X[:, numeric] - centre[numeric]) * unit[numeric]
+        matrix[np.ix_(numeric, numeric)] = _power(_scatters(standard, train)[0], -0.5)
+    return Embedding(importance, train.nominal, partial(_linear, None, centre, unit, matrix))
+
+
+def _discriminant(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """Mahalanobis on VDM's coordinates, with the directions that part the class means stretched."""
+    recode, source = _value_recoder(train)
+    values = recode(train.X)
+    centre, unit = standardiser(values)
+    within, between = _scatters((values - centre) * unit, train)
+    whiten = _power(within, -0.5)
+    between = whiten @ between @ whiten
+    stretch = np.eye(len(source)) + between * (_STRETCH * len(source) / max(np.trace(between), 1e-9))
+    matrix = _power(whiten @ stretch @ whiten, 0.5)
+    transform = partial(_linear, recode, centre, unit, matrix)
+    return Embedding(importance[source], np.zeros(len(source), bool), transform)
+
+
+def _nca(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """A linear map of VDM's coordinates, learned from the scaled and weighted features."""
+    recode, source = _value_recoder(train)
+    values = recode(train.X)
+    centre, unit = standardiser(values)[0], (scale * importance)[source]
+    nominal = np.zeros(len(source), bool)
+    matrix = learn_map(replace(train, X=(values - centre) * unit, nominal=nominal))
+    return Embedding(np.ones(len(source)), nominal, partial(_linear, recode, centre, unit, matrix))
+
+
+def _linear(recode: Transform | None, centre: Floats, unit: Floats, matrix: Floats, values: Floats) -> Floats:
+    standard = (values if recode is None else recode(values)) - centre
+    standard *= unit
+    return _product(standard, matrix)
+
+
+@kernel()
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """BLAS may round equal rows differently; here duplicates stay at distance 0."""
+    result = np.zeros((len(rows), matrix.shape[1]))
+    for row in range(len(rows)):
+        for inner in range(len(matrix)):
+            value = rows[row, inner]
+            for column in range(matrix.shape[1]):
+                result[row, column] += value * matrix[inner, column]
+    return result
+
+
+def _scatters(standard: Floats, train: Problem) -> tuple[Floats, Floats]:
+    """The Ledoit-Wolf covariance within classes, and that of their means. A numeric target is sliced."""
+    edges = np.sort(train.y)[np.arange(1, _TARGET_SLICES) * train.n_rows // _TARGET_SLICES]
+    strata = train.labels if train.n_classes else edges.searchsorted(train.y)
+    means, counts = group_means(standard, strata)
+    return _ledoit_wolf(standard - means[strata]), means.T * (counts / train.n_rows) @ means
+
+
+def _ledoit_wolf(residuals: Floats) -> Floats:
+    """scikit-learn's estimate, whose import alone takes longer than tuning a small set."""
+    n, d = residuals.shape
+    sample = residuals.T @ residuals / n
+    target = np.eye(d) * np.trace(sample) / d
+    noise = (np.mean(np.einsum("ij,ij->i", residuals, residuals) ** 2) - np.sum(sample**2)) / n
+    shrinkage = np.clip(noise / max(np.sum((sample - target) ** 2), 1e-300), 0, 1)
+    return np.asarray(sample + shrinkage * (target - sample) + 1e-6 * np.eye(d))
+
+
+def _power(symmetric: Floats, exponent: float) -> Floats:
+    """Symmetric, so that a coordinate keeps its feature, and folds stay close to each other."""
+    eigenvalues, vectors = np.linalg.eigh(symmetric)
+    return np.asarray(vectors * np.maximum(eigenvalues, 1e-12) ** exponent @ vectors.T)
+
+
+def _mrm(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """Σ P(c|x)(1 - P(c|y)) = 1 - P(x)·P(y): half the squared distance of the two, made unit vectors."""
+    numeric = ~train.nominal
+    centre, unit = standardiser(train.X[:, numeric])
+    standard = (train.X[:, numeric] - centre) * unit
+    means, sizes = group_means(standard, train.labels, train.n_classes)
+    variances = group_means((standard - means[train.labels]) ** 2, train.labels, train.n_classes)[0] + 0.01
+    tables = {}
+    for column in np.flatnonzero(train.nominal).tolist():
+        counts = _class_counts(train.X[:, column].astype(np.int64), train)
+        seen = counts.sum(axis=1) > 0
+        tables[column] = importance[column] * seen[:, None] * np.log((counts + 1) / (sizes + seen.sum()))
+    with np.errstate(divide="ignore"):
+        constants = np.log(sizes) - np.log(variances) @ importance[numeric] / 2
+    precisions = importance[numeric] / (2 * variances)
+    bayes = _NaiveBayes(numeric, centre, unit, means, precisions, constants, tables)
+    columns = train.n_classes + 2
+    return Embedding(
+        np.full(columns, np.sqrt(0.5)),
+        np.zeros(columns, bool),
+        partial(bayes.unit_vectors, spare=-1),
+        partial(bayes.unit_vectors, spare=-2),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _NaiveBayes:
+    numeric: Bools
+    centre: Floats
+    unit: Floats
+    means: Floats
+    precisions: Floats
+    constants: Floats
+    tables: dict[int, Floats]
+
+    def unit_vectors(self, values: Floats, spare: int) -> Floats:
+        """The posteriors, and what their length lacks of 1 in one of two spare columns."""
+        standard = np.clip((values[:, self.numeric] - self.centre) * self.unit, -1e100, 1e100)
+        classes = zip(self.means, self.precisions, strict=True)
+        logs = self.constants - np.column_stack([((standard - m) ** 2 * w).sum(axis=1) for m, w in classes])
+        for column, table in self.tables.items():
+            logs += _look_up(table, values[:, column])
+        posteriors = np.exp(logs - logs.max(axis=1, keepdims=True))
+        # The floor keeps near-certain rows apart from rounding error.
+        posteriors = np.maximum(posteriors / posteriors.sum(axis=1, keepdims=True), 1e-15)
+        ordered = np.sort(posteriors, axis=1)
+        vectors: Floats = np.c_[posteriors, np.zeros((len(values), 2))]
+        # 1 - Σp², summed over pairs of classes so that nothing cancels.
+        vectors[:, spare] = np.sqrt(2 * np.sum(ordered[:, 1:] * ordered[:, :-1].cumsum(axis=1), axis=1))
+        return vectors
+
+
+DISTANCES = {
+    "minkowski": Distance(_minkowski, "Minkowski"),
+    "mahalanobis": Distance(_mahalanobis, "Mahalanobis", matrix=True),
+    "vdm": Distance(_vdm, "value-difference", recodes_nominal=True),
+    "mrm": Distance(_mrm, "minimum-risk", from_posteriors=True),
+    "discriminant": Distance(
+        _discriminant,
+        "discriminant",
+        matrix=True,
+        recodes_nominal=True,
+        n_learned=lambda d, classes: d * min(d, max(classes - 1, 1)),
+    ),
+    "nca": Distance(
+        _nca, "learned (NCA)", matrix=True, recodes_nominal=True, n_learned=lambda d, classes: d * (d + 1) // 2
+    ),
+}

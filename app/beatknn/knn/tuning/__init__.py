@@ -1,0 +1,1 @@
+"""Nested cross-validation of k-NN over a grid of settings."""

@@ -1,0 +1,273 @@
+"""Nested tuning of k-NN, in three stages of shards.
+
+1. Validate: each search scores all its k and votes in every view, by leave-one-out and on the test rows.
+2. Select: each view takes the setting with the best leave-one-out loss, and picks its ensemble.
+3. Predict: each split's choice predicts its test rows.
+
+Test losses serve only `grid_scores`; nothing is chosen by them but `best_of_grid`.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from threading import Lock
+
+import numpy as np
+
+from beatknn.errors import InputError, TooLargeError
+from beatknn.knn import search
+from beatknn.knn.folds import make_folds
+from beatknn.knn.grid import Grid, Setting
+from beatknn.knn.tuning import ensemble, plan
+from beatknn.knn.tuning.costs import Costs
+from beatknn.knn.tuning.default_grid import MOST_MEMBERS, baseline_for
+from beatknn.knn.tuning.fold_data import Pulse, Study, target_unit
+from beatknn.knn.tuning.prediction import predict
+from beatknn.knn.tuning.searches import searches_of
+from beatknn.knn.tuning.selection import Chooser
+from beatknn.knn.tuning.validation import first_best, validate
+from beatknn.knn.voting.predictor import Electorate, check_vote
+from beatknn.problem import METRICS, Floats, Folds, Metric, Predictions, Problem
+from beatknn.staged import Arrays, Outputs, Tick, run_here
+
+__all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]
+
+PROTOCOL = 1
+MIN_SAMPLE = 10
+MAX_LOSSES = 10_000_000
+"""Settings × folds × repeats."""
+MAX_CONFIDENCES = 25_000_000
+"""Rows × repeats × classes. Past it, predictions come without confidences."""
+
+_VALIDATE, _SELECT, _PREDICT = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class TuningResult:
+    settings: Setting
+    """The choice made on all rows."""
+    fold_settings: list[Setting]
+    """The choice made inside each of `Folds.splits()`."""
+    predictions: Predictions
+    ensemble: Predictions | None
+    ensemble_members: list[Setting]
+    """Of the ensemble picked on all rows, heaviest first."""
+    ensemble_weights: list[float]
+    grid_settings: list[Setting]
+    grid_scores: Floats
+    best_of_grid: int
+    sample: int | None
+    notes: list[str]
+
+
+class Tuning:
+    """The baseline, or with `grid` (one, or the union of several) the user's own experiment."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        folds: Folds,
+        *,
+        metric: Metric,
+        seed: int = 0,
+        grid: Grid | Sequence[Grid] | None = None,
+        sample: int | None = None,
+        shard_seconds: float | None = None,
+    ) -> None:
+        if metric not in METRICS[problem.task]:
+            raise InputError(f"For {problem.task}, `metric` is {' or '.join(METRICS[problem.task])}.")
+        if sample is not None and sample < MIN_SAMPLE:
+            raise InputError(f"`sample` is {sample}; it must be at least {MIN_SAMPLE} rows.")
+        self._problem, self._folds, self._metric, self._seed = problem, folds, metric, seed
+        self._costs, self._notes, self._most_members = Costs.of(problem), list[str](), 0
+        if grid is None:
+            grid, default_sample = baseline_for(self._costs, metric)
+            sample, self._most_members = sample or default_sample, MOST_MEMBERS
+        self._test_sizes = [
+            int(size) for of in folds.fold_of for size in np.bincount(of + 1, minlength=folds.n_folds + 1)[1:]
+        ]
+        self._n_views = len(self._test_sizes) + 1
+        self._set_searches([grid] if isinstance(grid, Grid) else grid)
+        self._set_sample(sample)
+        self._confident = folds.fold_of.size * problem.n_classes <= MAX_CONFIDENCES
+        if not self._confident:
+            self._notes.append(f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}.")
+        rows, together = self.sample or problem.n_rows, bool(self._most_members)
+        pieces = plan.plan_validation(self.searches, self._costs, rows, self._n_views, together)
+        self.validations = plan.pack(pieces, shard_seconds)
+        self._predictions = plan.pack(self._plan_prediction(), shard_seconds)
+        self._lock, self._made_study = Lock(), list[Study]()
+
+    @property
+    def grid_size(self) -> int:
+        return self._starts[-1]
+
+    @cached_property
+    def grid_settings(self) -> list[Setting]:
+        return [setting for each in self.searches for setting in each.settings()]
+
+    @property
+    def stages(self) -> list[list[float]]:
+        ordering = self._costs.ordering()
+        return [
+            [ordering + sum(piece.seconds for piece in shard) for shard in self.validations],
+            [self._n_views * (3e-4 + self.grid_size * 2e-8)],
+            [ordering + sum(piece.seconds for piece in shard) for shard in self._predictions],
+        ]
+
+    def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
+        if stage == _VALIDATE:
+            return self._validate(self.validations[index], tick)
+        if stage == _SELECT:
+            return self._select(outputs)
+        picks, pieces = outputs(_SELECT, 0)["picks"], self._predictions[index]
+        parts = [
+            predict(self._study(), piece, [self._setting(i) for i in picks[piece.split]], self._confident, pulse)
+            for piece, pulse in zip(pieces, _pulses([piece.seconds for piece in pieces], tick), strict=True)
+        ]
+        return {key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]}
+
+    def finish(self, outputs: Outputs) -> TuningResult:
+        selected = outputs(_SELECT, 0)
+        chosen = [self._setting(picks[0]) for picks in selected["picks"]]
+        members = Counter(selected["picks"][-1].tolist()).most_common() if self._most_members else []
+        predictions = self._gather_predictions(outputs)
+        return TuningResult(
+            settings=chosen[-1],
+            fold_settings=chosen[:-1],
+            predictions=predictions[0],
+            ensemble=predictions[1] if members else None,
+            ensemble_members=[self._setting(index) for index, _ in members],
+            ensemble_weights=[count / ensemble.PICKS for _, count in members],
+            grid_settings=self.grid_settings,
+            grid_scores=selected["scores"],
+            best_of_grid=int(selected["best"][0]),
+            sample=self.sample,
+            notes=list(self._notes),
+        )
+
+    def losses(self, outputs: Outputs) -> tuple[Floats, Floats]:
+        """Stage 1's sums: losses (views, leave-one-out | test, settings) and sketches (views, searches, ·)."""
+        losses = np.zeros((self._n_views, 2, self.grid_size))
+        size = ensemble.SKETCH_SIZE if self._most_members else 0
+        sketches = np.zeros((self._n_views, len(self.searches), size))
+        for index, pieces in enumerate(self.validations):
+            output, at, row = outputs(_VALIDATE, index), 0, 0
+            for piece in pieces:
+                views = slice(piece.views.start, piece.views.stop)
+                part = losses[views, :, self._starts[piece.search] : self._starts[piece.search + 1]]
+                part += output["losses"][at : at + part.size].reshape(part.shape)
+                sketches[views, piece.search] = output["sketches"][row : row + len(piece.views)]
+                at, row = at + part.size, row + len(piece.views)
+        return losses, sketches
+
+    def _set_searches(self, grids: Sequence[Grid]) -> None:
+        groups = self._problem.groups
+        left_out = np.ones(self._problem.n_rows, int) if groups is None else np.bincount(groups)[groups]
+        masks = (self._folds.test_mask(*split) for split in self._folds.splits())
+        largest_k = min(int(np.count_nonzero(~test) - left_out[~test].max()) for test in masks)
+        self.searches = searches_of(grids, largest_k)
+        self._starts = [0, *itertools.accumulate(each.size for each in self.searches)]
+        reason = f"the smallest training fold offers a row only {largest_k:,} neighbours"
+        if not self.searches:
+            raise InputError(f"Every `k` of the grid is too large: {reason}. Give a smaller `k`.")
+        if max(grid.k[-1] for grid in grids) > largest_k:
+            self._notes.append(f"Values of k above {largest_k:,} are left out: {reason}.")
+        for each in self.searches:
+            each.space.check(self._problem)
+            for vote, _ in each.ballots:
+                check_vote(vote, each.space, self._problem)
+        if self.grid_size * len(self._test_sizes) > MAX_LOSSES:
+            raise TooLargeError(
+                f"{self.grid_size:,} settings × {len(self._test_sizes):,} splits is above the limit of "
+                f"{MAX_LOSSES:,}. Give a smaller grid, or fewer folds or repeats."
+            )
+
+    def _set_sample(self, sample: int | None) -> None:
+        # Every fold needs a row in the sample, and so does the training part of a single split.
+        sample = sample and max(sample, self._n_views)
+        self.sample = sample if sample and sample < self._problem.n_rows else None
+        if self.sample:
+            self._notes.append(
+                f"Settings were chosen, and the grid scored, on a seeded sample of {self.sample:,} of the "
+                f"{self._problem.n_rows:,} rows, each against all training rows. "
+                "The score and the predictions cover every test row."
+            )
+
+    def _plan_prediction(self) -> list[plan.Prediction]:
+        """Which settings will win is not known yet, so each member costs what an average one does."""
+        members, n_rows = max(self._most_members, 1) / len(self.searches), self._problem.n_rows
+        fit = sum(self._costs.fit(each.space) for each in self.searches)
+        search_all = sum(self._costs.neighbours(each, n_rows, 1) for each in self.searches)
+        return plan.plan_prediction(self._test_sizes, members * fit, members * search_all / n_rows)
+
+    def _study(self) -> Study:
+        with self._lock:
+            if not self._made_study:
+                self._made_study.append(Study(self._problem, self._folds, self._metric, self._seed, self.sample))
+        return self._made_study[0]
+
+    def _setting(self, index: int) -> Setting:
+        which = int(np.searchsorted(self._starts, index, "right")) - 1
+        return self.searches[which].setting(int(index) - self._starts[which])
+
+    def _validate(self, pieces: Sequence[plan.Validation], tick: Tick) -> Arrays:
+        study, fitted, parts = self._study(), None, []
+        voters: list[Electorate] = []
+        for piece, pulse in zip(pieces, _pulses([piece.seconds for piece in pieces], tick), strict=True):
+            each = self.searches[piece.search]
+            if fitted != (each.space, piece.views):
+                fitted, voters = (each.space, piece.views), []
+                for view in piece.views:
+                    voters.append(study.electorate(each.space, view))
+                    pulse(0.0)
+            parts.append(validate(study, each, piece, voters, bool(self._most_members), pulse))
+        return {
+            "losses": np.concatenate([losses.ravel() for losses, _ in parts]),
+            "sketches": np.concatenate([sketches for _, sketches in parts]),
+        }
+
+    def _select(self, outputs: Outputs) -> Arrays:
+        losses, sketches = self.losses(outputs)
+        chooser = Chooser(self._problem, self.searches, self._metric, self.sample or self._problem.n_rows)
+        picks = [chooser.picks(*view, self._most_members) for view in zip(losses[:, 0], sketches, strict=True)]
+        by_repeat = losses[:-1, 1].reshape(self._folds.n_repeats, -1, self.grid_size).sum(axis=1)
+        errors = (np.sqrt(by_repeat) if self._metric == "rmse" else by_repeat).mean(axis=0)
+        # Rounding makes equal accuracies equal, in whatever order their errors were added.
+        scores = np.round(1 - errors, 12) + 0.0 if self._problem.n_classes else errors * target_unit(self._problem)
+        return {"picks": np.array(picks), "scores": scores, "best": np.array([first_best(errors)])}
+
+    def _gather_predictions(self, outputs: Outputs) -> list[Predictions]:
+        shape, splits = (1 + bool(self._most_members), *self._folds.fold_of.shape), self._folds.splits()
+        n_classes = self._problem.n_classes if self._confident else 0
+        values, confidences = np.full(shape, np.nan), np.full((*shape, n_classes), np.nan)
+        for index, pieces in enumerate(self._predictions):
+            output = outputs(_PREDICT, index)
+            repeats = np.repeat([splits[piece.split][0] for piece in pieces], [len(p.rows) for p in pieces])
+            values[:, repeats, output["rows"]] = output["values"]
+            confidences[:, repeats, output["rows"]] = output["confidences"]
+        return [Predictions(v, c if n_classes else None) for v, c in zip(values, confidences, strict=True)]
+
+
+def _pulses(seconds: Sequence[float], tick: Tick) -> Iterator[Pulse]:
+    """For each piece of a shard, what turns its progress into the shard's."""
+    total = sum(seconds)
+    for before, own in zip(itertools.accumulate(seconds, initial=0.0), seconds, strict=False):
+        yield partial(_report, tick, before / total, own / total)
+
+
+def _report(tick: Tick, before: float, own: float, share: float) -> None:
+    tick(min(1.0, before + own * share))
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, the search's too."""
+    search.warm_up()
+    X = np.arange(24.0).reshape(12, 2) % 5
+    for n_classes, vote in ((2, "uniform"), (0, "linear")):
+        problem = Problem(X, np.zeros(2, bool), np.arange(12.0) % 2, n_classes)
+        folds, metric = make_folds(problem, folds=2)[0], METRICS[problem.task][0]
+        for grid in (None, Grid(k=(3,), vote=(vote,), distance=("nca",))):
+            run_here(Tuning(problem, folds, metric=metric, grid=grid), threads=1)

@@ -1,0 +1,1 @@
+"""The experiments of Kordos, Blachnik and Strzempa, run again."""

@@ -1,0 +1,1 @@
+"""The experiments of Sánchez, Mollineda and Sotoca, run again."""

@@ -1,0 +1,1 @@
+"""How hard a dataset is, and where a method gains on it."""

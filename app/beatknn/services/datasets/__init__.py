@@ -1,0 +1,1 @@
+"""Uploading, reading and downloading datasets, and grouping them in suites."""

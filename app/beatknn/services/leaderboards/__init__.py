@@ -1,0 +1,1 @@
+"""Methods ranked on one dataset, and across datasets."""

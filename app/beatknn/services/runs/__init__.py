@@ -1,0 +1,1 @@
+"""Tuning k-NN on a stored dataset, and using the result."""

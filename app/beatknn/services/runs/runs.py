@@ -1,0 +1,196 @@
+"""Runs: the baseline, and users' own experiments on the same folds."""
+
+from sqlalchemy import Select, bindparam, delete, select
+from sqlalchemy.orm import Session, undefer
+
+from beatknn.errors import ConflictError
+from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
+from beatknn.services.accounts import quotas
+from beatknn.services.context import Service
+from beatknn.services.jobs import queue
+from beatknn.services.jobs.progress import progress_of
+from beatknn.services.jobs.tuning import later_seconds, tuning_work
+from beatknn.services.paging import page_of
+from beatknn.services.schemas.common import API, Page, Paging
+from beatknn.services.schemas.runs import RunRequest, RunResult, RunView
+from beatknn.services.statements import built_once
+from beatknn.services.stored import arrays
+from beatknn.services.stored.arrays import Data
+from beatknn.settings import Settings
+from beatknn.store import blobs
+from beatknn.store.tables import Dataset, Job, Run
+
+BASELINE_REQUEST = RunRequest()
+
+
+def plan_run(settings: Settings, data: Data, request: RunRequest) -> tuple[queue.Plan, float]:
+    """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
+    plan, later = queue.Plan.of(tuning_work(data, request)), later_seconds(data, request)
+    cure = (
+        "Upload fewer rows or features, or use fewer folds or repeats. tune=false stores the data as it is."
+        if request.is_baseline
+        else "Set sample, or ask for fewer values of p, scaling, feature_weights, distance, reduce or search."
+    )
+    quotas.check_budget(settings, plan.seconds + later, cure)
+    return plan, later
+
+
+def _enqueue(
+    session: Session,
+    dataset: Dataset,
+    owner_id: str,
+    request: RunRequest,
+    plan: queue.Plan,
+    later: float = 0.0,
+) -> str:
+    asked = request.model_dump(exclude_none=True)
+    run = Run(dataset_id=dataset.id, owner_id=owner_id, is_baseline=request.is_baseline, request=asked)
+    session.add(run)
+    session.flush()
+    queue.enqueue(
+        session,
+        run.id,
+        kind="tune",
+        dataset_id=dataset.id,
+        owner_id=owner_id,
+        plan=plan,
+        priority=queue.Priority.AWAITED,
+        parameters={"request": asked},
+        later_seconds=later,
+    )
+    return run.id
+
+
+def live_baseline_id(session: Session, dataset: Dataset) -> str | None:
+    """The baseline, if it is done or on its way."""
+    status = session.scalar(select(Job.status).where(Job.id == (dataset.baseline_id or "")))
+    return None if status in (None, "failed", "cancelled") else dataset.baseline_id
+
+
+def ensure_baseline(
+    service: Service, session: Session, viewer: Viewer, dataset: Dataset, plan: queue.Plan | None = None
+) -> str:
+    """Call with the account and the dataset locked. `plan` is the one that `plan_baseline` gave."""
+    if live := live_baseline_id(session, dataset):
+        return live
+    if plan is None:
+        raise ConflictError("The baseline was stopped just now. Send this again to restart it.")
+    quotas.check_queue(session, service.settings, viewer, plan.seconds)
+    dataset.baseline_id = _enqueue(session, dataset, viewer.require_account(), BASELINE_REQUEST, plan)
+    return dataset.baseline_id
+
+
+def plan_baseline(service: Service, viewer: Viewer, dataset_id: str) -> queue.Plan | None:
+    """None if the dataset has its baseline."""
+    with service.db.read() as session:
+        if live_baseline_id(session, find_dataset(session, viewer, dataset_id)):
+            return None
+    return plan_run(service.settings, arrays.load_data(service, dataset_id), BASELINE_REQUEST)[0]
+
+
+def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunRequest) -> RunView:
+    """Asking for the baseline again gives the same run, unless that failed or was cancelled."""
+    if request.is_baseline:
+        baseline_plan = plan_baseline(service, viewer, dataset_id)
+        with service.transaction() as session:
+            quotas.lock_account(session, viewer)
+            dataset = lock_dataset(session, dataset_id, viewer)
+            run_id = ensure_baseline(service, session, viewer, dataset, baseline_plan)
+        return get_run(service, viewer, run_id)
+
+    with service.db.read() as session:
+        find_dataset(session, viewer, dataset_id)
+    plan, later = plan_run(service.settings, arrays.load_data(service, dataset_id), request)
+    with service.transaction() as session:
+        owner_id = quotas.lock_account(session, viewer)
+        dataset = lock_dataset(session, dataset_id, viewer)
+        quotas.check_storage(session, service.settings, viewer, 0)
+        quotas.check_queue(session, service.settings, viewer, plan.seconds + later)
+        run_id = _enqueue(session, dataset, owner_id, request, plan, later)
+    return get_run(service, viewer, run_id)
+
+
+def _runs(viewer: Viewer) -> Select[Run]:
+    return select(Run).join(Dataset, Dataset.id == Run.dataset_id).where(visible(viewer)).options(undefer(Run.result))
+
+
+@built_once
+def _one_run(viewer: Viewer) -> Select[Run]:
+    return _runs(viewer).where(Run.id == bindparam("run"))
+
+
+@built_once
+def _runs_of_dataset(viewer: Viewer, baselines: bool) -> Select[Run]:
+    runs = _runs(viewer).where(Run.dataset_id == bindparam("dataset")).order_by(Run.created_at.desc(), Run.id)
+    return runs if baselines else runs.where(~Run.is_baseline)
+
+
+def _find(session: Session, viewer: Viewer, run_id: str) -> Run:
+    run = session.scalar(_one_run(viewer), {"run": run_id})
+    if run is None:
+        raise not_found("run")
+    return run
+
+
+def _view(session: Session, run: Run) -> RunView:
+    path = f"{API}/runs/{run.id}"
+    return RunView(
+        **progress_of(session, run.job).model_dump(),
+        id=run.id,
+        dataset_id=run.dataset_id,
+        baseline=run.is_baseline,
+        request=RunRequest.model_validate(run.request),
+        created_at=run.created_at,
+        result=None if run.result is None else RunResult.model_validate(run.result),
+        links={"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv"},
+    )
+
+
+def get_run(service: Service, viewer: Viewer, run_id: str) -> RunView:
+    with service.db.read() as session:
+        return _view(session, _find(session, viewer, run_id))
+
+
+def finished_run(service: Service, viewer: Viewer, run_id: str) -> tuple[str, RunResult]:
+    """Its dataset's id and its result."""
+    run = get_run(service, viewer, run_id)
+    if run.result is None:
+        raise ConflictError(f"This run has no result: its status is {run.status}. GET it with ?wait=60.")
+    return run.dataset_id, run.result
+
+
+def list_runs(
+    service: Service, viewer: Viewer, dataset_id: str, paging: Paging, *, baselines: bool = True
+) -> Page[RunView]:
+    runs = _runs_of_dataset(viewer, baselines)
+    with service.db.read() as session:
+        find_dataset(session, viewer, dataset_id)
+        return page_of(session, runs, paging, lambda run: _view(session, run), dataset=dataset_id)
+
+
+def _lock_run(session: Session, viewer: Viewer, run_id: str) -> tuple[Dataset, Job]:
+    run = _find(session, viewer, run_id)
+    dataset = lock_dataset(session, run.dataset_id)
+    viewer.require_control("run", run.owner_id, dataset.owner_id)
+    job = session.get(Job, run_id, populate_existing=True)
+    if job is None:
+        raise not_found("run")
+    return dataset, job
+
+
+def cancel_run(service: Service, viewer: Viewer, run_id: str) -> RunView:
+    """A run that has ended stays as it is."""
+    with service.transaction() as session:
+        queue.end(session, _lock_run(session, viewer, run_id)[1], "cancelled")
+    return get_run(service, viewer, run_id)
+
+
+def delete_run(service: Service, viewer: Viewer, run_id: str) -> None:
+    with service.transaction() as session:
+        dataset, job = _lock_run(session, viewer, run_id)
+        if dataset.baseline_id == run_id:
+            raise ConflictError("The baseline stays as long as its dataset: verdicts rest on it.")
+        queue.discard(session, job.id)
+        for blob in (arrays.predictions_blob, arrays.grid_blob, arrays.kept_rows_blob):
+            blobs.drop(session, dataset.id, blob(run_id))
+        session.execute(delete(Run).where(Run.id == run_id))

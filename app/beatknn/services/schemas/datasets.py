@@ -1,0 +1,121 @@
+"""Datasets."""
+
+from dataclasses import fields
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from beatknn.ingest import ReadOptions
+from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
+from beatknn.problem import Metric, Task
+from beatknn.services.schemas.common import Name, Paging, Prose, Request
+from beatknn.store.tables import Status
+
+Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
+
+
+class UploadOptions(Request):
+    name: Name | None = Field(None, description="Default: the file's.")
+    target: Prose | None = Field(None, description="A name or 1-based position. Default: declared, or last.")
+    task: Task | None = Field(None, description="Default: inferred.")
+    metric: Metric | None = Field(None, description="Default: accuracy, or rmse.")
+    ignore: Columns | None = Field(None, description="Columns to leave out, comma-separated.")
+    keep: Columns | None = Field(None, description="Columns to keep that would be left out.")
+    nominal: Columns | None = Field(None, description="Columns whose numbers are categories.")
+    header: bool | None = Field(None, description="Whether the first row holds names. Default: inferred.")
+    sheet: Prose | None = Field(None, description="A workbook's sheet.")
+    encoding: Prose | None = Field(None, description="Default: inferred.")
+    delimiter: Prose | None = Field(None, description="Default: inferred.")
+    decimal: Prose | None = Field(None, description="The decimal mark. Default: inferred.")
+    missing: Prose | None = Field(None, description="Markers of a missing value, in place of the usual ones.")
+    folds: int = Field(10, ge=2, le=MAX_FOLDS)
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
+    seed: int = Field(0, ge=0, lt=2**53)
+    fold_column: Prose | None = Field(None, description="Your own folds; train and test give one split.")
+    group_column: Prose | None = Field(None, description="Rows of a group stay together.")
+    public: bool = False
+    tune: bool = Field(True, description="false stores the dataset and computes nothing until asked.")
+    references: bool = Field(True, description="Whether the reference methods run after the baseline.")
+
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+
+
+class DatasetChange(Request):
+    public: bool | None = None
+    name: Name | None = None
+    hidden: bool | None = Field(None, description="Administrators only. Its owner alone still sees it.")
+
+
+class DatasetQuery(Paging):
+    q: Prose | None = Field(None, description="Part of a name.")
+    suite: Prose | None = None
+    mine: bool = False
+
+
+class FeatureView(BaseModel):
+    name: str
+    kind: Literal["numeric", "nominal"]
+    missing: int
+
+
+class ClassView(BaseModel):
+    label: str
+    rows: int
+
+
+class DroppedView(BaseModel):
+    name: str
+    reason: str
+
+
+class Reading(BaseModel):
+    """How a file was read."""
+
+    task: Task
+    target: str
+    rows: int
+    features: list[FeatureView]
+    classes: list[ClassView] | None
+    dropped: list[DroppedView]
+    notes: list[str]
+
+
+class Preview(BaseModel):
+    columns: list[str]
+    cells: list[list[str]] = Field(description="The first rows, as text.")
+    reading: Reading | None
+    error: str | None = Field(description="Why an upload with these options would be refused.")
+
+
+class BaselineState(BaseModel):
+    id: str
+    status: Status
+    score: float | None
+
+
+class DatasetSummary(BaseModel):
+    id: str
+    name: str
+    owner: str
+    task: Task
+    target: str
+    metric: Metric
+    rows: int
+    n_features: int
+    n_classes: int | None
+    folds: int = Field(description="1 is a single train/test split.")
+    repeats: int
+    seed: int
+    public: bool
+    hidden: bool
+    created_at: datetime
+    baseline: BaselineState | None
+    links: dict[str, str]
+
+
+class DatasetView(Reading, DatasetSummary):
+    folding: Literal["random", "given"]
+    grouped: bool
+    editable: bool = Field(description="Whether the caller may change or delete it.")

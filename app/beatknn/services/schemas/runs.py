@@ -1,0 +1,119 @@
+"""Runs."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, StrictFloat, StrictInt
+
+from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
+from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
+from beatknn.problem import Metric
+from beatknn.services.schemas.common import Interval, Progress, Request
+
+Power = int | float | Literal["inf"]
+
+
+def _names(registry: Any, description: str | None = None) -> Any:
+    """A list of names from a registry. The engine checks them, and says which there are."""
+    listed = f"Any of: {', '.join(registry)}."
+    return Field(None, description=f"{description} {listed}" if description else listed, max_length=100)
+
+
+class GridRequest(Request):
+    """A key left out takes its plain value: k 1 to 50, p 2, uniform, none, none, minkowski."""
+
+    k: list[StrictInt] | None = Field(None, max_length=10_000)
+    p: list[StrictInt | StrictFloat | Literal["inf"]] | None = Field(None, max_length=10_000)
+    vote: list[str] | None = _names(VOTES)
+    scaling: list[str] | None = _names(SCALINGS)
+    feature_weights: list[str] | None = _names(FEATURE_WEIGHTS)
+    distance: list[str] | None = _names(DISTANCES)
+
+
+class RunRequest(Request):
+    """Empty, this is the baseline. Anything else is your own experiment on the same folds."""
+
+    grid: GridRequest | None = None
+    sample: int | None = Field(None, ge=1, le=10**9, description="Choose settings on this many rows.")
+    reduce: list[str] | None = _names(REDUCTIONS, "Reference vector selections to try.")
+    search: list[str] | None = _names(SEARCHES, "Search indexes to time.")
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.grid is None and self.sample is None and not self.asks_cheap_prediction
+
+    @property
+    def asks_cheap_prediction(self) -> bool:
+        return bool(self.reduce or self.search)
+
+    def engine_grid(self) -> Grid | None:
+        return None if self.grid is None else Grid.from_dict(self.grid.model_dump(exclude_none=True))
+
+
+class SettingView(BaseModel):
+    k: int
+    p: Power
+    vote: str
+    scaling: str
+    feature_weights: str
+    distance: str
+
+
+class BestOfGrid(BaseModel):
+    """Optimistic: the best of many settings, chosen on the very folds that score it."""
+
+    score: float
+    settings: SettingView
+    optimistic: Literal[True] = True
+
+
+class EnsembleView(BaseModel):
+    score: float
+    members: list[SettingView] = Field(description="Picked on all rows, heaviest first.")
+    weights: list[float]
+
+
+class VariantView(BaseModel):
+    """One way of making prediction cheaper, beside the full model."""
+
+    name: str
+    title: str
+    settings: SettingView = Field(description="To predict with from the rows kept: a reduction may change k.")
+    note: str | None
+    kind: Literal["full", "reduce", "search"]
+    approximate: bool
+    score: float | None
+    kept_share: float | None = Field(description="The share of the training rows kept, over the folds.")
+    seconds_per_row: float | None = Field(description="Measured on a worker: it varies from run to run.")
+    reason: str | None = Field(description="Why it could not run.")
+    download: str | None = Field(description="The rows kept when it is fitted on all rows.")
+
+
+class RunResult(BaseModel):
+    protocol: int
+    metric: Metric
+    score: float = Field(description="The nested score: settings were chosen inside each training fold.")
+    interval: Interval | None
+    fold_scores: list[float | None]
+    details: dict[str, Any] = Field(description="Other metrics of the same predictions.")
+    settings: SettingView = Field(description="The same selection, made on all rows.")
+    settings_in_words: str
+    fold_settings: list[SettingView]
+    best_of_grid: BestOfGrid
+    grid_size: int
+    sample: int | None = Field(description="If settings were chosen on a sample of rows, its size.")
+    ensemble: EnsembleView | None
+    variants: list[VariantView] = []
+    notes: list[str]
+    seconds: float = Field(description="Wall time from the first shard to the result.")
+    version: str = Field(description="Of beatknn.")
+
+
+class RunView(Progress):
+    id: str
+    dataset_id: str
+    baseline: bool
+    request: RunRequest
+    created_at: datetime
+    result: RunResult | None
+    links: dict[str, str]

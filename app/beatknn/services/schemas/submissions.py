@@ -1,0 +1,125 @@
+"""Methods and their submissions."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, StringConstraints, field_validator
+
+from beatknn.problem import Metric
+from beatknn.services.schemas.common import Interval, Name, Prose, Request
+from beatknn.store.tables import Evidence, Status, Verdict
+
+Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
+Requirement = Literal["better", "not_worse"]
+
+
+class MethodChange(Request):
+    description: Prose | None = None
+    links: list[Link] | None = Field(None, max_length=10, description="http(s) addresses: paper, code.")
+
+    @field_validator("links", mode="before")
+    @classmethod
+    def split_on_spaces(cls, links: Any) -> Any:
+        """A form has one box for them all."""
+        if isinstance(links, list) and all(isinstance(link, str) for link in links):
+            return " ".join(links).split()
+        return links
+
+
+class SubmissionOptions(MethodChange):
+    method: Name = Field(description="Its name. The first account to use a name owns it.")
+    score: float | None = Field(None, description="A figure reported without predictions, in place of file.")
+    source: Prose | None = Field(None, description="Where the figure or the predictions come from.")
+
+
+class SubmissionChange(Request):
+    hidden: bool
+
+
+class MethodView(BaseModel):
+    id: str
+    name: str
+    owner: str | None = Field(description="null for a method that the service runs.")
+    description: str
+    links: list[str]
+
+
+class Probabilities(BaseModel):
+    """That the true difference is above, within or below the margin."""
+
+    better: float
+    equivalent: float
+    worse: float
+
+
+class SubmissionSummary(BaseModel):
+    id: str
+    dataset_id: str | None = Field(description="null once the dataset's owner has deleted it.")
+    dataset_name: str
+    method: str
+    method_id: str
+    owner: str | None
+    evidence: Evidence
+    is_baseline: bool = Field(description="Whether this is tuned k-NN itself.")
+    status: Status
+    error: str | None
+    metric: Metric
+    score: float | None
+    score_interval: Interval | None = None
+    baseline_score: float | None = None
+    difference: float | None = Field(None, description="Positive favours the method.")
+    interval: Interval | None = Field(None, description="95%, of the difference.")
+    p_value: float | None = None
+    margin: float | None = None
+    verdict: Verdict | None
+    not_worse: bool | None = None
+    summary: str
+    flags: list[str] = Field([], description="Why the score is implausible, if it is.")
+    source: str | None
+    attempts: int = Field(description="How many this method has on this dataset.")
+    latest: bool = Field(description="Whether this attempt is the one on the board.")
+    hidden: bool
+    created_at: datetime
+    links: dict[str, str]
+
+
+class DisagreementRow(BaseModel):
+    row_id: int
+    repeat: int
+    fold: int
+    truth: str | float
+    method: str | float
+    baseline: str | float
+    right: Literal["method", "baseline", "neither"]
+
+
+class DisagreementsView(BaseModel):
+    compared: int
+    differing: int
+    method_right: int
+    baseline_right: int
+    neither_right: int
+    rows: list[DisagreementRow]
+
+
+class SubmissionView(SubmissionSummary):
+    method_description: str
+    method_links: list[str]
+    baseline_run_id: str | None = None
+    protocol: int | None = None
+    test: str | None = None
+    probabilities: Probabilities | None = None
+    fold_scores: list[float] = []
+    baseline_fold_scores: list[float] = []
+    fold_differences: list[float] = []
+    details: dict[str, Any] | None = Field(None, description="Other metrics of the same predictions.")
+    baseline_details: dict[str, Any] | None = None
+    disagreements: DisagreementsView | None = None
+
+
+class GateView(BaseModel):
+    passed: Literal[True] = True
+    require: Requirement
+    verdict: Verdict
+    summary: str
+    links: dict[str, str]

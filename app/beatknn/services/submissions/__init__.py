@@ -1,0 +1,1 @@
+"""Methods, their attempts and their verdicts."""

@@ -1,0 +1,37 @@
+"""Keeps the board's rule: every attempt is kept, the latest stands, and the count is shown."""
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
+
+from beatknn.services.access import lock_dataset
+from beatknn.services.jobs import queue
+from beatknn.services.stored import arrays
+from beatknn.store import blobs
+from beatknn.store.tables import Submission
+
+
+def restand(session: Session, submission: Submission) -> None:
+    """Call with the dataset locked, after any change to this method's attempts on it.
+
+    Reported scores stand apart, so that a bare figure never displaces scored predictions.
+    """
+    session.flush()
+    siblings = (
+        (Submission.dataset_id == submission.dataset_id)
+        & (Submission.method_id == submission.method_id)
+        & (Submission.evidence == submission.evidence)
+    )
+    count = session.scalar(select(func.count(Submission.id)).where(siblings))
+    newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
+    latest = session.scalar(newest_first.limit(1)) or ""
+    session.execute(update(Submission).where(siblings).values(attempts=count, standing=Submission.id == latest))
+
+
+def remove(session: Session, submission: Submission) -> None:
+    if submission.dataset_id is not None:
+        lock_dataset(session, submission.dataset_id)
+        queue.discard(session, submission.id)
+        blobs.drop(session, submission.dataset_id, arrays.predictions_blob(submission.id))
+    session.execute(delete(Submission).where(Submission.id == submission.id))
+    if submission.dataset_id is not None:
+        restand(session, submission)

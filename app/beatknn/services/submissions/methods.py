@@ -1,0 +1,126 @@
+"""Methods: a name belongs to the account that first used it, or to the service."""
+
+import re
+import unicodedata
+
+from sqlalchemy import ColumnElement, delete, select, true
+from sqlalchemy.orm import Session
+
+from beatknn.compare.references import REFERENCES
+from beatknn.errors import ForbiddenError, InputError
+from beatknn.services.access import Viewer, not_found, visible
+from beatknn.services.context import Service
+from beatknn.services.paging import page_of
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.submissions import MethodChange, MethodView
+from beatknn.services.submissions import attempts
+from beatknn.store.tables import Dataset, Method, Submission
+
+BASELINE = "Tuned k-NN"
+ENSEMBLE = "k-NN ensemble"
+
+
+def name_key(name: str) -> str:
+    """Names that differ in case, spacing, dashes or invisible marks are one name."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    shown = "".join(c for c in folded if unicodedata.category(c) not in ("Cf", "Pd"))
+    return re.sub(r"[\s_]+", "", shown)
+
+
+_RESERVED = {
+    name_key(name) for name in (BASELINE, ENSEMBLE, "k-NN", *(n for known in REFERENCES.values() for n in known))
+}
+
+
+def _ensure(service: Service, session: Session, name: str, owner_id: str | None) -> Method:
+    service.db.insert_if_absent(session, Method, key=name_key(name), name=name, owner_id=owner_id)
+    return session.scalars(select(Method).where(Method.key == name_key(name))).one()
+
+
+def service_method(service: Service, session: Session, name: str) -> Method:
+    return _ensure(service, session, name, None)
+
+
+def usable_name(session: Session, viewer: Viewer, name: str) -> str:
+    """The name as it was first spelled, if this account may submit under it."""
+    key = name_key(name)
+    if not key:
+        raise InputError("A method's name needs a letter or a digit.")
+    if key in _RESERVED:
+        raise ForbiddenError(f"{name!r} names a method that the service runs. Choose a name of your own.")
+    known = session.scalar(select(Method).where(Method.key == key))
+    if known and known.owner_id != viewer.require_account():
+        raise ForbiddenError(f"The method {name!r} belongs to another account. Choose a name of your own.")
+    return known.name if known else name
+
+
+def claim_method(service: Service, session: Session, viewer: Viewer, name: str, about: MethodChange) -> Method:
+    method = _ensure(service, session, name, viewer.require_account())
+    usable_name(session, viewer, name)
+    _describe(method, about)
+    return method
+
+
+def _describe(method: Method, about: MethodChange) -> None:
+    method.description = method.description if about.description is None else about.description
+    method.links = method.links if about.links is None else about.links
+
+
+def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
+    if viewer.admin:
+        return true()
+    on_a_board = (
+        select(Submission.id)
+        .join(Dataset, Dataset.id == Submission.dataset_id)
+        .where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
+        .exists()
+    )
+    return on_a_board if viewer.account_id is None else on_a_board | (Method.owner_id == viewer.account_id)
+
+
+def _find(session: Session, viewer: Viewer, method_id: str) -> Method:
+    method = session.scalar(select(Method).where(Method.id == method_id, _seen_by(viewer)))
+    if method is None:
+        raise not_found("method")
+    return method
+
+
+def _view(method: Method) -> MethodView:
+    return MethodView(
+        id=method.id,
+        name=method.name,
+        owner=method.owner.name if method.owner else None,
+        description=method.description,
+        links=method.links,
+    )
+
+
+def get_method(service: Service, viewer: Viewer, method_id: str) -> MethodView:
+    with service.db.read() as session:
+        return _view(_find(session, viewer, method_id))
+
+
+def list_methods(service: Service, viewer: Viewer, paging: Paging) -> Page[MethodView]:
+    with service.db.read() as session:
+        return page_of(session, select(Method).where(_seen_by(viewer)).order_by(Method.key), paging, _view)
+
+
+def change_method(service: Service, viewer: Viewer, method_id: str, change: MethodChange) -> MethodView:
+    with service.db.write() as session:
+        method = _find(session, viewer, method_id)
+        viewer.require_control("method", method.owner_id)
+        _describe(method, change)
+        return _view(method)
+
+
+def delete_method(service: Service, viewer: Viewer, method_id: str) -> None:
+    """Removes the method and all its submissions."""
+    with service.db.write() as session:
+        method = _find(session, viewer, method_id)
+        viewer.require_admin()
+        if method.owner_id is None:
+            raise ForbiddenError("The service's own methods stay.")
+        made = select(Submission).where(Submission.method_id == method_id).order_by(Submission.dataset_id)
+        for submission in session.scalars(made).all():
+            attempts.remove(session, submission)
+        session.execute(delete(Method).where(Method.id == method_id))

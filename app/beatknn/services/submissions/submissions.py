@@ -1,0 +1,163 @@
+"""Stored submissions: read, list, gate, and what an administrator may do to them."""
+
+from typing import Any
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session, undefer
+
+from beatknn.compare.paired import MARGIN
+from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
+from beatknn.problem import higher_is_better
+from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
+from beatknn.services.context import Service
+from beatknn.services.paging import page_of
+from beatknn.services.schemas.common import API, Page, Paging
+from beatknn.services.schemas.submissions import (
+    GateView,
+    Requirement,
+    SubmissionChange,
+    SubmissionSummary,
+    SubmissionView,
+)
+from beatknn.services.submissions import attempts, methods
+from beatknn.store.tables import ACTIVE, Dataset, Run, Status, Submission
+
+
+def submissions_seen_by(viewer: Viewer) -> Select[Submission, float | None]:
+    """Each with its dataset's baseline score. A hidden or orphaned one is seen by its owner alone."""
+    rows = (
+        select(Submission, Run.score)
+        .outerjoin(Dataset, Dataset.id == Submission.dataset_id)
+        .outerjoin(Run, Run.id == Dataset.baseline_id)
+    )
+    if viewer.admin:
+        return rows
+    own = Submission.owner_id == (viewer.account_id or "")
+    return rows.where((visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own))
+
+
+def _state(submission: Submission) -> tuple[Status, str | None]:
+    if submission.score is not None:
+        return "done", None
+    if submission.job is None:
+        return "failed", "The dataset's owner deleted it before this was scored."
+    return submission.job.status, submission.job.error
+
+
+def _unjudged(submission: Submission, baseline_score: float | None, error: str | None) -> dict[str, Any]:
+    name, score = submission.method.name, submission.score
+    if score is None:
+        return {"summary": error or f"{name} is waiting to be scored."}
+    fraction = higher_is_better(submission.metric)
+    figure = f"{100 * score:.4g}%" if fraction else f"{score:g}"
+    sign = 1 if fraction else -1
+    return {
+        "summary": f"{name} reports {figure}, without predictions: it is neither checked nor ranked.",
+        "baseline_score": baseline_score,
+        "difference": None if baseline_score is None else sign * (score - baseline_score),
+    }
+
+
+def summary_fields(submission: Submission, baseline_score: float | None) -> dict[str, Any]:
+    method, path = submission.method, f"{API}/submissions/{submission.id}"
+    status, error = _state(submission)
+    return {
+        **(submission.comparison or _unjudged(submission, baseline_score, error)),
+        "id": submission.id,
+        "dataset_id": submission.dataset_id,
+        "dataset_name": submission.dataset_name,
+        "method": method.name,
+        "method_id": method.id,
+        "owner": method.owner.name if method.owner else None,
+        "evidence": submission.evidence,
+        "is_baseline": method.name == methods.BASELINE,
+        "status": status,
+        "error": error,
+        "metric": submission.metric,
+        "score": submission.score,
+        "verdict": submission.verdict,
+        "source": submission.source,
+        "attempts": submission.attempts,
+        "latest": submission.standing,
+        "hidden": submission.hidden,
+        "created_at": submission.created_at,
+        "links": {"self": path, "page": f"/submissions/{submission.id}", "gate": f"{path}/gate"},
+    }
+
+
+def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
+    rows = submissions_seen_by(viewer).where(Submission.id == submission_id)
+    row = session.execute(rows.options(undefer(Submission.evaluation))).first()
+    if row is None:
+        raise not_found("submission")
+    return row[0], row[1]
+
+
+def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
+    with service.db.read() as session:
+        submission, baseline_score = _find(session, viewer, submission_id)
+    return SubmissionView(
+        **summary_fields(submission, baseline_score),
+        **(submission.evaluation or {}),
+        method_description=submission.method.description,
+        method_links=submission.method.links,
+    )
+
+
+def list_submissions(
+    service: Service,
+    viewer: Viewer,
+    paging: Paging,
+    *,
+    dataset_id: str | None = None,
+    method_id: str | None = None,
+    mine: bool = False,
+) -> Page[SubmissionSummary]:
+    """Every attempt, newest first."""
+    rows = submissions_seen_by(viewer).order_by(Submission.created_at.desc(), Submission.id)
+    if method_id:
+        rows = rows.where(Submission.method_id == method_id)
+    if mine:
+        rows = rows.where(Submission.owner_id == viewer.require_account())
+    with service.db.read() as session:
+        if dataset_id:
+            rows = rows.where(Submission.dataset_id == find_dataset(session, viewer, dataset_id).id)
+        return page_of(session, rows, paging, lambda *row: SubmissionSummary(**summary_fields(*row)))
+
+
+def gate(submission: SubmissionView, require: Requirement) -> GateView:
+    """Raises unless the requirement holds."""
+    if submission.status in ACTIVE:
+        raise UnavailableError("There is no verdict yet. Ask again, with wait=60.", seconds=5)
+    if submission.verdict is None:
+        raise ConflictError(f"There is no verdict to gate on. {submission.summary}")
+    if not (submission.verdict == "better" if require == "better" else submission.not_worse):
+        margin = f"{100 * MARGIN:g} point of accuracy, or {MARGIN:.0%} of k-NN's error"
+        needs = "a gain" if require == "better" else f"that any loss is under {margin}"
+        raise ConflictError(f"require={require} does not hold: the interval must show {needs}. {submission.summary}")
+    return GateView(require=require, verdict=submission.verdict, summary=submission.summary, links=submission.links)
+
+
+def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
+    submission, _ = _find(session, viewer, submission_id)
+    viewer.require_admin()
+    if submission.method.name == methods.BASELINE:
+        raise ForbiddenError("The baseline's entry stays as long as its dataset.")
+    return submission
+
+
+def change_submission(service: Service, viewer: Viewer, submission_id: str, change: SubmissionChange) -> SubmissionView:
+    with service.transaction() as session:
+        submission = _for_administrator(session, viewer, submission_id)
+        if submission.dataset_id is not None:
+            lock_dataset(session, submission.dataset_id)
+        submission.hidden = change.hidden
+        if submission.dataset_id is not None:
+            attempts.restand(session, submission)
+    return get_submission(service, viewer, submission_id)
+
+
+def delete_submission(service: Service, viewer: Viewer, submission_id: str) -> None:
+    """Not for its owner: a board on which bad attempts can be erased would mislead."""
+    with service.transaction() as session:
+        attempts.remove(session, _for_administrator(session, viewer, submission_id))

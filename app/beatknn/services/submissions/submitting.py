@@ -1,0 +1,132 @@
+"""Takes a submission: predictions to score, or a bare reported figure."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from beatknn.errors import InputError
+from beatknn.ingest import Limits, read_predictions
+from beatknn.problem import Metric, higher_is_better
+from beatknn.services.access import Viewer, find_dataset, lock_dataset
+from beatknn.services.accounts import quotas
+from beatknn.services.context import Service
+from beatknn.services.jobs import queue
+from beatknn.services.jobs.kind import NoWork
+from beatknn.services.runs import runs
+from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
+from beatknn.services.stored import arrays
+from beatknn.services.stored.arrays import Data
+from beatknn.services.submissions import attempts, methods
+from beatknn.services.submissions.judging import Baseline, Judgement, judge, load_baseline
+from beatknn.services.submissions.submissions import get_submission
+from beatknn.store import blobs
+from beatknn.store.tables import Dataset, Submission, utc_now
+
+
+@dataclass(frozen=True)
+class _Read:
+    fingerprint: str
+    packed: blobs.Packed
+    judgement: Judgement | None
+
+
+def _read(content: bytes, data: Data, limits: Limits, method: str, baseline: Baseline | None) -> _Read:
+    predictions = read_predictions(content, data.table, data.folds, limits)
+    # Of the predictions, not the bytes: the same ones in another order or format are no new attempt.
+    digest = hashlib.sha256(predictions.values.tobytes())
+    if predictions.confidences is not None:
+        digest.update(predictions.confidences.tobytes())
+    judgement = judge(data, method, predictions, baseline) if baseline else None
+    return _Read(digest.hexdigest(), arrays.pack_predictions(predictions), judgement)
+
+
+def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes) -> _Read:
+    data = arrays.load_data(service, dataset.id)
+    # Scoring needs no features, so they are not copied to the helper process.
+    slim = replace(data, table=replace(data.table, problem=replace(data.problem, X=data.problem.X[:, :0])))
+    baseline = load_baseline(service, dataset.baseline_id)
+    size = len(content) + slim.nbytes
+    return service.offloader.run(size, _read, content, slim, service.limits, method, baseline)
+
+
+def _check_reported(score: float, metric: Metric) -> None:
+    if higher_is_better(metric) and not 0 <= score <= 1:
+        raise InputError(f"score is {score:g}, but {metric} is a fraction from 0 to 1: write 97.3% as 0.973.")
+    if not 0 <= score <= 1e300:
+        raise InputError(f"score is {score:g}, but {metric} lies between 0 and 1e300.")
+
+
+def submit(
+    service: Service, viewer: Viewer, dataset_id: str, options: SubmissionOptions, content: bytes | None
+) -> tuple[SubmissionView, bool]:
+    """The submission, and whether it is new. Starts the baseline if nothing has."""
+    with service.db.read() as session:
+        dataset = find_dataset(session, viewer, dataset_id)
+        name = methods.usable_name(session, viewer, options.method)
+    if (content is None) == (options.score is None):
+        raise InputError("Send either file, with out-of-fold predictions, or score, a figure without them.")
+    if options.score is not None:
+        _check_reported(options.score, dataset.metric)
+    read = None if content is None else _read_apart(service, dataset, name, content)
+    reported = hashlib.sha256(repr((options.score, options.source)).encode()).hexdigest()
+    baseline_plan = runs.plan_baseline(service, viewer, dataset_id) if read else None
+
+    with service.transaction() as session:
+        owner_id = quotas.lock_account(session, viewer)
+        dataset = lock_dataset(session, dataset_id, viewer)
+        identity = {
+            "dataset_id": dataset_id,
+            "method_id": methods.claim_method(service, session, viewer, name, options).id,
+            "fingerprint": read.fingerprint if read else reported,
+        }
+        earlier = session.scalar(select(Submission).filter_by(**identity))
+        submission = earlier or Submission(
+            **identity,
+            owner_id=owner_id,
+            dataset_name=dataset.name,
+            metric=dataset.metric,
+            evidence="scored" if read else "reported",
+            score=options.score,
+            source=options.source,
+        )
+        submission.sent_at = utc_now()
+        if earlier is None:
+            _admit(service, session, viewer, submission, read)
+        if read and submission.score is None:
+            baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
+            _decide(session, submission, name, baseline_id, read.judgement)
+        attempts.restand(session, submission)
+    return get_submission(service, viewer, submission.id), earlier is None
+
+
+def _admit(service: Service, session: Session, viewer: Viewer, submission: Submission, read: _Read | None) -> None:
+    quotas.check_submissions(session, service.settings, viewer)
+    session.add(submission)
+    session.flush()
+    if read:
+        quotas.check_storage(session, service.settings, viewer, blobs.packed_size(read.packed))
+        name = arrays.predictions_blob(submission.id)
+        blobs.put(session, str(submission.dataset_id), name, read.packed, viewer.account_id)
+
+
+def _decide(
+    session: Session, submission: Submission, method: str, baseline_id: str, judgement: Judgement | None
+) -> None:
+    """Gives the verdict now, or leaves it to a job that follows the baseline."""
+    queue.discard(session, submission.id)
+    if judgement:
+        judgement.write_to(submission)
+        return
+    queue.enqueue(
+        session,
+        submission.id,
+        kind="verdict",
+        dataset_id=str(submission.dataset_id),
+        owner_id=str(submission.owner_id),
+        plan=queue.Plan.of(NoWork()),
+        priority=queue.Priority.AWAITED,
+        parameters={"method": method, "baseline_id": baseline_id},
+        after_id=baseline_id,
+    )

@@ -1,0 +1,1 @@
+"""What people take away: tables, charts, badges and paragraphs for a paper."""

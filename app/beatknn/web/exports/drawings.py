@@ -1,0 +1,131 @@
+"""The pages' charts by name. Each reads what the viewer may see, and returns how to draw it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from beatknn.charts import comparison, hardness, tuning
+from beatknn.errors import NotFoundError
+from beatknn.services.access import Viewer
+from beatknn.services.complexity import complexity
+from beatknn.services.complexity.gains import rank_by_measure
+from beatknn.services.context import Service
+from beatknn.services.datasets import datasets, downloads
+from beatknn.services.leaderboards import leaderboards
+from beatknn.services.runs import grids, runs
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.complexity import MeasureQuery
+from beatknn.services.schemas.leaderboards import StandingsQuery
+from beatknn.services.submissions import methods
+from beatknn.services.submissions.submissions import get_submission
+from beatknn.web.pages.formats import held
+
+Drawing = partial[Figure]
+Chart = Callable[[Service, Viewer, Any], Drawing]
+
+_MOST_INTERVALS = Paging(limit=30)
+
+
+def _nothing_to_draw() -> NotFoundError:
+    return NotFoundError("There is nothing to draw here yet.")
+
+
+def _by_k_and_p(draw: Callable[..., Figure], service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
+    dataset = datasets.get_dataset(service, viewer, dataset_id)
+    if dataset.baseline is None:
+        raise _nothing_to_draw()
+    found = grids.surface(downloads.grid_of(service, viewer, dataset.baseline.id))
+    return partial(draw, found.ks, found.ps, found.scores, dataset.metric, held(found.held))
+
+
+def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
+    board = leaderboards.dataset_board(service, viewer, dataset_id, _MOST_INTERVALS)
+    differences = [
+        comparison.Difference(entry.method, entry.difference or 0.0, entry.interval, entry.verdict)
+        for entry in board.entries
+        if entry.rank
+    ]
+    if not differences:
+        raise _nothing_to_draw()
+    return partial(comparison.intervals, differences, board.metric)
+
+
+def _measured(service: Service, viewer: Viewer, dataset_id: str) -> dict[str, Any]:
+    measured = complexity.peek_complexity(service, viewer, dataset_id)
+    if measured is None or measured.result is None:
+        raise _nothing_to_draw()
+    return measured.result.model_dump()
+
+
+def _map(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
+    titles = _measured(service, viewer, dataset_id)["map"]["axes"]
+    dataset, rows = (
+        datasets.get_dataset(service, viewer, dataset_id),
+        complexity.per_row_results(service, viewer, dataset_id),
+    )
+    drawn = {name: array for name, array in rows.items() if name.startswith("map_")}
+    classes = [entry.label for entry in dataset.classes] if dataset.classes else None
+    return partial(hardness.data_map, drawn, titles, classes, dataset.target)
+
+
+def _distribution(key: str, title: str, service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
+    found = _measured(service, viewer, dataset_id)["distributions"][key]
+    if found is None:
+        raise _nothing_to_draw()
+    return partial(hardness.histogram, found["edges"], found["counts"], title)
+
+
+def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
+    _, result = runs.finished_run(service, viewer, run_id)
+    variants = [
+        tuning.Tradeoff(variant.title, variant.score, variant.kept_share, variant.seconds_per_row)
+        for variant in result.variants
+        if variant.score is not None and variant.kept_share is not None and variant.seconds_per_row is not None
+    ]
+    if not variants:
+        raise _nothing_to_draw()
+    return partial(tuning.tradeoffs, variants, result.metric)
+
+
+def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
+    found = get_submission(service, viewer, submission_id)
+    if not found.baseline_fold_scores:
+        raise _nothing_to_draw()
+    return partial(comparison.folds, found.method, found.fold_scores, found.baseline_fold_scores, found.metric)
+
+
+def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
+    standings = leaderboards.standings(service, viewer, query)
+    names = standings.diagram
+    if len(names) < 2:
+        raise _nothing_to_draw()
+    mean_rank = {entry.method: entry.mean_rank or 0.0 for entry in standings.entries}
+    groups = [(names.index(group[0]), names.index(group[-1])) for group in standings.groups]
+    mean_ranks = [mean_rank[name] for name in names]
+    return partial(comparison.critical_difference, names, mean_ranks, groups, names.index(methods.BASELINE))
+
+
+def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
+    ranking = rank_by_measure(service, viewer, query)
+    points = [(e.name, e.value, e.gain) for e in ranking.entries if e.value is not None and e.gain is not None]
+    if not points:
+        raise _nothing_to_draw()
+    title = f"{ranking.title} ({query.measure})"
+    return partial(comparison.gain_against, title, query.method or "", *zip(*points, strict=True))
+
+
+OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
+    "datasets": {
+        "curves": partial(_by_k_and_p, tuning.curves),
+        "heat-map": partial(_by_k_and_p, tuning.heat_map),
+        "intervals": _intervals,
+        "map": _map,
+        "n2": partial(_distribution, "N2", "A row's N2: above 1, another class is nearer than its own"),
+        "d2": partial(_distribution, "D2", "log10 of a row's D2: the volume around its neighbours"),
+    },
+    "runs": {"tradeoffs": _tradeoffs},
+    "submissions": {"folds": _folds},
+}
+"""By the first part of the address, then by name."""

@@ -1,0 +1,47 @@
+"""The methods paragraph, to paste into a paper."""
+
+from beatknn.charts.names import metric_name
+from beatknn.problem import higher_is_better
+from beatknn.services.schemas.datasets import DatasetView
+from beatknn.services.schemas.runs import RunResult
+from beatknn.services.schemas.submissions import SubmissionView
+from beatknn.web.pages.formats import difference, interval, p_value, score, validation
+
+
+def of_baseline(dataset: DatasetView, result: RunResult) -> str:
+    metric, unit = result.metric, "group" if dataset.grouped else "row"
+    split = "given with the data" if dataset.folding == "given" else f"seed {dataset.seed}"
+    grouping = ", with the rows of a group kept together" if dataset.grouped else ""
+    part = "the training part" if dataset.folds == 1 else "each training fold"
+    sample = f", on a sample of at most {result.sample:,} rows" if result.sample else ""
+    spread = f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})" if result.interval else ""
+    pooling = "On the test rows" if dataset.folds == 1 else "Over the pooled out-of-fold predictions"
+    averaging = ", averaged over the repeats" if dataset.repeats > 1 else ""
+    return (
+        f"As a baseline on {dataset.name} ({dataset.rows:,} rows, {dataset.n_features:,} features) we used "
+        f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
+        f"{validation(dataset)} ({split}){grouping}. Within {part}, one of {result.grid_size:,} settings "
+        f"of k, the distance, the vote and the features' scaling and weights was chosen by leaving out one {unit} "
+        f"at a time{sample}; no test label took part in any fit or choice. {pooling}{averaging}, its "
+        f"{metric_name(metric)} was {score(result.score, metric)}{spread}. The same selection on all rows gives "
+        f"{result.settings_in_words}."
+    )
+
+
+def of_comparison(submission: SubmissionView) -> str:
+    """Follows the baseline's paragraph."""
+    metric = submission.metric
+    change = difference(submission.difference, metric)
+    gain = f"a difference of {change} points" if higher_is_better(metric) else f"an error reduction of {change}"
+    test = "Too few rows were tested for a significance test."
+    if submission.p_value is not None:
+        p = p_value(submission.p_value)
+        test = (
+            f"By the {submission.test}, its 95% interval is {interval(submission.interval, metric)} "
+            f"(p {p if p.startswith('<') else f'= {p}'}); the verdict is {submission.verdict}."
+        )
+    attempts = f" {submission.attempts:,} attempts were submitted in all." if submission.attempts > 1 else ""
+    return (
+        f"On the same test rows, {submission.method} reached {score(submission.score, metric)}, {gain}. "
+        f"{test}{attempts}"
+    )

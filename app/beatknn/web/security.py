@@ -1,0 +1,138 @@
+"""Decides who asks, and refuses what must be refused, before any of the body is read."""
+
+import hashlib
+import hmac
+import math
+import re
+import time
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from starlette.concurrency import run_in_threadpool
+
+from beatknn.errors import ForbiddenError, InputError, QuotaError, TooLargeError, UnauthenticatedError
+from beatknn.services.access import ANONYMOUS, Viewer
+from beatknn.services.accounts import accounts
+from beatknn.services.context import Service
+from beatknn.settings import MEGABYTE, is_loopback
+
+SESSION_COOKIE = "beatknn_session"
+CSRF_HEADER = "X-CSRF-Token"
+
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_SIGN_IN_PATHS = ("/login", "/signup")
+_UNCOUNTED_PATHS = ("/healthz", "/readyz", "/static/")
+_TAKES_A_FILE = re.compile(r"/(datasets|upload|preview|submissions|predict)$")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+def csrf_token(request: Request) -> str:
+    """Derived from the session's secret, which another site cannot read. Empty without a session."""
+    secret = request.cookies.get(SESSION_COOKIE)
+    return hashlib.sha256(f"csrf:{secret}".encode()).hexdigest() if secret else ""
+
+
+def check_csrf(request: Request, sent: str | None) -> None:
+    """Passes unless the request is signed in by its cookie. A form passes its hidden field."""
+    if request.state.by_cookie and not hmac.compare_digest((sent or "").encode(), csrf_token(request).encode()):
+        raise ForbiddenError("This form is stale or came from another site. Reload the page and try again.")
+
+
+def _hostname(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class Gatekeeper:
+    def __init__(self, service: Service) -> None:
+        self._service, self._settings = service, service.settings
+        self._hosts = {host.strip().lower() for host in self._settings.allowed_hosts.split(",")} - {""}
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._local = accounts.operator(service) if self._settings.is_open else None
+
+    def body_limit(self, request: Request) -> int:
+        takes_a_file = _TAKES_A_FILE.search(request.scope["path"])
+        return MEGABYTE + (self._settings.max_upload_bytes if takes_a_file else 0)
+
+    def too_large(self, request: Request) -> TooLargeError:
+        if self.body_limit(request) == MEGABYTE:
+            return TooLargeError("This request's body may be 1 MB at most.")
+        return TooLargeError(
+            f"The file is over {self._settings.max_upload_mb:g} MB, this service's limit "
+            "(BEATKNN_MAX_UPLOAD_MB). Send fewer rows or columns."
+        )
+
+    async def admit(self, request: Request) -> None:
+        """Sets `request.state.viewer`, or raises."""
+        path, writes = request.scope["path"], request.method not in _SAFE_METHODS
+        if path.startswith(_UNCOUNTED_PATHS) and not writes and not self._local:
+            return
+        self._check_host(request)
+        if "\0" in path or b"%00" in request.scope["query_string"]:
+            raise InputError("The address holds a NUL character.")
+        if self._local:
+            self._check_origin(request)
+            request.state.viewer = self._local
+        else:
+            await self._authenticate(request, writes)
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > self.body_limit(request):
+            raise self.too_large(request)
+
+    def _check_host(self, request: Request) -> None:
+        host = _hostname(request.headers.get("host", ""))
+        if host in self._hosts or not (self._local or self._hosts):
+            return
+        if not is_loopback(host):
+            raise ForbiddenError("This service does not answer to that Host. Add it to BEATKNN_ALLOWED_HOSTS.")
+        if self._local and any(header in request.headers for header in _PROXY_HEADERS):
+            raise ForbiddenError("Open mode has no accounts. Behind a proxy, set BEATKNN_AUTH=token.")
+
+    @staticmethod
+    def _check_origin(request: Request) -> None:
+        origin = request.headers.get("origin")
+        foreign = origin is not None and origin.partition("://")[2] != request.headers.get("host")
+        if foreign:
+            raise ForbiddenError("A page from another origin may not use this service.")
+
+    async def _authenticate(self, request: Request, writes: bool) -> None:
+        path, settings = request.scope["path"], self._settings
+        viewer = await self._identify(request)
+        if viewer is None:
+            self._count(request, ANONYMOUS, "read", settings.reads_per_minute)
+            raise UnauthenticatedError("The token is wrong or revoked. Send 'Authorization: Bearer TOKEN'.")
+        request.state.viewer = viewer
+        if not writes:
+            self._count(request, viewer, "read", settings.reads_per_minute)
+        elif path in _SIGN_IN_PATHS:
+            self._check_origin(request)
+            self._count(request, ANONYMOUS, "sign-in", settings.logins_per_minute)
+        else:
+            viewer.require_account()
+            self._count(request, viewer, "write", settings.writes_per_minute)
+            if request.state.by_cookie:
+                self._check_origin(request)
+                if path.startswith("/api/"):
+                    check_csrf(request, request.headers.get(CSRF_HEADER))
+
+    async def _identify(self, request: Request) -> Viewer | None:
+        """None for a bad token. A stale cookie is no error: its holder is just signed out."""
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return await run_in_threadpool(accounts.identify, self._service, token.strip(), "api")
+        secret = request.cookies.get(SESSION_COOKIE)
+        viewer = await run_in_threadpool(accounts.identify, self._service, secret, "session") if secret else None
+        request.state.by_cookie = viewer is not None
+        return viewer or ANONYMOUS
+
+    def _count(self, request: Request, viewer: Viewer, kind: str, per_minute: int) -> None:
+        limit = RateLimitItemPerMinute(per_minute)
+        who = viewer.account_id or (request.client.host if request.client else "")
+        if not viewer.admin and not self._limiter.hit(limit, kind, who):
+            wait = self._limiter.get_window_stats(limit, kind, who).reset_time - time.time()
+            raise QuotaError(f"More than {per_minute} {kind}s in a minute. Slow down.", max(1, math.ceil(wait)))

@@ -1,0 +1,83 @@
+"""The commands that need no server."""
+
+import csv
+import io
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from beatknn.cli import main
+from beatknn.services.schemas.datasets import UploadOptions
+from tests.site import blobs_csv, ok
+
+
+def beatknn(*arguments, exit_code=0, **options):
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False, **options)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "blobs.csv").write_bytes(blobs_csv())
+    return path
+
+
+def test_upload_has_an_option_for_every_field():
+    assert set(UploadOptions.model_fields) <= {option.name for option in main.commands["upload"].params}
+
+
+def test_tune_gives_the_services_result_and_leaves_nothing_behind(data, site):
+    printed = json.loads(beatknn("tune", data, "--folds", 5, "--seed", 3, "--json").stdout)
+    dataset = site.api.upload(folds=5, seed=3)
+    site.work()
+    served = ok(site.api.get(f"runs/{dataset['baseline']['id']}"))["result"]
+    assert printed["result"] | {"seconds": 0} == served | {"seconds": 0}
+    assert printed["complexity"]["result"] == ok(site.api.page(dataset["links"]["complexity"]))["result"]
+    assert not (data.parent / "beatknn-data").exists()
+
+
+def test_a_report_is_one_file_with_the_score_in_it(data):
+    printed = beatknn("tune", data, "--report", "out.html", "--no-references").stdout
+    assert "optimistic" in printed
+    report = (data.parent / "out.html").read_text()
+    assert printed.split(": ")[1].split("%")[0][:-2] in report
+    assert 'src="/' not in report
+    assert 'href="/' not in report
+
+
+def test_predict_tunes_on_one_file_and_answers_for_another(data):
+    (data.parent / "new.csv").write_text("x0,x1,x2\n-2,0,0\n5,0,0\n")
+    rows = list(csv.DictReader(io.StringIO(beatknn("predict", data, "new.csv", "--neighbours").stdout)))
+    assert [row["prediction"] for row in rows] == ["a", "c"]
+    assert {"confidence.b", "neighbour.1", "distance.1"} <= set(rows[0])
+
+
+def test_bad_input_is_a_message_and_loses_nothing(data):
+    for arguments, cause in [
+        (("tune", data, "--target", "nope"), "nope"),
+        (("tune", data, "--fold_column", "nope"), "nope"),
+        (("tune", data, "--folds", 1), "folds"),
+        (("tune", data, "--report", data), "overwritten"),
+        (("tune", data, "--report", "no/such/out.html"), "no folder"),
+        (("predict", "missing.csv", data), "missing.csv"),
+        (("worker",), "BEATKNN_BROKER_URL"),
+    ]:
+        assert cause in beatknn(*arguments, exit_code=2).stderr
+    assert "BEATKNN_AUTH" in beatknn("migrate", exit_code=2, env={"BEATKNN_AUTH": "maybe"}).stderr
+    assert data.read_bytes() == blobs_csv()
+
+
+def test_tokens_are_created_listed_and_revoked(data):
+    secret = beatknn("token", "create", "Alice", "--label", "laptop").stdout
+    assert secret.split() == [secret.removesuffix("\n")]
+    listed = beatknn("token", "list").stdout
+    assert "alice" in listed
+    assert secret.strip() not in listed
+    beatknn("token", "revoke", listed.splitlines()[1].split()[0])
+    assert "alice" not in beatknn("token", "list").stdout
+    beatknn("token", "revoke", secret.strip(), exit_code=2)
+    beatknn("account", "alice", "--password", input="a long password\n" * 2)
+    assert "no account" in beatknn("account", "bob", "--admin", exit_code=2).stderr

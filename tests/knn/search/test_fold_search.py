@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from beatknn.knn.search import FoldSearch, _engine
+from tests.knn.search.plain import GRID_POWERS, KINDS, POWERS, all_lists, check_views, fold_views, table
+
+
+@pytest.mark.parametrize("p", POWERS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("value_noise", [0, 0.02])
+def test_equals_the_plain_search(kind, p, value_noise):
+    check_views(fold_views(*table(kind, 1100, 6), value_noise=value_noise), 50, p, n_queries=8)
+
+
+@pytest.mark.parametrize("p", GRID_POWERS)
+@pytest.mark.parametrize("noise", [{"weight_noise": 2}, {"weight_noise": 30}, {"value_noise": 1}])
+@pytest.mark.parametrize("shared", [True, False])
+def test_views_that_have_little_in_common(monkeypatch, p, noise, shared):
+    monkeypatch.setattr(_engine.Engine, "repays_sharing", lambda *_: shared)
+    check_views(fold_views(*table("mixed", 1500, 7), **noise), 20, p)
+
+
+@pytest.mark.parametrize(("noise", "engines"), [(0.001, 1), (1, 4)])
+def test_views_that_lie_far_apart_are_searched_apart(noise, engines):
+    assert len(FoldSearch(fold_views(*table("smooth", 3000, 6), value_noise=noise), 50, 2)._engines) == engines
+
+
+@pytest.mark.parametrize("p", GRID_POWERS)
+def test_queries_with_their_own_coordinates(p):
+    views = fold_views(*table("decimals", 500, 3), value_noise=0.01)
+    check_views([replace(view, query_values=1 - view.values) for view in views], 10, p)
+    views = fold_views(*table("decimals", 500, 3))
+    mirrored = 1 - views[0].values
+    check_views([replace(view, query_values=mirrored) for view in views], 10, p)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n_groups", [2, 40])
+def test_groups_are_left_out(kind, n_groups):
+    check_views(fold_views(*table(kind, 1500, 3)), 10, 2, groups=np.arange(1500) * n_groups // 1500)
+
+
+@pytest.mark.parametrize("k", [1, 64, 200, 1000])
+def test_short_and_long_lists(k):
+    check_views(fold_views(*table("decimals", 1300, 50), n_views=3), k, 1, n_queries=4)
+
+
+def test_wide_data_by_products():
+    check_views(fold_views(*table("tied", 1100, 130)), 50, 2, n_queries=4)
+
+
+def test_a_hundred_views():
+    check_views(fold_views(*table("tied", 300, 4), n_views=101), 10, 2, n_queries=3)
+
+
+def test_folds_that_are_regions_or_empty():
+    values, nominal = table("smooth", 9000, 2)
+    view = fold_views(values, nominal)[0]
+    masks = [values[:, 0] < -1, values[:, 0] > 1, np.arange(9000) < 3, np.zeros(9000, bool)]
+    check_views([replace(view, train=mask) for mask in masks], 10, 2)
+    check_views([replace(view, train=masks[-1])], 10, 2)
+
+
+def test_a_column_that_counts_in_one_view_only():
+    views = fold_views(*table("smooth", 800, 3))
+    weights = [[1, 0, 0], [0, 1, 0], [0, 0, 0], [1, 1, 1]]
+    check_views([replace(view, weights=np.array(w)) for view, w in zip(views, weights, strict=True)], 10, 2)
+
+
+def test_views_with_different_columns():
+    views = [view for kind, d in [("mixed", 4), ("tied", 4), ("tied", 9)] for view in fold_views(*table(kind, 200, d))]
+    check_views(views, 5, 1)
+
+
+@pytest.mark.parametrize("p", [0.5, 2, 2.5])
+@pytest.mark.parametrize("weight_noise", [0.05, 1])
+def test_chunks_and_batches_change_no_bit(monkeypatch, p, weight_noise):
+    views = fold_views(*table("decimals", 1500, 9), weight_noise=weight_noise)
+    whole = all_lists(FoldSearch(views, 30, p, None), np.arange(600))
+    monkeypatch.setattr(_engine, "BATCH", 7)
+    search = FoldSearch(views, 30, p, None)
+    for rows in np.split(np.random.default_rng(0).permutation(600), [1, 70, 400]):
+        part = all_lists(search, rows, size=100)
+        np.testing.assert_array_equal(part.indices, whole.indices[:, rows])
+        np.testing.assert_array_equal(part.distances, whole.distances[:, rows])
+
+
+@pytest.mark.parametrize("row", [-1, 50])
+def test_rows_outside_the_table_are_refused(row):
+    with pytest.raises(IndexError):
+        all_lists(FoldSearch(fold_views(*table("smooth", 50, 2)), 3, 2, None), np.array([row]))

@@ -1,0 +1,125 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import beatknn
+from beatknn import TunedKNNClassifier, TunedKNNRegressor
+from beatknn.errors import InputError
+from beatknn.knn.frames import FrameCoding
+
+SMALL = {"k": [1, 3, 6], "scaling": ["zscore"]}
+
+
+@pytest.mark.parametrize("kind", [TunedKNNClassifier, TunedKNNRegressor])
+def test_passes_scikit_learn_s_checks(kind):
+    results = check_estimator(kind(folds=2), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+    check_dataframe_column_names_consistency(kind.__name__, kind(SMALL))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(TunedKNNClassifier, KNeighborsClassifier), (TunedKNNRegressor, KNeighborsRegressor)]
+)
+def test_a_grid_of_one_setting_is_scikit_learn_s_k_nn(ours, theirs):
+    X, y = make_classification(150, 5, random_state=0)
+    model = ours({"k": [7], "p": [1], "vote": ["inverse"]}).fit(X[:100], y[:100])
+    peer = theirs(7, p=1, weights="distance").fit(X[:100], y[:100])
+    assert model.predict(X[100:]) == pytest.approx(peer.predict(X[100:]), abs=1e-6)
+    np.testing.assert_array_equal(model.kneighbors(X[100:])[1], peer.kneighbors(X[100:])[1])
+    assert (model.settings_["k"], model.description_[:4]) == (7, "7-NN")
+
+
+def mixed_frame(n=120):
+    rng = np.random.default_rng(0)
+    colour = rng.choice(np.array(["red", "green", "blue", None]), n)
+    frame = pd.DataFrame(
+        {
+            "colour": colour,
+            "size": pd.Categorical(rng.choice([10, 20], n)),
+            "count": pd.array(np.where(rng.random(n) < 0.1, None, rng.integers(0, 9, n)), dtype="Int64"),
+            "flag": rng.random(n) < 0.5,
+            "day": pd.to_datetime("2024-01-01") + pd.to_timedelta(rng.integers(0, 99, n), "D"),
+            "empty": None,
+        }
+    )
+    return frame, np.where((colour == "red") | pd.isna(colour), "yes", "no")
+
+
+def test_learns_from_text_categories_and_gaps_and_survives_pickling():
+    frame, y = mixed_frame()
+    model = pickle.loads(pickle.dumps(TunedKNNClassifier(folds=3).fit(frame[:90], y[:90])))
+    assert model.nested_score_ > 0.95
+    assert model.score(frame[90:], y[90:]) > 0.95
+    assert list(model.feature_names_in_) == list(frame.columns)
+    singly = [model.predict(frame.iloc[[row]])[0] for row in range(90, 100)]
+    assert singly == model.predict(frame[90:100]).tolist()
+    assert model.predict_proba(frame[:2].assign(colour="mauve")).sum(axis=1) == pytest.approx(1)
+    assert cross_val_score(TunedKNNRegressor(SMALL), frame, (y == "yes") * 1.0, cv=2).min() > 0
+
+
+def test_columns_are_coded_by_value_whatever_their_dtype_is_later():
+    coding = FrameCoding.of(pd.DataFrame({"a": pd.Categorical([2, 1]), "b": ["y", "x"], "c": [1, 2]}))
+    later = pd.DataFrame({"a": [2.0, np.nan, 7], "b": pd.Categorical(["y", "z", None]), "c": [None, 4, pd.NA]})
+    assert coding.nominal.tolist() == [True, True, False]
+    np.testing.assert_array_equal(coding.encode(later), [[1, 1, np.nan], [2, 3, 4], [3, 2, np.nan]])
+    with pytest.raises(InputError, match="'c' was numeric"):
+        coding.encode(later.assign(c="many"))
+    with pytest.raises(InputError, match="'b' held string values"):
+        coding.encode(later.assign(b=1))
+
+
+def test_groups_keep_copies_of_a_row_from_flattering_the_score():
+    rng = np.random.default_rng(1)
+    groups = np.arange(200) % 50
+    X, y = rng.normal(size=(50, 3))[groups], rng.integers(0, 2, 50)[groups]
+    assert TunedKNNClassifier(SMALL).fit(X, y).nested_score_ > 0.95
+    assert TunedKNNClassifier(SMALL).fit(X, y, groups=groups.astype(str)).nested_score_ < 0.7
+
+
+def test_a_tied_vote_goes_to_the_nearest_in_predict_and_in_predict_proba():
+    model = TunedKNNClassifier({"k": [2]}).fit(np.arange(8.0)[:, None], list("abababab"))
+    assert model.predict([[0.9], [0.1]]).tolist() == ["b", "a"]
+    assert model.predict_proba([[0.9], [0.1]]).argmax(axis=1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("options", "words"), [({"metric": "rmse"}, "metric"), ({"grid": {"q": [1]}}, "no key")])
+def test_bad_options_are_named(options, words):
+    with pytest.raises(ValueError, match=words):
+        TunedKNNClassifier(**options).fit(np.eye(6), [0, 1] * 3)
+
+
+def test_imports_are_lazy_and_hold_no_web_or_database_code():
+    script = """
+import sys, beatknn
+assert not {"numpy", "sklearn", "numba"} & set(sys.modules)
+from beatknn import TunedKNNClassifier
+TunedKNNClassifier({"k": [1]}).fit([[0], [1], [5], [6]], [0, 0, 1, 1]).predict([[2]])
+print(*sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    banned = {
+        "fastapi",
+        "starlette",
+        "httpx",
+        "sqlalchemy",
+        "alembic",
+        "celery",
+        "redis",
+        "pydantic",
+        "psycopg",
+    }
+    assert "beatknn.knn.tuning" in loaded
+    assert not (banned | {"beatknn.web", "beatknn.store", "beatknn.services"}) & set(loaded.split())
+
+
+def test_version_and_unknown_names():
+    assert beatknn.__version__[0].isdigit()
+    assert not hasattr(beatknn, "TunedSVM")
