@@ -13,6 +13,10 @@ class TooLargeError(InputError):
     """The input is past a stated limit."""
 
 
+class UndefinedMetricError(InputError):
+    """These rows or predictions give the metric no value."""
+
+
 class NotFoundError(BeatknnError):
     """The thing does not exist, or the caller may not know that it does."""
 

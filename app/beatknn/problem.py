@@ -11,7 +11,13 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 Task = Literal["classification", "regression"]
-Metric = Literal["accuracy", "balanced_accuracy", "rmse", "mae"]
+MetricName = Literal[
+    "accuracy", "balanced_accuracy", "macro_f1", "auc", "average_precision", "log_loss", "brier", "rmse", "mae"
+]
+"""The keys of `beatknn.metrics.METRICS`."""
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+
+Metric = MetricName
 
 # The first metric of a task is its default.
 METRICS: dict[Task, tuple[Metric, ...]] = {
@@ -42,6 +48,8 @@ class Problem:
     """(rows,) Codes of rows that must stay together, also while tuning."""
     times: Ints | None = None
     """(rows,) The rank of each row's time, equal for equal times. Tuning then predicts a row from earlier ones."""
+    positive: int | None = None
+    """The code of the class that the user wants found, if they named one; see `positive_class`."""
 
     @property
     def n_rows(self) -> int:
@@ -59,10 +67,17 @@ class Problem:
     def labels(self) -> Ints:
         return self.y.astype(np.int64)
 
+    @property
+    def positive_class(self) -> int | None:
+        """The class that average precision is about: the named one, or the rarer of two (the second, if even)."""
+        if self.positive is not None or self.n_classes != 2:
+            return self.positive
+        return int(2 * np.count_nonzero(self.y) <= self.n_rows)
+
     def take(self, rows: Ints | Bools) -> "Problem":
         groups = None if self.groups is None else self.groups[rows]
         times = None if self.times is None else self.times[rows]
-        return Problem(self.X[rows], self.nominal, self.y[rows], self.n_classes, groups, times)
+        return Problem(self.X[rows], self.nominal, self.y[rows], self.n_classes, groups, times, self.positive_class)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,22 @@
+"""The metrics that a dataset can be judged on. Only numpy is imported.
+
+To add one, write its scorer in `scorers.py`, give it a line in `registry.py`, and add its name to `MetricName` in
+`beatknn/problem.py`. Other code asks the `Metric` record what it needs to know, and never tests a metric's name.
+"""
+
+from beatknn.metrics.record import Loss, Metric
+from beatknn.metrics.registry import METRICS, default_metric, get_metric, metrics_for
+from beatknn.metrics.scorers import Scored, TestRows
+from beatknn.problem import MetricName
+
+__all__ = [
+    "METRICS",
+    "Loss",
+    "Metric",
+    "MetricName",
+    "Scored",
+    "TestRows",
+    "default_metric",
+    "get_metric",
+    "metrics_for",
+]
