@@ -13,6 +13,8 @@ class Feature:
     missing: int = 0
     levels: tuple[str, ...] = ()
     """A nominal feature's values, sorted. A code indexes them; the code `len(levels)` is missing."""
+    unit: str = ""
+    """What the file wrote after each number, such as `kg`; `h:mm:ss` for durations, which are held as seconds."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class Table:
     dropped: tuple[Dropped, ...] = ()
     notes: tuple[str, ...] = ()
     given_folds: Ints | None = None
-    """(rows,) The user's own folds, coded as a row of `Folds.fold_of`."""
+    """The user's own folds, coded as in `Folds.fold_of`: (rows,), or (repeats, rows) from a `splits` file."""
     columns: tuple[str, ...] = ()
     """Every column of the file in order, under the names used above."""
     missing_markers: tuple[str, ...] | None = None
     """The user's own markers, which rows to predict are read with too."""
+    target_unit: str = ""
+    """As `Feature.unit`, for a regression target."""
