@@ -1,6 +1,5 @@
 """A computation cut into shards, so that threads here and workers elsewhere run the same code."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
@@ -40,7 +39,10 @@ def no_tick(_share: float) -> None:
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within its affinity and its container's limit."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 def estimated_seconds(work: Staged[Any]) -> float:
