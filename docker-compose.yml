@@ -4,12 +4,14 @@ x-beatknn: &beatknn
   init: true
   restart: unless-stopped
   env_file: .env
+  # These override env_file, so each is only a default for a value that .env may give.
   environment:
-    BEATKNN_DATABASE_URL: postgresql://beatknn:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/beatknn
-    BEATKNN_BROKER_URL: redis://redis:6379/0
-    BEATKNN_AUTH: token
+    BEATKNN_DATABASE_URL: ${BEATKNN_DATABASE_URL:-postgresql://beatknn@postgres:5432/beatknn}
+    PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    BEATKNN_BROKER_URL: ${BEATKNN_BROKER_URL:-redis://redis:6379/0}
+    BEATKNN_AUTH: ${BEATKNN_AUTH:-token}
     # Only this machine can reach the published port, and it comes through Docker's own networks.
-    BEATKNN_TRUSTED_PROXIES: 127.0.0.1,172.16.0.0/12,192.168.0.0/16
+    BEATKNN_TRUSTED_PROXIES: ${BEATKNN_TRUSTED_PROXIES:-127.0.0.1,172.16.0.0/12,192.168.0.0/16}
   depends_on:
     postgres:
       condition: service_healthy

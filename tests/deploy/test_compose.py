@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from beatknn.client import Client
+from beatknn.settings import Settings
 from tests.servers import Process, environment, free_port, until
 from tests.site import blobs_csv
 
@@ -20,10 +21,10 @@ ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
 
 
-def configure(folder, password):
+def configure(folder, password, more=""):
     shutil.copy(ROOT / "docker-compose.yml", folder)
     example = (ROOT / ".env.example").read_text()
-    (folder / ".env").write_text(example.replace("POSTGRES_PASSWORD=", f"POSTGRES_PASSWORD={password}"))
+    (folder / ".env").write_text(example.replace("POSTGRES_PASSWORD=", f"POSTGRES_PASSWORD={password}") + more)
     only_path = {"PATH": os.environ["PATH"]}
     return subprocess.run(["docker-compose", "config"], cwd=folder, env=only_path, capture_output=True, text=True)
 
@@ -39,6 +40,17 @@ def test_there_is_no_default_password(tmp_path):
     done = configure(tmp_path, "")
     assert done.returncode != 0
     assert "set it in .env" in done.stderr
+
+
+def test_every_setting_in_the_env_file_reaches_the_containers(services, tmp_path):
+    chosen = {f"BEATKNN_{name.upper()}": f"my-{name}" for name in Settings.model_fields}
+    done = configure(tmp_path, "chosen", "".join(f"{name}={value}\n" for name, value in chosen.items()))
+    for name in ("api", "worker"):
+        assert chosen.items() <= yaml.safe_load(done.stdout)["services"][name]["environment"].items()
+        defaults = services[name]["environment"]
+        assert defaults["BEATKNN_AUTH"] == "token"
+        assert defaults["BEATKNN_DATABASE_URL"] == "postgresql://beatknn@postgres:5432/beatknn"
+        assert defaults["PGPASSWORD"] == services["postgres"]["environment"]["POSTGRES_PASSWORD"] == "chosen"
 
 
 def test_only_the_api_is_published_and_only_on_loopback(services):
