@@ -1,4 +1,4 @@
-"""Throwaway servers on free loopback ports: Postgres, Redis, and beatknn's own processes."""
+"""Throwaway servers on free loopback ports: Postgres, PgBouncer, Redis, and beatknn's own processes."""
 
 import os
 import secrets
@@ -169,11 +169,40 @@ class Postgres(Process):
         return self.url(name)
 
 
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class PgBouncer(Process):
+    """In transaction mode, with `connections` to `postgres` for each database."""
+
+    def __init__(self, postgres, connections):
+        self.postgres, self.port = postgres, free_port()
+        users, settings = (postgres.folder / f"pgbouncer-{self.port}.{kind}" for kind in ("txt", "ini"))
+        users.write_text('"test" ""\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = trust\nauth_file = {users}\n"
+            # Round robin makes sure that a client's transactions go to different server sessions.
+            f"pool_mode = transaction\ndefault_pool_size = {connections}\nserver_round_robin = 1\n"
+        )
+        super().__init__([pgbouncer_program(), settings], settings.with_suffix(".log"), **postgres.popen)
+
+    def in_front_of(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.in_front_of(self.postgres.url())):
+            return True
+        return False
+
+
 class Redis(Process):
-    def __init__(self, folder):
-        port = free_port()
-        self.url = f"redis://127.0.0.1:{port}/0"
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+    def __init__(self, folder, *flags):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder, *flags]
         super().__init__(command, Path(folder) / "redis.log")
 
     def answers(self):

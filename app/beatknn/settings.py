@@ -22,8 +22,10 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    api_processes: int = Field(1, ge=1)
     data_dir: Path = Path("beatknn-data")
     database_url: str | None = Field(None, repr=False)
+    database_connections: int = Field(10, ge=1)
     broker_url: str | None = Field(None, repr=False)
     log_format: Literal["text", "json"] = "text"
 

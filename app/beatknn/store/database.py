@@ -2,8 +2,9 @@
 
 import selectors
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, ex
 
 _WAIT_SECONDS = 30
 _ANSWER_SECONDS = 5
+# A frozen process must not keep its row locks.
+_END_IF_FROZEN = f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'"
 # Earlier versions can corrupt a write-ahead log that several connections share.
 _SAFE_WAL_VERSION = (3, 51, 3)
 
@@ -53,23 +56,20 @@ def _sqlite_engine(url: URL, begin: str | None) -> Engine:
     return engine
 
 
-def _postgres_engine(url: URL) -> Engine:
+def _postgres_engine(url: URL, connections: int) -> Engine:
     import psycopg
 
     timeouts = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
     engine = create_engine(
         url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query}),
-        pool_size=10,
-        max_overflow=5,
+        pool_size=connections,
+        # A lone connection is taken in turns (see Database), so only a nested session ever opens this spare one.
+        max_overflow=1 if connections == 1 else 0,
         pool_timeout=_WAIT_SECONDS,
         hide_parameters=True,
+        # Behind PgBouncer each transaction may get another server session, so nothing may outlast one.
+        connect_args={"prepare_threshold": None},
     )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: psycopg.Connection, _record: Any) -> None:
-        # A frozen process must not keep its row locks.
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'")
-        connection.commit()
 
     @event.listens_for(engine, "checkout")
     def ping(connection: psycopg.Connection, _record: Any, _proxy: Any) -> None:
@@ -91,7 +91,9 @@ def _postgres_engine(url: URL) -> Engine:
 class Database:
     """Transactions are short and never nested: SQLite has one reader and one writer a process."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, connections: int = 10) -> None:
+        """`connections` is the most that this process opens to Postgres. Threads wait for a free one."""
+        self._turn: AbstractContextManager[Any] = nullcontext()
         try:
             parsed = make_url(url)
         except (exc.ArgumentError, ValueError):
@@ -104,19 +106,23 @@ class Database:
             self.engine = _sqlite_engine(parsed, "BEGIN IMMEDIATE")
             self.read_engine = _sqlite_engine(parsed, None)
         elif backend in ("postgres", "postgresql"):
-            self.engine = _postgres_engine(parsed)
+            self.engine = _postgres_engine(parsed, connections)
+            if connections == 1:
+                self._turn = threading.RLock()
             self.read_engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         else:
             raise InputError("BEATKNN_DATABASE_URL must name a Postgres database or an SQLite file.")
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with Session(self.read_engine, autoflush=False) as session:
+        with self._turn, Session(self.read_engine, autoflush=False) as session:
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+        with self._turn, Session(self.engine, expire_on_commit=False) as session, session.begin():
+            if not self.is_sqlite:
+                session.connection().exec_driver_sql(_END_IF_FROZEN)
             yield session
 
     @property
