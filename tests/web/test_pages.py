@@ -84,14 +84,14 @@ def test_the_paragraph_and_the_badge_quote_the_verdict(stocked):
     assert f"better (+{100 * entry['difference']:.2f})" in api.page(f"{entry['links']['page']}/badge.svg").text
 
 
-def test_what_each_weighting_bought_compares_only_like_with_like():
+def test_the_gain_from_each_option_compares_only_like_with_like():
     settings = [(1, "none", 0.5), (3, "none", 0.7), (5, "none", 0.99), (1, "zscore", 0.9), (3, "zscore", 0.8)]
     k, scaling, score = map(np.array, zip(*settings, strict=True))
     same = {"p": 2.0, "vote": "uniform", "feature_weights": "none", "distance": "minkowski"}
     grid = {"k": k, "scaling": scaling, "score": score} | {key: np.full(5, value) for key, value in same.items()}
-    [bought] = grids.purchases(grid, "accuracy")
-    assert (bought.value, bought.pairs, bought.best_without, bought.best_with) == ("zscore", 2, 0.7, 0.9)
-    assert bought.median_gain == pytest.approx(0.25)
+    [option] = grids.gains_by_option(grid, "accuracy")
+    assert (option.value, option.pairs, option.best_without, option.best_with) == ("zscore", 2, 0.7, 0.9)
+    assert option.median_gain == pytest.approx(0.25)
 
 
 def test_empty_and_error_states_say_what_to_do(site):

@@ -10,11 +10,11 @@ from sqlalchemy.orm import Session
 from beatknn import __version__
 from beatknn.errors import BeatknnError
 from beatknn.logs import log
+from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import entries, measuring, queue, tuning
 from beatknn.services.jobs.kind import Commit, Kind
 from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
-from beatknn.services.stored import arrays
 from beatknn.staged import Arrays, Staged, Tick
 from beatknn.store import blobs
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
@@ -106,14 +106,14 @@ class ShardRunner:
                     raise
                 time.sleep(_RETRY_SECONDS)
 
-    def _work(self, job: Job, data: arrays.Data) -> Staged[Any]:
+    def _work(self, job: Job, data: stored.LoadedDataset) -> Staged[Any]:
         if self._last_work is None or self._last_work[0] != (job.id, job.kind):
             self.forget()
             self._last_work = (job.id, job.kind), KINDS[job.kind].work(data, job)
         return self._last_work[1]
 
     def _compute(self, lease: Lease, tick: Tick) -> Commit:
-        job, data = lease.job, arrays.load_data(self.service, lease.job.dataset_id)
+        job, data = lease.job, stored.load_data(self.service, lease.job.dataset_id)
         work = self._work(job, data)
         plan = queue.Plan.of(work)
         if job.plan["version"] != __version__ or [*map(len, job.plan["stages"])] != [*map(len, plan.stages)]:

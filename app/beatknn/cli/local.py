@@ -92,14 +92,14 @@ def predict(
 def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool) -> bytes:
     from beatknn.cli.scratch import scratch_service
     from beatknn.ingest import read_rows
+    from beatknn.services import stored
     from beatknn.services.runs import predicting
-    from beatknn.services.stored import arrays
     from beatknn.spreadsheet import csv_chunks
 
     with scratch_service() as scratch:
         service, rows = scratch.service, scratch.read(file)
         dataset = scratch.upload(training, {**options, "tune": False, "references": False})
-        read_rows(rows, arrays.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
+        read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
         run = scratch.finish(dataset.id)
         printing.show(printing.tuned(run.model_dump()["result"]), err=True)
         return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import func, select
 
+from beatknn.errors import UnavailableError
+from beatknn.job_status import ACTIVE
 from beatknn.services.context import Service
-from beatknn.store.database import DATABASE_AWAY
+from beatknn.store import database
 from beatknn.store.migrate import is_current
-from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
+from beatknn.store.tables import Job, Shard, utc_now
+
+DATABASE_AWAY = database.DATABASE_AWAY
+"""What any service function may raise when the database cannot answer."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,17 @@ def queue_state(service: Service) -> QueueState:
         shards, running = session.execute(select(func.count(Shard.id), func.count(Shard.worker))).one()
         oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
     return QueueState(jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0)
+
+
+def as_unavailable(error: Exception) -> UnavailableError:
+    """One of `DATABASE_AWAY`, in words for the user."""
+    if database.is_disk_full(error):
+        return disk_full()
+    return UnavailableError("The database is unreachable. Try again in a moment.", 2)
+
+
+def disk_full() -> UnavailableError:
+    return UnavailableError("The service's disk is full. Nothing was stored; try again later.", 60)
 
 
 def ping(service: Service) -> None:

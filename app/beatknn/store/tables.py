@@ -19,13 +19,17 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from beatknn.job_status import Status
 from beatknn.problem import Metric, Task
+from beatknn.store.documents.base import DocumentColumn
+from beatknn.store.documents.complexity import StoredComplexity
+from beatknn.store.documents.datasets import StoredReading
+from beatknn.store.documents.runs import StoredRun
+from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation
 
 Json = dict[str, Any]
-Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Evidence = Literal["server", "scored", "reported"]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
-ACTIVE: tuple[Status, ...] = ("queued", "running")
 
 
 def new_id() -> str:
@@ -113,6 +117,11 @@ class Dataset(Record):
 
     owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     fingerprint: Mapped[str]
+    """Of the file and the upload's options: sending both again finds this dataset."""
+    sha256: Mapped[str | None]
+    """Of the file. Schema 0001 did not keep it."""
+    protocol: Mapped[int]
+    """Of the baseline and the verdicts' test."""
     name: Mapped[str]
     search_name: Mapped[str]
     """The name, case-folded here since SQLite folds ASCII alone."""
@@ -128,8 +137,7 @@ class Dataset(Record):
     public: Mapped[bool]
     hidden: Mapped[bool] = mapped_column(default=False)
     with_references: Mapped[bool]
-    reading: Mapped[Json] = mapped_column(deferred=True)
-    """How the file was read: features, classes, dropped columns and notes."""
+    reading: Mapped[StoredReading] = mapped_column(DocumentColumn(StoredReading), deferred=True)
     baseline_id: Mapped[str | None]
 
     owner: Mapped[Account] = relationship()
@@ -193,9 +201,10 @@ class Run(Record):
     dataset_id: Mapped[str] = _part_of("datasets", index=True)
     owner_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     is_baseline: Mapped[bool]
+    protocol: Mapped[int]
     request: Mapped[Json]
     score: Mapped[float | None]
-    result: Mapped[Json | None] = mapped_column(deferred=True)
+    result: Mapped[StoredRun | None] = mapped_column(DocumentColumn(StoredRun), deferred=True)
 
     job: Mapped[Job] = _job_of("Run")
 
@@ -208,7 +217,7 @@ class Complexity(Record):
     options_key: Mapped[str]
     measures: Mapped[Json | None]
     """The summary's figures, flat, for comparing datasets."""
-    summary: Mapped[Json | None] = mapped_column(deferred=True)
+    summary: Mapped[StoredComplexity | None] = mapped_column(DocumentColumn(StoredComplexity), deferred=True)
 
     job: Mapped[Job] = _job_of("Complexity")
 
@@ -254,8 +263,10 @@ class Submission(Record):
     score: Mapped[float | None]
     gain: Mapped[float | None]
     verdict: Mapped[Verdict | None]
-    comparison: Mapped[Json | None]
-    evaluation: Mapped[Json | None] = mapped_column(deferred=True)
+    protocol: Mapped[int | None]
+    """Of the baseline that `gain` and `verdict` are against; None until it is judged."""
+    comparison: Mapped[StoredComparison | None] = mapped_column(DocumentColumn(StoredComparison))
+    evaluation: Mapped[StoredEvaluation | None] = mapped_column(DocumentColumn(StoredEvaluation), deferred=True)
 
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")

@@ -9,12 +9,12 @@ from fastapi import Depends, Query, Request, UploadFile
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from beatknn.job_status import ACTIVE, Status
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
 from beatknn.services.offload import SMALL_BYTES
 from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import Column, csv_chunks
-from beatknn.store.tables import ACTIVE, Status
 
 
 class _Job(Protocol):

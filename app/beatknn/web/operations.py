@@ -12,9 +12,9 @@ from pydantic import BaseModel
 
 from beatknn import __version__
 from beatknn.errors import UnavailableError
+from beatknn.job_status import Status
 from beatknn.services import health
 from beatknn.services.context import Service
-from beatknn.store.tables import Status
 from beatknn.web.dependencies import Call
 
 router = APIRouter(tags=["Operations"])

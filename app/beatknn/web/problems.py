@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 
 from beatknn import errors
 from beatknn.logs import log
+from beatknn.services.health import DATABASE_AWAY, as_unavailable, disk_full
 from beatknn.services.schemas.common import explain_invalid
-from beatknn.store.database import DATABASE_AWAY, is_disk_full
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -28,10 +28,9 @@ _STATUSES: tuple[tuple[type[errors.BeatknnError], int], ...] = (
     (errors.UnavailableError, 503),
 )
 HANDLED = (errors.BeatknnError, RequestValidationError, HTTPException, *DATABASE_AWAY)
-_DISK_FULL = errors.UnavailableError("The service's disk is full. Nothing was stored; try again later.", 60)
 
 
-class Problem(BaseModel):
+class ProblemDetails(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
@@ -39,7 +38,7 @@ class Problem(BaseModel):
 
 
 def documented_errors() -> dict[int | str, dict[str, Any]]:
-    content = {PROBLEM_JSON: {"schema": Problem.model_json_schema()}}
+    content = {PROBLEM_JSON: {"schema": ProblemDetails.model_json_schema()}}
     return {
         "4XX": {"description": "The request is refused, and nothing is stored.", "content": content},
         "503": {"description": "Try again after Retry-After seconds.", "content": content},
@@ -50,11 +49,10 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
     """The status, detail and headers that answer an error."""
     if isinstance(error, DATABASE_AWAY):
         log.warning("database unreachable", error=type(error).__name__)
-        away = errors.UnavailableError("The database is unreachable. Try again in a moment.", 2)
-        error = _DISK_FULL if is_disk_full(error) else away
+        error = as_unavailable(error)
     if isinstance(error, HTTPException):
         if isinstance(error.__cause__, OSError):  # while an upload was spooled to disk
-            return describe(_DISK_FULL)
+            return describe(disk_full())
         return error.status_code, error.detail, error.headers or {}
     if isinstance(error, RequestValidationError | ValidationError):
         return 422, explain_invalid(error.errors()), {}
@@ -71,7 +69,7 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
 def respond(request: Request, error: Exception) -> Response:
     status, detail, headers = describe(error)
     detail = detail.encode(errors="replace").decode()
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail)
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
         page: Response = request.app.state.error_page(request, problem)
         page.headers.update(headers)

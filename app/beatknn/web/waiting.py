@@ -7,8 +7,8 @@ from contextlib import suppress
 from starlette.concurrency import run_in_threadpool
 
 from beatknn.services.context import Service
+from beatknn.services.health import DATABASE_AWAY
 from beatknn.services.jobs.progress import still_active
-from beatknn.store.database import DATABASE_AWAY
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _PAUSE_SHARE = 0.03

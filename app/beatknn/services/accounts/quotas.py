@@ -6,10 +6,11 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from beatknn.errors import InputError, QuotaError
+from beatknn.job_status import ACTIVE
 from beatknn.services.access import Viewer
 from beatknn.services.jobs.queue import Priority
 from beatknn.settings import MEGABYTE, Settings
-from beatknn.store.tables import ACTIVE, Account, Blob, Job, Submission, utc_now
+from beatknn.store.tables import Account, Blob, Job, Submission, utc_now
 
 _DAY = timedelta(days=1)
 

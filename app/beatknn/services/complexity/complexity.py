@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, undefer
 
 from beatknn.complexity import explain, place
 from beatknn.errors import ConflictError
+from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, visible
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
@@ -15,8 +16,7 @@ from beatknn.services.jobs.measuring import complexity_work
 from beatknn.services.jobs.progress import progress_of
 from beatknn.services.schemas.complexity import ComplexityOptions, ComplexityView
 from beatknn.services.statements import built_once
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
 from beatknn.store.tables import Complexity, Dataset, Json, new_id
@@ -35,7 +35,7 @@ def options_key(options: ComplexityOptions) -> str:
     return options.model_dump_json(exclude_defaults=True)
 
 
-def plan_complexity(data: Data, options: ComplexityOptions = DEFAULTS) -> queue.Plan:
+def plan_complexity(data: LoadedDataset, options: ComplexityOptions = DEFAULTS) -> queue.Plan:
     return queue.Plan.of(complexity_work(data, options.model_dump()))
 
 
@@ -86,9 +86,9 @@ def peek_complexity(
         peers = session.scalars(_peers(viewer), {"dataset": dataset_id, "options": record.options_key})
         others = [measures for measures in peers if measures]
     placements = {name: asdict(placement) for name, placement in place(record.measures, others).items()}
-    explanation = explain(record.summary, others)
+    summary = record.summary.as_summary()
     return ComplexityView.model_validate(
-        {**fields, "result": record.summary, "explanation": explanation, "placements": placements}
+        {**fields, "result": summary, "explanation": explain(summary, others), "placements": placements}
     )
 
 
@@ -107,7 +107,7 @@ def get_complexity(
     charged = retry or options != DEFAULTS
     if charged:
         viewer.require_account()
-    plan = plan_complexity(arrays.load_data(service, dataset_id), options)
+    plan = plan_complexity(stored.load_data(service, dataset_id), options)
     quotas.check_budget(service.settings, plan.seconds, "Upload fewer rows or features.")
     with service.transaction() as session:
         payer_id = quotas.lock_account(session, viewer) if charged else None
@@ -134,4 +134,4 @@ def per_row_results(service: Service, viewer: Viewer, dataset_id: str) -> Arrays
         record_id = session.scalar(measured.where(Complexity.measures.is_not(None)))
     if record_id is None:
         raise ConflictError("This dataset's complexity is not measured yet. GET its complexity with ?wait=60.")
-    return blobs.load(service.db, dataset_id, arrays.hardness_blob(record_id))
+    return blobs.load(service.db, dataset_id, stored.hardness_blob(record_id))

@@ -4,12 +4,12 @@ from sqlalchemy import select
 
 from beatknn.complexity import MEASURES, gain_by_kind, rank_datasets
 from beatknn.errors import ConflictError
+from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
 from beatknn.services.leaderboards.leaderboards import DatasetChoice
 from beatknn.services.schemas.complexity import Breakdown, MeasureQuery, MeasureRanking, RankedDataset
-from beatknn.services.stored import arrays
 from beatknn.services.submissions.methods import name_key
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.store.tables import Complexity, Dataset, Method, Run, Submission
@@ -22,9 +22,9 @@ def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown
         raise ConflictError("This submission has no scored predictions to break down.")
     rows, data = (
         complexity.per_row_results(service, viewer, dataset_id),
-        arrays.load_data(service, dataset_id),
+        stored.load_data(service, dataset_id),
     )
-    method, baseline = (arrays.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id))
+    method, baseline = (stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id))
     return Breakdown(**gain_by_kind(rows, data.problem, method, baseline, data.table.classes, data.metric))
 
 

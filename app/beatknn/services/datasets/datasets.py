@@ -1,53 +1,86 @@
 """Stored datasets: read, list, change, delete."""
 
-from typing import Any
-
 from sqlalchemy import Select, delete, null, select, update
 from sqlalchemy.orm import joinedload, undefer
 
+from beatknn.problem import Task
+from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, visible
 from beatknn.services.context import Service
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.paging import page_of
-from beatknn.services.schemas.common import API, Page
-from beatknn.services.schemas.datasets import DatasetChange, DatasetQuery, DatasetSummary, DatasetView
+from beatknn.services.schemas.common import Page
+from beatknn.services.schemas.datasets import (
+    BaselineState,
+    ClassView,
+    DatasetChange,
+    DatasetQuery,
+    DatasetSummary,
+    DatasetView,
+    DroppedView,
+    FeatureView,
+    ReadingView,
+)
 from beatknn.services.statements import built_once
-from beatknn.services.stored import arrays
+from beatknn.store.documents.datasets import StoredReading
 from beatknn.store.tables import Dataset, Submission
 
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
 _WITH_READING = (undefer(Dataset.reading), *_WITH_SUMMARY)
-_PLAIN_FIELDS = DatasetSummary.model_fields.keys() - {"owner", "baseline", "links"}
 
 
-def _summary(dataset: Dataset) -> dict[str, Any]:
-    path, run = f"{API}/datasets/{dataset.id}", dataset.baseline
-    return {
-        **{field: getattr(dataset, field) for field in _PLAIN_FIELDS},
-        "owner": dataset.owner.name,
-        "baseline": run and {"id": run.id, "status": run.job.status, "score": run.score},
-        "links": {
-            "self": path,
-            "page": f"/datasets/{dataset.id}",
-            "data": f"{path}/data.csv",
-            "folds": f"{path}/folds.csv",
-            "complexity": f"{path}/complexity",
-            "leaderboard": f"{path}/leaderboard",
-        },
-    }
+def _summary(dataset: Dataset) -> DatasetSummary:
+    run = dataset.baseline
+    return DatasetSummary(
+        id=dataset.id,
+        name=dataset.name,
+        owner=dataset.owner.name,
+        task=dataset.task,
+        target=dataset.target,
+        metric=dataset.metric,
+        rows=dataset.rows,
+        n_features=dataset.n_features,
+        n_classes=dataset.n_classes,
+        folds=dataset.folds,
+        repeats=dataset.repeats,
+        seed=dataset.seed,
+        protocol=dataset.protocol,
+        sha256=dataset.sha256,
+        public=dataset.public,
+        hidden=dataset.hidden,
+        created_at=dataset.created_at,
+        baseline=BaselineState(id=run.id, status=run.job.status, score=run.score) if run else None,
+    )
+
+
+def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> ReadingView:
+    return ReadingView(
+        task=task,
+        target=target,
+        rows=rows,
+        features=[FeatureView.model_validate(feature) for feature in reading.features],
+        classes=[ClassView.model_validate(entry) for entry in reading.classes] if reading.classes else None,
+        dropped=[DroppedView.model_validate(dropped) for dropped in reading.dropped],
+        notes=list(reading.notes),
+    )
 
 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
-    editable = viewer.controls(dataset.owner_id)
-    return DatasetView.model_validate({**dataset.reading, **_summary(dataset), "editable": editable})
+    reading = reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
+    return DatasetView(
+        **dict(_summary(dataset)) | dict(reading),
+        folding=dataset.reading.folding,
+        grouped=dataset.reading.grouped,
+        editable=viewer.controls(dataset.owner_id),
+    )
 
 
-def visible_data(service: Service, viewer: Viewer, dataset_id: str) -> arrays.Data:
+def visible_data(service: Service, viewer: Viewer, dataset_id: str) -> stored.LoadedDataset:
     with service.db.read() as session:
         find_dataset(session, viewer, dataset_id)
-    return arrays.load_data(service, dataset_id)
+    return stored.load_data(service, dataset_id)
 
 
 @built_once
@@ -65,7 +98,7 @@ def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page
     with service.db.read() as session:
         if query.suite:
             datasets = datasets.where(in_suite(id_of_suite(session, viewer, query.suite)))
-        return page_of(session, datasets, query, lambda dataset: DatasetSummary.model_validate(_summary(dataset)))
+        return page_of(session, datasets, query, _summary)
 
 
 def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: DatasetChange) -> DatasetView:
@@ -98,4 +131,4 @@ def delete_dataset(service: Service, viewer: Viewer, dataset_id: str) -> None:
         session.execute(delete(Submission).where(here, owners))
         session.execute(update(Submission).where(here).values(evaluation=null(), standing=False))
         session.execute(delete(Dataset).where(Dataset.id == dataset_id))
-    arrays.forget_data(service, dataset_id)
+    stored.forget_data(service, dataset_id)

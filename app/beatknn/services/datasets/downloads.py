@@ -5,13 +5,13 @@ import numpy as np
 from beatknn.complexity import hardness_table
 from beatknn.errors import ConflictError
 from beatknn.problem import Floats, Ints, Predictions
+from beatknn.services import stored
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.complexity.complexity import per_row_results
 from beatknn.services.context import Service
 from beatknn.services.datasets.datasets import visible_data
 from beatknn.services.runs import runs
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.spreadsheet import Column
 from beatknn.staged import Arrays
@@ -29,7 +29,7 @@ def _table_columns(table: Table, rows: Ints | slice) -> list[Column]:
     return [Column("row_id", table.row_ids[rows]), *features, target]
 
 
-def _fold_columns(data: Data) -> list[Column]:
+def _fold_columns(data: LoadedDataset) -> list[Column]:
     repeats, rows = np.nonzero(data.folds.tested)
     folds = data.folds.fold_of[repeats, rows]
     return [Column("row_id", data.table.row_ids[rows]), Column("repeat", repeats), Column("fold", folds)]
@@ -42,7 +42,7 @@ def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> 
     return columns
 
 
-def _prediction_columns(data: Data, predictions: Predictions) -> list[Column]:
+def _prediction_columns(data: LoadedDataset, predictions: Predictions) -> list[Column]:
     tested = data.folds.tested
     confidences = None if predictions.confidences is None else predictions.confidences[tested]
     return _fold_columns(data) + answer_columns(data.table, predictions.values[tested], confidences)
@@ -60,7 +60,7 @@ def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]
 def grid_of(service: Service, viewer: Viewer, run_id: str) -> Arrays:
     """An array for each key of a setting, and `score`."""
     dataset_id, _ = runs.finished_run(service, viewer, run_id)
-    return blobs.load(service.db, dataset_id, arrays.grid_blob(run_id))
+    return blobs.load(service.db, dataset_id, stored.grid_blob(run_id))
 
 
 def grid_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
@@ -69,26 +69,26 @@ def grid_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
 
 def run_predictions_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
     dataset_id, _ = runs.finished_run(service, viewer, run_id)
-    data = arrays.load_data(service, dataset_id)
-    return _prediction_columns(data, arrays.load_predictions(service, dataset_id, run_id))
+    data = stored.load_data(service, dataset_id)
+    return _prediction_columns(data, stored.load_predictions(service, dataset_id, run_id))
 
 
 def reduced_csv(service: Service, viewer: Viewer, run_id: str, reduction: str) -> list[Column]:
     dataset_id, result = runs.finished_run(service, viewer, run_id)
-    if not any(variant.name == reduction and variant.download for variant in result.variants):
+    if not any(variant.name == reduction and variant.has_reduced_set for variant in result.variants):
         raise not_found("reduced set in this run")
-    kept = blobs.load(service.db, dataset_id, arrays.kept_rows_blob(run_id))[reduction]
-    return _table_columns(arrays.load_data(service, dataset_id).table, np.sort(kept))
+    kept = blobs.load(service.db, dataset_id, stored.kept_rows_blob(run_id))[reduction]
+    return _table_columns(stored.load_data(service, dataset_id).table, np.sort(kept))
 
 
 def submission_predictions_csv(service: Service, viewer: Viewer, submission_id: str) -> list[Column]:
     submission = get_submission(service, viewer, submission_id)
     if submission.dataset_id is None or submission.evidence == "reported" or submission.status != "done":
         raise ConflictError("This submission has no scored predictions.")
-    data = arrays.load_data(service, submission.dataset_id)
-    return _prediction_columns(data, arrays.load_predictions(service, submission.dataset_id, submission_id))
+    data = stored.load_data(service, submission.dataset_id)
+    return _prediction_columns(data, stored.load_predictions(service, submission.dataset_id, submission_id))
 
 
 def hardness_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
-    rows, table = per_row_results(service, viewer, dataset_id), arrays.load_data(service, dataset_id).table
+    rows, table = per_row_results(service, viewer, dataset_id), stored.load_data(service, dataset_id).table
     return [Column.of(*column) for column in hardness_table(rows, table.problem, table.classes, table.row_ids).items()]

@@ -11,20 +11,22 @@ from sqlalchemy.orm import Session
 from beatknn import ingest
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.folds import make_folds
+from beatknn.knn.tuning.nested_cv import PROTOCOL
 from beatknn.problem import METRICS
+from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas
 from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
-from beatknn.services.datasets.datasets import get_dataset
+from beatknn.services.datasets.datasets import get_dataset, reading_view
 from beatknn.services.jobs.queue import Plan
 from beatknn.services.runs import runs
-from beatknn.services.schemas.datasets import DatasetView, Preview, Reading, UploadOptions
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.schemas.datasets import DatasetView, PreviewView, UploadOptions
+from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.tables import Dataset, Json
+from beatknn.store.documents.datasets import StoredReading
+from beatknn.store.tables import Dataset
 
 _ARCHIVE_SUFFIXES = (".gz", ".zip")
 
@@ -37,7 +39,7 @@ class _Prepared:
     complexity: Plan | None
 
 
-def _read(content: bytes, options: UploadOptions, limits: ingest.Limits) -> tuple[Data, Json]:
+def _read(content: bytes, options: UploadOptions, limits: ingest.Limits) -> tuple[LoadedDataset, StoredReading]:
     table = ingest.read_dataset(content, options.read_options(), limits)
     task = table.problem.task
     metric = options.metric or METRICS[task][0]
@@ -53,7 +55,7 @@ def _read(content: bytes, options: UploadOptions, limits: ingest.Limits) -> tupl
         given=table.given_folds,
         classes=table.classes,
     )
-    return Data(table, folds, metric, options.seed), arrays.table_reading(table, notes)
+    return LoadedDataset(table, folds, metric, options.seed), stored.table_reading(table, notes)
 
 
 def _prepare(content: bytes, options: UploadOptions, limits: ingest.Limits, settings: Settings) -> _Prepared:
@@ -71,9 +73,11 @@ def _prepare(content: bytes, options: UploadOptions, limits: ingest.Limits, sett
         "repeats": data.folds.n_repeats,
         "seed": data.seed,
         "reading": reading,
+        "protocol": PROTOCOL,
+        "sha256": hashlib.sha256(content).hexdigest(),
     }
     measures = complexity.plan_complexity(data) if options.tune else None
-    return _Prepared(columns, blobs.pack(arrays.table_arrays(data.table, data.folds)), baseline, measures)
+    return _Prepared(columns, blobs.pack(stored.table_arrays(data.table, data.folds)), baseline, measures)
 
 
 def _fingerprint(content: bytes, options: UploadOptions) -> str:
@@ -141,24 +145,24 @@ def _store(
         runs.ensure_baseline(service, session, viewer, dataset, prepared.baseline)
     if prepared.complexity and prepared.complexity.seconds <= service.settings.max_job_seconds:
         complexity.enqueue_complexity(session, dataset, dataset.owner_id, prepared.complexity)
-    blobs.put(session, dataset.id, arrays.TABLE_BLOB, prepared.packed, dataset.owner_id)
+    blobs.put(session, dataset.id, stored.TABLE_BLOB, prepared.packed, dataset.owner_id)
     return dataset.id
 
 
-def _preview(content: bytes, options: UploadOptions, limits: ingest.Limits) -> Preview:
+def _preview(content: bytes, options: UploadOptions, limits: ingest.Limits) -> PreviewView:
     head = ingest.preview(content, options.read_options(), limits)
     reading, error = None, None
     try:
         data, described = _read(content, options, limits)
-        reading = Reading(task=data.problem.task, target=data.table.target, rows=data.problem.n_rows, **described)
+        reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise
     except InputError as refusal:
         error = str(refusal)
-    return Preview(columns=list(head.columns), cells=[list(row) for row in head.rows], reading=reading, error=error)
+    return PreviewView(columns=list(head.columns), cells=[list(row) for row in head.rows], reading=reading, error=error)
 
 
-def preview(service: Service, viewer: Viewer, content: bytes, options: UploadOptions) -> Preview:
+def preview(service: Service, viewer: Viewer, content: bytes, options: UploadOptions) -> PreviewView:
     """How an upload would be read. Stores nothing."""
     viewer.require_account()
     return service.offloader.run(len(content), _preview, content, options, service.limits)

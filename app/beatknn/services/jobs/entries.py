@@ -6,14 +6,14 @@ from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceRun
 from beatknn.problem import Predictions
+from beatknn.services import stored
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import methods
-from beatknn.services.submissions.judging import Baseline, baseline_entry, judge, load_baseline
+from beatknn.services.submissions.judging import FinishedBaseline, baseline_entry, judge, load_baseline
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Job, Submission
 
@@ -21,18 +21,20 @@ OVERRUN = 3
 """A reference method is stopped once it has run for this many times its budget."""
 
 
-def _reference_work(data: Data, name: str) -> ReferenceRun:
+def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
     return ReferenceRun(name, data.problem, data.folds, metric=data.metric, seed=data.seed)
 
 
-def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Predictions | None) -> Commit:
+def prepare_board(
+    service: Service, data: LoadedDataset, baseline: FinishedBaseline, ensemble: Predictions | None
+) -> Commit:
     """Enters the baseline and its ensemble, and queues the reference methods."""
     budget = service.settings.reference_seconds
     references = REFERENCES[data.problem.task] if budget else {}
     plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
     ensemble_entry = ensemble and (
         judge(data, methods.ENSEMBLE, ensemble, baseline),
-        arrays.pack_predictions(ensemble),
+        stored.pack_predictions(ensemble),
     )
 
     def commit(session: Session, job: Job) -> None:
@@ -55,12 +57,12 @@ def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Pr
             return entry
 
         # Under the run's own id, so that the two share their predictions.
-        words = baseline.result["settings_in_words"]
+        words = baseline.result.settings_in_words
         baseline_entry(baseline).write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
         if ensemble_entry:
             entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
             ensemble_entry[0].write_to(entry)
-            blobs.put(session, dataset.id, arrays.predictions_blob(entry.id), ensemble_entry[1])
+            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1])
         for name, plan in plans.items() if dataset.with_references else ():
             reference = references[name]
             how = "Tuned" if reference.tuned else "Defaults"
@@ -82,18 +84,18 @@ def prepare_board(service: Service, data: Data, baseline: Baseline, ensemble: Pr
     return commit
 
 
-def _conclude(service: Service, data: Data, job: Job, computed: Predictions | None) -> Commit:
+def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predictions | None) -> Commit:
     baseline = load_baseline(service, job.parameters["baseline_id"])
     if baseline is None:
         raise not_found("baseline")
-    predictions = computed or arrays.load_predictions(service, job.dataset_id, job.id)
+    predictions = computed or stored.load_predictions(service, job.dataset_id, job.id)
     judgement = judge(data, job.parameters["method"], predictions, baseline)
-    packed = computed and arrays.pack_predictions(computed)
+    packed = computed and stored.pack_predictions(computed)
 
     def commit(session: Session, job: Job) -> None:
         judgement.write_to(session.get_one(Submission, job.id))
         if packed:
-            blobs.put(session, job.dataset_id, arrays.predictions_blob(job.id), packed)
+            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed)
         queue.end(session, job, "done")
 
     return commit

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from beatknn.services.context import Service
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays, Outputs, Staged, Tick
 from beatknn.store.tables import Job
 
@@ -17,8 +17,8 @@ Commit = Callable[[Session, Job], None]
 
 @dataclass(frozen=True)
 class Kind:
-    work: Callable[[Data, Job], Staged[Any]]
-    conclude: Callable[[Service, Data, Job, Any], Commit]
+    work: Callable[[LoadedDataset, Job], Staged[Any]]
+    conclude: Callable[[Service, LoadedDataset, Job, Any], Commit]
     """Does all that is slow before the transaction opens."""
 
 

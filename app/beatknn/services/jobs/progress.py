@@ -5,9 +5,10 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
+from beatknn.job_status import ACTIVE
 from beatknn.services.context import Service
 from beatknn.services.schemas.common import Progress
-from beatknn.store.tables import ACTIVE, Job, Shard, utc_now
+from beatknn.store.tables import Job, Shard, utc_now
 
 _TRUSTED_SHARE = 0.05
 _STILL_ACTIVE = select(Job.id).where(Job.id.in_(bindparam("ids")), Job.status.in_(ACTIVE))

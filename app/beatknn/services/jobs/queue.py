@@ -8,11 +8,12 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from beatknn import __version__
+from beatknn.job_status import ACTIVE, Status
 from beatknn.logs import log
 from beatknn.services.context import NEW_SHARDS
 from beatknn.staged import Staged
 from beatknn.store import blobs
-from beatknn.store.tables import ACTIVE, Job, Json, Shard, Status, utc_now
+from beatknn.store.tables import Job, Json, Shard, utc_now
 
 
 class Priority(IntEnum):

@@ -17,7 +17,7 @@ from beatknn.services.schemas.leaderboards import Board, Entry, Standing, Standi
 from beatknn.services.schemas.submissions import SubmissionSummary
 from beatknn.services.statements import built_once
 from beatknn.services.submissions import methods
-from beatknn.services.submissions.submissions import submissions_seen_by, summary_fields
+from beatknn.services.submissions.submissions import submissions_seen_by, summary_of
 from beatknn.store.tables import Dataset, Method, Run, Submission, Verdict
 
 _MOST_PENDING = 100
@@ -25,10 +25,6 @@ _MOST_UNRANKED = 200
 _RANKED_DIGITS = 1e10
 """Gains are rounded before ranking, so that the order of a sum cannot break a tie."""
 _METHODS = select(Method.id, Method.name, Method.owner_id).where(Method.id.in_(bindparam("ids")))
-
-
-def _summary(submission: Submission, baseline_score: float | None) -> SubmissionSummary:
-    return SubmissionSummary(**summary_fields(submission, baseline_score))
 
 
 def _standing(viewer: Viewer) -> Select[Submission, float | None]:
@@ -60,12 +56,12 @@ def _unscored(viewer: Viewer) -> Select[Submission, float | None]:
 
 def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Paging) -> Board:
     def entry(submission: Submission, baseline_score: float | None, place: int | None) -> Entry:
-        return Entry(**summary_fields(submission, baseline_score), rank=place)
+        return Entry(**dict(summary_of(submission, baseline_score)), rank=place)
 
     with service.db.read() as session:
         metric = find_dataset(session, viewer, dataset_id).metric
         page = page_of(session, _scored(viewer, higher_is_better(metric)), paging, entry, dataset=dataset_id)
-        pending = [_summary(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
+        pending = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
     return Board(dataset_id=dataset_id, metric=metric, entries=page.items, pending=pending, total=page.total)
 
 
@@ -96,7 +92,7 @@ def _better(choice: DatasetChoice) -> Select[Submission, float | None]:
 def winners(service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging) -> Page[SubmissionSummary]:
     """Who beats k-NN, and where: the standing attempts whose verdict is better, largest gain first."""
     with service.db.read() as session:
-        return page_of(session, _better(DatasetChoice.of(session, viewer, query)), paging, _summary)
+        return page_of(session, _better(DatasetChoice.of(session, viewer, query)), paging, summary_of)
 
 
 @built_once

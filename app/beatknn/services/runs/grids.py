@@ -1,4 +1,4 @@
-"""Readings of a run's grid. It may be a union of grids, so nothing here assumes every combination."""
+"""Summaries of the scores of a run's grid. It may be a union of grids, so some combinations may be missing."""
 
 from dataclasses import dataclass
 
@@ -25,8 +25,8 @@ class Surface:
 
 
 @dataclass(frozen=True)
-class Purchase:
-    """One value against its key's plain one, over the pairs of settings that differ in nothing else."""
+class OptionGain:
+    """An option against its default (`plain`), over the pairs of settings that differ in nothing else."""
 
     key: str
     value: str
@@ -56,8 +56,8 @@ def _matching(grid: Arrays, held: dict[str, str]) -> Bools:
     return np.asarray(np.all([grid[key] == value for key, value in held.items()], axis=0))
 
 
-def purchases(grid: Arrays, metric: Metric) -> list[Purchase]:
-    """What each weighting bought. A positive gain favours it."""
+def gains_by_option(grid: Arrays, metric: Metric) -> list[OptionGain]:
+    """The best score with and without each scaling, weighting, vote and distance. A positive gain favours it."""
     sign = 1 if higher_is_better(metric) else -1
     merit = sign * grid["score"]
     coded = {key: np.unique(grid[key], return_inverse=True) for key in ("k", "p", *_WEIGHTINGS)}
@@ -79,5 +79,5 @@ def purchases(grid: Arrays, metric: Metric) -> list[Purchase]:
                 ours.max() - theirs.max(),
                 np.median(ours - theirs),
             )
-            found.append(Purchase(key, value, plain, len(here), *map(float, figures)))
+            found.append(OptionGain(key, value, plain, len(here), *map(float, figures)))
     return found

@@ -7,17 +7,17 @@ from beatknn.ingest import Limits, read_rows
 from beatknn.knn.grid import Setting
 from beatknn.knn.model import FittedKNN
 from beatknn.knn.search import search_seconds
+from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
 from beatknn.services.datasets.downloads import answer_columns
 from beatknn.services.runs import runs
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
 
 
 def _predict(
-    content: bytes, data: Data, setting: Setting, neighbours: bool, limits: Limits, most_seconds: float
+    content: bytes, data: LoadedDataset, setting: Setting, neighbours: bool, limits: Limits, most_seconds: float
 ) -> list[Column]:
     rows, problem = read_rows(content, data.table, limits), data.problem
     seconds = search_seconds(problem.n_rows, len(rows), problem.n_features, setting.p, 1)
@@ -38,7 +38,7 @@ def _predict(
 
 def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, *, neighbours: bool) -> list[Column]:
     dataset_id, result = runs.finished_run(service, viewer, run_id)
-    data, setting = arrays.load_data(service, dataset_id), Setting.from_dict(result.settings.model_dump())
+    data, setting = stored.load_data(service, dataset_id), Setting.from_dict(result.settings.model_dump())
     most_seconds = service.settings.max_predict_seconds
     size = len(content) + data.nbytes
     return service.offloader.run(size, _predict, content, data, setting, neighbours, service.limits, most_seconds)

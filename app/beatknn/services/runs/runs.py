@@ -4,6 +4,7 @@ from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
+from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
@@ -11,19 +12,27 @@ from beatknn.services.jobs import queue
 from beatknn.services.jobs.progress import progress_of
 from beatknn.services.jobs.tuning import later_seconds, tuning_work
 from beatknn.services.paging import page_of
-from beatknn.services.schemas.common import API, Page, Paging
-from beatknn.services.schemas.runs import RunRequest, RunResult, RunView
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.runs import (
+    BestOfGrid,
+    EnsembleView,
+    RunRequest,
+    RunResult,
+    RunView,
+    SettingView,
+    VariantView,
+)
 from beatknn.services.statements import built_once
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
+from beatknn.store.documents.runs import StoredRun
 from beatknn.store.tables import Dataset, Job, Run
 
 BASELINE_REQUEST = RunRequest()
 
 
-def plan_run(settings: Settings, data: Data, request: RunRequest) -> tuple[queue.Plan, float]:
+def plan_run(settings: Settings, data: LoadedDataset, request: RunRequest) -> tuple[queue.Plan, float]:
     """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
     plan, later = queue.Plan.of(tuning_work(data, request)), later_seconds(data, request)
     cure = (
@@ -44,7 +53,13 @@ def _enqueue(
     later: float = 0.0,
 ) -> str:
     asked = request.model_dump(exclude_none=True)
-    run = Run(dataset_id=dataset.id, owner_id=owner_id, is_baseline=request.is_baseline, request=asked)
+    run = Run(
+        dataset_id=dataset.id,
+        owner_id=owner_id,
+        is_baseline=request.is_baseline,
+        protocol=dataset.protocol,
+        request=asked,
+    )
     session.add(run)
     session.flush()
     queue.enqueue(
@@ -85,7 +100,7 @@ def plan_baseline(service: Service, viewer: Viewer, dataset_id: str) -> queue.Pl
     with service.db.read() as session:
         if live_baseline_id(session, find_dataset(session, viewer, dataset_id)):
             return None
-    return plan_run(service.settings, arrays.load_data(service, dataset_id), BASELINE_REQUEST)[0]
+    return plan_run(service.settings, stored.load_data(service, dataset_id), BASELINE_REQUEST)[0]
 
 
 def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunRequest) -> RunView:
@@ -100,7 +115,7 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
 
     with service.db.read() as session:
         find_dataset(session, viewer, dataset_id)
-    plan, later = plan_run(service.settings, arrays.load_data(service, dataset_id), request)
+    plan, later = plan_run(service.settings, stored.load_data(service, dataset_id), request)
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
@@ -132,17 +147,37 @@ def _find(session: Session, viewer: Viewer, run_id: str) -> Run:
     return run
 
 
+def _result_view(result: StoredRun) -> RunResult:
+    return RunResult(
+        protocol=result.protocol,
+        metric=result.metric,
+        score=result.score,
+        interval=result.interval,
+        fold_scores=list(result.fold_scores),
+        details=result.details,
+        settings=SettingView.model_validate(result.settings),
+        settings_in_words=result.settings_in_words,
+        fold_settings=[SettingView.model_validate(setting) for setting in result.fold_settings],
+        best_of_grid=BestOfGrid.model_validate(result.best_of_grid),
+        grid_size=result.grid_size,
+        sample=result.sample,
+        ensemble=EnsembleView.model_validate(result.ensemble) if result.ensemble else None,
+        variants=[VariantView.model_validate(variant) for variant in result.variants],
+        notes=result.notes,
+        seconds=result.seconds,
+        version=result.version,
+    )
+
+
 def _view(session: Session, run: Run) -> RunView:
-    path = f"{API}/runs/{run.id}"
     return RunView(
-        **progress_of(session, run.job).model_dump(),
+        **dict(progress_of(session, run.job)),
         id=run.id,
         dataset_id=run.dataset_id,
         baseline=run.is_baseline,
         request=RunRequest.model_validate(run.request),
         created_at=run.created_at,
-        result=None if run.result is None else RunResult.model_validate(run.result),
-        links={"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv"},
+        result=_result_view(run.result) if run.result else None,
     )
 
 
@@ -191,6 +226,6 @@ def delete_run(service: Service, viewer: Viewer, run_id: str) -> None:
         if dataset.baseline_id == run_id:
             raise ConflictError("The baseline stays as long as its dataset: verdicts rest on it.")
         queue.discard(session, job.id)
-        for blob in (arrays.predictions_blob, arrays.grid_blob, arrays.kept_rows_blob):
+        for blob in (stored.predictions_blob, stored.grid_blob, stored.kept_rows_blob):
             blobs.drop(session, dataset.id, blob(run_id))
         session.execute(delete(Run).where(Run.id == run_id))

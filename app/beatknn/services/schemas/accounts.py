@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from beatknn.services.schemas.common import Name, Request
+from beatknn.services.schemas.common import Name, StrictRequest
 
 
 class Usage(BaseModel):
@@ -21,12 +21,12 @@ class AccountView(BaseModel):
     quota: Usage | None = Field(description="null for an administrator, who has none.")
 
 
-class AccountChange(Request):
+class AccountChange(StrictRequest):
     admin: bool | None = None
     blocked: bool | None = Field(None, description="A blocked account's tokens and sessions stop working.")
 
 
-class TokenRequest(Request):
+class TokenRequest(StrictRequest):
     label: Name | None = None
 
 

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from beatknn.store.tables import Status
-
-API = "/api/v1"
+from beatknn.job_status import Status
 
 Item = TypeVar("Item")
 
@@ -26,10 +24,16 @@ _PLAINER = {
 }
 
 
-class Request(BaseModel):
+class StrictRequest(BaseModel):
     """A misspelt field is refused: ignoring it would answer another question than the one asked."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class View(BaseModel):
+    """A part of a reply that is validated from the stored part with the same fields."""
+
+    model_config = ConfigDict(from_attributes=True)
 
 
 class Paging(BaseModel):

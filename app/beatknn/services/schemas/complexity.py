@@ -27,7 +27,7 @@ class Sanchez(BaseModel):
     D3_star: float | None = Field(description="A percentage of all rows.")
 
 
-class ComplexityResult(BaseModel):
+class MeasuresView(BaseModel):
     """docs/complexity.md describes the further keys: accuracy, distributions, findings and the rest."""
 
     model_config = ConfigDict(extra="allow")
@@ -49,7 +49,7 @@ class PlacementView(BaseModel):
 class ComplexityView(Progress):
     id: str
     dataset_id: str
-    result: ComplexityResult | None
+    result: MeasuresView | None
     explanation: list[str] = Field([], description="Why this dataset is easy or hard for k-NN.")
     placements: dict[str, PlacementView] = Field({}, description="Among the other datasets that you can see.")
 

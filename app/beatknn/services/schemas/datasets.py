@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from beatknn.ingest import ReadOptions
+from beatknn.job_status import Status
 from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
 from beatknn.problem import Metric, Task
-from beatknn.services.schemas.common import Name, Paging, Prose, Request
-from beatknn.store.tables import Status
+from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
 
 
-class UploadOptions(Request):
+class UploadOptions(StrictRequest):
     name: Name | None = Field(None, description="Default: the file's.")
     target: Prose | None = Field(None, description="A name or 1-based position. Default: declared, or last.")
     task: Task | None = Field(None, description="Default: inferred.")
@@ -42,7 +42,7 @@ class UploadOptions(Request):
         return ReadOptions(**{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
 
 
-class DatasetChange(Request):
+class DatasetChange(StrictRequest):
     public: bool | None = None
     name: Name | None = None
     hidden: bool | None = Field(None, description="Administrators only. Its owner alone still sees it.")
@@ -54,23 +54,23 @@ class DatasetQuery(Paging):
     mine: bool = False
 
 
-class FeatureView(BaseModel):
+class FeatureView(View):
     name: str
     kind: Literal["numeric", "nominal"]
     missing: int
 
 
-class ClassView(BaseModel):
+class ClassView(View):
     label: str
     rows: int
 
 
-class DroppedView(BaseModel):
+class DroppedView(View):
     name: str
     reason: str
 
 
-class Reading(BaseModel):
+class ReadingView(BaseModel):
     """How a file was read."""
 
     task: Task
@@ -82,10 +82,10 @@ class Reading(BaseModel):
     notes: list[str]
 
 
-class Preview(BaseModel):
+class PreviewView(BaseModel):
     columns: list[str]
     cells: list[list[str]] = Field(description="The first rows, as text.")
-    reading: Reading | None
+    reading: ReadingView | None
     error: str | None = Field(description="Why an upload with these options would be refused.")
 
 
@@ -108,14 +108,17 @@ class DatasetSummary(BaseModel):
     folds: int = Field(description="1 is a single train/test split.")
     repeats: int
     seed: int
+    protocol: int = Field(description="Of its baseline and its verdicts' test.")
+    sha256: str | None = Field(
+        description="Of the uploaded file; null if version 0.1 stored it, until it is sent again."
+    )
     public: bool
     hidden: bool
     created_at: datetime
     baseline: BaselineState | None
-    links: dict[str, str]
 
 
-class DatasetView(Reading, DatasetSummary):
+class DatasetView(ReadingView, DatasetSummary):
     folding: Literal["random", "given"]
     grouped: bool
     editable: bool = Field(description="Whether the caller may change or delete it.")

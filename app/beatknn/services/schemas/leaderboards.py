@@ -1,11 +1,12 @@
 """Leaderboards and suites."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
 from beatknn.problem import Metric, Task
-from beatknn.services.schemas.common import Prose, Request
+from beatknn.services.schemas.common import Prose, StrictRequest
 from beatknn.services.schemas.submissions import SubmissionSummary
 
 SuiteName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9 ._-]{0,62}[A-Za-z0-9])?$")]
@@ -18,8 +19,8 @@ class Entry(SubmissionSummary):
 class Board(BaseModel):
     dataset_id: str
     metric: Metric
-    entries: list[Entry] = Field(description="Each method's latest attempt, best first; reported ones last.")
-    pending: list[SubmissionSummary] = Field(description="Those with no score: waiting, failed or skipped.")
+    entries: Sequence[Entry] = Field(description="Each method's latest attempt, best first; reported ones last.")
+    pending: Sequence[SubmissionSummary] = Field(description="Those with no score: waiting, failed or skipped.")
     total: int
     next: str | None = None
 
@@ -59,7 +60,7 @@ class Standings(BaseModel):
     notes: list[str]
 
 
-class SuiteChange(Request):
+class SuiteChange(StrictRequest):
     description: Prose = ""
     datasets: list[Prose] = Field(max_length=5000, description="Their ids.")
 

@@ -1,5 +1,6 @@
 """Runs."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field, StrictFloat, StrictInt
 from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
 from beatknn.problem import Metric
-from beatknn.services.schemas.common import Interval, Progress, Request
+from beatknn.services.schemas.common import Interval, Progress, StrictRequest, View
 
 Power = int | float | Literal["inf"]
 
@@ -19,7 +20,7 @@ def _names(registry: Any, description: str | None = None) -> Any:
     return Field(None, description=f"{description} {listed}" if description else listed, max_length=100)
 
 
-class GridRequest(Request):
+class GridRequest(StrictRequest):
     """A key left out takes its plain value: k 1 to 50, p 2, uniform, none, none, minkowski."""
 
     k: list[StrictInt] | None = Field(None, max_length=10_000)
@@ -30,7 +31,7 @@ class GridRequest(Request):
     distance: list[str] | None = _names(DISTANCES)
 
 
-class RunRequest(Request):
+class RunRequest(StrictRequest):
     """Empty, this is the baseline. Anything else is your own experiment on the same folds."""
 
     grid: GridRequest | None = None
@@ -40,17 +41,17 @@ class RunRequest(Request):
 
     @property
     def is_baseline(self) -> bool:
-        return self.grid is None and self.sample is None and not self.asks_cheap_prediction
+        return self.grid is None and self.sample is None and not self.asks_variants
 
     @property
-    def asks_cheap_prediction(self) -> bool:
+    def asks_variants(self) -> bool:
         return bool(self.reduce or self.search)
 
     def engine_grid(self) -> Grid | None:
         return None if self.grid is None else Grid.from_dict(self.grid.model_dump(exclude_none=True))
 
 
-class SettingView(BaseModel):
+class SettingView(View):
     k: int
     p: Power
     vote: str
@@ -59,7 +60,7 @@ class SettingView(BaseModel):
     distance: str
 
 
-class BestOfGrid(BaseModel):
+class BestOfGrid(View):
     """Optimistic: the best of many settings, chosen on the very folds that score it."""
 
     score: float
@@ -67,14 +68,14 @@ class BestOfGrid(BaseModel):
     optimistic: Literal[True] = True
 
 
-class EnsembleView(BaseModel):
+class EnsembleView(View):
     score: float
     members: list[SettingView] = Field(description="Picked on all rows, heaviest first.")
     weights: list[float]
 
 
-class VariantView(BaseModel):
-    """One way of making prediction cheaper, beside the full model."""
+class VariantView(View):
+    """One way of making prediction faster, beside the full model."""
 
     name: str
     title: str
@@ -86,7 +87,10 @@ class VariantView(BaseModel):
     kept_share: float | None = Field(description="The share of the training rows kept, over the folds.")
     seconds_per_row: float | None = Field(description="Measured on a worker: it varies from run to run.")
     reason: str | None = Field(description="Why it could not run.")
-    download: str | None = Field(description="The rows kept when it is fitted on all rows.")
+
+    @property
+    def has_reduced_set(self) -> bool:
+        return self.kind == "reduce" and self.reason is None
 
 
 class RunResult(BaseModel):
@@ -103,7 +107,7 @@ class RunResult(BaseModel):
     grid_size: int
     sample: int | None = Field(description="If settings were chosen on a sample of rows, its size.")
     ensemble: EnsembleView | None
-    variants: list[VariantView] = []
+    variants: Sequence[VariantView] = []
     notes: list[str]
     seconds: float = Field(description="Wall time from the first shard to the result.")
     version: str = Field(description="Of beatknn.")
@@ -116,4 +120,3 @@ class RunView(Progress):
     request: RunRequest
     created_at: datetime
     result: RunResult | None
-    links: dict[str, str]

@@ -5,15 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
+from beatknn.job_status import Status
 from beatknn.problem import Metric
-from beatknn.services.schemas.common import Interval, Name, Prose, Request
-from beatknn.store.tables import Evidence, Status, Verdict
+from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest, View
+from beatknn.store.tables import Evidence, Verdict
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
 Requirement = Literal["better", "not_worse"]
 
 
-class MethodChange(Request):
+class MethodChange(StrictRequest):
     description: Prose | None = None
     links: list[Link] | None = Field(None, max_length=10, description="http(s) addresses: paper, code.")
 
@@ -32,7 +33,7 @@ class SubmissionOptions(MethodChange):
     source: Prose | None = Field(None, description="Where the figure or the predictions come from.")
 
 
-class SubmissionChange(Request):
+class SubmissionChange(StrictRequest):
     hidden: bool
 
 
@@ -44,7 +45,7 @@ class MethodView(BaseModel):
     links: list[str]
 
 
-class Probabilities(BaseModel):
+class Probabilities(View):
     """That the true difference is above, within or below the margin."""
 
     better: float
@@ -72,6 +73,7 @@ class SubmissionSummary(BaseModel):
     p_value: float | None = None
     margin: float | None = None
     verdict: Verdict | None
+    protocol: int | None = Field(None, description="Of the baseline and the test behind the verdict.")
     not_worse: bool | None = None
     summary: str
     flags: list[str] = Field([], description="Why the score is implausible, if it is.")
@@ -80,10 +82,9 @@ class SubmissionSummary(BaseModel):
     latest: bool = Field(description="Whether this attempt is the one on the board.")
     hidden: bool
     created_at: datetime
-    links: dict[str, str]
 
 
-class DisagreementRow(BaseModel):
+class DisagreementRow(View):
     row_id: int
     repeat: int
     fold: int
@@ -93,7 +94,7 @@ class DisagreementRow(BaseModel):
     right: Literal["method", "baseline", "neither"]
 
 
-class DisagreementsView(BaseModel):
+class DisagreementsView(View):
     compared: int
     differing: int
     method_right: int
@@ -106,7 +107,6 @@ class SubmissionView(SubmissionSummary):
     method_description: str
     method_links: list[str]
     baseline_run_id: str | None = None
-    protocol: int | None = None
     test: str | None = None
     probabilities: Probabilities | None = None
     fold_scores: list[float] = []
@@ -119,7 +119,7 @@ class SubmissionView(SubmissionSummary):
 
 class GateView(BaseModel):
     passed: Literal[True] = True
+    submission_id: str
     require: Requirement
     verdict: Verdict
     summary: str
-    links: dict[str, str]

@@ -3,15 +3,15 @@
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
+from beatknn.services import stored
 from beatknn.services.access import lock_dataset
 from beatknn.services.jobs import queue
-from beatknn.services.stored import arrays
 from beatknn.store import blobs
 from beatknn.store.tables import Submission
 
 
-def restand(session: Session, submission: Submission) -> None:
-    """Call with the dataset locked, after any change to this method's attempts on it.
+def update_standing(session: Session, submission: Submission) -> None:
+    """Counts this method's attempts again, and puts the latest on the board. Call it with the dataset locked.
 
     Reported scores stand apart, so that a bare figure never displaces scored predictions.
     """
@@ -31,7 +31,7 @@ def remove(session: Session, submission: Submission) -> None:
     if submission.dataset_id is not None:
         lock_dataset(session, submission.dataset_id)
         queue.discard(session, submission.id)
-        blobs.drop(session, submission.dataset_id, arrays.predictions_blob(submission.id))
+        blobs.drop(session, submission.dataset_id, stored.predictions_blob(submission.id))
     session.execute(delete(Submission).where(Submission.id == submission.id))
     if submission.dataset_id is not None:
-        restand(session, submission)
+        update_standing(session, submission)

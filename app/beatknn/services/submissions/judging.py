@@ -1,6 +1,6 @@
 """Scores a method's predictions against the baseline's. Every entry of every board is judged here."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from sqlalchemy.orm import undefer
 
@@ -9,16 +9,24 @@ from beatknn.compare.paired import compare, summarise
 from beatknn.compare.ranks import gain
 from beatknn.compare.scores import evaluate
 from beatknn.problem import Predictions
+from beatknn.services import stored
 from beatknn.services.context import Service
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
-from beatknn.store.tables import Json, Run, Submission, Verdict
+from beatknn.services.stored import LoadedDataset
+from beatknn.store.documents.runs import StoredRun
+from beatknn.store.documents.submissions import (
+    StoredComparison,
+    StoredDisagreement,
+    StoredDisagreements,
+    StoredEvaluation,
+    StoredProbabilities,
+)
+from beatknn.store.tables import Run, Submission, Verdict
 
 
 @dataclass(frozen=True)
-class Baseline:
+class FinishedBaseline:
     run_id: str
-    result: Json
+    result: StoredRun
     predictions: Predictions
 
 
@@ -27,74 +35,97 @@ class Judgement:
     score: float
     gain: float
     verdict: Verdict | None
-    comparison: Json
-    """What a board shows."""
-    evaluation: Json
-    """The rest, for the submission's own page."""
+    protocol: int
+    comparison: StoredComparison
+    evaluation: StoredEvaluation
 
     def write_to(self, submission: Submission) -> None:
         submission.score, submission.gain, submission.verdict = self.score, self.gain, self.verdict
-        # What the service ran itself cannot have seen a test label, however good it looks.
-        trusted: Json = {"flags": []} if submission.evidence == "server" else {}
-        submission.comparison, submission.evaluation = self.comparison | trusted, self.evaluation
+        submission.protocol, submission.comparison, submission.evaluation = (
+            self.protocol,
+            self.comparison,
+            self.evaluation,
+        )
+        if submission.evidence == "server":
+            # What the service ran itself cannot have seen a test label, however good it looks.
+            submission.comparison = self.comparison.model_copy(update={"flags": []})
 
 
-def load_baseline(service: Service, run_id: str | None) -> Baseline | None:
+def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | None:
     """None until it is done."""
     with service.db.read() as session:
         run = session.get(Run, run_id, options=[undefer(Run.result)]) if run_id else None
     if run is None or run.result is None:
         return None
-    return Baseline(run.id, run.result, arrays.load_predictions(service, run.dataset_id, run.id))
+    return FinishedBaseline(run.id, run.result, stored.load_predictions(service, run.dataset_id, run.id))
 
 
-def judge(data: Data, method: str, predictions: Predictions, baseline: Baseline) -> Judgement:
+def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: FinishedBaseline) -> Judgement:
     found = compare(data.problem, data.folds, predictions, baseline.predictions, data.metric)
     scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes)
-    comparison = {
-        "score_interval": scores.interval,
-        "baseline_score": found.baseline_score,
-        "difference": found.difference,
-        "interval": found.interval,
-        "p_value": found.p_value,
-        "margin": found.margin,
-        "not_worse": bool(found.not_worse),
-        "summary": summarise(found, method, data.metric),
-        "flags": found.flags,
-    }
-    evaluation = {
-        "baseline_run_id": baseline.run_id,
-        "protocol": baseline.result["protocol"],
-        "test": found.test,
-        "probabilities": found.probabilities,
-        "fold_scores": scores.fold_scores,
-        "baseline_fold_scores": baseline.result["fold_scores"],
-        "fold_differences": found.fold_differences,
-        "details": scores.details,
-        "baseline_details": baseline.result["details"],
-        "disagreements": _disagreements(data, predictions, baseline.predictions),
-    }
+    comparison = StoredComparison(
+        score_interval=scores.interval,
+        baseline_score=found.baseline_score,
+        difference=found.difference,
+        interval=found.interval,
+        p_value=found.p_value,
+        margin=found.margin,
+        not_worse=bool(found.not_worse),
+        summary=summarise(found, method, data.metric),
+        flags=found.flags,
+    )
+    evaluation = StoredEvaluation(
+        baseline_run_id=baseline.run_id,
+        test=found.test,
+        probabilities=StoredProbabilities(**found.probabilities) if found.probabilities else None,
+        fold_scores=scores.fold_scores,
+        baseline_fold_scores=baseline.result.fold_scores,
+        fold_differences=found.fold_differences,
+        details=scores.details,
+        baseline_details=baseline.result.details,
+        disagreements=_disagreements(data, predictions, baseline.predictions),
+    )
     method_gain = gain(found.score, found.baseline_score, data.metric)
-    return Judgement(found.score, method_gain, found.verdict, comparison, evaluation)
+    return Judgement(found.score, method_gain, found.verdict, baseline.result.protocol, comparison, evaluation)
 
 
-def baseline_entry(baseline: Baseline) -> Judgement:
+def baseline_entry(baseline: FinishedBaseline) -> Judgement:
     """The baseline's own line on the board."""
     result = baseline.result
-    comparison = {
-        "score_interval": result["interval"],
-        "baseline_score": result["score"],
-        "difference": 0.0,
-        "summary": "The gold standard: k-NN, tuned inside each training fold.",
-    }
-    evaluation = {key: result[key] for key in ("protocol", "fold_scores", "details")}
-    return Judgement(result["score"], 0.0, None, comparison, {**evaluation, "baseline_run_id": baseline.run_id})
+    comparison = StoredComparison(
+        score_interval=result.interval,
+        baseline_score=result.score,
+        difference=0.0,
+        summary="The gold standard: k-NN, tuned inside each training fold.",
+    )
+    evaluation = StoredEvaluation(
+        baseline_run_id=baseline.run_id, fold_scores=result.fold_scores, details=result.details
+    )
+    return Judgement(result.score, 0.0, None, result.protocol, comparison, evaluation)
 
 
-def _disagreements(data: Data, method: Predictions, baseline: Predictions) -> Json:
-    found = asdict(disagreements(data.problem, data.folds, method, baseline))
-    for row in found["rows"]:
-        row["row_id"] = int(data.table.row_ids[row.pop("row")])
-        if classes := data.table.classes:
-            row.update({key: classes[int(row[key])] for key in ("truth", "method", "baseline")})
-    return found
+def _disagreements(data: LoadedDataset, method: Predictions, baseline: Predictions) -> StoredDisagreements:
+    found, classes = disagreements(data.problem, data.folds, method, baseline), data.table.classes
+
+    def spelled(value: float) -> str | float:
+        return classes[int(value)] if classes else value
+
+    return StoredDisagreements(
+        compared=found.compared,
+        differing=found.differing,
+        method_right=found.method_right,
+        baseline_right=found.baseline_right,
+        neither_right=found.neither_right,
+        rows=[
+            StoredDisagreement(
+                row_id=int(data.table.row_ids[row.row]),
+                repeat=row.repeat,
+                fold=row.fold,
+                truth=spelled(row.truth),
+                method=spelled(row.method),
+                baseline=spelled(row.baseline),
+                right=row.right,
+            )
+            for row in found.rows
+        ],
+    )

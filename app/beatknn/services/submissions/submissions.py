@@ -1,26 +1,28 @@
 """Stored submissions: read, list, gate, and what an administrator may do to them."""
 
-from typing import Any
-
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.compare.paired import MARGIN
 from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
+from beatknn.job_status import ACTIVE, Status
 from beatknn.problem import higher_is_better
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.context import Service
 from beatknn.services.paging import page_of
-from beatknn.services.schemas.common import API, Page, Paging
+from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
+    DisagreementsView,
     GateView,
+    Probabilities,
     Requirement,
     SubmissionChange,
     SubmissionSummary,
     SubmissionView,
 )
 from beatknn.services.submissions import attempts, methods
-from beatknn.store.tables import ACTIVE, Dataset, Run, Status, Submission
+from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation
+from beatknn.store.tables import Dataset, Run, Submission
 
 
 def submissions_seen_by(viewer: Viewer) -> Select[Submission, float | None]:
@@ -44,45 +46,53 @@ def _state(submission: Submission) -> tuple[Status, str | None]:
     return submission.job.status, submission.job.error
 
 
-def _unjudged(submission: Submission, baseline_score: float | None, error: str | None) -> dict[str, Any]:
+def _unjudged(submission: Submission, baseline_score: float | None, error: str | None) -> StoredComparison:
     name, score = submission.method.name, submission.score
     if score is None:
-        return {"summary": error or f"{name} is waiting to be scored."}
+        return StoredComparison(summary=error or f"{name} is waiting to be scored.")
     fraction = higher_is_better(submission.metric)
     figure = f"{100 * score:.4g}%" if fraction else f"{score:g}"
     sign = 1 if fraction else -1
-    return {
-        "summary": f"{name} reports {figure}, without predictions: it is neither checked nor ranked.",
-        "baseline_score": baseline_score,
-        "difference": None if baseline_score is None else sign * (score - baseline_score),
-    }
+    return StoredComparison(
+        summary=f"{name} reports {figure}, without predictions: it is neither checked nor ranked.",
+        baseline_score=baseline_score,
+        difference=None if baseline_score is None else sign * (score - baseline_score),
+    )
 
 
-def summary_fields(submission: Submission, baseline_score: float | None) -> dict[str, Any]:
-    method, path = submission.method, f"{API}/submissions/{submission.id}"
-    status, error = _state(submission)
-    return {
-        **(submission.comparison or _unjudged(submission, baseline_score, error)),
-        "id": submission.id,
-        "dataset_id": submission.dataset_id,
-        "dataset_name": submission.dataset_name,
-        "method": method.name,
-        "method_id": method.id,
-        "owner": method.owner.name if method.owner else None,
-        "evidence": submission.evidence,
-        "is_baseline": method.name == methods.BASELINE,
-        "status": status,
-        "error": error,
-        "metric": submission.metric,
-        "score": submission.score,
-        "verdict": submission.verdict,
-        "source": submission.source,
-        "attempts": submission.attempts,
-        "latest": submission.standing,
-        "hidden": submission.hidden,
-        "created_at": submission.created_at,
-        "links": {"self": path, "page": f"/submissions/{submission.id}", "gate": f"{path}/gate"},
-    }
+def summary_of(submission: Submission, baseline_score: float | None) -> SubmissionSummary:
+    method, (status, error) = submission.method, _state(submission)
+    comparison = submission.comparison or _unjudged(submission, baseline_score, error)
+    return SubmissionSummary(
+        id=submission.id,
+        dataset_id=submission.dataset_id,
+        dataset_name=submission.dataset_name,
+        method=method.name,
+        method_id=method.id,
+        owner=method.owner.name if method.owner else None,
+        evidence=submission.evidence,
+        is_baseline=method.name == methods.BASELINE,
+        status=status,
+        error=error,
+        metric=submission.metric,
+        score=submission.score,
+        score_interval=comparison.score_interval,
+        baseline_score=comparison.baseline_score,
+        difference=comparison.difference,
+        interval=comparison.interval,
+        p_value=comparison.p_value,
+        margin=comparison.margin,
+        verdict=submission.verdict,
+        protocol=submission.protocol,
+        not_worse=comparison.not_worse,
+        summary=comparison.summary,
+        flags=comparison.flags,
+        source=submission.source,
+        attempts=submission.attempts,
+        latest=submission.standing,
+        hidden=submission.hidden,
+        created_at=submission.created_at,
+    )
 
 
 def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
@@ -96,11 +106,21 @@ def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submiss
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
         submission, baseline_score = _find(session, viewer, submission_id)
+    evaluation = submission.evaluation or StoredEvaluation()
+    probabilities, disagreements = evaluation.probabilities, evaluation.disagreements
     return SubmissionView(
-        **summary_fields(submission, baseline_score),
-        **(submission.evaluation or {}),
+        **dict(summary_of(submission, baseline_score)),
         method_description=submission.method.description,
         method_links=submission.method.links,
+        baseline_run_id=evaluation.baseline_run_id,
+        test=evaluation.test,
+        probabilities=Probabilities.model_validate(probabilities) if probabilities else None,
+        fold_scores=evaluation.fold_scores,
+        baseline_fold_scores=evaluation.baseline_fold_scores,
+        fold_differences=evaluation.fold_differences,
+        details=evaluation.details,
+        baseline_details=evaluation.baseline_details,
+        disagreements=DisagreementsView.model_validate(disagreements) if disagreements else None,
     )
 
 
@@ -122,7 +142,7 @@ def list_submissions(
     with service.db.read() as session:
         if dataset_id:
             rows = rows.where(Submission.dataset_id == find_dataset(session, viewer, dataset_id).id)
-        return page_of(session, rows, paging, lambda *row: SubmissionSummary(**summary_fields(*row)))
+        return page_of(session, rows, paging, summary_of)
 
 
 def gate(submission: SubmissionView, require: Requirement) -> GateView:
@@ -135,7 +155,9 @@ def gate(submission: SubmissionView, require: Requirement) -> GateView:
         margin = f"{100 * MARGIN:g} point of accuracy, or {MARGIN:.0%} of k-NN's error"
         needs = "a gain" if require == "better" else f"that any loss is under {margin}"
         raise ConflictError(f"require={require} does not hold: the interval must show {needs}. {submission.summary}")
-    return GateView(require=require, verdict=submission.verdict, summary=submission.summary, links=submission.links)
+    return GateView(
+        submission_id=submission.id, require=require, verdict=submission.verdict, summary=submission.summary
+    )
 
 
 def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
@@ -153,7 +175,7 @@ def change_submission(service: Service, viewer: Viewer, submission_id: str, chan
             lock_dataset(session, submission.dataset_id)
         submission.hidden = change.hidden
         if submission.dataset_id is not None:
-            attempts.restand(session, submission)
+            attempts.update_standing(session, submission)
     return get_submission(service, viewer, submission_id)
 
 

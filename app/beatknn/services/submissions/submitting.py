@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from beatknn.errors import InputError
 from beatknn.ingest import Limits, read_predictions
 from beatknn.problem import Metric, higher_is_better
+from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
@@ -16,10 +17,9 @@ from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import NoWork
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
-from beatknn.services.stored import arrays
-from beatknn.services.stored.arrays import Data
+from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import attempts, methods
-from beatknn.services.submissions.judging import Baseline, Judgement, judge, load_baseline
+from beatknn.services.submissions.judging import FinishedBaseline, Judgement, judge, load_baseline
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Submission, utc_now
@@ -32,18 +32,18 @@ class _Read:
     judgement: Judgement | None
 
 
-def _read(content: bytes, data: Data, limits: Limits, method: str, baseline: Baseline | None) -> _Read:
+def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, baseline: FinishedBaseline | None) -> _Read:
     predictions = read_predictions(content, data.table, data.folds, limits)
     # Of the predictions, not the bytes: the same ones in another order or format are no new attempt.
     digest = hashlib.sha256(predictions.values.tobytes())
     if predictions.confidences is not None:
         digest.update(predictions.confidences.tobytes())
     judgement = judge(data, method, predictions, baseline) if baseline else None
-    return _Read(digest.hexdigest(), arrays.pack_predictions(predictions), judgement)
+    return _Read(digest.hexdigest(), stored.pack_predictions(predictions), judgement)
 
 
 def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes) -> _Read:
-    data = arrays.load_data(service, dataset.id)
+    data = stored.load_data(service, dataset.id)
     # Scoring needs no features, so they are not copied to the helper process.
     slim = replace(data, table=replace(data.table, problem=replace(data.problem, X=data.problem.X[:, :0])))
     baseline = load_baseline(service, dataset.baseline_id)
@@ -97,7 +97,7 @@ def submit(
         if read and submission.score is None:
             baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
             _decide(session, submission, name, baseline_id, read.judgement)
-        attempts.restand(session, submission)
+        attempts.update_standing(session, submission)
     return get_submission(service, viewer, submission.id), earlier is None
 
 
@@ -107,7 +107,7 @@ def _admit(service: Service, session: Session, viewer: Viewer, submission: Submi
     session.flush()
     if read:
         quotas.check_storage(session, service.settings, viewer, blobs.packed_size(read.packed))
-        name = arrays.predictions_blob(submission.id)
+        name = stored.predictions_blob(submission.id)
         blobs.put(session, str(submission.dataset_id), name, read.packed, viewer.account_id)
 
 

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Security
 from fastapi.security import HTTPBearer
 
-from beatknn.services.schemas.common import API
 from beatknn.web.api import accounts, complexity, datasets, leaderboards, runs, submissions
+from beatknn.web.links import API
 
 # Only documents the scheme: the gatekeeper has checked the token by the time a route runs.
 router = APIRouter(prefix=API, dependencies=[Security(HTTPBearer(auto_error=False))])

@@ -11,10 +11,15 @@ from beatknn.services.schemas.datasets import (
     DatasetQuery,
     DatasetSummary,
     DatasetView,
-    Preview,
+    PreviewView,
     UploadOptions,
 )
+from beatknn.web.api.replies import (
+    DatasetItem,
+    DatasetReply,
+)
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, Wait
+from beatknn.web.links import links
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
@@ -29,7 +34,12 @@ class UploadForm(UploadOptions):
 Upload = Annotated[UploadForm, Form(media_type=MULTIPART)]
 
 
-@router.post("", status_code=202, responses={200: {"model": DatasetView, "description": "Sent before."}})
+@router.post(
+    "",
+    status_code=202,
+    responses={200: {"model": DatasetReply, "description": "Sent before."}},
+    response_model=DatasetReply,
+)
 async def upload_dataset(call: Call, form: Upload, response: Response) -> DatasetView:
     """Store a table, and start its baseline and its complexity."""
     dataset, is_new = await call.with_content(
@@ -37,25 +47,25 @@ async def upload_dataset(call: Call, form: Upload, response: Response) -> Datase
         lambda content: uploads.upload(call.service, call.viewer, content, form.file.filename, form.options()),
     )
     response.status_code = 202 if is_new else 200
-    response.headers["Location"] = dataset.links["self"]
+    response.headers["Location"] = links(dataset)["self"]
     return dataset
 
 
 @router.post("/preview")
-async def preview_dataset(call: Call, form: Upload) -> Preview:
+async def preview_dataset(call: Call, form: Upload) -> PreviewView:
     """See how a file would be read. Nothing is stored."""
     return await call.with_content(
         form.file, lambda content: uploads.preview(call.service, call.viewer, content, form.options())
     )
 
 
-@router.get("")
+@router.get("", response_model=Page[DatasetItem])
 def list_datasets(call: Call, query: Annotated[DatasetQuery, Query()]) -> Page[DatasetSummary]:
     """The datasets that you can see, newest first."""
     return call.with_next(datasets.list_datasets(call.service, call.viewer, query), query)
 
 
-@router.get("/{dataset_id}")
+@router.get("/{dataset_id}", response_model=DatasetReply)
 async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetView:
     """How it was read. `wait` waits for its baseline."""
     return await call.waited(
@@ -65,7 +75,7 @@ async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetVie
     )
 
 
-@router.patch("/{dataset_id}")
+@router.patch("/{dataset_id}", response_model=DatasetReply)
 def change_dataset(call: Call, dataset_id: str, change: DatasetChange) -> DatasetView:
     """Publish, rename or hide it."""
     return datasets.change_dataset(call.service, call.viewer, dataset_id, change)

@@ -17,12 +17,15 @@ from beatknn.services.schemas.leaderboards import (
     SuiteSummary,
     SuiteView,
 )
+from beatknn.web.api.replies import (
+    BoardReply,
+)
 from beatknn.web.dependencies import Call, PagingQuery
 
 router = APIRouter(tags=["Leaderboards"])
 
 
-@router.get("/datasets/{dataset_id}/leaderboard")
+@router.get("/datasets/{dataset_id}/leaderboard", response_model=BoardReply)
 def get_dataset_leaderboard(call: Call, dataset_id: str, paging: PagingQuery) -> Board:
     """Each method's latest attempt on this dataset, ranked with k-NN."""
     return call.with_next(leaderboards.dataset_board(call.service, call.viewer, dataset_id, paging), paging)

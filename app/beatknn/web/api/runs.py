@@ -7,39 +7,43 @@ from pydantic import Field
 
 from beatknn.services.datasets import downloads
 from beatknn.services.runs import predicting, runs
-from beatknn.services.schemas.common import Page, Request
+from beatknn.services.schemas.common import Page, StrictRequest
 from beatknn.services.schemas.runs import RunRequest, RunView
+from beatknn.web.api.replies import (
+    RunReply,
+)
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
+from beatknn.web.links import links
 
 router = APIRouter(tags=["Runs"])
 
 
-class PredictForm(Request):
+class PredictForm(StrictRequest):
     file: UploadFile
     neighbours: bool = Field(False, description="Add each neighbour's row_id and distance, nearest first.")
 
 
-@router.post("/datasets/{dataset_id}/runs", status_code=202)
+@router.post("/datasets/{dataset_id}/runs", status_code=202, response_model=RunReply)
 def start_run(call: Call, dataset_id: str, response: Response, request: RunRequest | None = None) -> RunView:
     """`{}` is the baseline. With `grid` it is your own experiment on the same folds."""
     run = runs.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
-    response.headers["Location"] = run.links["self"]
+    response.headers["Location"] = links(run)["self"]
     return run
 
 
-@router.get("/datasets/{dataset_id}/runs")
+@router.get("/datasets/{dataset_id}/runs", response_model=Page[RunReply])
 def list_runs(call: Call, dataset_id: str, paging: PagingQuery) -> Page[RunView]:
     """Newest first."""
     return call.with_next(runs.list_runs(call.service, call.viewer, dataset_id, paging), paging)
 
 
-@router.get("/runs/{run_id}")
+@router.get("/runs/{run_id}", response_model=RunReply)
 async def get_run(call: Call, run_id: str, wait: Wait = 0) -> RunView:
     """Its progress, then its result."""
     return await call.waited(lambda: runs.get_run(call.service, call.viewer, run_id), wait)
 
 
-@router.post("/runs/{run_id}/cancel")
+@router.post("/runs/{run_id}/cancel", response_model=RunReply)
 def cancel_run(call: Call, run_id: str) -> RunView:
     """A run that has ended stays as it is."""
     return runs.cancel_run(call.service, call.viewer, run_id)

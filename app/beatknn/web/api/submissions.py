@@ -20,7 +20,13 @@ from beatknn.services.schemas.submissions import (
     SubmissionView,
 )
 from beatknn.services.submissions import methods, submissions, submitting
+from beatknn.web.api.replies import (
+    GateReply,
+    SubmissionItem,
+    SubmissionReply,
+)
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
+from beatknn.web.links import links
 
 router = APIRouter(tags=["Submissions"])
 
@@ -37,7 +43,8 @@ class SubmissionQuery(Paging):
 @router.post(
     "/datasets/{dataset_id}/submissions",
     status_code=201,
-    responses={200: {"model": SubmissionView, "description": "Sent before."}},
+    responses={200: {"model": SubmissionReply, "description": "Sent before."}},
+    response_model=SubmissionReply,
 )
 async def submit(
     call: Call,
@@ -49,11 +56,11 @@ async def submit(
     send = partial(submitting.submit, call.service, call.viewer, dataset_id, form)
     submission, is_new = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
     response.status_code = 201 if is_new else 200
-    response.headers["Location"] = submission.links["self"]
+    response.headers["Location"] = links(submission)["self"]
     return submission
 
 
-@router.get("/datasets/{dataset_id}/submissions")
+@router.get("/datasets/{dataset_id}/submissions", response_model=Page[SubmissionItem])
 def list_dataset_submissions(
     call: Call, dataset_id: str, query: Annotated[SubmissionQuery, Query()]
 ) -> Page[SubmissionSummary]:
@@ -64,20 +71,20 @@ def list_dataset_submissions(
     return call.with_next(page, query)
 
 
-@router.get("/submissions")
+@router.get("/submissions", response_model=Page[SubmissionItem])
 def list_submissions(call: Call, query: Annotated[SubmissionQuery, Query()]) -> Page[SubmissionSummary]:
     """Every attempt that you can see, newest first. Yours on deleted datasets are here too."""
     page = submissions.list_submissions(call.service, call.viewer, query, method_id=query.method_id, mine=query.mine)
     return call.with_next(page, query)
 
 
-@router.get("/submissions/{submission_id}")
+@router.get("/submissions/{submission_id}", response_model=SubmissionReply)
 async def get_submission(call: Call, submission_id: str, wait: Wait = 0) -> SubmissionView:
     """The verdict and all behind it. It is queued while the baseline is not done."""
     return await call.waited(lambda: submissions.get_submission(call.service, call.viewer, submission_id), wait)
 
 
-@router.get("/submissions/{submission_id}/gate")
+@router.get("/submissions/{submission_id}/gate", response_model=GateReply)
 async def gate(call: Call, submission_id: str, require: Requirement = "better", wait: Wait = 0) -> GateView:
     """200 if the requirement holds, 409 if not, 503 while undecided: made for `curl --fail-with-body`."""
     return submissions.gate(await get_submission(call, submission_id, wait), require)
@@ -89,7 +96,7 @@ def download_submission_predictions(call: Call, submission_id: str) -> CsvRespon
     return CsvResponse(downloads.submission_predictions_csv(call.service, call.viewer, submission_id))
 
 
-@router.patch("/submissions/{submission_id}")
+@router.patch("/submissions/{submission_id}", response_model=SubmissionReply)
 def change_submission(call: Call, submission_id: str, change: SubmissionChange) -> SubmissionView:
     """Hide it from all but its owner, or show it again. Administrators only."""
     return submissions.change_submission(call.service, call.viewer, submission_id, change)

@@ -16,6 +16,7 @@ from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.schemas.submissions import SubmissionOptions
 from beatknn.services.submissions import submitting
 from beatknn.web.dependencies import Call
+from beatknn.web.links import links
 from beatknn.web.pages.dataset_view import dataset_context
 from beatknn.web.pages.inputs import BLANK, REFUSALS, PageNumber, Posted, see
 from beatknn.web.pages.rendering import address, refusal
@@ -45,34 +46,34 @@ async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
         submission, _ = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
     except REFUSALS as error:
         return refusal(call.request, error, "dataset/resubmit.html", dataset=dataset, typed=form)
-    return see(submission.links["page"])
+    return see(links(submission)["page"])
 
 
 @router.post("/datasets/{dataset_id}/start")
 def start_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
     runs.start_run(call.service, call.viewer, dataset.id, runs.BASELINE_REQUEST)
-    return see(dataset.links["page"])
+    return see(links(dataset)["page"])
 
 
 @router.post("/datasets/{dataset_id}/measure")
 def measure_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
     complexity.get_complexity(call.service, call.viewer, dataset.id, retry=True)
-    return see(f"{dataset.links['page']}#complexity")
+    return see(f"{links(dataset)['page']}#complexity")
 
 
 @router.post("/datasets/{dataset_id}/cheapen")
-def cheapen_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+def try_variants_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     request = RunRequest(reduce=form.all("reduce") or None, search=form.all("search") or None)
-    if not request.asks_cheap_prediction:
+    if not request.asks_variants:
         raise InputError("Tick at least one selection or search.")
     runs.start_run(call.service, call.viewer, dataset.id, request)
-    return see(f"{dataset.links['page']}#cheap")
+    return see(f"{links(dataset)['page']}#experiments")
 
 
 @router.post("/runs/{run_id}/cancel")
 def cancel_from_page(call: Call, run_id: str, _form: Posted) -> Response:
     run = runs.cancel_run(call.service, call.viewer, run_id)
-    return see(f"/datasets/{run.dataset_id}{'' if run.baseline else '#cheap'}")
+    return see(f"/datasets/{run.dataset_id}{'' if run.baseline else '#experiments'}")
 
 
 @router.post("/datasets/{dataset_id}/suite")
@@ -91,7 +92,7 @@ def add_to_suite_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
 @router.post("/datasets/{dataset_id}/change")
 def change_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     datasets.change_dataset(call.service, call.viewer, dataset.id, form.parse(DatasetChange))
-    return see(dataset.links["page"])
+    return see(links(dataset)["page"])
 
 
 @router.post("/datasets/{dataset_id}/delete")

@@ -6,6 +6,7 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from beatknn.complexity import MEASURES
+from beatknn.job_status import ACTIVE
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
 from beatknn.problem import Metric
 from beatknn.services.access import Viewer
@@ -15,7 +16,6 @@ from beatknn.services.datasets import datasets, downloads
 from beatknn.services.leaderboards import leaderboards
 from beatknn.services.runs import grids, runs
 from beatknn.services.schemas.common import Paging
-from beatknn.store.tables import ACTIVE
 from beatknn.web.exports import paragraph
 from beatknn.web.pages.rendering import Pager
 from beatknn.web.pages.scales import Scale
@@ -25,9 +25,9 @@ _RECENT_RUNS = Paging(limit=10)
 
 
 @cached(LRUCache(1024), key=lambda _service, _viewer, run_id, _metric: run_id, lock=Lock())
-def _purchases(service: Service, viewer: Viewer, run_id: str, metric: Metric) -> list[grids.Purchase]:
+def _gains_by_option(service: Service, viewer: Viewer, run_id: str, metric: Metric) -> list[grids.OptionGain]:
     """A result never changes. The caller has found that the viewer may see this run."""
-    return grids.purchases(downloads.grid_of(service, viewer, run_id), metric)
+    return grids.gains_by_option(downloads.grid_of(service, viewer, run_id), metric)
 
 
 def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_page: int = 1) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "board": board,
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),
-        "purchases": _purchases(service, viewer, run.id, dataset.metric) if run and result else [],
+        "gains_by_option": _gains_by_option(service, viewer, run.id, dataset.metric) if run and result else [],
         "measured": measured,
         "measures": MEASURES,
         "experiments": experiments,

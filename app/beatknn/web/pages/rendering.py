@@ -17,6 +17,7 @@ from beatknn.complexity.summary.wording import counted, percent
 from beatknn.problem import higher_is_better
 from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
+from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
 from beatknn.web.security import csrf_token
 
@@ -55,7 +56,9 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals.update(address=address, styles=STYLES, version=__version__, report=None)
+templates.globals.update(
+    address=address, links=links, reduced_set_link=reduced_set_link, styles=STYLES, version=__version__, report=None
+)
 templates.tests["fraction"] = higher_is_better
 templates.filters.update(
     {
@@ -116,7 +119,7 @@ def refusal(request: Request, error: Exception, template: str, /, **context: Any
     return reply
 
 
-def error_page(request: Request, problem: problems.Problem) -> HTMLResponse:
+def error_page(request: Request, problem: problems.ProblemDetails) -> HTMLResponse:
     return page(
         request,
         "error.html",

@@ -14,6 +14,7 @@ from beatknn.services.schemas.submissions import SubmissionChange, SubmissionVie
 from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
+from beatknn.web.links import links
 from beatknn.web.pages.inputs import Posted, see
 from beatknn.web.pages.rendering import page
 from beatknn.web.pages.scales import Scale
@@ -62,7 +63,7 @@ def submission_page(call: Call, submission: Submission) -> Response:
 @router.post("/change")
 def change_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
     submissions.change_submission(call.service, call.viewer, submission.id, form.parse(SubmissionChange))
-    return see(submission.links["page"])
+    return see(links(submission)["page"])
 
 
 @router.post("/delete")

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Response, UploadFile
 
 from beatknn.errors import InputError
 from beatknn.services.datasets import uploads
-from beatknn.services.schemas.datasets import Preview, UploadOptions
+from beatknn.services.schemas.datasets import PreviewView, UploadOptions
 from beatknn.web.dependencies import Call
+from beatknn.web.links import links
 from beatknn.web.pages.inputs import BLANK, REFUSALS, Posted, Typed, see
 from beatknn.web.pages.rendering import page, refusal
 
@@ -39,7 +40,7 @@ def _positions(names: Sequence[str]) -> list[str]:
     return positions
 
 
-def _choices(preview: Preview) -> list[ColumnChoice]:
+def _choices(preview: PreviewView) -> list[ColumnChoice]:
     """Of a very wide table, both ends: there the target and the identifiers are."""
     read_as = {}
     if reading := preview.reading:
@@ -86,4 +87,4 @@ async def upload_from_page(call: Call, form: Posted) -> Response:
         )
     except REFUSALS as error:
         return refusal(call.request, error, _TEMPLATE, typed=form, preview=None, columns=[])
-    return see(dataset.links["page"])
+    return see(links(dataset)["page"])

@@ -1,7 +1,7 @@
 """How tables and predictions are laid out in blobs. Stored data must open for ever: add keys, change none."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy.orm import undefer
@@ -11,14 +11,15 @@ from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.tables import Dataset, Json
+from beatknn.store.documents.datasets import StoredClass, StoredDropped, StoredFeature, StoredReading
+from beatknn.store.tables import Dataset
 from beatknn.table import Dropped, Feature, Table
 
 TABLE_BLOB = "table"
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class LoadedDataset:
     """All that a computation needs of a dataset. It never changes, so it is cached."""
 
     table: Table
@@ -41,44 +42,42 @@ def table_arrays(table: Table, folds: Folds) -> Arrays:
     return arrays if problem.groups is None else {**arrays, "groups": problem.groups}
 
 
-def table_reading(table: Table, notes: list[str]) -> Json:
+def table_reading(table: Table, notes: list[str]) -> StoredReading:
     counts = np.bincount(table.problem.labels).tolist() if table.classes else []
-    return {
-        "features": [asdict(feature) for feature in table.features],
-        "classes": table.classes
-        and [{"label": label, "rows": rows} for label, rows in zip(table.classes, counts, strict=True)],
-        "dropped": [asdict(dropped) for dropped in table.dropped],
-        "notes": [*table.notes, *notes],
-        "columns": table.columns,
-        "missing_markers": table.missing_markers,
-        "folding": "given" if table.given_folds is not None else "random",
-        "grouped": table.problem.groups is not None,
-    }
+    classes = [StoredClass(label=label, rows=rows) for label, rows in zip(table.classes or (), counts, strict=True)]
+    return StoredReading(
+        features=[StoredFeature.model_validate(feature) for feature in table.features],
+        classes=classes or None,
+        dropped=[StoredDropped.model_validate(dropped) for dropped in table.dropped],
+        notes=(*table.notes, *notes),
+        columns=table.columns,
+        missing_markers=table.missing_markers,
+        folding="given" if table.given_folds is not None else "random",
+        grouped=table.problem.groups is not None,
+    )
 
 
-def _rebuild(dataset: Dataset, arrays: Arrays) -> Data:
+def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
     reading = dataset.reading
-    features = tuple(Feature(**{**f, "levels": tuple(f["levels"])}) for f in reading["features"])
-    nominal = np.array([feature.kind == "nominal" for feature in features])
-    markers = reading["missing_markers"]
+    nominal = np.array([feature.kind == "nominal" for feature in reading.features])
     table = Table(
         problem=Problem(arrays["X"], nominal, arrays["y"], dataset.n_classes or 0, arrays.get("groups")),
         row_ids=arrays["row_ids"],
-        features=features,
+        features=tuple(Feature(**dict(feature)) for feature in reading.features),
         target=dataset.target,
-        classes=reading["classes"] and tuple(entry["label"] for entry in reading["classes"]),
-        dropped=tuple(Dropped(**dropped) for dropped in reading["dropped"]),
-        notes=tuple(reading["notes"]),
-        columns=tuple(reading["columns"]),
-        missing_markers=None if markers is None else tuple(markers),
+        classes=tuple(entry.label for entry in reading.classes) if reading.classes else None,
+        dropped=tuple(Dropped(dropped.name, dropped.reason) for dropped in reading.dropped),
+        notes=reading.notes,
+        columns=reading.columns,
+        missing_markers=reading.missing_markers,
     )
-    return Data(table, Folds(arrays["fold_of"]), dataset.metric, dataset.seed)
+    return LoadedDataset(table, Folds(arrays["fold_of"]), dataset.metric, dataset.seed)
 
 
-def load_data(service: Service, dataset_id: str) -> Data:
+def load_data(service: Service, dataset_id: str) -> LoadedDataset:
     """Checks no access: the caller has."""
     with service.loaded_lock:
-        data: Data | None = service.loaded.get(dataset_id)
+        data: LoadedDataset | None = service.loaded.get(dataset_id)
     if data is None:
         with service.db.read() as session:
             dataset = session.get(Dataset, dataset_id, options=[undefer(Dataset.reading)])

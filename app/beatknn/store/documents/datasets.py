@@ -1,0 +1,33 @@
+"""How a dataset's file was read."""
+
+from typing import Literal
+
+from beatknn.store.documents.base import Document, Part
+
+
+class StoredFeature(Part):
+    name: str
+    kind: Literal["numeric", "nominal"]
+    missing: int
+    levels: tuple[str, ...]
+
+
+class StoredClass(Part):
+    label: str
+    rows: int
+
+
+class StoredDropped(Part):
+    name: str
+    reason: str
+
+
+class StoredReading(Document):
+    features: list[StoredFeature]
+    classes: list[StoredClass] | None
+    dropped: list[StoredDropped]
+    notes: tuple[str, ...]
+    columns: tuple[str, ...]
+    missing_markers: tuple[str, ...] | None
+    folding: Literal["random", "given"]
+    grouped: bool

@@ -1,0 +1,58 @@
+"""A method's predictions, judged against the baseline's."""
+
+from typing import Any, Literal
+
+from beatknn.store.documents.base import Document, Interval, Part
+
+
+class StoredComparison(Document):
+    """What a leaderboard shows. The baseline's own entry, and a reported score, have no test."""
+
+    summary: str
+    score_interval: Interval | None = None
+    baseline_score: float | None = None
+    difference: float | None = None
+    interval: Interval | None = None
+    p_value: float | None = None
+    margin: float | None = None
+    not_worse: bool | None = None
+    flags: list[str] = []
+
+
+class StoredProbabilities(Part):
+    better: float
+    equivalent: float
+    worse: float
+
+
+class StoredDisagreement(Part):
+    row_id: int
+    repeat: int
+    fold: int
+    truth: str | float
+    method: str | float
+    baseline: str | float
+    right: Literal["method", "baseline", "neither"]
+
+
+class StoredDisagreements(Part):
+    compared: int
+    differing: int
+    method_right: int
+    baseline_right: int
+    neither_right: int
+    rows: list[StoredDisagreement]
+
+
+class StoredEvaluation(Document):
+    """What only the submission's own page shows. It tells of the labels, so it is deleted with the dataset."""
+
+    baseline_run_id: str | None = None
+    test: str | None = None
+    probabilities: StoredProbabilities | None = None
+    fold_scores: list[float] = []
+    baseline_fold_scores: list[float] = []
+    fold_differences: list[float] = []
+    details: dict[str, Any] | None = None
+    baseline_details: dict[str, Any] | None = None
+    disagreements: StoredDisagreements | None = None

@@ -1,0 +1,53 @@
+"""The addresses of what the services return. The API's replies and the pages both take them from here."""
+
+from functools import singledispatch
+
+from beatknn.services.schemas.datasets import DatasetSummary
+from beatknn.services.schemas.runs import RunView, VariantView
+from beatknn.services.schemas.submissions import GateView, SubmissionSummary
+
+API = "/api/v1"
+
+
+@singledispatch
+def links(subject: object) -> dict[str, str]:
+    """Paths by name: `self` is the subject in the API, and `page` in the browser."""
+    raise TypeError(f"A {type(subject).__name__} has no links.")
+
+
+@links.register
+def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
+    path = f"{API}/datasets/{dataset.id}"
+    return {
+        "self": path,
+        "page": f"/datasets/{dataset.id}",
+        "data": f"{path}/data.csv",
+        "folds": f"{path}/folds.csv",
+        "complexity": f"{path}/complexity",
+        "leaderboard": f"{path}/leaderboard",
+    }
+
+
+@links.register
+def _of_run(run: RunView) -> dict[str, str]:
+    path = f"{API}/runs/{run.id}"
+    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv"}
+
+
+@links.register
+def _of_submission(submission: SubmissionSummary) -> dict[str, str]:
+    return submission_links(submission.id)
+
+
+@links.register
+def _of_gate(gate: GateView) -> dict[str, str]:
+    return submission_links(gate.submission_id)
+
+
+def submission_links(submission_id: str) -> dict[str, str]:
+    path = f"{API}/submissions/{submission_id}"
+    return {"self": path, "page": f"/submissions/{submission_id}", "gate": f"{path}/gate"}
+
+
+def reduced_set_link(run: RunView, variant: VariantView) -> str | None:
+    return f"{API}/runs/{run.id}/reduced/{variant.name}.csv" if variant.has_reduced_set else None
