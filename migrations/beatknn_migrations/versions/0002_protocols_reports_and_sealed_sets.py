@@ -20,4 +20,4 @@ def _add_protocols() -> None:
     op.add_column("datasets", sa.Column("sha256", sa.Text()))
     op.add_column("runs", sa.Column("protocol", sa.BigInteger(), nullable=False, server_default="1"))
     op.add_column("submissions", sa.Column("protocol", sa.BigInteger()))
-    op.execute("UPDATE submissions SET protocol = 1 WHERE comparison IS NOT NULL")
+    op.execute("UPDATE submissions SET protocol = 1 WHERE evaluation IS NOT NULL")
