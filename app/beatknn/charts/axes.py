@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from beatknn.charts.canvas import GREY, new_figure
-from beatknn.problem import Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 
 HALF_PAGE = (5.2, 3.5)
 
@@ -16,9 +17,9 @@ def plot_area(size: tuple[float, float] = HALF_PAGE) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def score_ticks(axis: Axis, metric: Metric) -> None:
-    """Accuracies in percent, errors as they are."""
-    factor, unit = (100, "%") if higher_is_better(metric) else (1, "")
+def score_ticks(axis: Axis, metric: MetricName) -> None:
+    """Accuracies in percent, other scores as they are."""
+    factor, unit = (100, "%") if METRICS[metric].percent else (1, "")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:.6g}{unit}"))
 
 

@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from beatknn.charts.axes import legend_below, plot_area, point_ticks, score_ticks, zero_line
 from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, Style, label
 from beatknn.charts.names import metric_name
-from beatknn.problem import Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 
 _VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 _MOST_NAMED_POINTS = 12
@@ -23,7 +24,7 @@ class Difference(NamedTuple):
     verdict: str | None
 
 
-def intervals(differences: Sequence[Difference], metric: Metric) -> Figure:
+def intervals(differences: Sequence[Difference], metric: MetricName) -> Figure:
     figure, axes = plot_area((6.4, 0.9 + 0.27 * len(differences)))
     for row, difference in enumerate(differences):
         colour = _VERDICT_COLOURS.get(difference.verdict or "", GREY)
@@ -32,14 +33,15 @@ def intervals(differences: Sequence[Difference], metric: Metric) -> Figure:
         axes.plot(difference.value, row, "o", color=colour)
     axes.set_yticks(range(len(differences)), [label(difference.method) for difference in differences])
     axes.set_ylim(len(differences) - 0.4, -0.6)
-    points, name = higher_is_better(metric), metric_name(metric)
-    axes.set_xlabel(f"{f'Points of {name} above' if points else f'{name} below'} tuned k-NN, with 95% interval")
-    point_ticks(axes.xaxis, 100 if points else 1)
+    record = METRICS[metric]
+    amount = f"Points of {record.label}" if record.percent else record.title
+    axes.set_xlabel(f"{amount} {'above' if record.higher_is_better else 'below'} tuned k-NN, with 95% interval")
+    point_ticks(axes.xaxis, 100 if record.percent else 1)
     zero_line(axes, upright=True)
     return figure
 
 
-def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metric: Metric) -> Figure:
+def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metric: MetricName) -> Figure:
     figure, axes = plot_area()
     places, size = np.arange(len(scores)), 6 if len(scores) <= 30 else 3
     axes.vlines(places, scores, baseline, color=GREY, linewidth=1)

@@ -1,7 +1,8 @@
 """Words that charts and pages share. It imports no matplotlib."""
 
-from beatknn.problem import Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 
 
-def metric_name(metric: Metric) -> str:
-    return metric.replace("_", " ") if higher_is_better(metric) else metric.upper()
+def metric_name(metric: MetricName) -> str:
+    return METRICS[metric].label

@@ -12,7 +12,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from beatknn.charts.axes import legend_below, plot_area, score_ticks
 from beatknn.charts.canvas import COLOURS, INK, MARKERS, RED, Style, label, new_figure
 from beatknn.charts.names import metric_name
-from beatknn.problem import Floats, Ints, Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import Floats, Ints, MetricName
 
 _LONGEST_LINEAR_K = 60
 _MOST_CURVES = len(COLOURS)
@@ -34,7 +35,7 @@ def _spread(count: int, most: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(np.int64))
 
 
-def curves(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -> Figure:
+def curves(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: str) -> Figure:
     """`scores` has a row for each p, and NaN where the grid has no setting."""
     figure, axes = plot_area()
     for line, row in enumerate(_spread(len(ps), _MOST_CURVES)):
@@ -60,9 +61,9 @@ def _plain_log_ticks(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -> Figure:
+def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: str) -> Figure:
     figure, axes = plot_area()
-    upward = higher_is_better(metric)
+    upward = METRICS[metric].higher_is_better
     # The worst tenth shares a colour, or a few very poor settings would flatten all the others.
     low, high = np.nanquantile(scores, (0.1, 1) if upward else (0, 0.9))
     colours = colormaps["viridis" if upward else "viridis_r"].resampled(12)
@@ -81,7 +82,7 @@ def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: Metric, title: str) -
     return figure
 
 
-def tradeoffs(variants: Sequence[Tradeoff], metric: Metric) -> Figure:
+def tradeoffs(variants: Sequence[Tradeoff], metric: MetricName) -> Figure:
     """The first variant is the full model."""
     figure = new_figure(7.2, 3.7)
     by_rows, by_time = figure.subplots(1, 2, sharey=True)

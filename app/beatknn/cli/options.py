@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from beatknn.metrics import METRICS
+
 Command = Callable[..., Any]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -30,7 +32,7 @@ _READING: dict[str, dict[str, Any]] = {
 }
 _SCORING: dict[str, dict[str, Any]] = {
     "name": {"help": "Default: the file's."},
-    "metric": {"type": click.Choice(["accuracy", "balanced_accuracy", "rmse", "mae"], case_sensitive=False)},
+    "metric": {"type": click.Choice(list(METRICS), case_sensitive=False)},
     "folds": {"type": int, "help": "Default: 10."},
     "repeats": {"type": int, "help": "Default: 1."},
     "seed": {"type": int, "help": "Default: 0."},

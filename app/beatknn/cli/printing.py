@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from beatknn.metrics import get_metric
+
 Json = dict[str, Any]
 
 
@@ -26,7 +28,7 @@ def show_json(value: Any) -> None:
 def figure(value: float | None, metric: str, sign: str = "") -> str:
     if value is None:
         return ""
-    return f"{100 * value:{sign}.2f}%" if "accuracy" in metric else f"{value:{sign}.5g}"
+    return f"{100 * value:{sign}.2f}%" if get_metric(metric).percent else f"{value:{sign}.5g}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import undefer
 
-from beatknn.problem import Folds, Metric, Predictions, Problem
+from beatknn.problem import Folds, MetricName, Predictions, Problem
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays
@@ -24,7 +24,7 @@ class LoadedDataset:
 
     table: Table
     folds: Folds
-    metric: Metric
+    metric: MetricName
     seed: int
 
     @property

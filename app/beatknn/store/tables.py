@@ -20,7 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from beatknn.job_status import Status
-from beatknn.problem import Metric, Task
+from beatknn.problem import MetricName, Task, Verdict
 from beatknn.store.documents.base import DocumentColumn
 from beatknn.store.documents.complexity import StoredComplexity
 from beatknn.store.documents.datasets import StoredReading
@@ -29,7 +29,6 @@ from beatknn.store.documents.submissions import StoredComparison, StoredEvaluati
 
 Json = dict[str, Any]
 Evidence = Literal["server", "scored", "reported"]
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 
 def new_id() -> str:
@@ -127,7 +126,7 @@ class Dataset(Record):
     """The name, case-folded here since SQLite folds ASCII alone."""
     task: Mapped[Task]
     target: Mapped[str]
-    metric: Mapped[Metric]
+    metric: Mapped[MetricName]
     rows: Mapped[int]
     n_features: Mapped[int]
     n_classes: Mapped[int | None]
@@ -248,7 +247,7 @@ class Submission(Record):
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"))
     """None once the dataset is deleted: its owner cannot erase another's record."""
     dataset_name: Mapped[str]
-    metric: Mapped[Metric]
+    metric: Mapped[MetricName]
     method_id: Mapped[str] = mapped_column(ForeignKey("methods.id"))
     owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
     evidence: Mapped[Evidence]

@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, Select, bindparam, case, func, select
 from sqlalchemy.orm import Session
 
 from beatknn.compare.ranks import RankedMethod, UnrankedMethod, rank_methods
-from beatknn.problem import Task, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import Task, Verdict
 from beatknn.services.access import Viewer, find_dataset, visible
 from beatknn.services.context import Service
 from beatknn.services.datasets.suites import id_of_suite, in_suite
@@ -18,7 +19,7 @@ from beatknn.services.schemas.submissions import SubmissionSummary
 from beatknn.services.statements import built_once
 from beatknn.services.submissions import methods
 from beatknn.services.submissions.submissions import submissions_seen_by, summary_of
-from beatknn.store.tables import Dataset, Method, Run, Submission, Verdict
+from beatknn.store.tables import Dataset, Method, Run, Submission
 
 _MOST_PENDING = 100
 _MOST_UNRANKED = 200
@@ -60,7 +61,7 @@ def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Pag
 
     with service.db.read() as session:
         metric = find_dataset(session, viewer, dataset_id).metric
-        page = page_of(session, _scored(viewer, higher_is_better(metric)), paging, entry, dataset=dataset_id)
+        page = page_of(session, _scored(viewer, METRICS[metric].higher_is_better), paging, entry, dataset=dataset_id)
         pending = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
     return Board(dataset_id=dataset_id, metric=metric, entries=page.items, pending=pending, total=page.total)
 

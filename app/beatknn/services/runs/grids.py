@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from beatknn.knn.grid import Setting
-from beatknn.problem import Bools, Floats, Ints, Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import Bools, Floats, Ints, MetricName
 from beatknn.staged import Arrays
 
 _WEIGHTINGS = ("scaling", "feature_weights", "vote", "distance")
@@ -56,9 +57,9 @@ def _matching(grid: Arrays, held: dict[str, str]) -> Bools:
     return np.asarray(np.all([grid[key] == value for key, value in held.items()], axis=0))
 
 
-def gains_by_option(grid: Arrays, metric: Metric) -> list[OptionGain]:
+def gains_by_option(grid: Arrays, metric: MetricName) -> list[OptionGain]:
     """The best score with and without each scaling, weighting, vote and distance. A positive gain favours it."""
-    sign = 1 if higher_is_better(metric) else -1
+    sign = METRICS[metric].sign
     merit = sign * grid["score"]
     coded = {key: np.unique(grid[key], return_inverse=True) for key in ("k", "p", *_WEIGHTINGS)}
     found = []

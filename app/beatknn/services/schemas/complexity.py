@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from beatknn.complexity.engine.options import MAX_K
-from beatknn.problem import Metric
+from beatknn.problem import MetricName
 from beatknn.services.schemas.common import Progress, Prose
 from beatknn.services.schemas.leaderboards import StandingsQuery
 
@@ -64,7 +64,7 @@ class RankedDataset(BaseModel):
     dataset_id: str
     name: str
     value: float | None
-    metric: Metric
+    metric: MetricName
     baseline_score: float | None
     gain: float | None = Field(description="The difference in accuracy, or the share of k-NN's error removed.")
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from beatknn.ingest import ReadOptions
 from beatknn.job_status import Status
 from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
-from beatknn.problem import Metric, Task
+from beatknn.problem import MetricName, Task
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
@@ -19,7 +19,7 @@ class UploadOptions(StrictRequest):
     name: Name | None = Field(None, description="Default: the file's.")
     target: Prose | None = Field(None, description="A name or 1-based position. Default: declared, or last.")
     task: Task | None = Field(None, description="Default: inferred.")
-    metric: Metric | None = Field(None, description="Default: accuracy, or rmse.")
+    metric: MetricName | None = Field(None, description="Default: accuracy, or rmse.")
     ignore: Columns | None = Field(None, description="Columns to leave out, comma-separated.")
     keep: Columns | None = Field(None, description="Columns to keep that would be left out.")
     nominal: Columns | None = Field(None, description="Columns whose numbers are categories.")
@@ -101,7 +101,7 @@ class DatasetSummary(BaseModel):
     owner: str
     task: Task
     target: str
-    metric: Metric
+    metric: MetricName
     rows: int
     n_features: int
     n_classes: int | None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from beatknn.problem import Metric, Task
+from beatknn.problem import MetricName, Task
 from beatknn.services.schemas.common import Prose, StrictRequest
 from beatknn.services.schemas.submissions import SubmissionSummary
 
@@ -18,7 +18,7 @@ class Entry(SubmissionSummary):
 
 class Board(BaseModel):
     dataset_id: str
-    metric: Metric
+    metric: MetricName
     entries: Sequence[Entry] = Field(description="Each method's latest attempt, best first; reported ones last.")
     pending: Sequence[SubmissionSummary] = Field(description="Those with no score: waiting, failed or skipped.")
     total: int

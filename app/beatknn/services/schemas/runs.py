@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
 from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
-from beatknn.problem import Metric
+from beatknn.problem import MetricName
 from beatknn.services.schemas.common import Interval, Progress, StrictRequest, View
 
 Power = int | float | Literal["inf"]
@@ -95,7 +95,7 @@ class VariantView(View):
 
 class RunResult(BaseModel):
     protocol: int
-    metric: Metric
+    metric: MetricName
     score: float = Field(description="The nested score: settings were chosen inside each training fold.")
     interval: Interval | None
     fold_scores: list[float | None]

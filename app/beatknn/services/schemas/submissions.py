@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from beatknn.job_status import Status
-from beatknn.problem import Metric
+from beatknn.problem import MetricName, Verdict
 from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest, View
-from beatknn.store.tables import Evidence, Verdict
+from beatknn.store.tables import Evidence
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
 Requirement = Literal["better", "not_worse"]
@@ -64,7 +64,7 @@ class SubmissionSummary(BaseModel):
     is_baseline: bool = Field(description="Whether this is tuned k-NN itself.")
     status: Status
     error: str | None
-    metric: Metric
+    metric: MetricName
     score: float | None
     score_interval: Interval | None = None
     baseline_score: float | None = None

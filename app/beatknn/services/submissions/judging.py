@@ -8,7 +8,7 @@ from beatknn.compare.disagreements import disagreements
 from beatknn.compare.paired import compare, summarise
 from beatknn.compare.ranks import gain
 from beatknn.compare.scores import evaluate
-from beatknn.problem import Predictions
+from beatknn.problem import Predictions, Verdict
 from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.services.stored import LoadedDataset
@@ -20,7 +20,7 @@ from beatknn.store.documents.submissions import (
     StoredEvaluation,
     StoredProbabilities,
 )
-from beatknn.store.tables import Run, Submission, Verdict
+from beatknn.store.tables import Run, Submission
 
 
 @dataclass(frozen=True)

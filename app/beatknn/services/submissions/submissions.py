@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session, undefer
 from beatknn.compare.paired import MARGIN
 from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
 from beatknn.job_status import ACTIVE, Status
-from beatknn.problem import higher_is_better
+from beatknn.metrics import METRICS
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.context import Service
 from beatknn.services.paging import page_of
@@ -50,13 +50,12 @@ def _unjudged(submission: Submission, baseline_score: float | None, error: str |
     name, score = submission.method.name, submission.score
     if score is None:
         return StoredComparison(summary=error or f"{name} is waiting to be scored.")
-    fraction = higher_is_better(submission.metric)
-    figure = f"{100 * score:.4g}%" if fraction else f"{score:g}"
-    sign = 1 if fraction else -1
+    metric = METRICS[submission.metric]
+    figure = f"{100 * score:.4g}%" if metric.percent else f"{score:g}"
     return StoredComparison(
         summary=f"{name} reports {figure}, without predictions: it is neither checked nor ranked.",
         baseline_score=baseline_score,
-        difference=None if baseline_score is None else sign * (score - baseline_score),
+        difference=None if baseline_score is None else metric.difference(score, baseline_score),
     )
 
 

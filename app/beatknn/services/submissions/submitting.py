@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 
 from beatknn.errors import InputError
 from beatknn.ingest import Limits, read_predictions
-from beatknn.problem import Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
@@ -51,11 +52,12 @@ def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes)
     return service.offloader.run(size, _read, content, slim, service.limits, method, baseline)
 
 
-def _check_reported(score: float, metric: Metric) -> None:
-    if higher_is_better(metric) and not 0 <= score <= 1:
+def _check_reported(score: float, metric: MetricName) -> None:
+    low, high = METRICS[metric].bounds
+    if (low, high) == (0, 1) and not 0 <= score <= 1:
         raise InputError(f"score is {score:g}, but {metric} is a fraction from 0 to 1: write 97.3% as 0.973.")
-    if not 0 <= score <= 1e300:
-        raise InputError(f"score is {score:g}, but {metric} lies between 0 and 1e300.")
+    if not low <= score <= (high := min(high, 1e300)):
+        raise InputError(f"score is {score:g}, but {metric} lies between {low:g} and {high:g}.")
 
 
 def submit(

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from beatknn.knn.grid import Setting
-from beatknn.problem import Metric
+from beatknn.problem import MetricName
 from beatknn.store.documents.base import Document, Interval, Part
 
 
@@ -52,7 +52,7 @@ class StoredVariant(Part):
 class StoredRun(Document):
     protocol: int
     version: str
-    metric: Metric
+    metric: MetricName
     score: float
     interval: Interval | None
     fold_scores: list[float]

@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 
 from beatknn.charts.names import metric_name
 from beatknn.errors import ConflictError
-from beatknn.problem import higher_is_better
+from beatknn.metrics import METRICS
 from beatknn.services.complexity import gains
 from beatknn.services.datasets import datasets
 from beatknn.services.leaderboards import leaderboards
@@ -42,7 +42,7 @@ def _board(call: Caller) -> Sheet:
     change = partial(formats.difference, metric=metric)
     return Sheet(
         f"{formats.sentence(metric_name(metric))} on {dataset.name}, by {formats.validation(dataset)}. "
-        f"Differences from tuned k-NN{', in points,' if higher_is_better(metric) else ''} favour the method "
+        f"Differences from tuned k-NN{', in points,' if METRICS[metric].percent else ''} favour the method "
         "when positive; low and high are the ends of the 95% interval. Reported scores are not checked.",
         [
             Heading("rank", "Rank", str),

@@ -1,7 +1,7 @@
 """The methods paragraph, to paste into a paper."""
 
 from beatknn.charts.names import metric_name
-from beatknn.problem import higher_is_better
+from beatknn.metrics import METRICS
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
 from beatknn.services.schemas.submissions import SubmissionView
@@ -32,7 +32,7 @@ def of_comparison(submission: SubmissionView) -> str:
     """Follows the baseline's paragraph."""
     metric = submission.metric
     change = difference(submission.difference, metric)
-    gain = f"a difference of {change} points" if higher_is_better(metric) else f"an error reduction of {change}"
+    gain = METRICS[metric].describe_difference(change)
     test = "Too few rows were tested for a significance test."
     if submission.p_value is not None:
         p = p_value(submission.p_value)

@@ -8,7 +8,8 @@ from datetime import datetime
 from markupsafe import Markup, escape
 
 from beatknn.knn.grid import VOTES
-from beatknn.problem import Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 from beatknn.services.schemas.datasets import DatasetSummary
 
 NOTHING = "–"
@@ -25,10 +26,10 @@ def decimals(value: float | None) -> str:
     return number(value) if value is None or abs(value) >= 1000 else f"{value:.4f}".replace("-", "−")
 
 
-def score(value: float | None, metric: Metric) -> str:
-    if value is None or not higher_is_better(metric):
+def score(value: float | None, metric: MetricName) -> str:
+    if value is None or METRICS[metric].relative:
         return number(value, 5)
-    return f"{100 * value:.2f}%"
+    return f"{100 * value:.2f}%" if METRICS[metric].percent else decimals(value)
 
 
 def points(value: float | None) -> str:
@@ -38,13 +39,13 @@ def points(value: float | None) -> str:
     return "0.00" if abs(value) < 1e-12 else f"{100 * value:+,.2f}".replace("-", "−")
 
 
-def difference(value: float | None, metric: Metric) -> str:
-    if value is None or higher_is_better(metric):
+def difference(value: float | None, metric: MetricName) -> str:
+    if value is None or METRICS[metric].percent:
         return points(value)
-    return ("+" if value > 0 else "") + number(value + 0.0, 3)
+    return ("+" if value > 0 else "") + (number(value + 0.0, 3) if METRICS[metric].relative else decimals(value + 0.0))
 
 
-def interval(ends: tuple[float, float] | None, metric: Metric) -> str:
+def interval(ends: tuple[float, float] | None, metric: MetricName) -> str:
     """Of a difference."""
     return " to ".join(difference(end, metric) for end in ends) if ends else NOTHING
 

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from beatknn import __version__
 from beatknn.charts.names import metric_name
 from beatknn.complexity.summary.wording import counted, percent
-from beatknn.problem import higher_is_better
+from beatknn.metrics import METRICS
 from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
 from beatknn.web.links import links, reduced_set_link
@@ -59,7 +59,9 @@ templates = Environment(
 templates.globals.update(
     address=address, links=links, reduced_set_link=reduced_set_link, styles=STYLES, version=__version__, report=None
 )
-templates.tests["fraction"] = higher_is_better
+templates.globals["metrics"] = METRICS
+templates.tests["percentage"] = lambda name: METRICS[name].percent
+templates.filters["metric_record"] = METRICS.__getitem__
 templates.filters.update(
     {
         function.__name__: function
