@@ -1,6 +1,9 @@
 """Honestly tuned k-NN as a gold standard."""
 
+import sys
 from typing import TYPE_CHECKING, Any
+
+from beatknn.moved import OldModuleFinder
 
 if TYPE_CHECKING:
     from beatknn.knn.estimators import TunedKNNClassifier, TunedKNNRegressor
@@ -8,6 +11,8 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = ["TunedKNNClassifier", "TunedKNNRegressor", "__version__"]
+
+sys.meta_path.insert(0, OldModuleFinder())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,13 @@
 """Seeded problems, and a short way to tune them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from beatknn.knn.folds import make_folds
 from beatknn.knn.tuning.nested_cv import Tuning
-from beatknn.problem import METRICS, Problem
+from beatknn.metrics import default_metric
+from beatknn.problem import Problem
 from beatknn.staged import run_here
 
 
@@ -34,9 +37,15 @@ def messy(n=70, n_classes=3, seed=0, grouped=False):
     return Problem(X, np.array([False, False, True, True]), base.y, n_classes, groups)
 
 
+def in_time(problem, n_times=None, seed=0):
+    """The same rows with times in no order of the file's. Some rows share a time."""
+    times = np.random.default_rng(seed).integers(0, n_times or problem.n_rows, problem.n_rows)
+    return replace(problem, times=np.unique(times, return_inverse=True)[1])
+
+
 def tune(problem, grid=None, folds=None, metric=None, threads=1, **options):
     folds = folds or make_folds(problem, folds=3)[0]
-    metric = metric or METRICS[problem.task][0]
+    metric = metric or default_metric(problem.task).name
     return run_here(Tuning(problem, folds, metric=metric, grid=grid, **options), threads)
 
 

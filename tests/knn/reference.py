@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 from sklearn.covariance import ledoit_wolf
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.preprocessing import normalize
 
 from beatknn.knn.folds import row_rank
 
@@ -42,7 +44,72 @@ def posteriors(X, nominal, y, train, n_classes, weights):
     return np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True)
 
 
-def distance_matrix(problem, train, setting):
+def cosine_matrix(X, nominal, train, scaling, weights):
+    blocks = []
+    for j, column in enumerate(X.T):
+        origin = {"minmax": column[train].min(), "zscore": column[train].mean()}.get(scaling, 0)
+        block = column[:, None] == np.unique(column[train]) if nominal[j] else column[:, None] - origin
+        blocks.append(block * weights[j])
+    rows = np.hstack(blocks)
+    # 1 - cos loses the digits that the ties are compared at, so it is only the check of this form.
+    matrix = np.sum((normalize(rows)[:, None] - normalize(rows)) ** 2, axis=2) / 2
+    np.testing.assert_allclose(matrix, cosine_distances(rows), atol=1e-12)
+    return matrix
+
+
+def value_coordinates(X, nominal, y, train, n_classes):
+    """Each nominal value as its class shares, or its mean standardised target; and each coordinate's feature."""
+    targets = np.eye(n_classes)[y.astype(int)] if n_classes else ((y - y[train].mean()) / y[train].std())[:, None]
+    blocks = []
+    for j, column in enumerate(X.T):
+        rows = [train & (column == v) if np.sum(column[train] == v) >= 5 else train for v in column]
+        blocks.append(np.array([targets[these].mean(axis=0) for these in rows]) if nominal[j] else column[:, None])
+    return np.hstack(blocks), [j for j, block in enumerate(blocks) for _ in block.T]
+
+
+def discriminant_coordinates(X, y, train, n_classes):
+    Z, d = (X - X[train].mean(axis=0)) / X[train].std(axis=0), X.shape[1]
+    edges = [np.sort(y[train])[i * train.sum() // 8] for i in range(1, 8)]
+    strata = y[train] if n_classes else np.array([sum(value > edge for edge in edges) for value in y[train]])
+    means = np.array([Z[train][strata == stratum].mean(axis=0) for stratum in strata])
+    whiten = np.linalg.inv(linalg.sqrtm(ledoit_wolf(Z[train] - means)[0] + 1e-6 * np.eye(d)))
+    between = whiten @ np.cov(means.T, bias=True) @ whiten
+    return Z @ linalg.sqrtm(whiten @ (np.eye(d) + 4 * d * between / np.trace(between)) @ whiten)
+
+
+def nca_map(X, train):
+    """Three rounds of eight Adam steps. Gradients come from the loss itself, by complex steps, not from a formula."""
+    n, d = X.shape
+    y = train.y if train.n_classes else (train.y - train.y.mean()) / train.y.std()
+    allowed = np.array([may_predict(train, row) for row in range(n)])
+    counts = allowed.sum(axis=1)
+    k = min(32, counts.min() if train.times is None else (counts.max() + 1) // 2)
+    anchors = np.flatnonzero(counts >= k)
+
+    def loss(matrix, candidates, sharpness):
+        picks = np.exp(-sharpness * np.sum(((X[anchors, None] - X[candidates]) @ matrix) ** 2, axis=2))
+        picks /= picks.sum(axis=1, keepdims=True)
+        if train.n_classes:
+            return -np.mean(np.log(np.sum(picks * (y[candidates] == y[anchors, None]), axis=1) + 0.1))
+        return np.log(np.mean((np.sum(picks * y[candidates], axis=1) - y[anchors]) ** 2)) / 2
+
+    matrix, mean, square, sharpness = np.eye(d), 0, 0, None
+    for step in range(1, 25):
+        if step % 8 == 1:
+            distances = rounded(np.linalg.norm((X[:, None] - X) @ matrix, axis=2))
+            distances = np.where(allowed, distances, np.inf)[anchors]
+            candidates = np.argsort(distances, axis=1, kind="stable")[:, :k]
+            gaps = np.ptp(np.take_along_axis(distances, candidates, 1) ** 2, axis=1)
+            sharpness = sharpness or 3 / np.median(gaps[gaps > 0])
+        nudges = 1e-30j * np.eye(d * d).reshape(-1, d, d)
+        gradient = np.reshape([loss(matrix + nudge, candidates, sharpness).imag * 1e30 for nudge in nudges], (d, d))
+        gradient += 3 / n * (matrix - np.eye(d) * np.trace(matrix) / d)
+        mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * np.sum(gradient**2) / d
+        matrix = matrix - 0.06 * mean / (1 - 0.7**step) / (math.sqrt(square / (1 - 0.9**step)) + 1e-8)
+    return linalg.sqrtm(matrix @ matrix.T)
+
+
+def distance_matrix(problem, train, setting, rank=None):
     X, y, nominal, n_classes = problem.X.copy(), problem.y, problem.nominal, problem.n_classes
     scale, weights = np.ones(X.shape[1]), np.ones(X.shape[1])
     for j, column in enumerate(X.T):
@@ -62,6 +129,17 @@ def distance_matrix(problem, train, setting):
         residuals = np.array([z - Z[train & (y == c)].mean(axis=0) for z, c in zip(Z, y, strict=True)])
         values, vectors = np.linalg.eigh(ledoit_wolf(residuals[train])[0] + 1e-6 * np.eye(Z.shape[1]))
         X[:, ~nominal], scale[:] = Z @ vectors @ np.diag(values**-0.5) @ vectors.T, 1
+    if setting.distance == "cosine":
+        return cosine_matrix(X, nominal, train, setting.scaling, scale * weights)
+    if setting.distance in ("discriminant", "nca"):
+        X, source = value_coordinates(X, nominal, y, train, n_classes)
+        if setting.distance == "nca":
+            X = (X - X[train].mean(axis=0)) * (scale * weights)[source]
+            order = np.flatnonzero(train)[np.argsort(rank[train])]
+            X = X @ nca_map(X[order], problem.take(order))
+        else:
+            X = discriminant_coordinates(X, y, train, n_classes) * weights[source]
+        return np.linalg.norm(X[:, None] - X, ord=setting.p, axis=2)
     deltas = []
     for j, column in enumerate(X.T):
         if nominal[j] and setting.distance == "vdm":
@@ -74,13 +152,22 @@ def distance_matrix(problem, train, setting):
     return np.linalg.norm(deltas, ord=setting.p, axis=0)
 
 
-def neighbour_lists(problem, train, setting, rank):
-    mantissas, exponents = np.frexp(distance_matrix(problem, train, setting))
-    matrix = np.ldexp(np.floor(mantissas * 2**28 + 0.5), exponents - 28)
+def rounded(distances):
+    mantissas, exponents = np.frexp(distances)
+    return np.ldexp(np.floor(mantissas * 2**28 + 0.5), exponents - 28)
+
+
+def may_predict(problem, row):
+    if problem.times is not None:
+        return problem.times < problem.times[row]
     groups = np.arange(problem.n_rows) if problem.groups is None else problem.groups
+    return groups != groups[row]
+
+
+def neighbour_lists(problem, train, setting, rank):
     lists = []
-    for row, distances in enumerate(matrix):
-        others = np.flatnonzero(train & (groups != groups[row]))
+    for row, distances in enumerate(rounded(distance_matrix(problem, train, setting, rank))):
+        others = np.flatnonzero(train & may_predict(problem, row))
         others = others[np.lexsort((rank[others], distances[others]))]
         lists.append((others, distances[others]))
     return lists
@@ -88,6 +175,8 @@ def neighbour_lists(problem, train, setting, rank):
 
 def vote(problem, train, setting, others, distances):
     """The prediction and the class shares."""
+    if not len(others):
+        return np.nan, np.full(problem.n_classes, np.nan) if problem.n_classes else None
     d, y = distances[: setting.k], problem.y[others[: setting.k]]
     if setting.vote == "uniform":
         weights = np.ones(len(d))
@@ -136,7 +225,8 @@ def evaluate(problem, train, settings, metric, rank):
         else:
             loss = abs(values - problem.y) ** (2 if metric == "rmse" else 1)
         outcomes.append((values, shares))
-        losses.append(average(loss[train], problem.y[train], metric))
+        counted = train & ~np.isnan(values)
+        losses.append(average(loss[counted], problem.y[counted], metric))
     return outcomes, next(i for i, loss in enumerate(losses) if loss <= min(losses) * (1 + 1e-9))
 
 
@@ -148,7 +238,7 @@ def tune(problem, folds, settings, metric, seed=0):
     confidences = np.full((*nested.shape, problem.n_classes), np.nan)
     for repeat, fold in folds.splits():
         test = folds.test_mask(repeat, fold)
-        outcomes, best = evaluate(problem, ~test, settings, metric, rank)
+        outcomes, best = evaluate(problem, folds.train_mask(repeat, fold), settings, metric, rank)
         values[:, repeat, test] = [outcome[0][test] for outcome in outcomes]
         nested[repeat, test] = outcomes[best][0][test]
         if problem.n_classes:

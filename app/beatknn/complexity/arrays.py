@@ -1,14 +1,14 @@
 """The measures of arrays and data frames, with no server and no file."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from beatknn.complexity.engine.options import Options
 from beatknn.complexity.engine.run import Complexity, ComplexityResult
 from beatknn.errors import InputError
-from beatknn.problem import METRICS, Floats, Problem, Task
+from beatknn.problem import Floats, Problem, Task
 from beatknn.staged import run_here
 
 _ALWAYS_CLASSES = 20
@@ -37,8 +37,8 @@ def measure(
     import pandas as pd  # Slow to import, and the workers never need it.
 
     options = Options(k, scaling, squared, sample, lorena)
-    if task is not None and task not in METRICS:
-        raise InputError(f"task must be {' or '.join(METRICS)}, not {task!r}.")
+    if task is not None and task not in get_args(Task):
+        raise InputError(f"task must be {' or '.join(get_args(Task))}, not {task!r}.")
     if hasattr(X, "toarray"):
         raise InputError("X is a sparse matrix. Pass X.toarray().")
     try:

@@ -1,4 +1,4 @@
-"""Cross-validation folds: stratified, repeated, grouped, or the user's own."""
+"""Cross-validation folds: stratified, repeated, grouped, in time order, or the user's own."""
 
 import heapq
 from collections.abc import Sequence
@@ -30,8 +30,37 @@ def make_folds(
     given: Ints | None = None,
     classes: Sequence[str] | None = None,
 ) -> tuple[Folds, list[str]]:
-    """The folds, and notes for the user. `classes` are the labels that the notes use."""
-    if given is not None:
+    """Make the folds of a dataset.
+
+    Parameters
+    ----------
+    problem : Problem
+        Folds are stratified by its classes, and keep its groups whole. If it has times, the rows are cut into
+        `folds` + 1 blocks in time order, and each block but the first is tested after training on all before it.
+    folds, repeats, seed : int
+    given : array of shape (rows,) or (repeats, rows), optional
+        Your own folds: the fold in which each row is tested, or -1 if it is only trained on.
+    classes : list of str, optional
+        The names of the classes, for the notes.
+
+    Returns
+    -------
+    folds : Folds
+    notes : list of str
+        Remarks for the user, such as a class with fewer rows than there are folds.
+
+    Examples
+    --------
+    >>> X, y = np.arange(8.0)[:, None], np.arange(8.0)
+    >>> in_time = Problem(X, np.array([False]), y, n_classes=0, times=np.arange(8))
+    >>> make_folds(in_time, folds=3)[0].fold_of
+    array([[-1, -1,  0,  0,  1,  1,  2,  2]])
+    """
+    if problem.times is not None:
+        _check_time_options(problem, repeats, given)
+        _check_counts(problem, folds, repeats)
+        made = _forward_folds(problem.times, folds)
+    elif given is not None:
         made = _given_folds(problem, given, repeats)
     else:
         _check_counts(problem, folds, repeats)
@@ -60,13 +89,63 @@ def _check_counts(problem: Problem, folds: int, repeats: int) -> None:
         )
 
 
-def _given_folds(problem: Problem, given: Ints, repeats: int) -> Folds:
+def _check_time_options(problem: Problem, repeats: int, given: Ints | None) -> None:
+    if given is not None:
+        raise InputError("`time_column` makes its own folds, so it cannot go with given ones. Leave one of them out.")
+    if problem.groups is not None:
+        raise InputError(
+            "`time_column` cannot go with `group_column`: a group's rows may lie on both sides of a point in time. "
+            "Use `time_column` to predict later rows, or `group_column` to predict new groups."
+        )
     if repeats != 1:
-        raise InputError("`fold_column` gives one fixed set of folds. Leave `repeats` at 1.")
+        raise InputError("`time_column` gives one fixed set of folds. Leave `repeats` at 1.")
+
+
+def _forward_folds(times: Ints, folds: int) -> Folds:
+    """The blocks of scikit-learn's TimeSeriesSplit, with each cut moved to the nearest change of time."""
+    _, time_of, counts = np.unique(times, return_inverse=True, return_counts=True)
+    rows_before = np.cumsum(counts) - counts
+    earliest_cut = int(np.searchsorted(rows_before, 2))
+    if (most := len(counts) - earliest_cut) < folds:
+        cure = f"Lower `folds` to {most}" if most >= 2 else "Choose a column with more times"
+        raise InputError(
+            f"Too few times: `time_column` has {len(counts):,} different values, which cannot fill {folds} test folds "
+            f"after a first block of 2 or more rows to train on. {cure}."
+        )
+    cuts, block = [earliest_cut - 1], len(times) // (folds + 1)
+    for folds_left in range(folds, 0, -1):
+        nearest = int(np.abs(rows_before - (len(times) - folds_left * block)).argmin())
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(counts) - folds_left))
+    return Folds(np.searchsorted(cuts[1:], time_of, "right")[None] + NEVER_TESTED, forward=True)
+
+
+def _given_folds(problem: Problem, given: Ints, repeats: int) -> Folds:
+    option, given = "`fold_column`" if np.ndim(given) == 1 else "`splits`", np.atleast_2d(given)
+    if given.ndim != 2 or given.shape[1] != problem.n_rows or not len(given):
+        raise InputError(f"{option} must give a fold to each of the {problem.n_rows:,} rows, in each repeat.")
+    if repeats not in (1, len(given)):
+        raise InputError(f"{option} gives one fixed set of folds. Leave `repeats` at 1.")
+    made = Folds(np.stack([_numbered_folds(problem, one, option) for one in given]))
+    if len(counts := np.unique(made.fold_of.max(axis=1) + 1)) > 1:
+        raise InputError(
+            f"{option} has {counts[0]} folds in one repeat and {counts[-1]} in another. Give each repeat as many."
+        )
+    if made.n_repeats > MAX_REPEATS or made.n_repeats * made.n_folds > MAX_SPLITS:
+        raise InputError(
+            f"{option} has {made.n_repeats:,} repeats of {made.n_folds:,} folds. "
+            f"Give at most {MAX_REPEATS} repeats, and {MAX_SPLITS:,} folds in all."
+        )
+    if made.n_repeats > 1 and given.size > MAX_TESTS:
+        raise TooLargeError(f"Rows × repeats is above the limit of {MAX_TESTS:,}. Give {option} fewer repeats.")
+    return made
+
+
+def _numbered_folds(problem: Problem, given: Ints, option: str) -> Ints:
+    """One repeat of the user's folds, numbered from 0."""
     tested = given != NEVER_TESTED
     names, codes = np.unique(given[tested], return_inverse=True)
     if not 1 <= len(names) <= MAX_FOLDS:
-        raise InputError(f"`fold_column` has {len(names):,} test folds; it must have from 1 to {MAX_FOLDS}.")
+        raise InputError(f"{option} has {len(names):,} test folds; it must have from 1 to {MAX_FOLDS}.")
     fold_of = np.full(problem.n_rows, NEVER_TESTED, np.int64)
     fold_of[tested] = codes
     if problem.groups is not None:
@@ -74,10 +153,10 @@ def _given_folds(problem: Problem, given: Ints, repeats: int) -> Folds:
         fold_of_group[problem.groups] = fold_of
         if (fold_of_group[problem.groups] != fold_of).any():
             raise InputError(
-                "`fold_column` puts rows of one group into different folds. "
+                f"{option} puts rows of one group into different folds. "
                 "Keep each group in one fold, or leave out `group_column`."
             )
-    return Folds(fold_of[None])
+    return fold_of
 
 
 def _deal_rows(ranked: Problem, folds: int, random: np.random.RandomState) -> Ints:
@@ -128,9 +207,20 @@ def _check_training_sets(problem: Problem, folds: Folds) -> None:
             )
 
 
+def _late_class_notes(problem: Problem, folds: Folds, classes: Sequence[str] | None) -> list[str]:
+    late = np.setdiff1d(problem.labels, problem.labels[folds.train_mask(0, 0)])
+    if not len(late):
+        return []
+    names = ", ".join(f"'{classes[code]}'" if classes else f"number {code}" for code in late[:_NAMED_CLASSES])
+    more = f" and {len(late) - _NAMED_CLASSES} more" if len(late) > _NAMED_CLASSES else ""
+    return [f"The first block of time lacks class {names}{more}. No method can predict a class before it appears."]
+
+
 def _class_notes(problem: Problem, folds: Folds, classes: Sequence[str] | None) -> list[str]:
     if not problem.n_classes:
         return []
+    if folds.forward:
+        return _late_class_notes(problem, folds, classes)
     counts = np.bincount(problem.labels, minlength=problem.n_classes)
     rare = np.flatnonzero((counts > 0) & (counts < max(folds.n_folds, 2)))
     notes = []

@@ -64,15 +64,12 @@ class Setting:
     def describe(self) -> str:
         """As in "13-NN with equal votes, Manhattan distance, zscore scaling"."""
         distance, power = DISTANCES[self.distance], f" (p = {self.as_dict()['p']})"
-        if self.distance == "minkowski" and self.p in _NAMED_POWERS:
+        if distance.plain and self.p in _NAMED_POWERS:
             measure = f"{_NAMED_POWERS[self.p]} distance"
         else:
-            measure = f"{distance.words} distance{'' if distance.from_posteriors else power}"
-        parts = [f"{self.k}-NN with {VOTES[self.vote].words}", measure]
-        parts.append("no scaling" if self.scaling == "none" else f"{self.scaling} scaling")
-        if self.feature_weights != "none":
-            parts.append(f"{self.feature_weights} feature weights")
-        return ", ".join(parts)
+            measure = f"{distance.words} distance{'' if distance.squared_euclidean else power}"
+        preprocessing = SCALINGS[self.scaling].words, FEATURE_WEIGHTS[self.feature_weights].words
+        return ", ".join(filter(None, [f"{self.k}-NN with {VOTES[self.vote].words}", measure, *preprocessing]))
 
 
 @dataclass(frozen=True)

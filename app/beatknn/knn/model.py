@@ -1,6 +1,8 @@
 """One k-NN with fixed settings, fitted on a table."""
 
 import copy
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,11 @@ from numpy.typing import NDArray
 
 from beatknn.errors import InputError
 from beatknn.jit import for_kernels
+from beatknn.knn.column_order import with_columns
 from beatknn.knn.grid import Setting
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldView, Neighbours, nearest
-from beatknn.knn.voting.predictor import Electorate, check_vote
+from beatknn.knn.voting.predictor import Predictor, check_vote
 from beatknn.knn.voting.votes import VOTES
 from beatknn.problem import Bools, Floats, Ints, Problem
 
@@ -31,16 +34,47 @@ class Answer(NamedTuple):
 
 
 class FittedKNN:
-    """The setting's space, fitted on `problem`. `rank` orders the rows for ties: by default, their row rank."""
+    """k-NN with one fixed setting, fitted on all rows of a problem.
 
-    def __init__(self, problem: Problem, setting: Setting, *, seed: int = 0, rank: Ints | None = None) -> None:
+    Parameters
+    ----------
+    problem : Problem
+    setting : Setting
+    seed : int
+        Of the row rank, which decides between neighbours at equal distances.
+    rank : array of shape (rows,), optional
+        An order of the rows to use in place of the row rank.
+    columns : array of shape (features,), optional
+        The order in which to read the columns. `Protocol.fit` gives it. Rows to predict keep the problem's order.
+
+    Examples
+    --------
+    >>> X, y = np.array([[0.0], [1.0], [9.0], [10.0]]), np.array([0.0, 0.0, 1.0, 1.0])
+    >>> model = FittedKNN(Problem(X, np.array([False]), y, n_classes=2), Setting(k=2))
+    >>> answer = model.predict(np.array([[8.0]]))
+    >>> answer.values, answer.neighbours.tolist()
+    (array([1.]), [[2, 3]])
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        setting: Setting,
+        *,
+        seed: int = 0,
+        rank: Ints | None = None,
+        columns: Ints | None = None,
+    ) -> None:
         setting.space.check(problem)
         check_vote(setting.vote, setting.space, problem)
         self.problem, self.setting = problem, setting
-        # Row positions of the references, in rank order.
-        self._references = np.argsort(row_rank(problem, seed) if rank is None else rank)
-        self._space = setting.space.fit(problem.take(self._references))
-        self._view = self._space.view(for_kernels(problem.X), np.ones(problem.n_rows, bool))
+        arranged = with_columns(problem, columns)
+        # The positions of the rows that may be neighbours, in row-rank order.
+        self._references = np.argsort(row_rank(arranged, seed) if rank is None else rank)
+        self._space = setting.space.fit(arranged.take(self._references))
+        if columns is not None:
+            self._space = replace(self._space, steps=[partial(np.take, indices=columns, axis=1), *self._space.steps])
+        self._view = self._space.fold_view(for_kernels(problem.X), np.ones(problem.n_rows, bool))
         self._points = self._view.values[self._references]
 
     @property
@@ -49,6 +83,7 @@ class FittedKNN:
         return max(self.setting.k, VOTES[self.setting.vote].reach)
 
     def predict(self, X: Floats) -> Answer:
+        """Predict rows that have the columns of the fitted problem."""
         return self.vote(self.neighbours(X, self.n_neighbours), X)
 
     def restricted_to(self, rows: Ints | Bools) -> "FittedKNN":
@@ -63,6 +98,7 @@ class FittedKNN:
         return model
 
     def neighbours(self, X: Floats, k: int) -> Neighbours:
+        """The k nearest references of each row, as positions in the fitted problem."""
         return self._search(self._queries(X), k)
 
     def own_neighbours(self, k: int) -> Neighbours:
@@ -75,13 +111,13 @@ class FittedKNN:
         references = np.zeros(self.problem.n_rows, bool)
         references[self._references] = True
         view = FoldView(self._view.values, self._view.weights, self._view.nominal, references)
-        voters = Electorate(view, np.array(self.problem.y, float), self._labels, self.problem.n_classes)
+        predictor = Predictor(view, np.array(self.problem.y, float), self._labels, self.problem.n_classes)
         vote, k = VOTES[self.setting.vote], min(self.setting.k, len(self._references))
-        outcome = voters.predict(vote, neighbours, k, self._queries(X) if vote.linear else X)
+        outcome = predictor.predict(vote, neighbours, k, self._queries(X) if vote.linear else X)
         return Answer(*outcome, neighbours.indices[:, :k], neighbours.distances[:, :k])
 
     def embed(self, X: Floats) -> Floats | None:
-        """Coordinates in which the distance is plain Minkowski, or None if there are none."""
+        """Coordinates to search by plain Minkowski distance, at the space's `search_power`; None if there are none."""
         embedding = self._space.embedding
         if embedding.query_transform:
             return None
@@ -103,7 +139,7 @@ class FittedKNN:
 
     def _queries(self, X: Floats) -> Floats:
         if np.ndim(X) != 2 or X.shape[1] != self.problem.n_features:
-            raise InputError(f"Rows to predict need {self.problem.n_features} features, as in training.")
+            raise InputError(f"ScoredRows to predict need {self.problem.n_features} features, as in training.")
         return self._space.queries(for_kernels(X))
 
     def _search(self, queries: Floats, k: int, groups: Ints | None = None) -> Neighbours:

@@ -21,18 +21,20 @@ def row_rank(problem: Problem, seed: int, folds: Folds | None = None) -> Ints:
     their folds, so a test label cannot reorder training rows.
     """
     features = key = _feature_key(problem)
-    fingerprints = _hash(features)
+    fingerprints = mix_bits(features)
     cell = np.zeros(problem.n_rows, np.int64)
     for fold_of in () if folds is None else folds.fold_of:
         cell = _refine(cell, fold_of)
     key = _refine(key, cell)
+    if problem.times is not None:
+        key = _refine(key, problem.times)
     if problem.n_classes:
         key = _refine(key, _fingerprint(_refine(cell, problem.y), fingerprints))
         key = _refine(key, _fingerprint(problem.labels, fingerprints))
     key = _refine(key, problem.y)
     if problem.groups is not None:
-        key = _refine(key, _fingerprint(problem.groups, _hash(features)))
-        key = _refine(_refine(key, _fingerprint(problem.groups, _hash(key))), problem.groups)
+        key = _refine(key, _fingerprint(problem.groups, mix_bits(features)))
+        key = _refine(_refine(key, _fingerprint(problem.groups, mix_bits(key))), problem.groups)
     rank = np.empty(problem.n_rows, np.int64)
     rank[np.argsort(key, kind="stable")] = random_stream(seed, 0).permutation(problem.n_rows)
     return rank
@@ -56,7 +58,7 @@ def _feature_key(problem: Problem) -> Ints:
         key = _refine(key, problem.X[:, column])
     nominal = [problem.X[:, column].astype(np.int64) for column in np.flatnonzero(problem.nominal)]
     for _ in range(_REFINEMENTS):
-        fingerprints = _hash(key)
+        fingerprints = mix_bits(key)
         for codes in nominal:
             key = _refine(key, _fingerprint(codes, fingerprints))
     # Values that the other features cannot tell apart (a full factorial design) have only their names.
@@ -80,8 +82,8 @@ def _fingerprint(codes: Ints, rows: Hashes) -> Hashes:
     return sums[codes]
 
 
-def _hash(key: Ints) -> Hashes:
-    """The SplitMix64 finaliser."""
+def mix_bits(key: NDArray[np.integer]) -> Hashes:
+    """A 64-bit hash of each integer: the SplitMix64 finaliser."""
     bits = key.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

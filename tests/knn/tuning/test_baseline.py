@@ -7,10 +7,12 @@ from beatknn.knn.folds import make_folds, row_rank
 from beatknn.knn.grid import FIRST_GRID, Grid
 from beatknn.knn.model import FittedKNN
 from beatknn.knn.tuning import ensemble
-from beatknn.knn.tuning.default_grid import ADDITIONS, LARGEST_SAMPLE
+from beatknn.knn.tuning.default_grid import ADDITIONS
 from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.tuning.objective import Objective
+from beatknn.knn.tuning.sample_size import LARGEST_SAMPLE
 from beatknn.knn.tuning.searches import searches_of
-from beatknn.knn.tuning.selection import Chooser
+from beatknn.knn.tuning.selection import Selector
 from tests.knn.problems import accuracy, messy, numeric, smooth, tune
 
 
@@ -43,8 +45,8 @@ def test_only_the_baseline_samples_large_data_unasked():
 @pytest.mark.parametrize(("metric", "charge"), [("accuracy", 4 / 300), ("rmse", 0.2 * 8 / 100), ("mae", 0.2 * 4 / 100)])
 def test_a_learned_space_must_win_by_more_than_its_charge(metric, charge):
     searches = searches_of([Grid(k=(1,), feature_weights=("none", "learned"))], 50)
-    chooser = Chooser(smooth(100, 4), searches, metric, n_rows=100)
-    picks = [chooser.picks(np.array([0.2 + share * charge, 0.2]), np.zeros((2, 0)), 0) for share in (0.99, 1.01)]
+    selector = Selector(smooth(100, 4), searches, Objective.of(metric), n_rows=100)
+    picks = [selector.picks(np.array([0.2 + share * charge, 0.2]), np.zeros((2, 0)), 0) for share in (0.99, 1.01)]
     assert picks == [[0], [1]]
 
 

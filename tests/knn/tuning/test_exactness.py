@@ -13,7 +13,7 @@ from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid
 from beatknn.problem import NEVER_TESTED
 from tests.knn import reference
-from tests.knn.problems import messy, smooth, tune
+from tests.knn.problems import in_time, messy, smooth, tune
 
 SPACES = Grid(
     k=(1, 4, 9),
@@ -33,15 +33,15 @@ DISTANCES = Grid(
 )
 
 
-def assert_as_reference(problem, folds, grid, metric):
+def assert_as_reference(problem, folds, grid, metric, tolerance=1e-7):
     result = tune(problem, grid, folds, metric)
     choices, values, confidences, scores = reference.tune(problem, folds, grid.settings(), metric)
     assert result.grid_settings == grid.settings()
-    np.testing.assert_allclose(result.grid_scores, scores, rtol=1e-7)
+    np.testing.assert_allclose(result.grid_scores, scores, rtol=tolerance)
     assert [*result.fold_settings, result.settings] == choices
-    np.testing.assert_allclose(result.predictions.values, values, atol=1e-7)
+    np.testing.assert_allclose(result.predictions.values, values, atol=tolerance)
     if problem.n_classes:
-        np.testing.assert_allclose(result.predictions.confidences, confidences, atol=1e-7)
+        np.testing.assert_allclose(result.predictions.confidences, confidences, atol=tolerance)
     best = max(scores) if problem.n_classes else min(scores)
     assert result.grid_scores[result.best_of_grid] == pytest.approx(best)
 
@@ -62,6 +62,35 @@ def test_mahalanobis_vdm_and_mrm_match_the_reference():
 def test_repeated_grouped_folds_match_the_reference(n_classes, metric):
     problem = messy(n_classes=n_classes, grouped=True)
     assert_as_reference(problem, make_folds(problem, folds=3, repeats=2)[0], VOTES, metric)
+
+
+@pytest.mark.parametrize(("n_classes", "metric"), [(3, "accuracy"), (0, "rmse")])
+@pytest.mark.parametrize(
+    ("grid", "tolerance"),
+    [
+        (Grid((2, 7), (1,), ("inverse",), SPACES.scaling, SPACES.feature_weights, ("cosine",)), 1e-7),
+        (Grid((2, 7), (1, 2), ("inverse",), ("zscore", "rank"), SPACES.feature_weights, ("discriminant",)), 1e-7),
+        # The engine leaves out gradients below 1e-9.
+        (Grid((2, 7), (2,), ("inverse",), ("minmax",), ("none",), ("nca",)), 1e-4),
+    ],
+    ids=["cosine", "discriminant", "nca"],
+)
+def test_cosine_discriminant_and_nca_match_the_reference(grid, tolerance, n_classes, metric):
+    problem = messy(60, n_classes)
+    problem.X[:50, 0] += np.random.default_rng(0).normal(size=50)
+    assert_as_reference(problem, make_folds(problem, folds=2)[0], grid, metric, tolerance)
+
+
+@pytest.mark.parametrize("grid", [SPACES, VOTES], ids=["spaces", "votes"])
+@pytest.mark.parametrize(("n_classes", "metric"), [(2, "accuracy"), (3, "balanced_accuracy"), (0, "rmse")])
+def test_time_order_matches_the_reference(grid, n_classes, metric):
+    problem = in_time(messy(110, n_classes), 30)
+    assert_as_reference(problem, make_folds(problem, folds=3)[0], grid, metric)
+
+
+def test_nca_in_time_order_matches_the_reference():
+    problem, grid = in_time(smooth(90, 3)), Grid(k=(2, 7), vote=("inverse",), scaling=("minmax",), distance=("nca",))
+    assert_as_reference(problem, make_folds(problem, folds=2)[0], grid, "accuracy", 1e-4)
 
 
 def test_a_single_split_matches_the_reference():

@@ -31,7 +31,7 @@ class Index(Protocol):
 
 
 @dataclass(frozen=True)
-class Search:
+class IndexMethod:
     title: str
     build: Callable[[Floats, Problem, float], Index]
     seconds: Callable[[int, int, int, float], float]
@@ -161,7 +161,7 @@ def _cluster_seconds(n: int, m: int, d: int, p: float) -> float:
 
 
 SEARCHES = {
-    "kd_tree": Search("KD-tree", partial(_Tree, "KDTree"), _tree_seconds, needs_triangle_inequality=True),
-    "ball_tree": Search("Ball tree", partial(_Tree, "BallTree"), _tree_seconds, needs_triangle_inequality=True),
-    "clusters": Search("Two-stage search through clusters", _Clusters, _cluster_seconds, approximate=True),
+    "kd_tree": IndexMethod("KD-tree", partial(_Tree, "KDTree"), _tree_seconds, needs_triangle_inequality=True),
+    "ball_tree": IndexMethod("Ball tree", partial(_Tree, "BallTree"), _tree_seconds, needs_triangle_inequality=True),
+    "clusters": IndexMethod("Two-stage search through clusters", _Clusters, _cluster_seconds, approximate=True),
 }

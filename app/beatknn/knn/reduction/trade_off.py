@@ -14,7 +14,7 @@ from beatknn.errors import InputError
 from beatknn.knn.grid import Setting
 from beatknn.knn.model import FittedKNN
 from beatknn.knn.order import row_rank
-from beatknn.knn.reduction.indexes import SEARCHES, Search
+from beatknn.knn.reduction.indexes import SEARCHES, IndexMethod
 from beatknn.knn.reduction.methods import REDUCTIONS, with_references
 from beatknn.knn.search import search_seconds
 from beatknn.knn.tuning.costs import Costs
@@ -51,8 +51,8 @@ class Variant:
     note: str | None = None
 
 
-class _Piece(NamedTuple):
-    view: int
+class _TimedPiece(NamedTuple):
+    split: int
     """A split's position, or the one after them for the fit on all rows."""
     name: str
     seconds: float
@@ -84,13 +84,13 @@ class CheapPrediction:
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         arrays, splits, done = {}, self._folds.splits(), 0.0
         total = sum(piece.seconds for piece in self._shards[index])
-        for view, pieces in groupby(self._shards[index], attrgetter("view")):
-            if view < len(splits):
-                test = self._folds.test_mask(*splits[view])
-                rows, queries = self._by_rank[~test[self._by_rank]], self._problem.X[test]
+        for split, pieces in groupby(self._shards[index], attrgetter("split")):
+            if split < len(splits):
+                train, test = self._folds.train_mask(*splits[split]), self._folds.test_mask(*splits[split])
+                rows, queries = self._by_rank[train[self._by_rank]], self._problem.X[test]
             else:
                 rows, queries = np.argsort(row_rank(self._problem, self._seed)), None
-            model = FittedKNN(self._problem.take(rows), self._settings[view], rank=np.arange(len(rows)))
+            model = FittedKNN(self._problem.take(rows), self._settings[split], rank=np.arange(len(rows)))
             for _, name, seconds in pieces:
                 tick(done / total)
                 done += seconds
@@ -98,7 +98,7 @@ class CheapPrediction:
                     arrays[f"{name}_rows"] = np.sort(rows[REDUCTIONS[name].select(model)])
                 else:
                     found = _measure(name, model, queries)
-                    arrays.update({f"{name}_{key}_{view}": value for key, value in found.items()})
+                    arrays.update({f"{name}_{key}_{split}": value for key, value in found.items()})
         return arrays
 
     @cached_property
@@ -111,10 +111,10 @@ class CheapPrediction:
 
     def _variant(self, name: str, arrays: Arrays) -> Variant:
         splits, values = self._folds.splits(), np.full(self._folds.fold_of.shape, np.nan)
-        for view, (repeat, fold) in enumerate(splits):
-            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{name}_values_{view}"]
+        for split, (repeat, fold) in enumerate(splits):
+            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{name}_values_{split}"]
         seconds, kept, obstacles = (
-            [arrays[f"{name}_{key}_{view}"].item() for view in range(len(splits))]
+            [arrays[f"{name}_{key}_{split}"].item() for split in range(len(splits))]
             for key in ("seconds", "kept", "obstacle")
         )
         measured = Predictions(values), float(np.mean(kept)), sum(seconds) / int(self._folds.tested.sum())
@@ -156,18 +156,19 @@ def _built_in(model: FittedKNN) -> Predictor:
     return lambda X: model.predict(X).values
 
 
-def _indexed(model: FittedKNN, search: Search) -> Predictor | str:
+def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
     """The predictor, or what in the model's setting stands in its way."""
     if (points := model.embed(model.problem.X)) is None:
         return "the distance has no plain coordinates to index"
-    if obstacle := search.obstacle(model.setting.p):
+    space = model.setting.space
+    if obstacle := search.obstacle(space.search_power(model.setting.p)):
         return obstacle
-    index = search.build(points, model.problem, model.setting.p)
+    index = search.build(points, model.problem, space.search_power(model.setting.p))
 
     def predict(X: Floats) -> Floats:
         queries = model.embed(X)
         assert queries is not None
-        return model.vote(index.neighbours(queries, model.n_neighbours), X).values
+        return model.vote(space.true_distances(index.neighbours(queries, model.n_neighbours)), X).values
 
     return predict
 
@@ -188,23 +189,23 @@ def _variant_names(problem: Problem, reduce: Sequence[str], search: Sequence[str
     return list(dict.fromkeys([FULL, *reduce, *search]))
 
 
-def _pieces(problem: Problem, folds: Folds, settings: Sequence[Setting], names: list[str]) -> list[_Piece]:
+def _pieces(problem: Problem, folds: Folds, settings: Sequence[Setting], names: list[str]) -> list[_TimedPiece]:
     costs, pieces = Costs.of(problem), []
-    tested = [int(folds.test_mask(*split).sum()) for split in folds.splits()]
-    for view, (m, setting) in enumerate(zip([*tested, 0], settings, strict=True)):
-        n, d, p = problem.n_rows - m, setting.space.n_columns(problem), setting.p
+    sizes = [(int(folds.train_mask(*split).sum()), int(folds.test_mask(*split).sum())) for split in folds.splits()]
+    for split, ((n, m), setting) in enumerate(zip([*sizes, (problem.n_rows, 0)], settings, strict=True)):
+        d, p = setting.space.n_columns(problem), setting.p
         for name in names if m else filter(REDUCTIONS.__contains__, names):
             seconds = costs.fit(setting.space) + search_seconds(n, m, d, p, 1)
             if name in REDUCTIONS:
                 seconds += REDUCTIONS[name].seconds(n, search_seconds(n, n, d, p, 1))
             elif name in SEARCHES and not SEARCHES[name].obstacle(p):
                 seconds += SEARCHES[name].seconds(n, m, d, p)
-            pieces.append(_Piece(view, name, seconds))
+            pieces.append(_TimedPiece(split, name, seconds))
     return pieces
 
 
-def _packed(pieces: list[_Piece]) -> list[list[_Piece]]:
-    shards: list[list[_Piece]] = []
+def _packed(pieces: list[_TimedPiece]) -> list[list[_TimedPiece]]:
+    shards: list[list[_TimedPiece]] = []
     room = 0.0
     for piece in pieces:
         if piece.seconds > room:

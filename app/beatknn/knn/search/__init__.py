@@ -3,6 +3,9 @@
 The distance is (Σ (weight·δ)^p)^(1/p), or the largest weight·δ for p = inf, where δ is |x - y|, or 0 or 1 in a
 nominal column. Distances are compared after rounding to 28 bits, and ties go to the lower index.
 
+A *view* (`FoldView`) is the whole table in the coordinates that one fold fitted on its training rows. Folds fit nearly
+the same coordinates, so one pass over the rows finds the candidates for all of them.
+
     _api      checks the input and cuts it into parts
     _engine   picks the method by shape, and repeats steps 2 and 3 for the queries that are not yet certain
     1. _space     one float32 space whose distances are lower bounds in every view (fold)

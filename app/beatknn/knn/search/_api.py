@@ -83,15 +83,20 @@ def nearest(
     reference_groups: Ints | None = None,
     query_groups: Ints | None = None,
     threads: int = 1,
+    earlier_only: bool = False,
 ) -> Neighbours:
-    """Each query's k nearest references, passing over those whose group is the query's."""
+    """Each query's k nearest references, passing over those whose group is the query's.
+
+    With `earlier_only` the groups are times, and a query also passes over all later references.
+    """
     (n, d), m = references.shape, len(queries)
     weights = np.ones(d) if weights is None else weights
     view = FoldView(references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries)
     if reference_groups is None or query_groups is None:
         reference_groups, query_groups = np.zeros(n, np.int64), np.ones(m, np.int64)
     groups = _plain(query_groups, np.int64, (m,), "query_groups")
-    engine = Engine(_checked([view], m, k, p), k, p, _plain(reference_groups, np.int64, (n,), "reference_groups"))
+    reference_groups = _plain(reference_groups, np.int64, (n,), "reference_groups")
+    engine = Engine(_checked([view], m, k, p), k, p, reference_groups, earlier_only)
     found = _unfilled(1, m, k)
 
     def search(part: Ints) -> None:
@@ -116,21 +121,27 @@ def _families(views: Sequence[FoldView]) -> list[slice]:
 
 
 class FoldSearch:
-    """Each row's k nearest training rows in each view, with the row itself, or its group, left out."""
+    """Each row's k nearest training rows in each view, with the row itself, or its group, left out.
 
-    def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints | None = None) -> None:
+    With `earlier_only` the groups are times, and all later rows are left out too.
+    """
+
+    def __init__(
+        self, views: Sequence[FoldView], k: int, p: float, groups: Ints | None = None, *, earlier_only: bool = False
+    ) -> None:
         n = len(views[0].values)
         self._views, self._k, self._p = _checked(views, n, k, p), k, p
         self._groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        self._earlier_only = earlier_only
         self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
 
     def _engines_for(self, family: slice) -> list[tuple[slice, Engine]]:
         """One for the whole family, unless its views lie so far apart that each is quicker alone."""
-        shared = Engine(self._views[family], self._k, self._p, self._groups)
+        shared = Engine(self._views[family], self._k, self._p, self._groups, self._earlier_only)
         if shared.repays_sharing(self._groups):
             return [(family, shared)]
         alone = (slice(view, view + 1) for view in range(family.start, family.stop))
-        return [(view, Engine(self._views[view], self._k, self._p, self._groups)) for view in alone]
+        return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
 
     def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
         """Positions in `rows` and their lists (views, positions, k), for up to `size` rows at a time.

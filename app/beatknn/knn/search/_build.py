@@ -3,7 +3,7 @@
 import numpy as np
 
 from beatknn.knn.search._pool import TILE
-from beatknn.knn.search._space import Boxes, Floats32, Metric
+from beatknn.knn.search._space import BoundMetric, Boxes, Floats32
 from beatknn.knn.search._tree import MIXED, Tiles
 from beatknn.knn.simd.compiling import bare_kernel
 from beatknn.knn.simd.vectors import I64, Memory, Value, aligned, vectorised
@@ -49,7 +49,7 @@ def _key_by_widest_column(
             keys[i] = _sortable(points[row, widest]) | row
 
 
-def _leaf_order(metric: Metric, points: Floats32) -> Ints:
+def _leaf_order(metric: BoundMetric, points: Floats32) -> Ints:
     n, n_columns = points.shape
     keys, sums = np.arange(n), np.empty((2, n_columns))
     mismatch = metric.mismatch.astype(np.float64) ** (1 / metric.power.exponent)
@@ -93,7 +93,7 @@ def _enclose_tiles(low: Floats32, high: Floats32, boxes: Boxes) -> None:
             boxes.high[tile, j] = _most(high, tile * n_columns + j)
 
 
-def build_tiles(metric: Metric, boxes: Boxes, rows: Ints, groups: Ints) -> Tiles:
+def build_tiles(metric: BoundMetric, boxes: Boxes, rows: Ints, groups: Ints, earlier_only: bool) -> Tiles:
     """The tree over `rows`, whose boxes and groups are given."""
     counts = [-(-len(rows) // TILE)]
     while len(counts) < 2 or counts[-1] > 1:
@@ -102,7 +102,9 @@ def build_tiles(metric: Metric, boxes: Boxes, rows: Ints, groups: Ints) -> Tiles
     n_tiles, n_columns = sum(counts), boxes.low.shape[1]
     low = aligned((n_tiles, n_columns, TILE), np.float32)
     high = aligned((n_tiles if metric.boxed else starts[0], n_columns, TILE), np.float32)
-    tiles = Tiles(low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int64), starts)
+    tiles = Tiles(
+        low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int64), starts, earlier_only
+    )
 
     order = _leaf_order(metric, boxes.low)
     ids, groups = rows[order], groups[order]
@@ -118,7 +120,8 @@ def build_tiles(metric: Metric, boxes: Boxes, rows: Ints, groups: Ints) -> Tiles
 
         boxes = Boxes(np.empty((count, n_columns), np.float32), np.empty((count, n_columns), np.float32))
         _enclose_tiles(low[here], (high if has_high else low)[here], boxes)
-        first = tiles.groups[here, 0]
-        groups = np.where((tiles.groups[here] == first[:, None]).all(axis=1), first, MIXED)
+        groups = tiles.groups[here].min(axis=1)
+        if not earlier_only:
+            groups[groups != tiles.groups[here].max(axis=1)] = MIXED
         order = ids = np.arange(count)
     return tiles

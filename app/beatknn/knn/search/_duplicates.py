@@ -27,7 +27,19 @@ def _starts(*keys: Ints) -> Bools:
     return np.asarray(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
 
 
-def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints) -> Ints:
+def _needed_in_time(rows: Ints, train: Bools, runs: Ints, times: Ints, k: int) -> Ints:
+    """A copy is needless if k copies come before it and are no later. Each pass takes those that have none left."""
+    # The offset makes the running minimum start afresh in each run of copies.
+    keys = np.unique(times, return_inverse=True)[1] - runs * len(rows)
+    left, needed = np.flatnonzero(train), np.zeros(len(rows), bool)
+    for _ in range(k):
+        earliest = np.diff(np.minimum.accumulate(keys[left]), prepend=len(rows)) < 0
+        needed[left[earliest]] = True
+        left = left[~earliest]
+    return rows[needed]
+
+
+def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints, earlier_only: bool) -> Ints:
     """The training rows of any view, without needless copies."""
     rows = np.flatnonzero(np.any([view.train for view in views], axis=0))
     columns = np.flatnonzero(np.any([view.weights for view in views], axis=0))
@@ -44,6 +56,8 @@ def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints) -> Ints
         for column in columns:
             starts |= _starts(values[rows, column])
     groups, runs = groups[rows], np.cumsum(starts)
+    if earlier_only:
+        return np.unique(np.concatenate([_needed_in_time(rows, view.train[rows], runs, groups, k) for view in views]))
     by_group = np.lexsort((groups, runs))
     group_starts = _starts(runs[by_group], groups[by_group])
     # A query passes over one group, which hides at most this many of the copies kept.

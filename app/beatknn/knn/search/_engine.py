@@ -9,10 +9,10 @@ import numpy as np
 from beatknn.knn.search._build import build_tiles
 from beatknn.knn.search._cost import exact_seconds, scan_seconds
 from beatknn.knn.search._duplicates import possible_neighbours
-from beatknn.knn.search._exact import measure_of
+from beatknn.knn.search._exact import exact_distance_of
 from beatknn.knn.search._pool import POOL_CELLS, Pool
 from beatknn.knn.search._products import Products
-from beatknn.knn.search._rerank import Batch, Guarantee, Work, rerank
+from beatknn.knn.search._rerank import Guarantee, QueryBatch, Scratch, rerank
 from beatknn.knn.search._space import BoundSpace, Floats32
 from beatknn.knn.search._tree import Queries, Tree
 from beatknn.knn.search._types import FoldView, Neighbours
@@ -43,21 +43,21 @@ class _Pending(NamedTuple):
 class Engine:
     """One search shared by up to 64 views with the same columns. Threads may use it at the same time."""
 
-    def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints) -> None:
+    def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints, earlier_only: bool) -> None:
         self._views, self._k = views, k
-        rows = possible_neighbours(views, k, groups)
+        rows = possible_neighbours(views, k, groups, earlier_only)
         self.n_references = len(rows)
         if not len(rows):
             return
         self._space = space = BoundSpace(views, p)
-        self._measure = measure_of(views, p, space.scales[0])
+        self._exact = exact_distance_of(views, p, space.scales[0])
         self._guarantee = Guarantee(space.metric.power, space.shrink, space.scales)
         boxes, metric = space.references(rows), space.metric
         self._index: Tree | Products
         if p == 2 and not metric.boxed and PRODUCTS_FROM <= metric.n_numeric == boxes.low.shape[1]:
-            self._index = Products(boxes.low, rows, groups[rows])
+            self._index = Products(boxes.low, rows, groups[rows], earlier_only)
         else:
-            self._index = Tree(metric, build_tiles(metric, boxes, rows, groups[rows]))
+            self._index = Tree(metric, build_tiles(metric, boxes, rows, groups[rows], earlier_only))
         share = max(0.25, min(np.count_nonzero(view.train[rows]) for view in views) / len(rows))
         self._wanted = math.ceil((k + math.sqrt(k * (1 - share))) / share)
         # Learned from each batch for the next. It decides how long a search takes, never what it finds.
@@ -75,7 +75,7 @@ class Engine:
         rows, shape = np.linspace(0, len(groups) - 1, _PROBES).astype(np.int64), (len(views), _PROBES, self._k)
         self.search(rows, groups[rows], np.arange(_PROBES), Neighbours(np.empty(shape, np.int32), np.empty(shape)))
         n_columns, distances = len(first.weights), self._spent / (_PROBES * len(views))
-        alone = scan_seconds(self.n_references, n_columns, self._measure.power.p) / 2
+        alone = scan_seconds(self.n_references, n_columns, self._exact.power.p) / 2
         return distances * exact_seconds(n_columns, shares_terms) < alone + self._wanted * exact_seconds(
             n_columns, False
         )
@@ -106,7 +106,7 @@ class Engine:
         is_first, is_last = wanted == self._wanted, wanted > self.n_references
         capacity = min(capacity, 2 * self.n_references)
         work, size = (
-            Work.sized(len(self._views), self._k, capacity),
+            Scratch.sized(len(self._views), self._k, capacity),
             max(1, min(BATCH, POOL_CELLS // capacity)),
         )
         floors = space.bound_for(0 * pending.slack, 2 * pending.slack)
@@ -116,8 +116,8 @@ class Engine:
             part = pending.take(here)
             pool = Pool.empty(part.cutoffs, floors[here], capacity, wanted, self._stretch)
             self._index.fill(pool, part.queries)
-            batch = Batch(part.rows, part.slack, part.slots, reach[here], spent[here])
-            rerank(self._measure, self._guarantee, pool, batch, work, found)
+            batch = QueryBatch(part.rows, part.slack, part.slots, reach[here], spent[here])
+            rerank(self._exact, self._guarantee, pool, batch, work, found)
             needed = space.bound_for(batch.reach, batch.slack)
             np.minimum(part.cutoffs, needed, out=part.cutoffs)
             if is_first and len(self._views) > 1:

@@ -24,7 +24,7 @@ COLUMNS = 40
 """Taken at a time, so that their terms stay in the first-level cache."""
 
 
-class Measure(NamedTuple):
+class ExactDistance(NamedTuple):
     """Arrays over columns are padded to whole vectors."""
 
     power: Power
@@ -43,7 +43,7 @@ class Measure(NamedTuple):
     """A total outside this range may have overflowed or underflowed."""
 
 
-def measure_of(views: Sequence[FoldView], p: float, typical: float) -> Measure:
+def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> ExactDistance:
     """The caller keeps the views alive. `typical` is roughly the size of a distance."""
     power, n_columns = Power.of(p), len(views[0].weights)
     weights, nominal = (
@@ -62,17 +62,17 @@ def measure_of(views: Sequence[FoldView], p: float, typical: float) -> Measure:
     factors[(weights > 0) & (factors < 1e-150)] = np.nan
     addresses = np.array([(view.values.ctypes.data, view.queries.ctypes.data) for view in views], np.int64)
     safe = 10.0 ** (min(280, 150 * power.exponent) * np.array([-1, 1]))
-    return Measure(power, n_columns, addresses, members, weights, nominal, scales, factors, unit, safe)
+    return ExactDistance(power, n_columns, addresses, members, weights, nominal, scales, factors, unit, safe)
 
 
-def _row(measure: Any, view: Value, as_query: bool, row: Value) -> Memory:
-    start: Value = measure.n_columns * row
-    return Memory.at_address(measure.addresses.row(view).load(int(as_query)), F64) + start
+def _row(exact: Any, view: Value, as_query: bool, row: Value) -> Memory:
+    start: Value = exact.n_columns * row
+    return Memory.at_address(exact.addresses.row(view).load(int(as_query)), F64) + start
 
 
 @vectorised()
 def gather_terms(
-    measure: Any,
+    exact: Any,
     view: Value,
     query: Value,
     rows: Memory,
@@ -84,41 +84,39 @@ def gather_terms(
     """Fills terms[column - start, candidate], turning 8 x 8 squares in registers."""
     for column in loop(start, stop, LANES):
         present = lane_numbers(LANES) < stop - column
-        origin = (_row(measure, view, True, query) + column).load_where(present)
-        scales, nominal = measure.scales.load(column, LANES), measure.nominal.load(column, LANES).differs(0)
-        values = _row(measure, view, False, column.like(0)) + column
+        origin = (_row(exact, view, True, query) + column).load_where(present)
+        scales, nominal = exact.scales.load(column, LANES), exact.nominal.load(column, LANES).differs(0)
+        values = _row(exact, view, False, column.like(0)) + column
         for at in loop(0, count, LANES):
             square = []
             for i in range(LANES):
-                difference = abs((values + measure.n_columns * rows.load(at + i)).load_where(present) - origin)
+                difference = abs((values + exact.n_columns * rows.load(at + i)).load_where(present) - origin)
                 square.append((nominal & (difference > 0)).choose(scales, difference * scales))
             # The processor cannot foresee 64 rows that each go on where they left off.
-            with when(stop < measure.n_columns):
+            with when(stop < exact.n_columns):
                 for i in range(LANES):
-                    values.prefetch(measure.n_columns * rows.load(at + i) + COLUMNS)
+                    values.prefetch(exact.n_columns * rows.load(at + i) + COLUMNS)
             for bit in (1, 2, 4):
                 swap_bit(square, bit, bit)
             for i, vector in enumerate(square):
                 terms.store((column - start + i) * BLOCK + at, vector)
-    with when(measure.power.p.differs(1) & (measure.power.p < math.inf)):
-        for formula in switch(measure.power.formula):
+    with when(exact.power.p.differs(1) & (exact.power.p < math.inf)):
+        for formula in switch(exact.power.formula):
             for column in loop(0, stop - start):
                 for at in loop(column * BLOCK, column * BLOCK + count, LANES):
                     term = terms.load(at, LANES)
-                    terms.store(at, formula.add(term.like(-0.0), term, measure.power.p))
+                    terms.store(at, formula.add(term.like(-0.0), term, exact.power.p))
 
 
 @vectorised()
-def add_terms(
-    measure: Any, view: Value, count: Value, start: Value, stop: Value, terms: Memory, totals: Memory
-) -> None:
-    factors, own = measure.factors.row(view) + start, totals.row(view)
+def add_terms(exact: Any, view: Value, count: Value, start: Value, stop: Value, terms: Memory, totals: Memory) -> None:
+    factors, own = exact.factors.row(view) + start, totals.row(view)
     for at in loop(0, count, HALF_BLOCK):
         total = Variable((start > 0).choose(own.load(at, HALF_BLOCK), 0))
-        with when(measure.power.p < math.inf):
+        with when(exact.power.p < math.inf):
             for column in loop(0, stop - start):
                 total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(factors.load(column), total.value)
-        with when(measure.power.p.equals(math.inf)):
+        with when(exact.power.p.equals(math.inf)):
             for column in loop(0, stop - start):
                 # Compared as integers, so that a NaN wins and is noticed.
                 term = abs(terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column))
@@ -127,38 +125,38 @@ def add_terms(
 
 
 @vectorised("int64")
-def make_keys(measure: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory) -> Value:
+def make_keys(exact: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory) -> Value:
     """Keys from totals; none for rows outside the view. Returns, as bits, those that need `careful_distance`."""
     doubtful, totals = Variable(constant(I64, 0)), work.totals.row(view)
-    for formula in switch(measure.power.formula):
+    for formula in switch(exact.power.formula):
         for at in loop(start, stop, LANES):
             total = totals.load(at, LANES)
             member = (work.members.load(at, LANES) & (view.like(1) << view)).differs(0)
-            safe = (total > measure.safe.load(0)) & (total < measure.safe.load(1))
-            key = key_of(formula.root(total, measure.power.p) * measure.unit, rows.load(at, LANES))
+            safe = (total > exact.safe.load(0)) & (total < exact.safe.load(1))
+            key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(at, LANES))
             keys.store(at, (member & safe).choose(key, NO_KEY))
             doubtful.value |= (member & ~safe).bitmask() << at
     return doubtful.value
 
 
 @vectorised("float64")
-def _weighted_difference(measure: Any, view: Value, query: Value, row: Value, column: Value) -> Value:
-    x, y = _row(measure, view, True, query).load(column), _row(measure, view, False, row).load(column)
-    weight = measure.weights.row(view).load(column)
+def _weighted_difference(exact: Any, view: Value, query: Value, row: Value, column: Value) -> Value:
+    x, y = _row(exact, view, True, query).load(column), _row(exact, view, False, row).load(column)
+    weight = exact.weights.row(view).load(column)
     # The difference of halves cannot overflow.
     numeric = (abs(x - y) < math.inf).choose(abs(x - y) * weight, abs(x * 0.5 - y * 0.5) * weight * 2)
-    is_nominal: Value = measure.nominal.load(column).differs(0)
+    is_nominal: Value = exact.nominal.load(column).differs(0)
     return is_nominal.choose(x.differs(y).choose(weight, 0), numeric)
 
 
 @bare_kernel
-def careful_distance(measure: Measure, view: int, query: int, row: int | np.int64) -> float:
+def careful_distance(exact: ExactDistance, view: int, query: int, row: int | np.int64) -> float:
     """Relative to the largest difference, which no p can overflow or underflow."""
-    top, total, p = 0.0, 0.0, measure.power.p
-    for column in range(measure.n_columns):
-        top = max(top, _weighted_difference(measure, view, query, row, column))
+    top, total, p = 0.0, 0.0, exact.power.p
+    for column in range(exact.n_columns):
+        top = max(top, _weighted_difference(exact, view, query, row, column))
     if top == 0 or top == math.inf or p == math.inf:
         return top
-    for column in range(measure.n_columns):
-        total += (_weighted_difference(measure, view, query, row, column) / top) ** p
+    for column in range(exact.n_columns):
+        total += (_weighted_difference(exact, view, query, row, column) / top) ** p
     return float(top * total ** (1 / p))

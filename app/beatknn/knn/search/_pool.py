@@ -53,6 +53,12 @@ class Pool(NamedTuple):
         )
 
 
+def may_be_neighbours(groups: Value, query_group: Value, earlier_only: Value) -> Value:
+    """Which rows are outside the query's group and, if the groups are times, before it."""
+    latest = earlier_only.choose(query_group, np.iinfo(np.int64).max)
+    return groups.differs(query_group) & (groups <= latest)
+
+
 @vectorised("boolean")
 def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tiles: Any, tile: Value) -> Value:
     """Adds a tile's rows that are within the cutoff and outside the group. True if it is time to `trim`."""
@@ -66,7 +72,8 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
                 every.shuffle(range(lane, lane + _LANES)),
                 tiles.ids.load(tile * TILE + lane, _LANES),
             )
-            wanted = (bound <= cutoff) & (rows >= 0) & tiles.groups.load(tile * TILE + lane, _LANES).differs(group)
+            allowed = may_be_neighbours(tiles.groups.load(tile * TILE + lane, _LANES), group, tiles.earlier_only)
+            wanted = (bound <= cutoff) & (rows >= 0) & allowed
             pool.bounds.row(query).store_packed(count, bound, wanted)
             pool.rows.row(query).store_packed(count, rows, wanted)
             count = count + wanted.bitmask().count_ones()

@@ -19,6 +19,7 @@ class _Block(NamedTuple):
     norms: Floats32
     ids: Ints32
     groups: Ints
+    earlier_only: bool
 
 
 @bare_kernel
@@ -40,14 +41,14 @@ def _lowered_norms(points: Floats32) -> Floats32:
 
 
 class Products:
-    def __init__(self, points: Floats32, rows: Ints, groups: Ints) -> None:
+    def __init__(self, points: Floats32, rows: Ints, groups: Ints, earlier_only: bool) -> None:
         self._blocks = []
         for start in range(0, len(rows), _BLOCK):
             here = slice(start, start + _BLOCK)
             spare = (0, -len(rows[here]) % TILE)
             padded = np.pad(points[here], (spare, (0, 0))) if spare[1] else points[here]
             ids = np.pad(rows[here].astype(np.int32), spare, constant_values=-1)
-            self._blocks.append(_Block(padded, _lowered_norms(padded), ids, np.pad(groups[here], spare)))
+            self._blocks.append(_Block(padded, _lowered_norms(padded), ids, np.pad(groups[here], spare), earlier_only))
 
     def homes(self, boxes: Boxes, groups: Ints) -> Ints:
         return np.zeros_like(groups)

@@ -7,7 +7,7 @@ import numpy as np
 from beatknn.knn.search._exact import (
     COLUMNS,
     HALF_BLOCK,
-    Measure,
+    ExactDistance,
     add_terms,
     careful_distance,
     gather_terms,
@@ -33,7 +33,7 @@ class Guarantee(NamedTuple):
     scales: Floats
 
 
-class Batch(NamedTuple):
+class QueryBatch(NamedTuple):
     rows: Ints
     slack: Floats
     slots: Ints
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     """Out: the number of exact distances, or -1 if a row outside the pool could still be nearer."""
 
 
-class Work(NamedTuple):
+class Scratch(NamedTuple):
     rows: Ints32
     """The candidates, roughly by bound."""
     floors: Floats
@@ -59,7 +59,7 @@ class Work(NamedTuple):
     open_views: Ints
 
     @classmethod
-    def sized(cls, n_views: int, k: int, capacity: int) -> "Work":
+    def sized(cls, n_views: int, k: int, capacity: int) -> "Scratch":
         return cls(
             rows=aligned((capacity + 2 * BLOCK,), np.int32),
             floors=np.zeros(capacity // LANES + BLOCK),
@@ -94,7 +94,7 @@ def _below(keys: Memory, at: Value, limit: Value) -> Value:
 
 
 @bare_kernel
-def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: Work) -> None:
+def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: Scratch) -> None:
     """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
     bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
     n_buckets, n_floors = min(_BUCKETS, count // 2 + 1), (count + LANES - 1) // LANES
@@ -139,7 +139,9 @@ def _merge(best: Ints, k: int, keys: Ints) -> None:
 
 
 @bare_kernel
-def rerank(measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, work: Work, found: Neighbours) -> None:
+def rerank(
+    exact: ExactDistance, guarantee: Guarantee, pool: Pool, batch: QueryBatch, work: Scratch, found: Neighbours
+) -> None:
     n_views, n_slots, k = found.indices.shape
     for query in range(len(batch.rows)):
         _line_up(pool, query, guarantee, batch.slack[query], work)
@@ -153,15 +155,15 @@ def rerank(measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, wor
             count = min(BLOCK if in_bulk else HALF_BLOCK, n_candidates - done)
             rows = work.rows[done:]
             for i in range(BLOCK if in_bulk else HALF_BLOCK):
-                work.members[i] = measure.members[np.uint32(rows[i])] if i < count else 0
-            for start in range(0, measure.n_columns, COLUMNS):
-                stop, source, query_source = min(start + COLUMNS, measure.n_columns), 0, 0
+                work.members[i] = exact.members[np.uint32(rows[i])] if i < count else 0
+            for start in range(0, exact.n_columns, COLUMNS):
+                stop, source, query_source = min(start + COLUMNS, exact.n_columns), 0, 0
                 for i in range(n_open):
                     view = work.open_views[i]
-                    if measure.addresses[view, 0] != source or measure.addresses[view, 1] != query_source:
-                        source, query_source = measure.addresses[view, 0], measure.addresses[view, 1]
-                        gather_terms(measure, view, row, rows, count, start, stop, work.terms)
-                    add_terms(measure, view, count, start, stop, work.terms, work.totals)
+                    if exact.addresses[view, 0] != source or exact.addresses[view, 1] != query_source:
+                        source, query_source = exact.addresses[view, 0], exact.addresses[view, 1]
+                        gather_terms(exact, view, row, rows, count, start, stop, work.terms)
+                    add_terms(exact, view, count, start, stop, work.terms, work.totals)
             spent += n_open * count
 
             still_open = 0
@@ -171,11 +173,11 @@ def rerank(measure: Measure, guarantee: Guarantee, pool: Pool, batch: Batch, wor
                 keys = work.keys if done else best
                 at, step, settled = 0, count if in_bulk else LANES, False
                 while at < count and not settled:
-                    doubtful = make_keys(measure, view, work, at, at + step, rows, keys)
+                    doubtful = make_keys(exact, view, work, at, at + step, rows, keys)
                     while doubtful:
                         j = lowest_one(doubtful)
                         doubtful &= doubtful - 1
-                        keys[j] = make_key(careful_distance(measure, view, row, np.int64(rows[j])), rows[j])
+                        keys[j] = make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j])
                     if in_bulk:
                         _clear(keys, (count + LANES - 1) & -LANES, BLOCK)
                         sort_block(keys)

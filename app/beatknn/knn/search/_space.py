@@ -27,7 +27,7 @@ _SAMPLE = 128
 _LARGEST_P = 8.0
 
 
-class Metric(NamedTuple):
+class BoundMetric(NamedTuple):
     """What kernels need to know of the space. Numeric columns come first."""
 
     power: Power
@@ -108,7 +108,7 @@ class BoundSpace:
         self._limit = 1e30 ** (1 / max(power.exponent, 2)) / 2
         mismatch = (np.minimum(least, self._limit) ** power.exponent).astype(np.float32)
         # A small p would blow the slack up; the query's box is widened instead.
-        self.metric = Metric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 0.5)
+        self.metric = BoundMetric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 0.5)
         self.shrink = math.exp(-(len(used) + 32) * EPSILON - (0 if power.p in FORMULAS else 1e-4))
 
     def _embed(self, versions: list[tuple[Floats, Floats]], rows: Ints) -> Boxes:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._pool import TILE, Pool, offer, trim
+from beatknn.knn.search._pool import TILE, Pool, may_be_neighbours, offer, trim
 from beatknn.knn.search._powers import switch
-from beatknn.knn.search._space import Boxes, Floats32, Metric
+from beatknn.knn.search._space import BoundMetric, Boxes, Floats32
 from beatknn.knn.search._types import Ints32
 from beatknn.knn.simd.compiling import bare_kernel
 from beatknn.knn.simd.vectors import F32, Memory, Value, Variable, constant, loop, lowest_one, vectorised
@@ -33,6 +33,8 @@ class Tiles(NamedTuple):
     groups: Ints
     starts: Ints
     """Level 0 has the leaves."""
+    earlier_only: bool
+    """Whether the groups are times. A box then has the earliest time of its rows."""
 
 
 class Queries(NamedTuple):
@@ -96,7 +98,7 @@ def _in_use(ids: Memory, tile: Value) -> Value:
 
 def _eligible(tiles: Any, tile: Value, group: Value) -> Value:
     groups: Value = tiles.groups.load(tile * TILE, TILE)
-    return _in_use(tiles.ids, tile) & groups.differs(group)
+    return _in_use(tiles.ids, tile) & may_be_neighbours(groups, group, tiles.earlier_only)
 
 
 @vectorised("int64")
@@ -111,7 +113,7 @@ def _nearest_child(tiles: Any, tile: Value, group: Value, bounds: Memory) -> Val
 
 
 @bare_kernel
-def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32) -> None:
+def _find_homes(metric: BoundMetric, tiles: Tiles, queries: Queries, bounds: Floats32) -> None:
     for query in range(len(queries.homes)):
         position = 0
         for level in range(len(tiles.starts) - 1, 0, -1):
@@ -123,7 +125,7 @@ def _find_homes(metric: Metric, tiles: Tiles, queries: Queries, bounds: Floats32
 
 @bare_kernel
 def _walk(
-    metric: Metric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: _Scratch
+    metric: BoundMetric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: _Scratch
 ) -> None:
     """Offers the `span` leaves around each query's home if `at_home`, and otherwise all the other leaves."""
     visitors, n_visitors, bounds = scratch
@@ -185,7 +187,7 @@ def _children_in_use(tiles: Any, tile: Value) -> Value:
 
 
 class Tree:
-    def __init__(self, metric: Metric, tiles: Tiles) -> None:
+    def __init__(self, metric: BoundMetric, tiles: Tiles) -> None:
         self._metric, self._tiles = metric, tiles
 
     def homes(self, boxes: Boxes, groups: Ints) -> Ints:

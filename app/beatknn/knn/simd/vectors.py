@@ -3,6 +3,8 @@
 numba's auto-vectoriser cannot keep a tile in registers, sort or compress. A function under `@vectorised` runs
 once, at compile time, and its arithmetic on `Value`s emits LLVM's portable vector instructions, which LLVM
 lowers to whatever the processor has. Arrays must be C-contiguous, and nothing is bounds-checked.
+
+As in processors' manuals, a *lane* is one of the numbers that a vector holds side by side.
 """
 
 import inspect

@@ -1,7 +1,7 @@
-"""Distances. Each maps rows to coordinates in which it is a weighted Minkowski distance.
+"""Distances. Each maps rows to coordinates in which it is a weighted Minkowski distance, so one search serves all.
 
-A fit takes a fold's training rows (imputed, and ranked if the scaling says so), the scaling's weights
-and the feature weights.
+To add one, write its fit and add a line to `DISTANCES`. A fit takes a fold's training rows (imputed, and ranked if
+the scaling says so), the scaling's weights and the feature weights.
 """
 
 from collections.abc import Callable
@@ -25,35 +25,71 @@ _STRETCH = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
+    """A fitted distance: the map to its coordinates, their weights, and which of them are nominal."""
+
     weights: Floats
     nominal: Bools
     transform: Transform | None = None
     query_transform: Transform | None = None
-    """Only where a query is placed otherwise than a reference."""
+    """Only if a row has other coordinates as a query than as a neighbour."""
 
 
 @dataclass(frozen=True)
 class Distance:
+    """How a distance is fitted, and all that other code may ask about it."""
+
     fit: Callable[[Problem, Floats, Floats], Embedding]
     words: str
     matrix: bool = False
     """It fits a square matrix over its coordinates."""
     recodes_nominal: bool = False
-    """A nominal feature becomes one coordinate a class."""
+    """A nominal feature becomes one coordinate for each class."""
     from_posteriors: bool = False
-    """It is the squared Euclidean distance of coordinates made of class probabilities; p plays no part."""
+    """Its coordinates are class probabilities."""
     n_learned: Callable[[int, int], int] = lambda columns, classes: 0
-    """From its coordinates and the classes; see `Space.n_learned`."""
+    """The number of parameters fitted on the labels, from the numbers of coordinates and classes."""
+    plain: bool = False
+    """Its coordinates are the features themselves, so fitting it reads no values."""
+    squared_euclidean: bool = False
+    """It is the squared Euclidean distance between its coordinates, so p plays no part."""
+    by_descent: bool = False
+    """It is fitted by gradient descent."""
+    angular: bool = False
+    """It measures angles at the scaling's origin, with nominal features one-hot encoded."""
 
     def n_columns(self, problem: Problem) -> int:
+        """The number of coordinates that it gives a row."""
         if self.from_posteriors:
             return problem.n_classes + 2
+        if self.angular:
+            return problem.n_features + int(problem.X[:, problem.nominal].max(axis=0).sum()) + 1
         extra = max(problem.n_classes, 1) - 1 if self.recodes_nominal else 0
         return problem.n_features + extra * int(problem.nominal.sum())
 
 
 def _minkowski(train: Problem, scale: Floats, importance: Floats) -> Embedding:
     return Embedding(scale * importance, train.nominal)
+
+
+def _cosine(train: Problem, scale: Floats, importance: Floats) -> Embedding:
+    """1 - cos(x, y): half the squared distance between the two rows, each made a unit vector."""
+    seen = [np.unique(train.X[:, at]) if nominal else [np.nan] for at, nominal in enumerate(train.nominal)]
+    source = np.repeat(np.arange(train.n_features), [len(values) for values in seen])
+    transform = partial(_unit_rows, source, np.concatenate(seen), (scale * importance)[source])
+    return Embedding(np.full(len(source) + 1, np.sqrt(0.5)), np.zeros(len(source) + 1, bool), transform)
+
+
+def _unit_rows(source: Ints, categories: Floats, weights: Floats, values: Floats) -> Floats:
+    """Coordinate j is feature `source[j]` or, unless `categories[j]` is NaN, whether that feature has this value."""
+    rows, one_hot = np.zeros((len(values), len(source) + 1)), np.flatnonzero(~np.isnan(categories))
+    rows[:, :-1] = values[:, source]
+    rows[:, one_hot] = rows[:, one_hot] == categories[one_hot]
+    rows[:, :-1] *= weights
+    # A row of zeros has no direction. The spare coordinate puts it at a right angle to all other rows.
+    rows[:, -1] = ~rows.any(axis=1)
+    rows /= np.abs(rows).max(axis=1, keepdims=True)  # or the squares could overflow
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows
 
 
 def _vdm(train: Problem, scale: Floats, importance: Floats) -> Embedding:
@@ -231,10 +267,10 @@ class _NaiveBayes:
 
 
 DISTANCES = {
-    "minkowski": Distance(_minkowski, "Minkowski"),
+    "minkowski": Distance(_minkowski, "Minkowski", plain=True),
     "mahalanobis": Distance(_mahalanobis, "Mahalanobis", matrix=True),
     "vdm": Distance(_vdm, "value-difference", recodes_nominal=True),
-    "mrm": Distance(_mrm, "minimum-risk", from_posteriors=True),
+    "mrm": Distance(_mrm, "minimum-risk", from_posteriors=True, squared_euclidean=True),
     "discriminant": Distance(
         _discriminant,
         "discriminant",
@@ -243,6 +279,12 @@ DISTANCES = {
         n_learned=lambda d, classes: d * min(d, max(classes - 1, 1)),
     ),
     "nca": Distance(
-        _nca, "learned (NCA)", matrix=True, recodes_nominal=True, n_learned=lambda d, classes: d * (d + 1) // 2
+        _nca,
+        "learned (NCA)",
+        matrix=True,
+        recodes_nominal=True,
+        n_learned=lambda d, classes: d * (d + 1) // 2,
+        by_descent=True,
     ),
+    "cosine": Distance(_cosine, "cosine", squared_euclidean=True, angular=True),
 }

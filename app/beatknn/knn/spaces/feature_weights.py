@@ -1,6 +1,7 @@
-"""Feature weights. Each takes a fold's training rows and their scaling's weights."""
+"""Feature weights, each fitted on a fold's training rows."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,20 @@ from beatknn.problem import Floats, Ints, Problem
 
 # Below this a correlation is rounding error, which would depend on the order of the classes.
 _NO_CORRELATION = 1e-12
+
+
+@dataclass(frozen=True)
+class FeatureWeighting:
+    fit: Callable[[Problem, Floats], Floats]
+    """From the training rows and their scaling's weights."""
+    words: str
+    supervised: bool = True
+    """It reads the target."""
+    by_descent: bool = False
+    """It lowers k-NN's own error by gradient descent, which is slow and makes the leave-one-out loss optimistic."""
+
+    def __call__(self, train: Problem, scale: Floats) -> Floats:
+        return self.fit(train, scale)
 
 
 def group_means(values: Floats, codes: Ints, n_codes: int = 0) -> tuple[Floats, Ints]:
@@ -54,8 +69,8 @@ def _cramers_v(codes: Ints, labels: Ints) -> float:
     return float(np.sqrt(phi_squared / freedom)) if freedom and phi_squared > _NO_CORRELATION else 0.0
 
 
-FEATURE_WEIGHTS: dict[str, Callable[[Problem, Floats], Floats]] = {
-    "none": _none,
-    "correlation": _correlation,
-    "learned": learn_weights,
+FEATURE_WEIGHTS = {
+    "none": FeatureWeighting(_none, "", supervised=False),
+    "correlation": FeatureWeighting(_correlation, "correlation feature weights"),
+    "learned": FeatureWeighting(learn_weights, "learned feature weights", by_descent=True),
 }

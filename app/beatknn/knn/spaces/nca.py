@@ -2,15 +2,18 @@
 
 An anchor row picks each of its nearest rows with probability softmax(-distance). A fixed number of Adam
 steps lowers the error of that pick, and a penalty pulls back to the start, the more the fewer rows there
-are. Nothing is random: the rows arrive shuffled, in rank order.
+are. Nothing is random: the rows arrive shuffled, in row-rank order. If the rows have times, an anchor picks among
+earlier rows only.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.jit import for_kernels, kernel
+from beatknn.knn.leave_out import left_out_together, n_possible_neighbours
 from beatknn.knn.search import nearest
 from beatknn.knn.spaces.scalings import reciprocal, standardised
 from beatknn.problem import Bools, Floats, Ints, Problem
@@ -53,7 +56,7 @@ def learn_map(train: Problem) -> Floats:
     identity = np.eye(train.n_features)
     matrix, adam, values = identity.copy(), _Adam(MAP_RATE), None
     for anchors in _anchor_rounds(train):
-        mapped = Problem(train.X @ matrix, train.nominal, train.y, train.n_classes, train.groups)
+        mapped = replace(train, X=train.X @ matrix)
         candidates, distances = _candidates(mapped, anchors, 2.0, np.ones(train.n_features))
         values = train.X * np.sqrt(_sharpness(distances**2)) if values is None else values
         targets = _targets(train, anchors, candidates)
@@ -84,31 +87,38 @@ class _Adam:
 
 
 def _references(train: Problem) -> Problem:
+    """The rows to learn from, with a numeric target standardised."""
     train = train.take(np.arange(min(train.n_rows, REFERENCES)))
     target = train.y if train.n_classes else standardised(train.y[:, None])[:, 0]
-    groups = np.arange(train.n_rows) if train.groups is None else train.groups
-    return Problem(for_kernels(train.X), for_kernels(train.nominal, np.bool_), target, train.n_classes, groups)
+    return replace(train, X=for_kernels(train.X), nominal=for_kernels(train.nominal, np.bool_), y=target)
+
+
+def _n_candidates(train: Problem) -> int:
+    """As many as every row has or, in time order, half as many as the latest row has."""
+    offered = n_possible_neighbours(train)
+    return min(CANDIDATES, int(offered.min() if train.times is None else (offered.max() + 1) // 2))
 
 
 def _anchor_rounds(train: Problem) -> Iterator[Ints]:
-    assert train.groups is not None
-    size = min(train.n_rows, ANCHORS)
-    for round_ in range(ROUNDS if np.ptp(train.groups) else 0):
-        yield (round_ * size + np.arange(size)) % train.n_rows
+    k = _n_candidates(train)
+    rows = np.flatnonzero(n_possible_neighbours(train) >= k)
+    size = min(len(rows), ANCHORS)
+    for round_ in range(ROUNDS if k else 0):
+        yield rows[(round_ * size + np.arange(size)) % len(rows)]
 
 
 def _candidates(train: Problem, anchors: Ints, p: float, weights: Floats) -> tuple[Candidates, Floats]:
-    assert train.groups is not None
-    k = min(CANDIDATES, train.n_rows - int(np.bincount(train.groups).max()))
+    groups = left_out_together(train)
     return nearest(
         train.X,
         train.X[anchors],
-        k,
+        _n_candidates(train),
         p,
         weights=weights,
         nominal=train.nominal,
-        reference_groups=train.groups,
-        query_groups=train.groups[anchors],
+        reference_groups=groups,
+        query_groups=groups[anchors],
+        earlier_only=train.times is not None,
     )
 
 

@@ -1,6 +1,7 @@
-"""Scalings of numeric features. Each takes a fold's training values and gives a Scale."""
+"""Scalings of numeric features, each fitted on a fold's training values."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,10 +13,24 @@ from beatknn.problem import Bools, Floats, Ints
 Transform = Callable[[Floats], Floats]
 
 
-class Scale(NamedTuple):
+class FittedScaling(NamedTuple):
     weights: Floats
     transform: Transform | None = None
-    """None where weights say it all: folds then share their values, and one search."""
+    """None if multiplying by the weights is all there is to do. Folds then share one array of values."""
+    origin: Floats | None = None
+    """The values that are scaled to 0, if not 0 itself. Only a distance that measures angles depends on them."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    fit: Callable[[Floats, Bools], FittedScaling]
+    """From the training values, and which columns are nominal."""
+    words: str
+    sorts: bool = False
+    """It sorts every column, and gives each fold values of its own."""
+
+    def __call__(self, values: Floats, nominal: Bools) -> FittedScaling:
+        return self.fit(values, nominal)
 
 
 def reciprocal(spread: Floats) -> Floats:
@@ -63,24 +78,26 @@ def standardised(values: Floats) -> Floats:
     return (values - centre) * scale
 
 
-def _none(values: Floats, nominal: Bools) -> Scale:
-    return Scale(np.ones(len(nominal)))
+def _none(values: Floats, nominal: Bools) -> FittedScaling:
+    return FittedScaling(np.ones(len(nominal)))
 
 
-def _minmax(values: Floats, nominal: Bools) -> Scale:
-    return Scale(np.where(nominal, 1.0, reciprocal(_ranges(for_kernels(values))[1])))
+def _minmax(values: Floats, nominal: Bools) -> FittedScaling:
+    low, span = _ranges(for_kernels(values))
+    return FittedScaling(np.where(nominal, 1.0, reciprocal(span)), origin=np.where(nominal, 0.0, low))
 
 
-def _zscore(values: Floats, nominal: Bools) -> Scale:
-    return Scale(np.where(nominal, 1.0, standardiser(values)[1]))
+def _zscore(values: Floats, nominal: Bools) -> FittedScaling:
+    mean, scale = standardiser(values)
+    return FittedScaling(np.where(nominal, 1.0, scale), origin=np.where(nominal, 0.0, mean))
 
 
-def _rank(values: Floats, nominal: Bools) -> Scale:
+def _rank(values: Floats, nominal: Bools) -> FittedScaling:
     """(training values below + half of those equal) / training rows."""
     columns = np.array(values.T, order="C")
     columns.sort(axis=1)
     varies = nominal | (columns[:, 0] < columns[:, -1])
-    return Scale(varies.astype(float), partial(_mid_ranks, columns, nominal))
+    return FittedScaling(varies.astype(float), partial(_mid_ranks, columns, nominal))
 
 
 def _mid_ranks(sorted_columns: Floats, nominal: Bools, values: Floats) -> Floats:
@@ -101,9 +118,9 @@ def _to_mid_ranks(known: Floats, values: Floats, order: Ints) -> None:
         values[at] = (below + up_to) / (2 * len(known))
 
 
-SCALINGS: dict[str, Callable[[Floats, Bools], Scale]] = {
-    "none": _none,
-    "minmax": _minmax,
-    "zscore": _zscore,
-    "rank": _rank,
+SCALINGS = {
+    "none": Scaling(_none, "no scaling"),
+    "minmax": Scaling(_minmax, "minmax scaling"),
+    "zscore": Scaling(_zscore, "zscore scaling"),
+    "rank": Scaling(_rank, "rank scaling", sorts=True),
 }

@@ -44,45 +44,60 @@ class Space(NamedTuple):
         return DISTANCES[self.distance].n_columns(problem)
 
     def n_learned(self, problem: Problem) -> int:
-        """The figures that are fitted to lower k-NN's own error, and so flatter its leave-one-out loss."""
-        weights = problem.n_features if self.feature_weights == "learned" else 0
+        """The number of parameters fitted on the labels, which make the leave-one-out loss optimistic."""
+        weights = problem.n_features if FEATURE_WEIGHTS[self.feature_weights].by_descent else 0
         return weights + DISTANCES[self.distance].n_learned(self.n_columns(problem), problem.n_classes)
 
+    @property
+    def alike_across_folds(self) -> bool:
+        """Whether the folds fit such similar coordinates that one pass over the rows finds candidates for all."""
+        distance = DISTANCES[self.distance]
+        return not (FEATURE_WEIGHTS[self.feature_weights].by_descent or distance.by_descent or distance.from_posteriors)
+
     def search_power(self, p: float) -> float:
-        return 2.0 if DISTANCES[self.distance].from_posteriors else p
+        """The Minkowski power to search the coordinates with."""
+        return 2.0 if DISTANCES[self.distance].squared_euclidean else p
 
     def true_distances(self, found: Neighbours) -> Neighbours:
-        if DISTANCES[self.distance].from_posteriors:
+        """A search's result, with this space's distances in place of those between coordinates."""
+        if DISTANCES[self.distance].squared_euclidean:
             return Neighbours(found.indices, found.distances**2)
         return found
 
     def fit(self, train: Problem) -> "FittedSpace":
-        """`train` is in rank order."""
+        """Fit on training rows that are in row-rank order, so that the first of them are a random sample."""
+        distance, weighting = DISTANCES[self.distance], FEATURE_WEIGHTS[self.feature_weights]
         steps: list[Transform] = [partial(_impute, train.X)]
         values = steps[0](train.X)
         scale = SCALINGS[self.scaling](values, train.nominal)
         if scale.transform:
             steps.append(scale.transform)
-            if self.feature_weights != "none" or self.distance != "minkowski":
+            if weighting.supervised or not distance.plain:
                 values = scale.transform(values)
+        if distance.angular and scale.origin is not None:
+            steps.append(partial(np.add, -scale.origin))
+            values = steps[-1](values)
         train = replace(train, X=values)
-        importance = FEATURE_WEIGHTS[self.feature_weights](train, scale.weights)
-        return FittedSpace(steps, DISTANCES[self.distance].fit(train, scale.weights, importance))
+        importance = weighting(train, scale.weights)
+        return FittedSpace(steps, distance.fit(train, scale.weights, importance))
 
 
 @dataclass(frozen=True, eq=False)
 class FittedSpace:
+    """The preprocessing steps, in order, and the fitted distance that follows them."""
+
     steps: Sequence[Transform]
     embedding: Embedding
 
     def references(self, X: Floats) -> Floats:
-        """The coordinates of rows: `X` itself, if only weights were learned."""
+        """The coordinates of rows as neighbours. This is `X` itself if only weights were fitted."""
         return self._place(X, self.embedding.transform)
 
     def queries(self, X: Floats) -> Floats:
         return self._place(X, self.embedding.query_transform or self.embedding.transform)
 
-    def view(self, X: Floats, train: Bools) -> FoldView:
+    def fold_view(self, X: Floats, train: Bools) -> FoldView:
+        """All rows as the search takes them. `train` marks those that may be neighbours."""
         queries = self.queries(X) if self.embedding.query_transform else None
         return FoldView(self.references(X), self.embedding.weights, self.embedding.nominal, train, queries)
 

@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
-from beatknn.knn.grid import FIRST_GRID, MAX_K, Grid
+from beatknn.knn.grid import FIRST_GRID, Grid
 from beatknn.knn.spaces.space import Space
-from beatknn.knn.tuning.costs import Costs
-from beatknn.knn.tuning.searches import searches_of
-from beatknn.problem import Metric, Problem
+from beatknn.knn.tuning.objective import Objective
+from beatknn.problem import MetricName, Problem
 
 MOST_MEMBERS = 6
-LARGEST_SAMPLE, SMALLEST_SAMPLE = 20_000, 2_000
-SAMPLE_SECONDS = 200
-"""The sample shrinks until searching for it in 11 views is estimated at no more core-seconds than this."""
 
 _LONG_K = (60, 80, 100, 140, 200)
 _LONG_K_ROWS = 10_000
@@ -26,75 +21,71 @@ _MOST_RECODED_CELLS = 20_000_000
 _added = partial(Grid, vote=("uniform", "inverse", "adaptive", "sharp"), scaling=("zscore",))
 
 
-class Baseline(NamedTuple):
-    grids: list[Grid]
-    sample: int | None
-
-
-def _fits(problem: Problem, distance: str, rows_a_column: float = 0) -> bool:
+def _fits(problem: Problem, distance: str, rows_per_column: float = 0) -> bool:
+    """Whether the table is narrow enough for this distance, and has enough rows for each of its coordinates."""
     columns = Space(distance, "zscore", "none").n_columns(problem)
     small = columns <= _MOST_MATRIX_COLUMNS and columns * problem.n_rows <= _MOST_RECODED_CELLS
-    return small and problem.n_features > 1 and problem.n_rows >= rows_a_column * columns
+    return small and problem.n_features > 1 and problem.n_rows >= rows_per_column * columns
 
 
-def _adaptive_vote(problem: Problem, metric: Metric) -> list[Grid]:
+def _adaptive_vote(problem: Problem, metric: MetricName) -> list[Grid]:
     return [replace(FIRST_GRID, vote=("adaptive",))]
 
 
-def _rank_scaling(problem: Problem, metric: Metric) -> list[Grid]:
+def _rank_scaling(problem: Problem, metric: MetricName) -> list[Grid]:
     grid = _added(p=(1,), scaling=("rank",), feature_weights=("none", "correlation"))
     return [] if problem.nominal.all() else [grid]
 
 
-def _mahalanobis(problem: Problem, metric: Metric) -> list[Grid]:
+def _mahalanobis(problem: Problem, metric: MetricName) -> list[Grid]:
     suits = _fits(problem, "mahalanobis") and not problem.nominal.all()
     return [_added(p=(1, 2), distance=("mahalanobis",))] if suits else []
 
 
-def _discriminant(problem: Problem, metric: Metric) -> list[Grid]:
+def _discriminant(problem: Problem, metric: MetricName) -> list[Grid]:
     return [_added(distance=("discriminant",))] if _fits(problem, "discriminant", 10) else []
 
 
-def _vdm(problem: Problem, metric: Metric) -> list[Grid]:
+def _vdm(problem: Problem, metric: MetricName) -> list[Grid]:
     grid = _added(p=(1,), feature_weights=("none", "correlation"), distance=("vdm",))
     return [grid] if problem.nominal.any() and _fits(problem, "vdm") else []
 
 
-def _mrm(problem: Problem, metric: Metric) -> list[Grid]:
-    # Naive Bayes fits two figures for each feature and class: ten rows for each.
+def _mrm(problem: Problem, metric: MetricName) -> list[Grid]:
+    # Naive Bayes fits two parameters for each feature and class: ten rows for each.
     suits = 0 < 20 * problem.n_features * problem.n_classes <= problem.n_rows and _fits(problem, "mrm")
     return [_added(distance=("mrm",))] if suits else []
 
 
-def _learned_weights(problem: Problem, metric: Metric) -> list[Grid]:
+def _learned_weights(problem: Problem, metric: MetricName) -> list[Grid]:
     grid = _added(p=(1,), scaling=("rank",), feature_weights=("learned",))
     return [grid] if _fits(problem, "minkowski", 2) else []
 
 
-def _learned_metric(problem: Problem, metric: Metric) -> list[Grid]:
+def _learned_metric(problem: Problem, metric: MetricName) -> list[Grid]:
     space = Space("nca", "minmax", "none")
     suits = _fits(problem, "nca") and problem.n_rows >= 50 * space.n_learned(problem)
     return [_added(scaling=("minmax",), distance=("nca",))] if suits else []
 
 
-def _long_k(problem: Problem, metric: Metric) -> list[Grid]:
+def _long_k(problem: Problem, metric: MetricName) -> list[Grid]:
     spaces = [_added(feature_weights=("correlation",)), *_learned_weights(problem, metric)]
     grids = [replace(grid, k=_LONG_K, vote=("uniform", "inverse")) for grid in spaces]
     return grids if problem.n_rows >= _LONG_K_ROWS else []
 
 
-def _linear_vote(problem: Problem, metric: Metric) -> list[Grid]:
+def _linear_vote(problem: Problem, metric: MetricName) -> list[Grid]:
     spaces = [_added(feature_weights=("none", "correlation")), *_learned_weights(problem, metric)]
     suits = not problem.n_classes and problem.n_features <= _MOST_LINEAR_COLUMNS and not problem.nominal.all()
     return [replace(grid, k=_LINEAR_K, vote=("linear",)) for grid in spaces] if suits else []
 
 
-def _balanced_vote(problem: Problem, metric: Metric) -> list[Grid]:
+def _balanced_vote(problem: Problem, metric: MetricName) -> list[Grid]:
     spaces = [FIRST_GRID, *_mahalanobis(problem, metric), *_learned_weights(problem, metric)]
-    return [replace(grid, vote=("balanced",)) for grid in spaces] if metric == "balanced_accuracy" else []
+    return [replace(grid, vote=("balanced",)) for grid in spaces] if Objective.of(metric).balanced else []
 
 
-ADDITIONS: dict[str, Callable[[Problem, Metric], list[Grid]]] = {
+ADDITIONS: dict[str, Callable[[Problem, MetricName], list[Grid]]] = {
     "adaptive vote": _adaptive_vote,
     "rank scaling": _rank_scaling,
     "Mahalanobis": _mahalanobis,
@@ -107,14 +98,8 @@ ADDITIONS: dict[str, Callable[[Problem, Metric], list[Grid]]] = {
     "linear vote": _linear_vote,
     "balanced vote": _balanced_vote,
 }
-"""Any change here changes stored baselines: raise `tuning.PROTOCOL`."""
+"""Stored results depend on these. A change needs a new protocol."""
 
 
-def baseline_for(costs: Costs, metric: Metric) -> Baseline:
-    problem = costs.problem
-    grids = [FIRST_GRID, *(grid for addition in ADDITIONS.values() for grid in addition(problem, metric))]
-    rows = min(problem.n_rows, LARGEST_SAMPLE)
-    seconds = sum(costs.validation(search, rows, 11) for search in searches_of(grids, MAX_K))
-    if seconds > SAMPLE_SECONDS:
-        rows = max(SMALLEST_SAMPLE, int(rows * SAMPLE_SECONDS / seconds) // 1000 * 1000)
-    return Baseline(grids, rows if rows < problem.n_rows else None)
+def default_grids(problem: Problem, metric: MetricName) -> list[Grid]:
+    return [FIRST_GRID, *(grid for addition in ADDITIONS.values() for grid in addition(problem, metric))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from beatknn.jit import kernel
 from beatknn.knn.search import Indices, Neighbours
-from beatknn.knn.voting.predictor import Electorate
+from beatknn.knn.voting.predictor import Predictor
 from beatknn.knn.voting.votes import Vote
 from beatknn.problem import Floats, Ints
 
@@ -31,24 +31,30 @@ def _add_to_sketch(indices: Indices, shares: Floats, class_keys: Ints, rows: Int
             sketch[(bits >> np.uint64(32)) & np.uint64(len(sketch) - 1)] += sign * shares[row, j]
 
 
-def sketch(voters: Electorate, vote: Vote, k: int, found: Neighbours, rows: Ints, row_weights: Floats) -> Floats:
-    """Its squared length estimates the mean squared residual of `rows`. A row of weight 0 adds exactly 0."""
+def sketch(predictor: Predictor, vote: Vote, k: int, found: Neighbours, rows: Ints, row_weights: Floats) -> Floats:
+    """A count-sketch of the residuals of `rows`: a short vector whose squared length estimates their mean square.
+
+    A row of weight 0 adds exactly 0.
+    """
     scale = np.sqrt(row_weights / max(row_weights.sum(), 1e-300))[:, None]
     result, itself = np.zeros(SKETCH_SIZE), rows.astype(np.int32)[:, None]
-    if voters.n_classes:
-        weights = voters.weights(vote, found, k)
+    if predictor.n_classes:
+        weights = predictor.weights(vote, found, k)
         weights *= scale / weights.sum(axis=1, keepdims=True)
-        keys = voters.class_keys[voters.labels]
+        keys = predictor.class_keys[predictor.labels]
         _add_to_sketch(found.indices, weights, keys, rows, result)
         _add_to_sketch(itself, -scale, keys, rows, result)
     else:
-        errors = voters.predict(vote, found, k, voters.view.values[rows]).values - voters.y[rows]
-        _add_to_sketch(itself, errors[:, None] * scale, np.zeros_like(voters.labels), rows, result)
+        errors = predictor.predict(vote, found, k, predictor.fold.values[rows]).values - predictor.y[rows]
+        _add_to_sketch(itself, errors[:, None] * scale, np.zeros_like(predictor.labels), rows, result)
     return result
 
 
 def pick_members(losses: Floats, sketches: Floats, most: int, first: int) -> Ints:
-    """PICKS candidates, with repeats: `first` and the next best, then each time the one that helps most."""
+    """Greedy ensemble selection (Caruana et al. 2004): PICKS candidates with repeats, of which `most` may differ.
+
+    It takes `first` and the next best two, then each time the one that lowers the average's loss most.
+    """
     lengths = np.einsum("ij,ij->i", sketches, sketches)
     apart = lengths[:, None] + lengths - 2 * sketches @ sketches.T
     picks = [first]
@@ -64,6 +70,6 @@ def pick_members(losses: Floats, sketches: Floats, most: int, first: int) -> Int
 
 
 def winners(confidences: Floats, class_keys: Ints) -> Floats:
-    """Of tied classes, the one whose first training row comes first."""
+    """The most probable class of each row. Of tied classes it is the one whose first training row comes first."""
     tied = confidences >= confidences.max(axis=1, keepdims=True) - 1e-12
     return np.asarray(np.where(tied, class_keys, np.inf).argmin(axis=1).astype(float))

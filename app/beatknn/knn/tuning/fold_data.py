@@ -1,86 +1,112 @@
-"""The data as tuning sees it: rows in rank order, with one view a split and a last one of all rows."""
+"""The training and test rows of each fold, then of the whole dataset, in an order that the file's does not affect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from beatknn.jit import for_kernels
+from beatknn.knn.leave_out import left_out_together
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldSearch, Neighbours
 from beatknn.knn.spaces.space import Space
-from beatknn.knn.voting.predictor import Electorate
-from beatknn.problem import Bools, Floats, Folds, Ints, Metric, Problem
-
-Pulse = Callable[[float], None]
-"""Hears the share of a piece that is done."""
+from beatknn.knn.tuning.objective import Objective, target_unit
+from beatknn.knn.voting.predictor import Predictor
+from beatknn.problem import Bools, Floats, Folds, Ints, Problem
 
 _BLOCK_ENTRIES = 1_100_000
 _BLOCK_SECONDS = 0.5
 
 
-def target_unit(problem: Problem) -> float:
-    """A power of two: dividing by it changes no digit, and keeps squared errors in range."""
-    return 1.0 if problem.n_classes else float(np.ldexp(0.5, np.frexp(np.abs(problem.y).max())[1]))
+def tuning_times(problem: Problem, folds: Folds) -> Ints | None:
+    """The times that tuning follows: it predicts a row from earlier rows.
+
+    If the whole first block has one time, none of its rows has an earlier one, and the first fold could not be tuned.
+    Those rows are then put before all others, one after another, in the order in which they stand.
+    """
+    if problem.times is None:
+        return None
+    times, first = problem.times.copy(), folds.train_mask(0, 0)
+    if not np.ptp(times[first]):
+        times[first] += np.arange(-np.count_nonzero(first), 0)
+    return times
 
 
-class Study:
-    def __init__(self, problem: Problem, folds: Folds, metric: Metric, seed: int, sample: int | None) -> None:
+class TuningData:
+    """A problem with its rows in row-rank order. A split is a position in `Folds.splits()`, or the one after them."""
+
+    def __init__(self, problem: Problem, folds: Folds, objective: Objective, seed: int, sample: int | None) -> None:
         self.order = np.argsort(row_rank(problem, seed, folds))
-        ranked = problem.take(self.order)
-        self.unit = target_unit(problem)
-        self.problem = replace(ranked, X=for_kernels(ranked.X), y=ranked.y / self.unit)
-        self.labels = self.problem.labels
-        self.folds = Folds(folds.fold_of[:, self.order])
+        self.folds = replace(folds, fold_of=folds.fold_of[:, self.order])
         self.splits = folds.splits()
-        self.metric = metric
+        self.unit = target_unit(problem)
+        ranked = problem.take(self.order)
+        times = tuning_times(ranked, self.folds)
+        self.problem = replace(ranked, X=for_kernels(ranked.X), y=ranked.y / self.unit, times=times)
+        self.labels = self.problem.labels
+        self.objective = objective
         self.validation_rows = self._validation_rows(sample)
 
-    def train_mask(self, view: int) -> Bools:
-        if view == len(self.splits):
+    def train_mask(self, split: int) -> Bools:
+        if split == len(self.splits):
             return np.ones(self.problem.n_rows, bool)
-        return ~self.folds.test_mask(*self.splits[view])
+        return self.folds.train_mask(*self.splits[split])
 
-    def electorate(self, space: Space, view: int) -> Electorate:
-        train = self.train_mask(view)
-        fold_view = space.fit(self.problem.take(train)).view(self.problem.X, train)
-        return Electorate(fold_view, self.problem.y, self.labels, self.problem.n_classes)
+    def test_mask(self, split: int) -> Bools:
+        return self.folds.test_mask(*self.splits[split])
 
-    def row_weights(self, view: int) -> Floats:
-        """Of the validation rows. They sum to 1 over the view's training rows, and over a repeat's tests."""
+    def predictor(self, space: Space, split: int) -> Predictor:
+        """Fit the space on the split's training rows."""
+        train = self.train_mask(split)
+        fold = space.fit(self.problem.take(train)).fold_view(self.problem.X, train)
+        return Predictor(fold, self.problem.y, self.labels, self.problem.n_classes)
+
+    def row_weights(self, split: int) -> Floats:
+        """The weight of each validation row's loss.
+
+        The weights sum to 1 over the split's training rows, and over the test rows of all folds of a repeat. A row
+        that the split neither trains on nor tests, a later one in time order, weighs 0.
+        """
         rows = self.validation_rows
-        train = self.train_mask(view)[rows]
-        weights = self._weights(train)
-        if view < len(self.splits):
-            weights[~train] = self._weights(self.folds.fold_of[self.splits[view][0], rows] >= 0)[~train]
+        train = self.train_mask(split)[rows]
+        weights = self._weights(train) * train
+        if split < len(self.splits):
+            test, tested = self.test_mask(split)[rows], self.folds.fold_of[self.splits[split][0], rows] >= 0
+            weights[test] = self._weights(tested)[test]
         return weights
 
     def neighbour_blocks(
-        self, voters: list[Electorate], space: Space, p: float, k: int, rows: Ints, seconds: float, last: int = 0
+        self, predictors: list[Predictor], space: Space, p: float, k: int, rows: Ints, seconds: float, last: int = 0
     ) -> Iterator[tuple[Ints, Neighbours]]:
-        """Positions in `rows`, and their lists in each view, which the next block overwrites.
+        """Search `rows` block by block, and yield each block's positions in `rows` and its neighbours in each split.
 
-        The first `last` rows come last, as one block.
+        The next block overwrites those lists. `seconds`, the estimate for all rows, sizes the blocks. The first
+        `last` rows come at the end, as one block.
         """
-        search = FoldSearch([v.view for v in voters], k, space.search_power(p), self.problem.groups)
-        size = max(16, int(min(_BLOCK_ENTRIES / (len(voters) * k), len(rows) * _BLOCK_SECONDS / seconds)))
-        for positions, found in search.blocks(rows[last:], size):
-            yield last + positions, space.true_distances(found)
-        for positions, found in search.blocks(rows[:last], max(last, 1)):
-            yield positions, space.true_distances(found)
+        folds, in_time = [predictor.fold for predictor in predictors], self.problem.times is not None
+        search = FoldSearch(folds, k, space.search_power(p), left_out_together(self.problem), earlier_only=in_time)
+        size = max(16, int(min(_BLOCK_ENTRIES / (len(folds) * k), len(rows) * _BLOCK_SECONDS / seconds)))
+        for start, part, block_size in (last, rows[last:], size), (0, rows[:last], max(last, 1)):
+            for positions, found in search.blocks(part, block_size):
+                if in_time:
+                    # Early rows have short lists, and kernels check no bounds.
+                    np.copyto(found.indices, found.indices[..., :1].copy(), where=found.indices < 0)
+                yield start + positions, space.true_distances(found)
 
     def _weights(self, counted: Bools) -> Floats:
-        if self.metric != "balanced_accuracy":
+        if not self.objective.balanced:
             return np.full(len(counted), 1 / np.count_nonzero(counted))
         labels = self.labels[self.validation_rows]
         sizes = np.bincount(labels[counted], minlength=self.problem.n_classes)
         return np.asarray(1 / (np.maximum(sizes, 1)[labels] * np.count_nonzero(sizes)))
 
     def _validation_rows(self, sample: int | None) -> Ints:
-        """The first rows in rank order, which is shuffled, but at least one of every fold."""
+        """The rows whose losses choose the settings. A sample is the first in row-rank order, with one of each fold."""
+        times = self.problem.times
+        rows = np.arange(self.problem.n_rows) if times is None else np.flatnonzero(times > times.min())
         if sample is None:
-            return np.arange(self.problem.n_rows)
-        priority = np.ones(self.problem.n_rows, np.int8)
-        for fold_of in self.folds.fold_of[::-1]:
-            priority[np.unique(fold_of, return_index=True)[1]] = 0
-        return np.sort(np.argsort(priority, kind="stable")[:sample])
+            return rows
+        priority = np.ones(len(rows), np.int8)
+        for fold_of in self.folds.fold_of:
+            priority[np.unique(fold_of[rows], return_index=True)[1]] = 0
+        return rows[np.sort(np.argsort(priority, kind="stable")[:sample])]

@@ -1,7 +1,8 @@
 """Tuning cut into pieces, and the pieces packed into shards.
 
-The pieces follow from the data alone and are added up in a fixed order. Shards only pack them, so neither
-their size nor the number of workers can move a result, even in its last bit.
+The pieces follow from the data's shape and are added up in a fixed order. Shards only pack them, so neither
+their size nor the number of workers can move a result, even in its last bit. Other cost estimates would cut other
+pieces, and so add the same losses in another order; choices allow for that much rounding.
 """
 
 import itertools
@@ -16,20 +17,20 @@ PIECE_SECONDS = 20.0
 """The longest piece, and the longest shard of several pieces."""
 _SHORTEST_SECONDS = 0.25
 _PIECES_A_STAGE = 8
-_MOST_VIEWS = 32
-_VIEW_BYTES = 500 * 2**20
+_MOST_SPLITS = 32
+_SPLIT_BYTES = 500 * 2**20
 
 
-class Validation(NamedTuple):
-    """One search, scored on some validation rows in some views."""
+class ValidationPiece(NamedTuple):
+    """One search, scored on some validation rows in some splits."""
 
     search: int
-    views: range
+    splits: range
     rows: range
     seconds: float
 
 
-class Prediction(NamedTuple):
+class PredictionPiece(NamedTuple):
     """Some of one split's test rows."""
 
     split: int
@@ -37,37 +38,38 @@ class Prediction(NamedTuple):
     seconds: float
 
 
-Piece = TypeVar("Piece", Validation, Prediction)
+Piece = TypeVar("Piece", ValidationPiece, PredictionPiece)
 
 
 def plan_validation(
-    searches: Sequence[Search], costs: Costs, n_rows: int, n_views: int, keep_rows_together: bool
-) -> list[Validation]:
-    """Pieces that share a space and views are adjacent, so that a shard fits them once."""
-    whole = [n_views * costs.fit(s.space) + costs.validation(s, n_rows, n_views) for s in searches]
-    longest = _share_of(sum(whole), PIECE_SECONDS)
+    searches: Sequence[Search], costs: Costs, n_rows: int, n_splits: int, keep_rows_together: bool
+) -> list[ValidationPiece]:
+    """Pieces that share a space and splits are adjacent, so that a shard fits them once."""
+    whole = [n_splits * costs.fit(s.space) + costs.validation(s, n_rows, n_splits) for s in searches]
+    longest = _piece_seconds(sum(whole), PIECE_SECONDS)
     pieces = []
     for space, group in itertools.groupby(range(len(searches)), lambda index: searches[index].space):
         indices, fit = list(group), costs.fit(space)
-        at_once = max(1, min(_MOST_VIEWS, _VIEW_BYTES // costs.view_bytes(space)))
-        limit = PIECE_SECONDS if costs.shares_candidates(space) else longest
-        heaviest = max(whole[index] for index in indices) if keep_rows_together else n_views * fit
-        for views in _cut(n_views, max(n_views / at_once, heaviest / limit)):
-            fitting = len(views) * fit
+        at_once = max(1, min(_MOST_SPLITS, _SPLIT_BYTES // costs.split_bytes(space)))
+        limit = PIECE_SECONDS if space.alike_across_folds else longest
+        heaviest = max(whole[index] for index in indices) if keep_rows_together else n_splits * fit
+        for splits in _cut(n_splits, max(n_splits / at_once, heaviest / limit)):
+            fitting = len(splits) * fit
             for index in indices:
-                seconds = costs.validation(searches[index], n_rows, len(views))
-                # A part may land in a shard of its own, which must fit the views again.
+                seconds = costs.validation(searches[index], n_rows, len(splits))
+                # A part may land in a shard of its own, which must fit the splits again.
                 parts = 1 if keep_rows_together else seconds / max(longest, min(4 * fitting, PIECE_SECONDS))
                 for rows in _cut(n_rows, parts):
                     share = len(rows) / n_rows
-                    pieces.append(Validation(index, views, rows, (seconds + fitting / len(indices)) * share))
+                    pieces.append(ValidationPiece(index, splits, rows, (seconds + fitting / len(indices)) * share))
     return pieces
 
 
-def plan_prediction(test_sizes: Sequence[int], fit: float, seconds_a_row: float) -> list[Prediction]:
-    longest = _share_of(len(test_sizes) * fit + sum(test_sizes) * seconds_a_row, 2 * PIECE_SECONDS)
+def plan_prediction(test_sizes: Sequence[int], fit: float, seconds_a_row: float) -> list[PredictionPiece]:
+    """Cut each split's test rows into pieces. Every piece spends `fit` seconds on fitting its spaces."""
+    longest = _piece_seconds(len(test_sizes) * fit + sum(test_sizes) * seconds_a_row, 2 * PIECE_SECONDS)
     return [
-        Prediction(split, rows, fit + len(rows) * seconds_a_row)
+        PredictionPiece(split, rows, fit + len(rows) * seconds_a_row)
         for split, size in enumerate(test_sizes)
         for rows in _cut(size, size * seconds_a_row / max(longest, fit))
     ]
@@ -76,7 +78,7 @@ def plan_prediction(test_sizes: Sequence[int], fit: float, seconds_a_row: float)
 def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piece]]:
     """Runs of adjacent pieces, of about equal cost."""
     total = sum(piece.seconds for piece in pieces)
-    count = math.ceil(total / (shard_seconds or _share_of(total, PIECE_SECONDS)) - 1e-9)
+    count = math.ceil(total / (shard_seconds or _piece_seconds(total, PIECE_SECONDS)) - 1e-9)
     # An even number keeps two workers busy to the end.
     size = total / (count + count % 2 if count > 1 else 1)
     shards: dict[int, list[Piece]] = {}
@@ -87,7 +89,7 @@ def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piec
     return list(shards.values())
 
 
-def _share_of(total: float, longest: float) -> float:
+def _piece_seconds(total: float, longest: float) -> float:
     """Few shards for small work, since each costs a trip through the queue; more as it grows."""
     return min(longest, max(_SHORTEST_SECONDS, min(total / _PIECES_A_STAGE, math.sqrt(total) / 4)))
 

@@ -10,7 +10,7 @@ RIDGE = 0.03
 
 
 @kernel(fastmath={"reassoc"})
-def local_planes(
+def local_linear_predictions(
     indices: Indices, weights: Floats, points: Floats, queries: Floats, scale: Floats, y: Floats, ks: Ints
 ) -> Floats:
     """(rows, ks): the value at each query of a weighted ridge regression on its k neighbours."""

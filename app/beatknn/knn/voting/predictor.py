@@ -1,4 +1,4 @@
-"""The training rows as voters: from neighbour lists to weights, predictions and losses."""
+"""From lists of neighbours to their weights, and from those to predictions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +10,14 @@ from beatknn.errors import InputError, TooLargeError
 from beatknn.jit import kernel
 from beatknn.knn.search import FoldView, Indices, Neighbours
 from beatknn.knn.spaces.space import Space
-from beatknn.knn.voting.local_linear import local_planes
+from beatknn.knn.voting.local_linear import local_linear_predictions
 from beatknn.knn.voting.votes import TIE, VOTES, Vote, weigh
 from beatknn.problem import Floats, Ints, Problem
 
 MAX_LINEAR_COLUMNS = 100
 
 
-class Outcome(NamedTuple):
+class VoteResult(NamedTuple):
     values: Floats
     confidences: Floats | None
 
@@ -48,49 +48,50 @@ def _count_classes(indices: Indices, weights: Floats, labels: Ints, shares: Floa
 
 
 @dataclass(frozen=True, eq=False)
-class Electorate:
-    """The rows of one view. Only its training rows are ever neighbours."""
+class Predictor:
+    """Predicts from the training rows of one fold. `y` and `labels` cover all rows, as `fold` does."""
 
-    view: FoldView
+    fold: FoldView
     y: Floats
     labels: Ints
     n_classes: int
 
     def weights(self, vote: Vote, found: Neighbours, k: int) -> Floats:
-        """(rows, k), 0 where a list has run out."""
+        """The weights of each row's k nearest neighbours, (rows, k). They are 0 past the end of a short list."""
         weights = weigh(vote, found.distances, k)
         if vote.balanced:
             weights *= self.class_weights[self.labels[found.indices[:, :k]]]
         return weights
 
-    def predict(self, vote: Vote, found: Neighbours, k: int, queries: Floats) -> Outcome:
-        """`queries` are the rows' coordinates."""
+    def predict(self, vote: Vote, found: Neighbours, k: int, queries: Floats) -> VoteResult:
+        """The vote of each row's k nearest neighbours. `queries` are the rows' coordinates, for a linear vote."""
         weights = self.weights(vote, found, k)
         indices = np.ascontiguousarray(np.where(found.indices >= 0, found.indices, found.indices[:, :1]), np.int32)
         k = weights.shape[1]
         if self.n_classes:
             outcome = np.empty(len(indices)), np.zeros((len(indices), self.n_classes))
             _count_classes(indices, weights, self.labels, outcome[1], outcome[0])
-            return Outcome(*outcome)
+            return VoteResult(*outcome)
         if vote.linear:
-            return Outcome(self.planes(indices, weights, queries, np.array([k]))[:, 0], None)
+            return VoteResult(self.local_linear(indices, weights, queries, np.array([k]))[:, 0], None)
         nearest = self.y[indices[:, 0]]
         offsets = np.sum(weights * (self.y[indices[:, :k]] - nearest[:, None]), axis=1)
-        return Outcome(nearest + offsets / weights.sum(axis=1), None)
+        return VoteResult(nearest + offsets / weights.sum(axis=1), None)
 
-    def planes(self, indices: Indices, weights: Floats, queries: Floats, ks: Ints) -> Floats:
-        scale = np.where(self.view.nominal, 0.0, self.view.weights)
-        return local_planes(indices, weights, self.view.values, queries, scale, self.y, ks)
+    def local_linear(self, indices: Indices, weights: Floats, queries: Floats, ks: Ints) -> Floats:
+        """The linear vote's predictions, (rows, ks). Nominal features take no part in the fit."""
+        scale = np.where(self.fold.nominal, 0.0, self.fold.weights)
+        return local_linear_predictions(indices, weights, self.fold.values, queries, scale, self.y, ks)
 
     @cached_property
     def class_keys(self) -> Ints:
         """Each class's first training row: a name for it that does not depend on its code."""
-        rows = np.flatnonzero(self.view.train)
+        rows = np.flatnonzero(self.fold.train)
         keys = np.full(self.n_classes, len(self.labels))
         np.minimum.at(keys, self.labels[rows], rows)
         return keys
 
     @cached_property
     def class_weights(self) -> Floats:
-        """Those of a balanced vote."""
-        return 1 / np.maximum(np.bincount(self.labels[self.view.train], minlength=self.n_classes), 1.0)
+        """1 / the size of each class, by which a balanced vote multiplies its weights."""
+        return 1 / np.maximum(np.bincount(self.labels[self.fold.train], minlength=self.n_classes), 1.0)

@@ -20,19 +20,20 @@ ADAPTIVE_REACH = 50
 TIE = 1e-12
 """Two classes are tied if their votes differ by less than this share."""
 LANES = 8
+"""The weights computed at a time, in one vector."""
 
 
 @dataclass(frozen=True)
 class Vote:
     weight: Callable[[Value, Value, Value], Value]
-    """From distances d, the nearest one d₁, and the neighbourhood's width d₅₀ - d₁."""
+    """The weights, from the distances d, the nearest one d₁, and the neighbourhood's width d₅₀ - d₁."""
     words: str
     reach: int = 1
-    """The neighbours that it needs, whatever k is."""
+    """The number of neighbours that it needs whatever k is, to measure the width."""
     balanced: bool = False
     """A neighbour's weight is divided by the size of its class."""
     linear: bool = False
-    """A weighted plane through the neighbours takes the place of their weighted mean."""
+    """A weighted linear fit to the neighbours takes the place of their weighted mean."""
 
     def suits(self, task: Task) -> bool:
         return not (self.linear if task == "classification" else self.balanced)

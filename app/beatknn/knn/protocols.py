@@ -1,0 +1,97 @@
+"""The protocols: each fixes how folds are made, what the gold standard is, and which test gives the verdict.
+
+A stored result names its protocol and never changes, so a protocol never changes once it is released. A stronger
+baseline or a better test is a new record here. No other code asks for a protocol's number.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from beatknn.errors import InputError
+from beatknn.knn.column_order import content_order, file_order, with_columns
+from beatknn.knn.folds import make_folds
+from beatknn.knn.grid import Grid, Setting
+from beatknn.knn.model import FittedKNN
+from beatknn.knn.tuning.nested_cv import Tuning, TuningResult
+from beatknn.problem import Floats, Folds, Ints, MetricName, Problem
+from beatknn.staged import Staged
+
+__all__ = ["NEWEST", "PROTOCOLS", "Protocol", "protocol_numbered"]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """One protocol. Its methods take a problem with the columns as the file has them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from beatknn.staged import run_here
+    >>> X = np.r_[np.arange(10.0), np.arange(100.0, 110.0)][:, None]
+    >>> problem = Problem(X, np.array([False]), np.repeat([0.0, 1.0], 10), n_classes=2)
+    >>> protocol = PROTOCOLS[1]
+    >>> folds, notes = protocol.make_folds(problem, folds=2)
+    >>> result = run_here(protocol.baseline(problem, folds, metric="accuracy"))
+    >>> protocol.fit(problem, result.settings).predict(np.array([[104.5]])).values
+    array([1.])
+    """
+
+    number: int
+    column_order: Callable[[Problem, Floats | Ints], Ints | None]
+    """The order in which the columns are read, from the problem and a last resort for ties."""
+    fold_maker: Callable[..., tuple[Folds, list[str]]]
+    """It takes what `folds.make_folds` takes."""
+    gold_standard: Callable[..., Staged[TuningResult]]
+    """It takes the arranged problem, the folds, and the keywords `metric`, `seed` and `shard_seconds`."""
+    test: str
+    """The key of the verdict's test in the registry of `beatknn.compare`."""
+    words: str
+    """What the gold standard is, as sentences for a paper's methods paragraph."""
+
+    def arrange(self, problem: Problem, folds: Folds) -> Problem:
+        """The problem with its columns in this protocol's order, for anything that is fitted inside the folds."""
+        return with_columns(problem, self.column_order(problem, folds.fold_of[0]))
+
+    def make_folds(self, problem: Problem, **options: Any) -> tuple[Folds, list[str]]:
+        """The folds, and notes for the user. See `folds.make_folds` for the options."""
+        return self.fold_maker(with_columns(problem, self.column_order(problem, problem.y)), **options)
+
+    def baseline(
+        self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None
+    ) -> Staged[TuningResult]:
+        """The gold standard on these folds."""
+        arranged = self.arrange(problem, folds)
+        return self.gold_standard(arranged, folds, metric=metric, seed=seed, shard_seconds=shard_seconds)
+
+    def tune_grid(
+        self, problem: Problem, folds: Folds, *, metric: MetricName, grid: Grid | Sequence[Grid] | None, **options: Any
+    ) -> Tuning:
+        """A user's grid on these folds; None is the default grid. See `Tuning` for the options."""
+        return Tuning(self.arrange(problem, folds), folds, metric=metric, grid=grid, **options)
+
+    def fit(self, problem: Problem, setting: Setting, *, seed: int = 0) -> FittedKNN:
+        """k-NN with one setting, fitted on all rows. It predicts rows with the problem's own order of columns."""
+        return FittedKNN(problem, setting, seed=seed, columns=self.column_order(problem, problem.y))
+
+
+_GRID_WORDS = (
+    "Within each training fold, k, the distance, the scaling, the feature weights and the vote were chosen from a "
+    "grid by leave-one-out cross-validation, and the chosen k-NN predicted the test fold."
+)
+
+PROTOCOLS = {
+    protocol.number: protocol
+    for protocol in (
+        Protocol(1, file_order, make_folds, Tuning, "corrected_t", _GRID_WORDS),
+        Protocol(2, content_order, make_folds, Tuning, "paired_rows", _GRID_WORDS),
+    )
+}
+NEWEST = PROTOCOLS[max(PROTOCOLS)]
+
+
+def protocol_numbered(number: int | None) -> Protocol:
+    """The protocol with this number, or the newest for None."""
+    if number is not None and number not in PROTOCOLS:
+        raise InputError(f"`protocol` cannot be {number!r}. Use: {', '.join(map(str, PROTOCOLS))}.")
+    return NEWEST if number is None else PROTOCOLS[number]
