@@ -23,10 +23,21 @@ MOVED = {
     "reproduce.kordos": "reproduce.kordos.run",
     "reproduce.sanchez": "reproduce.sanchez.run",
     # "old module:old name": "new module:new name" serves one name.
+    "complexity:Complexity": "complexity.engine.run:ComplexityRun",
+    "complexity:Ranking": "complexity.summary.placing:DatasetRanking",
+    "knn.cheap:CheapPrediction": "knn.reduction.trade_off:SpeedTradeOff",
+    "knn.cheap:cheap_seconds": "knn.reduction.trade_off:trade_off_seconds",
+    "knn.reduction.trade_off:CheapPrediction": "knn.reduction.trade_off:SpeedTradeOff",
+    "knn.reduction.trade_off:cheap_seconds": "knn.reduction.trade_off:trade_off_seconds",
 }
 """Paths are below `beatknn`. The old module may still exist, or be gone."""
 
 _OLD_MODULES = {f"beatknn.{old.partition(':')[0]}" for old in MOVED}
+
+
+def _renamed(old_module: str) -> list[str]:
+    prefix = old_module.removeprefix("beatknn.") + ":"
+    return [old.removeprefix(prefix) for old in MOVED if old.startswith(prefix)]
 
 
 def _look_up(old_module: str, name: str) -> Any:
@@ -35,8 +46,9 @@ def _look_up(old_module: str, name: str) -> Any:
     if new := MOVED.get(f"{short}:{name}"):
         module, _, new_name = new.partition(":")
         return getattr(import_module(f"beatknn.{module}"), new_name)
-    is_own = name.startswith("__") and name != "__all__"
-    if short in MOVED and not is_own and not _is_submodule(old_module, name):
+    if short in MOVED and name == "__all__":
+        return [*getattr(import_module(f"beatknn.{MOVED[short]}"), "__all__", ()), *_renamed(old_module)]
+    if short in MOVED and not name.startswith("__") and not _is_submodule(old_module, name):
         return getattr(import_module(f"beatknn.{MOVED[short]}"), name)
     raise AttributeError(f"module {old_module!r} has no attribute {name!r}")
 
@@ -55,6 +67,7 @@ class _GoneModuleLoader(Loader):
 class _KeptModuleLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
+        vars(module).get("__all__", []).extend(_renamed(module.__name__))
         vars(module)["__getattr__"] = partial(_look_up, module.__name__)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beatknn.complexity import Complexity, Options
+from beatknn.complexity import ComplexityRun, Options
 from beatknn.knn.order import row_rank
 from beatknn.problem import Problem
 from beatknn.staged import run_here
@@ -16,7 +16,7 @@ def problem_of(X, y, nominal=(), regression=False):
 
 def work_on(problem, classes=None, seed=0, **options):
     names = [f"f{feature}" for feature in range(problem.n_features)]
-    return Complexity(problem, classes, names, seed=seed, options=Options(**options))
+    return ComplexityRun(problem, classes, names, seed=seed, options=Options(**options))
 
 
 def measured(problem, classes=None, seed=0, **options):

@@ -65,7 +65,7 @@ def test_an_impossible_grid_is_refused(values, message):
         (smooth(), {"grid": Grid(vote=["linear"])}, "does not apply to classification"),
         (smooth(d=101, n_classes=0), {"grid": Grid(vote=["linear"])}, "at most 100 features"),
         (smooth(d=1001), {"grid": Grid(distance=["mahalanobis"])}, "at most 1,000 coordinates"),
-        (smooth(), {"metric": "rmse"}, "accuracy or balanced_accuracy"),
+        (smooth(), {"metric": "rmse"}, "is accuracy, balanced_accuracy"),
         (smooth(), {"sample": 0}, "at least 10"),
     ],
 )

@@ -50,7 +50,8 @@ def test_embedded_rows_are_as_far_apart_as_the_model_says_even_with_unseen_value
     model = FittedKNN(problem, Setting(p=1.5, scaling="zscore", feature_weights="correlation", distance=distance))
     queries = problem.X[:9].copy()
     queries[:4, 2], queries[3:6, 0] = 17, np.nan
-    plain = cdist(model.embed(queries), model.embed(problem.X), "minkowski", p=1.5)
+    p, exponent = (2, 2) if distance == "cosine" else (1.5, 1)
+    plain = cdist(model.embed(queries), model.embed(problem.X), "minkowski", p=p) ** exponent
     np.testing.assert_allclose(np.sort(plain)[:, :5], model.neighbours(queries, 5).distances, atol=1e-7)
 
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid
-from beatknn.knn.reduction.trade_off import CheapPrediction
+from beatknn.knn.reduction.trade_off import SpeedTradeOff
 from beatknn.knn.search import nearest
 from beatknn.staged import run_here
 from tests.knn import reference
@@ -88,7 +88,7 @@ def test_reductions_train_on_earlier_blocks_only():
     problem = in_time(smooth(150))
     folds = make_folds(problem, folds=3)[0]
     tuned = tune(problem, Grid(k=(1, 3), distance=("cosine",), vote=("inverse",)), folds)
-    work = CheapPrediction(problem, folds, tuned.fold_settings, tuned.settings, search=["kd_tree"])
+    work = SpeedTradeOff(problem, folds, tuned.fold_settings, tuned.settings, search=["kd_tree"])
     for variant in run_here(work, 1):
         np.testing.assert_array_equal(variant.predictions.values, tuned.predictions.values)
 

@@ -133,7 +133,7 @@ def sample_sizes():
     from beatknn.problem import Folds, Problem
 
     sizes = {}
-    for rows, features in [(3000, 2000), (8000, 300), (20_000, 20), (25_000, 30), (25_000, 60), (60_000, 150)]:
+    for rows, features in [(8000, 1500), (20_000, 20), (25_000, 150), (300_000, 12), (300_000, 30), (900_000, 20)]:
         for classes, metric in [(2, "accuracy"), (26, "balanced_accuracy"), (0, "rmse")]:
             for nominal in (0, features // 4):
                 X, index = np.broadcast_to(0.0, (rows, features)), np.arange(rows)

@@ -63,7 +63,7 @@ def recalibrated(monkeypatch):
 
 
 def test_no_estimate_of_time_moves_the_sample(recalibrated):
-    assert len({sample for sample, _ in GOLDEN["samples"].values()}) > 2
+    assert len({sample for sample, _ in GOLDEN["samples"].values()}) > 5
     assert cases.sample_sizes() == GOLDEN["samples"]
 
 
@@ -90,7 +90,8 @@ def test_every_released_name_imports_and_takes_its_old_arguments(module, name):
 
 
 def test_old_paths_import_first_thing_in_a_new_process():
-    script = "from beatknn.knn.tuning import *; from beatknn.knn import cheap; Tuning, cheap.CheapPrediction"
+    script = "from beatknn.knn.tuning import *; from beatknn.knn import cheap; Tuning, cheap.Variant"
+    script += "; from beatknn.knn.cheap import *; from beatknn.complexity import *; CheapPrediction, Complexity"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -18,13 +18,13 @@ def plot_area(size: tuple[float, float] = HALF_PAGE) -> tuple[Figure, Axes]:
 
 
 def score_ticks(axis: Axis, metric: MetricName) -> None:
-    """Accuracies in percent, other scores as they are."""
+    """Label an axis with scores, in percent if the metric is shown so."""
     factor, unit = (100, "%") if METRICS[metric].percent else (1, "")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:.6g}{unit}"))
 
 
 def point_ticks(axis: Axis, factor: float = 100) -> None:
-    """Signed differences."""
+    """Label an axis with signed differences, times `factor`."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:+.4g}" if value else "0"))
 
 

@@ -19,7 +19,7 @@ _MOST_COLOURED_CLASSES = 7
 
 
 def data_map(arrays: Arrays, titles: Sequence[str], classes: Sequence[str] | None, target: str) -> Figure:
-    """`arrays` are the `map_` arrays of a complexity result."""
+    """The rows on two axes, with the overlap region shaded. `arrays` are the `map_` arrays of a complexity result."""
     figure, axes = plot_area((5.6, 4.9))
     points, size = arrays["map_xy"], 4.5 if len(arrays["map_xy"]) < 400 else 3
     if classes is None:

@@ -1,4 +1,4 @@
-"""What tuning found: the score by k and p, and the price of cheaper prediction."""
+"""Charts of a tuning run: the score by k and p, and what faster prediction costs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ def _spread(count: int, most: int) -> Ints:
 
 
 def curves(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: str) -> Figure:
-    """`scores` has a row for each p, and NaN where the grid has no setting."""
+    """The score against k, with a line for each p. `scores` is (p, k), with NaN where the grid has no setting."""
     figure, axes = plot_area()
     for line, row in enumerate(_spread(len(ps), _MOST_CURVES)):
         known = np.isfinite(scores[row])
@@ -62,6 +62,7 @@ def _plain_log_ticks(axis: Axis) -> None:
 
 
 def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: str) -> Figure:
+    """The same scores as `curves`, as coloured cells with the best one marked."""
     figure, axes = plot_area()
     upward = METRICS[metric].higher_is_better
     # The worst tenth shares a colour, or a few very poor settings would flatten all the others.
@@ -83,7 +84,7 @@ def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: st
 
 
 def tradeoffs(variants: Sequence[Tradeoff], metric: MetricName) -> Figure:
-    """The first variant is the full model."""
+    """Each variant's score against the rows it keeps and against its time. The first is the full model."""
     figure = new_figure(7.2, 3.7)
     by_rows, by_time = figure.subplots(1, 2, sharey=True)
     for index, variant in enumerate(variants):

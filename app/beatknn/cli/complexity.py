@@ -26,7 +26,7 @@ def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as
     """Measure how hard FILE is for k-NN, and say why."""
     from tqdm import tqdm
 
-    from beatknn.complexity import Complexity, Options, explain, hardness_table
+    from beatknn.complexity import ComplexityRun, Options, explain, hardness_table
     from beatknn.complexity.summary.text import describe
     from beatknn.ingest import Limits, read_dataset
     from beatknn.spreadsheet import Column, csv_chunks
@@ -40,7 +40,7 @@ def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as
     printing.show([f"Target: {table.target!r} ({table.problem.task})", *left_out, *table.notes], err=True)
 
     names = [feature.name for feature in table.features]
-    work = Complexity(table.problem, table.classes, names, seed=seed, options=chosen)
+    work = ComplexityRun(table.problem, table.classes, names, seed=seed, options=chosen)
     layout = "Measuring {percentage:3.0f}% |{bar}| {elapsed}"
     with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
 

@@ -2,24 +2,24 @@
 
 from beatknn.complexity.arrays import measure
 from beatknn.complexity.engine.options import Options
-from beatknn.complexity.engine.run import Complexity, ComplexityResult, warm_up
+from beatknn.complexity.engine.run import ComplexityResult, ComplexityRun, warm_up
 from beatknn.complexity.experiment.synthetic import catalogue, generate
 from beatknn.complexity.measures.registry import MEASURES, Measure
 from beatknn.complexity.rows.gain import gain_by_kind
 from beatknn.complexity.rows.hardness import KINDS, hardness_table
 from beatknn.complexity.summary.explanation import explain
-from beatknn.complexity.summary.placing import Placement, Ranked, Ranking, flatten, place, rank_datasets
+from beatknn.complexity.summary.placing import DatasetRanking, Placement, Ranked, flatten, place, rank_datasets
 
 __all__ = [
     "KINDS",
     "MEASURES",
-    "Complexity",
     "ComplexityResult",
+    "ComplexityRun",
+    "DatasetRanking",
     "Measure",
     "Options",
     "Placement",
     "Ranked",
-    "Ranking",
     "catalogue",
     "explain",
     "flatten",

@@ -6,12 +6,11 @@ from typing import Any, get_args
 import numpy as np
 
 from beatknn.complexity.engine.options import Options
-from beatknn.complexity.engine.run import Complexity, ComplexityResult
+from beatknn.complexity.engine.run import ComplexityResult, ComplexityRun
 from beatknn.errors import InputError
 from beatknn.problem import Floats, Problem, Task
 from beatknn.staged import run_here
-
-_ALWAYS_CLASSES = 20
+from beatknn.task import numeric_task
 
 
 def measure(
@@ -28,13 +27,38 @@ def measure(
     seed: int = 0,
     threads: int | None = None,
 ) -> ComplexityResult:
-    """Every measure of a table `X` (rows, features) with the target `y`, matched by position.
+    """Compute every complexity measure of a table.
 
-    Text and categorical columns are nominal, as are those in `nominal` (names, or positions from 0).
-    NaN and None are missing. Unless `task` says otherwise, `y` holds classes if it is not numeric,
-    or is whole numbers with few distinct values. See `Options` for the rest.
+    Parameters
+    ----------
+    X : array or DataFrame of shape (rows, features)
+        Text and categorical columns are nominal. NaN and None are missing.
+    y : array of shape (rows,)
+        The target, matched to `X` by position.
+    task : "classification" or "regression", optional
+        By default it is inferred as for a file: `y` holds classes if it is text, or a few numbers that repeat.
+    nominal : list of str or int
+        Further columns to read as nominal, by name or by position from 0.
+    k, scaling, squared, sample, lorena
+        See `Options`.
+    seed : int
+        Decides between neighbours at equal distances, and draws any sample.
+    threads : int, optional
+        By default, one for each core.
+
+    Returns
+    -------
+    ComplexityResult
+
+    Examples
+    --------
+    >>> result = measure([[0], [1], [2], [10], [11], [12]], list("aaabbb"), k=2)
+    >>> result.summary["lorena2019"]["N3"]  # the leave-one-out error of 1-NN
+    0.0
     """
     import pandas as pd  # Slow to import, and the workers never need it.
+
+    from beatknn.knn.frames import FrameCoding
 
     options = Options(k, scaling, squared, sample, lorena)
     if task is not None and task not in get_args(Task):
@@ -52,14 +76,18 @@ def measure(
         raise InputError("Two columns of X have the same name. Rename one.")
 
     declared = {_position(column, names) for column in ([nominal] if isinstance(nominal, str) else nominal)}
-    values, is_nominal = np.empty(frame.shape), np.zeros(len(names), bool)
-    for position, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True)):
-        numbers = None if position in declared else _numbers(column, f"Column {name!r}", "list it in `nominal`")
-        is_nominal[position] = numbers is None
-        values[:, position] = _codes(column)[0] if numbers is None else numbers
-    target, classes = _target(targets.iloc[:, 0], task)
-    problem = Problem(values, is_nominal, target, len(classes))
-    return run_here(Complexity(problem, classes or None, names, seed=seed, options=options), threads)
+    frame = pd.DataFrame(
+        {
+            name: column.astype("category").array
+            if position in declared
+            else _typed(column, f"Column {name!r}", "list it in `nominal`")
+            for position, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True))
+        },
+        index=range(len(frame)),
+    )
+    coding, (target, classes) = FrameCoding.of(frame), _target(targets.iloc[:, 0], task)
+    problem = Problem(coding.encode(frame), coding.nominal, target, len(classes))
+    return run_here(ComplexityRun(problem, classes or None, names, seed=seed, options=options), threads)
 
 
 def _position(column: str | int, names: list[str]) -> int:
@@ -70,19 +98,19 @@ def _position(column: str | int, names: list[str]) -> int:
     raise InputError(f"nominal lists {column!r}, which is neither a name nor a position of a column of X.")
 
 
-def _numbers(column: Any, subject: str, cure: str) -> Floats | None:
-    """The column as numbers, or None if it holds categories."""
+def _typed(column: Any, subject: str, cure: str) -> Any:
+    """The values as floats or as a categorical. As in a file, text that spells numbers is numbers."""
     import pandas as pd
 
     if column.dtype == "category":
-        return None
+        return column.array
     if column.dtype.kind in "cmM":
         raise InputError(f"{subject} has the type {column.dtype}. Convert it to real numbers.")
     if column.dtype.kind not in "biuf":
         distinct = column.dropna().drop_duplicates()
         words = distinct[pd.to_numeric(distinct, errors="coerce").isna()]
         if len(words) and 2 * len(words) >= len(distinct):
-            return None
+            return column.astype("category").array
         if len(words):
             raise InputError(f"{subject} mixes numbers with {words.iloc[0]!r}. Make that NaN, or {cure}.")
         column = pd.to_numeric(column)
@@ -92,19 +120,15 @@ def _numbers(column: Any, subject: str, cure: str) -> Floats | None:
     return numbers
 
 
-def _codes(column: Any) -> tuple[Floats, list[str]]:
-    """Codes that follow the sorted values, whatever the rows' order. A missing value gets the last."""
-    codes, levels = column.astype(object).factorize(sort=True)
-    return np.where(codes < 0, len(levels), codes).astype(np.float64), [str(level) for level in levels]
-
-
 def _target(column: Any, task: Task | None) -> tuple[Floats, list[str]]:
+    """The target as numbers, and the sorted names of its classes, if it has any."""
     if missing := int(column.isna().sum()):
         raise InputError(f"y is missing in {missing:,} of its rows. Leave those rows out of X and y.")
-    numbers = None if task == "classification" else _numbers(column, "y", 'pass task="classification"')
-    if numbers is None:
-        if task == "regression":
+    if task != "classification":
+        values = _typed(column, "y", 'pass task="classification"')
+        if isinstance(values, np.ndarray) and (task or numeric_task(values)[0]) == "regression":
+            return values, []
+        if task:
             raise InputError('y is not numeric. Convert it, or pass task="classification".')
-        return _codes(column)
-    few = len(np.unique(numbers)) <= max(_ALWAYS_CLASSES, len(numbers) ** 0.5)
-    return _codes(column) if task is None and few and not (numbers % 1).any() else (numbers, [])
+    codes, classes = column.astype(object).factorize(sort=True)
+    return codes.astype(np.float64), [str(name) for name in classes]

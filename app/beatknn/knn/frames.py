@@ -1,4 +1,4 @@
-"""A DataFrame's columns as the numbers that k-NN works on."""
+"""A DataFrame's columns as the numbers that k-NN works on. The estimators and `complexity.measure` both use it."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,11 @@ _DURATIONS = {"timedelta64", "timedelta"}
 
 @dataclass(frozen=True, eq=False)
 class FrameCoding:
+    """How the columns of a training frame become numbers, so that later frames are read the same way.
+
+    Numbers, dates and durations are numeric. Text, booleans and categoricals are nominal.
+    """
+
     levels: list[pd.Index | None]
     """For each column, its nominal values in training; None if it is numeric."""
 
@@ -28,6 +33,7 @@ class FrameCoding:
         return np.array([levels is not None for levels in self.levels], bool)
 
     def encode(self, frame: pd.DataFrame) -> Floats:
+        """The frame as `Problem.X`: NaN for a missing number, seconds for a time, and codes for nominal values."""
         X = np.empty(frame.shape)
         for at, ((_, column), levels) in enumerate(zip(frame.items(), self.levels, strict=True)):
             X[:, at] = _numbers(column) if levels is None else _codes(column, levels)
@@ -59,7 +65,7 @@ def _numbers(column: pd.Series) -> Floats:
 
 
 def _codes(column: pd.Series, levels: pd.Index) -> Floats:
-    """Missing is one more value, and every unseen value another."""
+    """Positions in `levels`. The next code means missing, and the one after it any value not seen in training."""
     values = column.astype(object)
     if len(levels) and values.notna().any() and {_kind(levels), _kind(values)} in _TEXT_AND_NUMBER:
         raise InputError(

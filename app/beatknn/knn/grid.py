@@ -41,6 +41,23 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Setting:
+    """The settings of one k-NN. docs/protocol.md defines each value.
+
+    Parameters
+    ----------
+    k : int
+        The number of neighbours.
+    p : float
+        The Minkowski power: 1 is Manhattan, 2 Euclidean and `math.inf` Chebyshev.
+    vote, scaling, feature_weights, distance : str
+        Keys of `VOTES`, `SCALINGS`, `FEATURE_WEIGHTS` and `DISTANCES`.
+
+    Examples
+    --------
+    >>> Setting(k=30, distance="cosine").describe()
+    '30-NN with equal votes, cosine distance, no scaling'
+    """
+
     k: int = 5
     p: float = 2.0
     vote: str = "uniform"
@@ -74,7 +91,18 @@ class Setting:
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of these values. Repeated values count once, and k is sorted."""
+    """Every combination of some values of each field of `Setting`. Repeated values count once, and k is sorted.
+
+    Raises
+    ------
+    InputError
+        If a value is unknown or out of range, or the grid is too large.
+
+    Examples
+    --------
+    >>> Grid.from_dict({"k": [1, 5, 15], "p": [1, "inf"]}).size
+    6
+    """
 
     k: tuple[int, ...] = tuple(range(1, 51))
     p: tuple[float, ...] = (2.0,)

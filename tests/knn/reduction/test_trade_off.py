@@ -7,7 +7,7 @@ from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid, Setting
 from beatknn.knn.reduction import trade_off
-from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES, CheapPrediction, cheap_seconds
+from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES, SpeedTradeOff, trade_off_seconds
 from beatknn.knn.tuning.nested_cv import Tuning
 from beatknn.problem import METRICS, Folds, Problem
 from beatknn.staged import estimated_seconds, run_here
@@ -23,8 +23,8 @@ def mixed(n_classes=3, n=240):
 
 def variants(problem, folds, fold_settings):
     reduce = list(REDUCTIONS) if problem.n_classes else []
-    work = CheapPrediction(problem, folds, fold_settings, fold_settings[0], reduce=reduce, search=list(SEARCHES))
-    assert 0.2 < estimated_seconds(work) / cheap_seconds(problem, folds, reduce, list(SEARCHES)) < 5
+    work = SpeedTradeOff(problem, folds, fold_settings, fold_settings[0], reduce=reduce, search=list(SEARCHES))
+    assert 0.2 < estimated_seconds(work) / trade_off_seconds(problem, folds, reduce, list(SEARCHES)) < 5
     return {variant.name: variant for variant in run_here(work, 1)}
 
 
@@ -78,4 +78,4 @@ def test_settings_that_an_index_cannot_serve_are_named():
 def test_refusals(n_classes, reduce, search, words):
     problem = mixed(n_classes)
     with pytest.raises(InputError, match=words):
-        cheap_seconds(problem, make_folds(problem)[0], reduce, search)
+        trade_off_seconds(problem, make_folds(problem)[0], reduce, search)

@@ -45,7 +45,7 @@ def test_only_the_baseline_samples_large_data_unasked():
 @pytest.mark.parametrize(("metric", "charge"), [("accuracy", 4 / 300), ("rmse", 0.2 * 8 / 100), ("mae", 0.2 * 4 / 100)])
 def test_a_learned_space_must_win_by_more_than_its_charge(metric, charge):
     searches = searches_of([Grid(k=(1,), feature_weights=("none", "learned"))], 50)
-    selector = Selector(smooth(100, 4), searches, Objective.of(metric), n_rows=100)
+    selector = Selector(smooth(100, 4, 3 * (metric == "accuracy")), searches, Objective.of(metric), n_rows=100)
     picks = [selector.picks(np.array([0.2 + share * charge, 0.2]), np.zeros((2, 0)), 0) for share in (0.99, 1.01)]
     assert picks == [[0], [1]]
 

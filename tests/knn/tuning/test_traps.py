@@ -26,8 +26,10 @@ def everything(problem):
     )
 
 
-@pytest.mark.parametrize("distance", DISTANCES)
-@pytest.mark.parametrize("scaling", SCALINGS)
+# An angle between unscaled rows does depend on the origin.
+@pytest.mark.parametrize(
+    ("distance", "scaling"), [(d, s) for d in DISTANCES for s in SCALINGS if (d, s) != ("cosine", "none")]
+)
 def test_a_timestamp_offset_keeps_the_neighbours(distance, scaling):
     problem = smooth()
     problem.X[:, 0] = np.round(problem.X[:, 0] * 4)

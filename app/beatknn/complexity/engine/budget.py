@@ -1,6 +1,7 @@
-"""How many rows and pairs of classes Lorena's measures can afford, and about how long the shards take.
+"""How many rows and pairs of classes Lorena's measures are computed on, and about how long the shards take.
 
-It depends on the data's shape alone, so every machine draws the same sample.
+It depends on the data's shape alone, so every machine draws the same sample. The estimate for one pair of classes
+decides how many pairs are drawn, so it is part of the measures' definition and must not be recalibrated.
 """
 
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ _FULL_SAMPLE_FEATURES = 100
 
 @dataclass(frozen=True)
 class Budget:
+    """The sizes of the samples, and the estimated core-seconds of each shard in `shards.py`."""
+
     column_rows: int
     class_pairs: int
     geometry_rows: int

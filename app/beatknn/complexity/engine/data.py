@@ -1,4 +1,4 @@
-"""A problem in the one form that every measure reads: ranked rows, numbered classes, no gaps."""
+"""A problem prepared for the measures: rows in row-rank order, classes renumbered, and missing numbers filled in."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ _BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class PreparedData:
     """Rows are in row-rank order and classes are numbered as they first appear in it.
 
     So neither the file's order nor the classes' names can reach a tie, a sum or a random draw.
@@ -73,7 +73,7 @@ class Data:
         members = class_members(self.labels)
         return np.sort(np.concatenate([rows[:most] for rows, most in zip(members, quota, strict=True)]))
 
-    def standardised(self) -> "Data":
+    def standardised(self) -> "PreparedData":
         options = replace(self.options, scaling="zscore")
         return replace(self, values=_scaled(self.raw, self.nominal, options.scaling), options=options)
 
@@ -90,7 +90,7 @@ class Data:
 
 def prepare(
     problem: Problem, classes: Sequence[str] | None, feature_names: Sequence[str], options: Options, seed: int
-) -> Data:
+) -> PreparedData:
     order = np.argsort(row_rank(problem, seed))
     raw = np.ascontiguousarray(problem.X[order], dtype=np.float64)
     for feature in np.flatnonzero(np.isnan(raw).any(axis=0)):
@@ -108,7 +108,9 @@ def prepare(
         labels = first_seen(y.astype(np.int64))
         codes = y[np.unique(labels, return_index=True)[1]].astype(np.int64)
     names = tuple(str(code) if classes is None else classes[code] for code in codes.tolist())
-    return Data(order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed)
+    return PreparedData(
+        order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed
+    )
 
 
 def _scaled(raw: Floats, nominal: Bools, scaling: str) -> Floats:
@@ -138,7 +140,7 @@ def commonest(codes: Floats | Ints, most: int) -> Ints:
 
 
 def number_width(X: Floats, nominal: Bools) -> int:
-    """At least as many columns as `Data.as_numbers` gives."""
+    """At least as many columns as `PreparedData.as_numbers` gives."""
     levels = np.minimum(X.max(axis=0)[nominal] + 1, MAX_LEVELS)
     return int((~nominal).sum() + np.where(levels > 2, levels, 1).sum())
 

@@ -1,4 +1,4 @@
-"""The summary as it is gathered: figures by dotted name, each with a reason if it is null."""
+"""Collects the summary: each figure under a dotted name, with a reason for each one that is null."""
 
 import json
 import math
@@ -16,11 +16,14 @@ from beatknn.complexity.measures.undefined import UndefinedError
 
 @dataclass
 class Report:
+    """The figures so far, why some are null, and which were estimated from a sample."""
+
     values: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     sampled: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def add(self, name: str, compute: Callable[..., Any], *arguments: Any) -> None:
+        """Record `compute(*arguments)`, or null and the reason if it raises `UndefinedError`."""
         try:
             self.values[name] = compute(*arguments)
         except UndefinedError as error:
@@ -30,6 +33,7 @@ class Report:
         self.values[name], self.reasons[name] = None, reason
 
     def add_measure(self, measure: Measure, source: object) -> None:
+        """Record a measure. One that is computed as a logarithm is recorded in both forms."""
         name, log_name = measure.name, f"log10.{measure.key}"
         self.add(name, measure.formula, source)
         log = self.values[name]
@@ -65,17 +69,19 @@ class Report:
             self.sampled[name] = record | {"text": f"Estimated from {' and '.join(parts)}, drawn with seed {seed}."}
 
     def pack(self) -> NDArray[np.uint8]:
+        """The report as bytes, to travel in a shard's output."""
         text = json.dumps([self.values, self.reasons, self.sampled], allow_nan=False)
         return np.frombuffer(text.encode(), np.uint8)
 
-    def absorb(self, packed: NDArray[np.uint8]) -> None:
+    def merge(self, packed: NDArray[np.uint8]) -> None:
+        """Take in another report's `pack()`."""
         values, reasons, sampled = json.loads(packed.tobytes())
         self.values |= values
         self.reasons |= reasons
         self.sampled |= sampled
 
     def nested(self, first: list[str]) -> dict[str, Any]:
-        """The summary, starting with these names."""
+        """The summary as nested dicts, with the names in `first` at the top."""
         summary: dict[str, Any] = {}
         for name in dict.fromkeys([*first, *self.values]):
             group, _, key = name.partition(".")

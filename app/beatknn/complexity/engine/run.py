@@ -11,13 +11,13 @@ import numpy as np
 
 from beatknn.complexity.engine import shards
 from beatknn.complexity.engine.budget import budget
-from beatknn.complexity.engine.data import Data, prepare
+from beatknn.complexity.engine.data import PreparedData, prepare
 from beatknn.complexity.engine.options import Options
 from beatknn.complexity.engine.report import Report
 from beatknn.complexity.measures.registry import MEASURES, Measure
 from beatknn.complexity.measures.undefined import NEEDS_CLASSES
 from beatknn.complexity.rows import hardness, projection
-from beatknn.complexity.rows.neighbours import PAPER_KS, Neighbourhoods, Votes, poll, survey
+from beatknn.complexity.rows.neighbours import PAPER_KS, Neighbourhoods, NeighbourVotes, neighbour_votes, neighbourhoods
 from beatknn.complexity.summary import findings, profile
 from beatknn.errors import InputError
 from beatknn.knn.search import search_seconds
@@ -31,6 +31,8 @@ _MOST_SHARD_ROWS = 200_000
 
 @dataclass(frozen=True, eq=False)
 class ComplexityResult:
+    """The measures of a dataset, and the figures for each of its rows."""
+
     summary: dict[str, Any]
     """Ready for JSON. A null has its reason under "reasons"; an estimate is listed under "sampled"."""
     rows: Arrays
@@ -42,10 +44,20 @@ class _Shard(NamedTuple):
     run: Callable[[Tick], Arrays]
 
 
-class Complexity:
-    """One stage: the measures of the whole dataset, then a neighbour search for each slice of its rows.
+class ComplexityRun:
+    """The measures of a problem as shards. Run it with `staged.run_here`, or use `measure` for arrays and frames.
 
-    Raw features are searched a second time, standardised, to see how much their units matter.
+    The first shards compute the measures of the whole dataset. The others each search the neighbours of some rows.
+    Unscaled features are searched again after standardising, to see how much their units matter.
+
+    Parameters
+    ----------
+    problem : Problem
+    classes : list of str or None
+        The names of the classes, by code.
+    feature_names : list of str
+    seed : int
+    options : Options
     """
 
     def __init__(
@@ -63,12 +75,12 @@ class Complexity:
             raise InputError("All rows have the same class. Complexity needs at least two classes.")
         self._problem, self._classes, self._feature_names = problem, classes, feature_names
         self._seed, self._options = int(seed), options
-        self._prepared: list[Data] = []
+        self._prepared: list[PreparedData] = []
         self._preparing = threading.Lock()
         units_matter = options.scaling == "none" and problem.n_features > 1 and not problem.nominal.all()
-        self._wholes, self._surveys = self._plan_wholes(), self._plan_searches(standardised=False)
-        self._polls = self._plan_searches(standardised=True) if units_matter else []
-        self._shards = self._wholes + self._surveys + self._polls
+        self._dataset_shards, self._searches = self._plan_dataset_shards(), self._plan_searches(standardised=False)
+        self._standardised_searches = self._plan_searches(standardised=True) if units_matter else []
+        self._shards = self._dataset_shards + self._searches + self._standardised_searches
 
     @property
     def stages(self) -> list[list[float]]:
@@ -81,20 +93,22 @@ class Complexity:
     def finish(self, outputs: Outputs) -> ComplexityResult:
         data, report = self._data(), Report()
         parts = (outputs(0, index) for index in range(len(self._shards)))
-        wholes = [next(parts) for _ in self._wholes]
-        near = Neighbourhoods.join(data, [next(parts) for _ in self._surveys])
-        standardised = Votes.join(self._data(standardised=True), list(parts)) if self._polls else None
-        for whole in wholes:
-            report.absorb(whole["report"])
+        dataset_outputs = [next(parts) for _ in self._dataset_shards]
+        near = Neighbourhoods.join(data, [next(parts) for _ in self._searches])
+        standardised = (
+            NeighbourVotes.join(self._data(standardised=True), list(parts)) if self._standardised_searches else None
+        )
+        for whole in dataset_outputs:
+            report.merge(whole["report"])
         for measure in MEASURES.values():
             if reason := self._why_not(measure):
                 report.no_measure(measure, reason)
             elif measure.source == "neighbours":
                 report.add_measure(measure, near)
 
-        judges = hardness.judges(near, standardised)
-        rows, row_scaling = hardness.per_row(near, judges), judges.data.options.scaling
-        drawn = projection.draw(data, wholes[0]["map_rows"], wholes[0]["map_points"], rows["kind"])
+        votes = hardness.better_votes(near, standardised)
+        rows, row_scaling = hardness.per_row(near, votes), votes.data.options.scaling
+        drawn = projection.draw(data, dataset_outputs[0]["map_rows"], dataset_outputs[0]["map_points"], rows["kind"])
         report.add("accuracy", profile.accuracy, near)
         report.add("r_squared", profile.r_squared, near)
         report.add("standardised", profile.standardised, standardised)
@@ -117,7 +131,7 @@ class Complexity:
             {name: values[position] for name, values in rows.items()} | drawn,
         )
 
-    def _data(self, standardised: bool = False) -> Data:
+    def _data(self, standardised: bool = False) -> PreparedData:
         with self._preparing:
             if not self._prepared:
                 self._prepared.append(
@@ -128,13 +142,14 @@ class Complexity:
             return self._prepared[standardised]
 
     def _why_not(self, measure: Measure) -> str | None:
+        """Why a measure is not computed, or None if it is."""
         if not (self._problem.n_classes or measure.regression):
             return NEEDS_CLASSES
         if measure.family == "lorena2019" and not self._options.lorena:
             return "Lorena's measures were not asked for."
         return None
 
-    def _plan_wholes(self) -> list[_Shard]:
+    def _plan_dataset_shards(self) -> list[_Shard]:
         wanted = [measure for measure in MEASURES.values() if not self._why_not(measure)]
         sources = {measure.source for measure in wanted}
         limits = budget(self._problem, self._options)
@@ -160,7 +175,7 @@ class Complexity:
             return searches * search + class_seconds + queries * per_row
 
         def run(rows: range, tick: Tick) -> Arrays:
-            return (poll if standardised else survey)(self._data(standardised), np.array(rows), tick)
+            return (neighbour_votes if standardised else neighbourhoods)(self._data(standardised), np.array(rows), tick)
 
         count = math.ceil(min(max(seconds(n_rows) / SHARD_SECONDS, n_rows / _MOST_SHARD_ROWS), n_rows))
         slices = [range(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
@@ -171,4 +186,4 @@ def warm_up() -> None:
     """Compile or load every kernel that the measures use."""
     points = np.random.default_rng(0).random((40, 2))
     problem = Problem(points, np.zeros(2, bool), np.arange(40.0) % 2, n_classes=2)
-    run_here(Complexity(problem, None, ("x", "y")), threads=1)
+    run_here(ComplexityRun(problem, None, ("x", "y")), threads=1)

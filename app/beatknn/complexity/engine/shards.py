@@ -1,11 +1,11 @@
-"""The pieces of work that give figures for the whole dataset. Each returns its part of the report."""
+"""The shards that compute figures for the whole dataset. Each returns its part of the report."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from beatknn.complexity.engine.budget import Budget
-from beatknn.complexity.engine.data import Data, class_members
+from beatknn.complexity.engine.data import PreparedData, class_members
 from beatknn.complexity.engine.report import Report
 from beatknn.complexity.measures.lorena.columns import Columns
 from beatknn.complexity.measures.lorena.geometry import Geometry
@@ -22,8 +22,8 @@ from beatknn.staged import Arrays, Tick
 _ONE_CLASS = "The sample that it is estimated from has a single class."
 
 
-def whole_data(data: Data, measures: Sequence[Measure], tick: Tick) -> Arrays:
-    """What takes a pass or two over all rows, and the map's coordinates."""
+def whole_data(data: PreparedData, measures: Sequence[Measure], tick: Tick) -> Arrays:
+    """The measures and findings that take a pass or two over all rows, and the 2-D map's coordinates."""
     report = Report()
     for measure in measures:
         if measure.source == "data":
@@ -43,7 +43,7 @@ def whole_data(data: Data, measures: Sequence[Measure], tick: Tick) -> Arrays:
     return {"report": report.pack(), "map_rows": rows, "map_points": points}
 
 
-def _add_fisher_by_feature(report: Report, data: Data, ratios: Floats) -> None:
+def _add_fisher_by_feature(report: Report, data: PreparedData, ratios: Floats) -> None:
     if not data.n_classes:
         report.undefined("f1_by_feature", NEEDS_CLASSES)
         return
@@ -54,7 +54,8 @@ def _add_fisher_by_feature(report: Report, data: Data, ratios: Floats) -> None:
             report.undefined(f"f1_by_feature.{name}", "It is infinite: the feature is constant within each class.")
 
 
-def columns_and_pairs(data: Data, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
+def columns_and_pairs(data: PreparedData, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
+    """Lorena's measures of single columns, and those of two classes averaged over the pairs of classes."""
     report, rows = Report(), data.sample(budget.column_rows)
     columns = Columns.of(data, rows)
     for measure in measures:
@@ -91,7 +92,8 @@ def _class_pairs(n_classes: int, most: int, random: np.random.RandomState) -> In
     return np.column_stack([numbers - starts[second - 1], second])
 
 
-def pairs_of_rows(data: Data, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
+def pairs_of_rows(data: PreparedData, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
+    """Lorena's measures that need the distance between every two rows."""
     report, rows = Report(), data.sample(budget.geometry_rows)
     wanted = [measure for measure in measures if measure.source == "geometry"]
     try:

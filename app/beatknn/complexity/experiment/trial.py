@@ -7,7 +7,7 @@ import numpy as np
 
 from beatknn.complexity.engine.data import class_members
 from beatknn.complexity.engine.options import Options
-from beatknn.complexity.engine.run import Complexity, ComplexityResult
+from beatknn.complexity.engine.run import ComplexityResult, ComplexityRun
 from beatknn.complexity.experiment.synthetic import FAMILIES, generate
 from beatknn.complexity.rows.neighbours import PAPER_KS, running_votes
 from beatknn.knn.order import first_seen, row_rank
@@ -20,7 +20,7 @@ TRAINING_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     """A column of the paper's Table 1, for two classes. Accuracies are percentages, as there."""
 
     F1: float
@@ -38,20 +38,20 @@ class Outcome:
     best_2: float
 
 
-Curve = dict[float, Outcome]
+Curve = dict[float, TrialResult]
 """The mean outcome at each level of a family."""
 
 
-def on_all_rows(problem: Problem, seed: int = 0) -> Outcome:
+def on_all_rows(problem: Problem, seed: int = 0) -> TrialResult:
     """The measures of the whole set, with leave-one-out accuracies."""
     summary = _measured(problem, seed).summary
     measures, accuracy = summary["sanchez2007"], summary["accuracy"]
     rules = [(accuracy[rule]["overall"], *accuracy[rule]["by_class"].values()) for rule in ("nn", "best_k")]
     figures = [*(measures[key] for key in ("F1", "F2", "N2", "D2")), *measures["D3"].values(), measures["D3_star"]]
-    return Outcome(*figures, *(100 * share for shares in rules for share in shares))
+    return TrialResult(*figures, *(100 * share for shares in rules for share in shares))
 
 
-def on_a_split(problem: Problem, seed: int) -> Outcome:
+def on_a_split(problem: Problem, seed: int) -> TrialResult:
     """One trial, on complete numeric data.
 
     As the paper seems to: the best k is the best on the test part, and D3* is counted on the training
@@ -68,11 +68,11 @@ def on_a_split(problem: Problem, seed: int) -> Outcome:
     scores = np.array([right.mean(axis=0), *(right[test.labels == label].mean(axis=0) for label in (0, 1))])
     trained = on_all_rows(train, seed)
     measures = [*astuple(trained)[:6], 100 * (trained.D3_1 + trained.D3_2) / problem.n_rows]
-    return Outcome(*measures, *scores[:, 0].tolist(), *scores[:, scores[0].argmax()].tolist())
+    return TrialResult(*measures, *scores[:, 0].tolist(), *scores[:, scores[0].argmax()].tolist())
 
 
-def mean(outcomes: Sequence[Outcome]) -> Outcome:
-    return Outcome(*np.mean([astuple(outcome) for outcome in outcomes], axis=0).tolist())
+def mean(outcomes: Sequence[TrialResult]) -> TrialResult:
+    return TrialResult(*np.mean([astuple(outcome) for outcome in outcomes], axis=0).tolist())
 
 
 def curve(family: str, levels: Sequence[float] | None = None, trials: int = TRIALS) -> Curve:
@@ -85,4 +85,4 @@ def curve(family: str, levels: Sequence[float] | None = None, trials: int = TRIA
 
 def _measured(problem: Problem, seed: int) -> ComplexityResult:
     names = [str(feature) for feature in range(problem.n_features)]
-    return run_here(Complexity(problem, None, names, seed=seed, options=Options(lorena=False)))
+    return run_here(ComplexityRun(problem, None, names, seed=seed, options=Options(lorena=False)))

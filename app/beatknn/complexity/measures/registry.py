@@ -11,11 +11,13 @@ from beatknn.complexity.measures.lorena import columns, neighbourhood, network, 
 Family = Literal["sanchez2007", "lorena2019"]
 
 Source = Literal["data", "neighbours", "columns", "pairs", "geometry"]
-"""What a formula is called with: `Data`, `Neighbourhoods`, `Columns`, each `Pair`, or `Geometry`."""
+"""What a formula is called with: `PreparedData`, `Neighbourhoods`, `Columns`, each `Pair`, or `Geometry`."""
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One complexity measure. To add one, write its formula and add a line to the list below."""
+
     family: Family
     key: str
     title: str

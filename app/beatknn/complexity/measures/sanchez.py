@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from beatknn.complexity.engine.data import Data, class_members
+from beatknn.complexity.engine.data import PreparedData, class_members
 from beatknn.complexity.measures.scatter import scatter
 from beatknn.complexity.measures.undefined import UndefinedError, ratio
-from beatknn.complexity.rows.neighbours import Neighbourhoods, Votes
+from beatknn.complexity.rows.neighbours import Neighbourhoods, NeighbourVotes
 from beatknn.problem import Bools, Floats
 
 _NEEDS_NUMBERS = "It is a volume over the numeric features, and there are none."
 
 
-def fisher_ratio(data: Data) -> float:
+def fisher_ratio(data: PreparedData) -> float:
     """F1 (Eq. 2): Σ nᵢ δ(μ, μᵢ) / Σ δ(x, its class's mean)."""
     spread = scatter(data)
     power = 1.0 if data.options.squared else 0.5
@@ -30,7 +30,7 @@ def log_overlaps(low: Floats, high: Floats, other_low: Floats, other_high: Float
         return np.asarray(np.where(whole > 0, np.log10(shared / whole), 0.0).sum(axis=-1))
 
 
-def log_overlap_volume(data: Data) -> float:
+def log_overlap_volume(data: PreparedData) -> float:
     """log10 of F2: Eq. 3, summed over the pairs of classes."""
     if data.nominal.all():
         raise UndefinedError(_NEEDS_NUMBERS)
@@ -43,14 +43,14 @@ def log_overlap_volume(data: Data) -> float:
 
 def separability(near: Neighbourhoods) -> float:
     """N2 (Eq. 4): Σ δ(x, nearest of its class) / Σ δ(x, nearest of another class)."""
-    paired = ~np.isnan(near.friend)
+    paired = ~np.isnan(near.same_class)
     if not paired.any():
         raise UndefinedError("Every class has a single row.")
-    friend, enemy = near.friend[paired], near.enemy[paired]
-    unit, power = max(friend.max(), enemy.max()) or 1.0, 2 if near.data.options.squared else 1
+    same_class, other_class = near.same_class[paired], near.other_class[paired]
+    unit, power = max(same_class.max(), other_class.max()) or 1.0, 2 if near.data.options.squared else 1
     return ratio(
-        np.sum((friend / unit) ** power),
-        np.sum((enemy / unit) ** power),
+        np.sum((same_class / unit) ** power),
+        np.sum((other_class / unit) ** power),
         "It divides by the distance to another class, and every row has an identical row in one.",
     )
 
@@ -58,7 +58,7 @@ def separability(near: Neighbourhoods) -> float:
 def row_separability(near: Neighbourhoods) -> Floats:
     """Each row's own ratio in Eq. 4; not finite without a classmate, or with a twin in another class."""
     with np.errstate(all="ignore"):
-        return np.asarray((near.friend / near.enemy) ** (2 if near.data.options.squared else 1))
+        return np.asarray((near.same_class / near.other_class) ** (2 if near.data.options.squared else 1))
 
 
 def log_local_volume(near: Neighbourhoods) -> float:
@@ -68,7 +68,7 @@ def log_local_volume(near: Neighbourhoods) -> float:
     return _log_sum(near.log_volume) - float(np.log10(len(near.log_volume)))
 
 
-def in_overlap(near: Votes) -> Bools:
+def in_overlap(near: NeighbourVotes) -> Bools:
     return near.disagreement > 0.5
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.complexity.engine.data import Data, blocks
+from beatknn.complexity.engine.data import PreparedData, blocks
 from beatknn.complexity.engine.options import unit_range
 from beatknn.problem import Floats, Ints
 
@@ -33,7 +33,7 @@ def class_means(values: Floats, labels: Ints) -> Floats:
     return np.asarray(first + sums / sizes[:, None])
 
 
-def scatter(data: Data) -> Scatter:
+def scatter(data: PreparedData) -> Scatter:
     sizes, n_features = data.class_sizes, data.values.shape[1]
     spans = np.ptp(data.values, axis=0)
     spans[data.nominal] = spans[data.nominal] > 0

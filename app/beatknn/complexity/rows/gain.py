@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from beatknn.complexity.rows.hardness import KINDS
-from beatknn.problem import Floats, Ints, Metric, Predictions, Problem
+from beatknn.metrics import default_metric, get_metric
+from beatknn.metrics.scorers import TestRows
+from beatknn.problem import Ints, MetricName, Predictions, Problem
 from beatknn.staged import Arrays
 
 _NOTE = (
@@ -22,22 +24,17 @@ def gain_by_kind(
     method: Predictions,
     baseline: Predictions,
     classes: Sequence[str] | None = None,
-    metric: Metric | None = None,
+    metric: MetricName | None = None,
 ) -> dict[str, Any]:
     """Both scores and the gain, pooled over the repeats, ready for JSON. A positive gain favours the method.
 
     Classification is scored by accuracy; regression by `metric`, RMSE unless given.
     A group with no tested row has null scores.
     """
-    scored_by = "accuracy" if problem.n_classes else metric or "rmse"
+    scored_by = get_metric(metric) if metric and not problem.n_classes else default_metric(problem.task)
     tested = ~(np.isnan(method.values) | np.isnan(baseline.values))
     row_of = np.nonzero(tested)[1]
-    errors = np.array([each.values[tested] for each in (method, baseline)]) - problem.y[row_of]
-
-    def score(part: Floats) -> float:
-        if scored_by == "accuracy":
-            return float(np.mean(part == 0))
-        return float(np.mean(np.abs(part)) if scored_by == "mae" else np.hypot.reduce(np.abs(part)) / len(part) ** 0.5)
+    truth, predicted = problem.y[row_of], [each.values[tested] for each in (method, baseline)]
 
     def table(group_of: Ints, names: Sequence[str]) -> list[dict[str, Any]]:
         lines = []
@@ -45,15 +42,16 @@ def gain_by_kind(
         for group, name in enumerate(names):
             line = {"name": name, "rows": int(counts[group]), "method": None, "baseline": None, "gain": None}
             if counts[group]:
-                ours, theirs = map(score, errors[:, groups == group])
-                gain = ours - theirs if problem.n_classes else theirs - ours
+                own = groups == group
+                ours, theirs = (scored_by.score(TestRows(truth[own], values[own])) for values in predicted)
+                gain = scored_by.difference(ours, theirs)
                 line |= {"method": ours, "baseline": theirs, "gain": gain}
             lines.append(line)
         return lines
 
     names = classes or [str(code) for code in range(problem.n_classes)]
     return {
-        "metric": scored_by,
+        "metric": scored_by.name,
         "note": _NOTE,
         "by_kind": table(rows["kind"], KINDS),
         "by_class": table(problem.labels, names) if problem.n_classes else None,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from beatknn.complexity.measures.sanchez import in_overlap, row_separability
-from beatknn.complexity.rows.neighbours import Neighbourhoods, Votes
+from beatknn.complexity.rows.neighbours import Neighbourhoods, NeighbourVotes
 from beatknn.problem import Bools, Floats, Ints, Problem
 from beatknn.staged import Arrays
 
@@ -19,10 +19,11 @@ _SAFE_ERROR, _OVERLAPPING_ERROR, _MISLABELLED_ERROR = 0.5, 1.0, 3.0
 _CLEAR_GAIN = 0.05
 
 
-def judges(raw: Votes, standardised: Votes | None) -> Votes:
-    """The neighbours to judge rows by. Where one feature's unit drowns the rest, raw ones accuse sound rows.
+def better_votes(raw: NeighbourVotes, standardised: NeighbourVotes | None) -> NeighbourVotes:
+    """The votes that a row's hardness is taken from: unscaled, or standardised if that is clearly better.
 
-    Standardised ones must remove a twentieth of the best k's error, and more than two standard errors.
+    Where one feature's unit outweighs the rest, unscaled neighbours would make sound rows look mislabelled.
+    Standardising must remove a twentieth of the best k's error, and more than two standard errors.
     """
     if standardised is None:
         return raw
@@ -35,10 +36,10 @@ def judges(raw: Votes, standardised: Votes | None) -> Votes:
     return standardised if clear else raw
 
 
-def per_row(near: Neighbourhoods, votes: Votes) -> Arrays:
-    """In the order of `near.data`. `near` gives each row's N2 and D2, and `votes` the rest."""
+def per_row(near: Neighbourhoods, votes: NeighbourVotes) -> Arrays:
+    """Each row's kind, hardness and flags, in the order of `near.data`. N2 and D2 come from `near`."""
     data, hardness = near.data, votes.disagreement
-    rows: Arrays = {"hardness": hardness, "outlier": _far_out(votes.reach), "log10_d2": near.log_volume}
+    rows: Arrays = {"hardness": hardness, "outlier": _outliers(votes.kth_distance), "log10_d2": near.log_volume}
     if data.n_classes:
         suggested = votes.suggested.astype(np.int64)
         unsafe, overlapping = hardness > _SAFE_SHARE, in_overlap(votes)
@@ -60,13 +61,13 @@ def per_row(near: Neighbourhoods, votes: Votes) -> Arrays:
     }
 
 
-def _far_out(reach: Floats) -> Bools:
-    """Tukey's outer fence, among rows whose neighbours are not all copies, and at least twice the median."""
-    apart = reach[reach > 0]
+def _outliers(kth_distance: Floats) -> Bools:
+    """Rows whose k-th neighbour is beyond Tukey's outer fence and twice the median. Distances of 0 are left out."""
+    apart = kth_distance[kth_distance > 0]
     if not len(apart):
-        return np.zeros(len(reach), bool)
+        return np.zeros(len(kth_distance), bool)
     low, median, high = np.quantile(apart, [0.25, 0.5, 0.75])
-    return np.asarray(reach > max(high + 3 * (high - low), 2 * median))
+    return np.asarray(kth_distance > max(high + 3 * (high - low), 2 * median))
 
 
 def hardness_table(

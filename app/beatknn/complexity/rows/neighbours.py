@@ -1,4 +1,4 @@
-"""What each row's nearest neighbours say about it, exactly, in the space of Sánchez's measures."""
+"""Each row's exact nearest neighbours and their vote, in the space that Sánchez's measures use."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.complexity.engine.data import Data, blocks, class_members
+from beatknn.complexity.engine.data import PreparedData, blocks, class_members
 from beatknn.knn.search import nearest
 from beatknn.problem import Floats, Ints
 from beatknn.staged import Arrays, Tick
@@ -16,11 +16,11 @@ PAPER_KS = (1, 3, 5, 7, 9, 11, 13, 15)
 
 
 @dataclass(frozen=True, eq=False)
-class Votes:
-    """One entry a row of `data`. A row is never its own neighbour."""
+class NeighbourVotes:
+    """The leave-one-out vote of each row's neighbours. Each array has one entry for each row of `data`."""
 
-    data: Data
-    reach: Floats
+    data: PreparedData
+    kth_distance: Floats
     """Distance to the k-th neighbour."""
     disagreement: Floats
     """Share of the k neighbours in another class; for regression, the error of their mean."""
@@ -32,20 +32,21 @@ class Votes:
     """Share of those 15 that have that label. Empty for regression."""
 
     @classmethod
-    def join(cls, data: Data, parts: list[Arrays]) -> Self:
+    def join(cls, data: PreparedData, parts: list[Arrays]) -> Self:
+        """Put the outputs of the shards together."""
         names = [field.name for field in fields(cls)[1:]]
         return cls(data, *(np.concatenate([part[name] for part in parts]) for name in names))
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbourhoods(Votes):
+class Neighbourhoods(NeighbourVotes):
     """The votes, and what N2 and D2 need."""
 
     log_volume: Floats
     """log10 of the box around the k neighbours; -inf if they are one point."""
-    friend: Floats
+    same_class: Floats
     """Distance to the nearest row of the same class; NaN if there is none. Empty for regression."""
-    enemy: Floats
+    other_class: Floats
     """Distance to the nearest row of another class. Empty for regression."""
 
 
@@ -63,19 +64,23 @@ def running_votes(labels: Ints) -> Ints:
     return winners
 
 
-def poll(data: Data, rows: Ints, tick: Tick) -> Arrays:
-    """The fields of `Votes` for these rows."""
-    return _poll(data, rows, tick)[0]
+def neighbour_votes(data: PreparedData, rows: Ints, tick: Tick) -> Arrays:
+    """The fields of `NeighbourVotes` for these rows."""
+    return _search_and_vote(data, rows, tick)[0]
 
 
-def survey(data: Data, rows: Ints, tick: Tick) -> Arrays:
+def neighbourhoods(data: PreparedData, rows: Ints, tick: Tick) -> Arrays:
     """The fields of `Neighbourhoods` for these rows."""
-    votes, near = _poll(data, rows, tick)
-    friend, enemy = _friends_and_enemies(data, rows, near) if data.n_classes else np.empty((2, 0))
-    return votes | {"log_volume": _log_volumes(data, near[:, : data.k]), "friend": friend, "enemy": enemy}
+    votes, near = _search_and_vote(data, rows, tick)
+    same_class, other_class = _nearest_by_class(data, rows, near) if data.n_classes else np.empty((2, 0))
+    return votes | {
+        "log_volume": _log_volumes(data, near[:, : data.k]),
+        "same_class": same_class,
+        "other_class": other_class,
+    }
 
 
-def _poll(data: Data, rows: Ints, tick: Tick) -> tuple[Arrays, Ints]:
+def _search_and_vote(data: PreparedData, rows: Ints, tick: Tick) -> tuple[Arrays, Ints]:
     found = nearest(
         data.values,
         data.values[rows],
@@ -87,10 +92,10 @@ def _poll(data: Data, rows: Ints, tick: Tick) -> tuple[Arrays, Ints]:
     near = found.indices.astype(np.int64)
     tick(0.6)
     votes = (_class_votes if data.n_classes else _target_means)(data, rows, near)
-    return votes | {"reach": found.distances[:, data.k - 1].copy()}, near
+    return votes | {"kth_distance": found.distances[:, data.k - 1].copy()}, near
 
 
-def _log_volumes(data: Data, near: Ints) -> Floats:
+def _log_volumes(data: PreparedData, near: Ints) -> Floats:
     """Eq. 5, skipping a feature on which the neighbours agree."""
     logs = np.empty(len(near))
     for block in blocks(len(near), near.shape[1] * data.values.shape[1]):
@@ -102,7 +107,7 @@ def _log_volumes(data: Data, near: Ints) -> Floats:
     return logs
 
 
-def _class_votes(data: Data, rows: Ints, near: Ints) -> Arrays:
+def _class_votes(data: PreparedData, rows: Ints, near: Ints) -> Arrays:
     own, theirs = data.labels[rows, None], data.labels[near]
     winners = running_votes(theirs[:, : PAPER_KS[-1]])
     return {
@@ -113,36 +118,39 @@ def _class_votes(data: Data, rows: Ints, near: Ints) -> Arrays:
     }
 
 
-def _friends_and_enemies(data: Data, rows: Ints, near: Ints) -> tuple[Floats, Floats]:
-    foreign, each = data.labels[near] != data.labels[rows, None], np.arange(len(rows))
-    friend = np.where(foreign.all(axis=1), -1, near[each, foreign.argmin(axis=1)])
-    enemy = np.where(foreign.any(axis=1), near[each, foreign.argmax(axis=1)], -1)
-    friend[friend < 0] = _far_friends(data, rows[friend < 0])
-    enemy[enemy < 0] = _far_enemies(data, rows[enemy < 0])
-    return np.where(friend < 0, np.nan, _distances(data, rows, friend)), _distances(data, rows, enemy)
+def _nearest_by_class(data: PreparedData, rows: Ints, near: Ints) -> tuple[Floats, Floats]:
+    """Each row's distance to the nearest row of its own class, and to the nearest of another class."""
+    differs, each = data.labels[near] != data.labels[rows, None], np.arange(len(rows))
+    same_class = np.where(differs.all(axis=1), -1, near[each, differs.argmin(axis=1)])
+    other_class = np.where(differs.any(axis=1), near[each, differs.argmax(axis=1)], -1)
+    same_class[same_class < 0] = _search_same_class(data, rows[same_class < 0])
+    other_class[other_class < 0] = _search_other_classes(data, rows[other_class < 0])
+    return np.where(same_class < 0, np.nan, _distances(data, rows, same_class)), _distances(data, rows, other_class)
 
 
-def _far_friends(data: Data, rows: Ints) -> Ints:
-    friends = np.full(len(rows), -1)
+def _search_same_class(data: PreparedData, rows: Ints) -> Ints:
+    """For rows whose lists hold none of their class: the nearest that is, or -1 if there is none."""
+    same_class = np.full(len(rows), -1)
     if not len(rows):
-        return friends
+        return same_class
     members = class_members(data.labels)
-    for asking in class_members(data.labels[rows]):
-        own = members[data.labels[rows[asking[0]]]]
+    for queries in class_members(data.labels[rows]):
+        own = members[data.labels[rows[queries[0]]]]
         if len(own) > 1:
             found = nearest(
                 data.values[own],
-                data.values[rows[asking]],
+                data.values[rows[queries]],
                 1,
                 nominal=data.nominal,
                 reference_groups=own,
-                query_groups=rows[asking],
+                query_groups=rows[queries],
             )
-            friends[asking] = own[found.indices[:, 0]]
-    return friends
+            same_class[queries] = own[found.indices[:, 0]]
+    return same_class
 
 
-def _far_enemies(data: Data, rows: Ints) -> Ints:
+def _search_other_classes(data: PreparedData, rows: Ints) -> Ints:
+    """For rows whose lists hold only their own class: the nearest row of another."""
     if not len(rows):
         return rows
     found = nearest(
@@ -156,8 +164,8 @@ def _far_enemies(data: Data, rows: Ints) -> Ints:
     return found.indices[:, 0].astype(np.int64)
 
 
-def _distances(data: Data, rows: Ints, others: Ints) -> Floats:
-    """At full precision: the search rounds its distances."""
+def _distances(data: PreparedData, rows: Ints, others: Ints) -> Floats:
+    """The distance of each row to its partner in `others`. The search's own distances are rounded."""
     distances = np.empty(len(rows))
     for block in blocks(len(rows), data.values.shape[1]):
         deltas = np.abs(data.values[rows[block]] - data.values[others[block]])
@@ -166,7 +174,7 @@ def _distances(data: Data, rows: Ints, others: Ints) -> Floats:
     return distances
 
 
-def _target_means(data: Data, rows: Ints, near: Ints) -> Arrays:
+def _target_means(data: PreparedData, rows: Ints, near: Ints) -> Arrays:
     low, span = data.y.min(), np.ptp(data.y) or 1.0
     target = (data.y - low) / span
     means = np.cumsum(target[near], axis=1) / np.arange(1, near.shape[1] + 1)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.complexity.engine.budget import affordable_rows
-from beatknn.complexity.engine.data import Data, number_width
+from beatknn.complexity.engine.data import PreparedData, number_width
 from beatknn.complexity.engine.options import standardised
 from beatknn.complexity.rows.hardness import OVERLAPPING
 from beatknn.complexity.summary.wording import percent
@@ -20,7 +20,7 @@ _PRIOR_ROWS = 1 / OVERLAP_LEVEL
 _MOST_DEVIATIONS = 4.0
 
 
-def project(data: Data) -> tuple[Ints, Floats, list[str]]:
+def project(data: PreparedData) -> tuple[Ints, Floats, list[str]]:
     """Rows, their points and the axes' titles: the features if there are two, else principal components."""
     rows = data.sample(affordable_rows(number_width(data.raw, data.nominal), _MOST_PROJECTED))
     if len(data.nominal) == 2 and not data.nominal.any():
@@ -40,9 +40,9 @@ def project(data: Data) -> tuple[Ints, Floats, list[str]]:
     return rows, points * (shares > 0), titles
 
 
-def draw(data: Data, rows: Ints, points: Floats, kinds: NDArray[np.int8]) -> Arrays:
+def draw(data: PreparedData, rows: Ints, points: Floats, kinds: NDArray[np.int8]) -> Arrays:
     """The points to draw, and on a grid the share of overlapping rows, smoothed with a Gaussian kernel."""
-    (grid_x, near_x), (grid_y, near_y) = (_nearness(axis) for axis in points.T)
+    (grid_x, near_x), (grid_y, near_y) = (_kernel_weights(axis) for axis in points.T)
     overlapping = kinds[rows] == OVERLAPPING
     # The prior keeps one stray row in an empty corner from making a region.
     share = (near_y[:, overlapping] @ near_x[:, overlapping].T) / (near_y @ near_x.T + _PRIOR_ROWS)
@@ -58,7 +58,7 @@ def draw(data: Data, rows: Ints, points: Floats, kinds: NDArray[np.int8]) -> Arr
     }
 
 
-def _nearness(axis: Floats) -> tuple[Floats, Floats]:
+def _kernel_weights(axis: Floats) -> tuple[Floats, Floats]:
     """Grid lines that span all but the farthest points, and (line, point) kernel weights."""
     low, high = np.quantile(axis, [0.002, 0.998])
     span = (high - low) or max(abs(high), 1.0)

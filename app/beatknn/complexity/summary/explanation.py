@@ -17,7 +17,11 @@ _FINDINGS = ("scale", "imbalance", "irrelevant_features", "dimensionality", "mis
 
 
 def explain(summary: Summary, others: Sequence[Mapping[str, Any]] = ()) -> list[str]:
-    """`others` are the other datasets' summaries, whole or flattened. Sentences hold the user's own names."""
+    """Sentences on why a dataset is easy or hard for k-NN.
+
+    `others` are other datasets' summaries to compare with, whole or flattened. The sentences quote the user's own
+    class and feature names, so escape them before showing them.
+    """
     placed = place(flatten(summary), map(flatten, others))
     sentences = list(_classes(summary, placed) if summary["data"]["classes"] else _regression(summary))
     for name, subject in _VOLUMES.items():
@@ -34,7 +38,7 @@ def _cited(placed: Mapping[str, Placement], name: str, shown: str) -> str:
 
 
 def _verdict(scores: Summary) -> str:
-    """By k-NN's error over that of a constant guess, so that imbalance cannot pass for ease."""
+    """How hard the data is, from k-NN's error over a constant guess's, so that imbalance is not read as ease."""
     error_left = (1 - scores["best_k"]["overall"]) / (1 - scores.get("majority", 0.0))
     return "easy" if error_left < 0.2 else "moderately hard" if error_left < 0.6 else "hard"
 
@@ -89,7 +93,7 @@ def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]
 
 
 def _boundary(summary: Summary) -> Iterator[str]:
-    """L2 is a training error for two classes, so it is set against N3 only with two and rows to spare."""
+    """Whether the classes part linearly. L2 is a training error, so this needs two classes and many rows."""
     linear, local, columns_a_row = (summary["lorena2019"][key] for key in ("L2", "N3", "T2"))
     if summary["data"]["classes"] != 2 or linear is None or local is None or columns_a_row > 0.1:
         return

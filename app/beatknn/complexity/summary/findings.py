@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from beatknn.complexity.engine.data import Data
+from beatknn.complexity.engine.data import PreparedData
 from beatknn.complexity.measures.undefined import NEEDS_CLASSES, UndefinedError
 from beatknn.complexity.summary.relevance import independence_p_values
 from beatknn.complexity.summary.wording import counted, listed, percent
@@ -20,7 +20,8 @@ _FEW_ROWS_A_FEATURE = 10
 _MOST_NAMES = 50
 
 
-def imbalance(data: Data) -> Finding:
+def imbalance(data: PreparedData) -> Finding:
+    """Whether some classes are much rarer than others."""
     if not data.n_classes:
         raise UndefinedError(NEEDS_CLASSES)
     sizes = data.by_class(data.class_sizes)
@@ -40,8 +41,8 @@ def imbalance(data: Data) -> Finding:
     }
 
 
-def scale(data: Data, spread: Floats) -> Finding:
-    """`spread` is each feature's part of the squared distances."""
+def scale(data: PreparedData, spread: Floats) -> Finding:
+    """Whether a few features dominate the distance. `spread` is each feature's part of the squared distances."""
     varying = int(np.sum(np.ptp(data.values, axis=0) > 0))
     if not varying:
         raise UndefinedError("Every feature is constant.")
@@ -64,7 +65,8 @@ def scale(data: Data, spread: Floats) -> Finding:
     }
 
 
-def dimensionality(data: Data) -> Finding:
+def dimensionality(data: PreparedData) -> Finding:
+    """Whether there are many features for the number of rows."""
     n_features = len(data.nominal)
     flag = data.n_rows < _FEW_ROWS_A_FEATURE * n_features
     text = f"There are {counted(data.n_rows, 'row')} for {counted(n_features, 'feature')}"
@@ -73,7 +75,8 @@ def dimensionality(data: Data) -> Finding:
     return {"flag": flag, "text": f"{text}.", "rows_per_feature": data.n_rows / n_features}
 
 
-def irrelevant_features(data: Data, rows: Ints) -> Finding:
+def irrelevant_features(data: PreparedData, rows: Ints) -> Finding:
+    """The features that, taken alone, show no relation to the target."""
     p_values = independence_p_values(data, rows)
     # A constant feature adds nothing to a distance, so it does no harm.
     varies = np.ptp(data.raw, axis=0) > 0
@@ -96,10 +99,12 @@ def irrelevant_features(data: Data, rows: Ints) -> Finding:
 
 
 def outliers(marked: Bools, k: int) -> Finding:
+    """The rows that lie far from their neighbours."""
     return _marked_rows(marked, f"Outliers, unusually far from their {counted(k, 'nearest neighbour')}")
 
 
-def mislabelled(data: Data, marked: Bools) -> Finding:
+def mislabelled(data: PreparedData, marked: Bools) -> Finding:
+    """The rows whose neighbours strongly suggest another target."""
     cause = "surrounded by one other class" if data.n_classes else "with a target far from their neighbours'"
     return _marked_rows(marked, f"Possibly mislabelled, {cause}")
 

@@ -15,6 +15,8 @@ Flat = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Placement:
+    """Where one measure of a dataset stands among those of other datasets."""
+
     value: float | None
     """None if only its logarithm fits a float."""
     harder_than: int
@@ -26,6 +28,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class Ranked:
+    """One dataset's place in a ranking."""
+
     rank: int
     """1 is the easiest. Equal values share a rank."""
     dataset: str
@@ -33,13 +37,15 @@ class Ranked:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class DatasetRanking:
+    """Datasets in order of one measure, with a warning if their values are not comparable."""
+
     entries: list[Ranked]
     warning: str | None
 
 
 def flatten(summary: Mapping[str, Any]) -> dict[str, float]:
-    """The single numbers that datasets are compared by, without the nulls. A flat dict stays as it is."""
+    """A summary's single numbers under names such as "lorena2019.N3", without the nulls. A flat dict stays as it is."""
     flat = dict(summary)
     for group in ("sanchez2007", "lorena2019", "log10", "data"):
         flat |= {f"{group}.{key}": value for key, value in summary.get(group, {}).items()}
@@ -47,7 +53,10 @@ def flatten(summary: Mapping[str, Any]) -> dict[str, float]:
 
 
 def place(flat: Flat, others: Iterable[Flat]) -> dict[str, Placement]:
-    """Each measure that the dataset has, among the others. A volume is placed only in its own dimension."""
+    """For each measure of a dataset, how many of the others are easier and harder.
+
+    Volumes are compared only between datasets with as many features.
+    """
     placements, peers = {}, list(others)
     for measure in MEASURES.values():
         own = _hardness(measure, flat)
@@ -61,7 +70,7 @@ def place(flat: Flat, others: Iterable[Flat]) -> dict[str, Placement]:
     return placements
 
 
-def rank_datasets(name: str, datasets: Mapping[str, Flat]) -> Ranking:
+def rank_datasets(name: str, datasets: Mapping[str, Flat]) -> DatasetRanking:
     """The datasets that have this measure, easiest first, as in Table 2 of Sánchez et al."""
     measure = MEASURES.get(name)
     if measure is None or measure.by_class:
@@ -78,7 +87,7 @@ def rank_datasets(name: str, datasets: Mapping[str, Flat]) -> Ranking:
             f"{measure.key} is a product over the features, and these datasets differ in how many they have: "
             "this order says more about their dimension than about their difficulty."
         )
-    return Ranking(entries, warning)
+    return DatasetRanking(entries, warning)
 
 
 def _hardness(measure: Measure, flat: Flat) -> float | None:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from beatknn.complexity.engine.data import MAX_LEVELS, Data
+from beatknn.complexity.engine.data import MAX_LEVELS, PreparedData
 from beatknn.complexity.measures.sanchez import row_separability
 from beatknn.complexity.measures.undefined import NEEDS_CLASSES, UndefinedError
-from beatknn.complexity.rows.neighbours import PAPER_KS, Neighbourhoods, Votes
+from beatknn.complexity.rows.neighbours import PAPER_KS, Neighbourhoods, NeighbourVotes
 from beatknn.complexity.summary.wording import counted, listed
 from beatknn.problem import Floats, Problem
 
@@ -15,7 +15,7 @@ _QUANTILES = {"min": 0.0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "
 _BINS = 20
 
 
-def accuracy(near: Votes) -> dict[str, Any]:
+def accuracy(near: NeighbourVotes) -> dict[str, Any]:
     """Leave-one-out accuracy of 1-NN and of the best k. The best is chosen on the same rows: optimistic."""
     data = near.data
     if not data.n_classes:
@@ -27,7 +27,7 @@ def accuracy(near: Votes) -> dict[str, Any]:
     return scores | {"majority": int(data.class_sizes.max()) / data.n_rows}
 
 
-def r_squared(near: Votes) -> dict[str, Any]:
+def r_squared(near: NeighbourVotes) -> dict[str, Any]:
     """The same for regression, as the share of the target's variance that is explained."""
     if near.data.n_classes:
         raise UndefinedError("It is for regression: see the accuracy.")
@@ -36,14 +36,14 @@ def r_squared(near: Votes) -> dict[str, Any]:
     return _scores(near)
 
 
-def standardised(votes: Votes | None) -> dict[str, Any]:
+def standardised(votes: NeighbourVotes | None) -> dict[str, Any]:
     """The accuracy or R² once the numeric features are standardised."""
     if votes is None:
         raise UndefinedError("The features are scaled already, or their units cannot matter.")
     return (accuracy if votes.data.n_classes else r_squared)(votes)
 
 
-def _scores(near: Votes) -> dict[str, Any]:
+def _scores(near: NeighbourVotes) -> dict[str, Any]:
     n_rows = near.data.n_rows
     scores = ((n_rows - near.losses.sum(axis=0, dtype=np.float64)) / n_rows).tolist()
     best = int(np.argmax(scores))
@@ -89,7 +89,7 @@ def _distribution(title: str, values: Floats, reason: str, span: tuple[float, fl
     }
 
 
-def shape(data: Data) -> dict[str, Any]:
+def shape(data: PreparedData) -> dict[str, Any]:
     return {
         "task": "classification" if data.n_classes else "regression",
         "rows": data.n_rows,
@@ -99,7 +99,7 @@ def shape(data: Data) -> dict[str, Any]:
     }
 
 
-def settings(data: Data) -> dict[str, Any]:
+def settings(data: PreparedData) -> dict[str, Any]:
     options = data.options
     return {
         "k": data.k,
@@ -110,7 +110,7 @@ def settings(data: Data) -> dict[str, Any]:
     }
 
 
-def notes(data: Data, problem: Problem, row_scaling: str) -> list[str]:
+def notes(data: PreparedData, problem: Problem, row_scaling: str) -> list[str]:
     said = []
     if row_scaling != data.options.scaling:
         said.append(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from beatknn.complexity.engine.data import Data, blocks, commonest
+from beatknn.complexity.engine.data import PreparedData, blocks, commonest
 from beatknn.problem import Floats, Ints
 
 MOST_TESTED_ROWS = 20_000
@@ -11,7 +11,7 @@ _MOST_BINS, _MOST_CLASSES = 8, 32
 _ROWS_A_CELL = 10
 
 
-def independence_p_values(data: Data, rows: Ints) -> Floats:
+def independence_p_values(data: PreparedData, rows: Ints) -> Floats:
     """Pearson's χ² test of each binned feature against the class, or the binned target.
 
     Unlike a comparison of means, it also sees classes that differ only in spread.

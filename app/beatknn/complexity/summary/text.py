@@ -10,7 +10,7 @@ _FAMILIES = {"sanchez2007": "Sánchez et al. 2007", "lorena2019": "Lorena et al.
 
 
 def describe(summary: Mapping[str, Any]) -> list[str]:
-    """The explanation, every measure, then the other findings. Lines hold the user's own names."""
+    """The explanation, every measure, then the other findings. The text quotes the user's own names unescaped."""
     lines = explain(summary)
     footnotes: dict[str, int] = {}
     for family, title in _FAMILIES.items():

@@ -8,7 +8,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% unless it is so."""
+    """A share as a percentage that is never rounded to 0% or 100%."""
     if 0 < share < 0.001:
         return "under 0.1%"
     if 0.999 < share < 1:

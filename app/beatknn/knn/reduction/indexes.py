@@ -1,6 +1,6 @@
-"""The paper's ways to find a query's neighbours, to set beside the built-in search.
+"""Search indexes from Kordos's paper, to compare with the built-in search.
 
-Each is built from the references' coordinates, which stand in row-rank order.
+Each is built from the training rows' coordinates, in row-rank order.
 """
 
 import math

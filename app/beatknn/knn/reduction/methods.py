@@ -15,7 +15,7 @@ from beatknn.knn.reduction.cnn import condense
 from beatknn.knn.reduction.drop3 import drop
 from beatknn.problem import Bools, Floats
 
-JUDGES = 3
+EDITING_K = 3
 """The k of Wilson's editing and of DROP3."""
 
 
@@ -42,8 +42,8 @@ def with_references(model: FittedKNN, kept: Bools, setting: Setting) -> FittedKN
 def edit(model: FittedKNN) -> Bools:
     """Wilson: keep the rows that their three nearest other rows classify rightly; all, if none is."""
     problem = model.problem
-    judge = with_references(model, np.ones(problem.n_rows, bool), replace(model.setting, k=JUDGES, vote="uniform"))
-    kept = np.asarray(judge.vote(judge.own_neighbours(JUDGES), problem.X).values == problem.y)
+    editor = with_references(model, np.ones(problem.n_rows, bool), replace(model.setting, k=EDITING_K, vote="uniform"))
+    kept = np.asarray(editor.vote(editor.own_neighbours(EDITING_K), problem.X).values == problem.y)
     return kept if kept.any() else ~kept
 
 
@@ -51,21 +51,22 @@ def drop3(model: FittedKNN) -> Bools:
     """Wilson and Martinez: edit, then try to drop each row, those furthest from another class first."""
     kept = edit(model)
     rows = np.flatnonzero(kept)
-    return drop(model, kept, rows[np.argsort(-_enemy_distances(model, kept)[rows], kind="stable")], JUDGES)
+    return drop(model, kept, rows[np.argsort(-_enemy_distances(model, kept)[rows], kind="stable")], EDITING_K)
 
 
 def _enemy_distances(model: FittedKNN, kept: Bools) -> Floats:
+    """For each kept row, the distance to its nearest enemy: the nearest kept row of another class."""
     problem = model.problem
     distances = np.full(problem.n_rows, np.inf)
     for label in np.unique(problem.y[kept]):
-        friends, enemies = kept & (problem.y == label), kept & (problem.y != label)
+        same_class, enemies = kept & (problem.y == label), kept & (problem.y != label)
         if enemies.any():
-            distances[friends] = model.restricted_to(enemies).neighbours(problem.X[friends], 1).distances[:, 0]
+            distances[same_class] = model.restricted_to(enemies).neighbours(problem.X[same_class], 1).distances[:, 0]
     return distances
 
 
 REDUCTIONS = {
     "enn": Reduction("Wilson's editing", edit, lambda n, scan: scan),
     "cnn": Reduction("Hart's condensing", condense, lambda n, scan: 3 * scan + 5e-5 * n, k=1),
-    "drop3": Reduction("DROP3", drop3, lambda n, scan: 3 * scan + 2.5e-7 * n**1.5, k=JUDGES),
+    "drop3": Reduction("DROP3", drop3, lambda n, scan: 3 * scan + 2.5e-7 * n**1.5, k=EDITING_K),
 }

@@ -1,4 +1,4 @@
-"""What cheaper prediction costs in accuracy: each way is fitted inside the folds, and timed."""
+"""What faster prediction costs in accuracy: each reduction and search index is fitted inside the folds, and timed."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from beatknn.knn.tuning.costs import Costs
 from beatknn.problem import Floats, Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick
 
-__all__ = ["REDUCTIONS", "SEARCHES", "CheapPrediction", "Variant", "cheap_seconds", "warm_up"]
+__all__ = ["REDUCTIONS", "SEARCHES", "SpeedTradeOff", "Variant", "trade_off_seconds", "warm_up"]
 
 FULL = "full"
 SHARD_SECONDS = 10.0
@@ -31,6 +31,8 @@ Predictor = Callable[[Floats], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Variant:
+    """One way to predict, with its out-of-fold predictions and its cost."""
+
     name: str
     """"full", or a key of REDUCTIONS or SEARCHES."""
     title: str
@@ -58,8 +60,30 @@ class _TimedPiece(NamedTuple):
     seconds: float
 
 
-class CheapPrediction:
-    """`Staged[list[Variant]]`: the full model, then the reductions and searches in the order given."""
+class SpeedTradeOff:
+    """Score and time k-NN with fewer training rows, or with another search index. Run it with `staged.run_here`.
+
+    The result is a list of `Variant`: the full model, then the reductions and the searches in the order given.
+
+    Parameters
+    ----------
+    problem : Problem
+    folds : Folds
+    fold_settings, settings : list of Setting, Setting
+        What tuning chose in each fold, and on all rows.
+    reduce, search : list of str
+        Keys of `REDUCTIONS` and of `SEARCHES`.
+    seed : int
+
+    Examples
+    --------
+    >>> from beatknn.staged import run_here
+    >>> X = np.r_[np.arange(20.0), np.arange(100.0, 120.0)][:, None]
+    >>> problem = Problem(X, np.array([False]), np.repeat([0.0, 1.0], 20), n_classes=2)
+    >>> work = SpeedTradeOff(problem, Folds(np.arange(40)[None] % 2), [Setting()] * 2, Setting(), reduce=["cnn"])
+    >>> [(variant.name, variant.kept_share) for variant in run_here(work)]
+    [('full', 1.0), ('cnn', 0.1)]
+    """
 
     def __init__(
         self,
@@ -157,7 +181,7 @@ def _built_in(model: FittedKNN) -> Predictor:
 
 
 def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
-    """The predictor, or what in the model's setting stands in its way."""
+    """A predictor that searches through this index, or the reason why the model's setting rules the index out."""
     if (points := model.embed(model.problem.X)) is None:
         return "the distance has no plain coordinates to index"
     space = model.setting.space
@@ -173,7 +197,7 @@ def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
     return predict
 
 
-def cheap_seconds(problem: Problem, folds: Folds, reduce: Sequence[str], search: Sequence[str]) -> float:
+def trade_off_seconds(problem: Problem, folds: Folds, reduce: Sequence[str], search: Sequence[str]) -> float:
     """Estimated core-seconds, before tuning. InputError if a name is unknown or does not suit the task."""
     plain = [Setting()] * (len(folds.splits()) + 1)
     return sum(p.seconds for p in _pieces(problem, folds, plain, _variant_names(problem, reduce, search)))

@@ -12,7 +12,7 @@ from beatknn.knn.search._duplicates import possible_neighbours
 from beatknn.knn.search._exact import exact_distance_of
 from beatknn.knn.search._pool import POOL_CELLS, Pool
 from beatknn.knn.search._products import Products
-from beatknn.knn.search._rerank import Guarantee, QueryBatch, Scratch, rerank
+from beatknn.knn.search._rerank import Guarantee, QueryBatch, RerankBuffers, rerank
 from beatknn.knn.search._space import BoundSpace, Floats32
 from beatknn.knn.search._tree import Queries, Tree
 from beatknn.knn.search._types import FoldView, Neighbours
@@ -106,7 +106,7 @@ class Engine:
         is_first, is_last = wanted == self._wanted, wanted > self.n_references
         capacity = min(capacity, 2 * self.n_references)
         work, size = (
-            Scratch.sized(len(self._views), self._k, capacity),
+            RerankBuffers.sized(len(self._views), self._k, capacity),
             max(1, min(BATCH, POOL_CELLS // capacity)),
         )
         floors = space.bound_for(0 * pending.slack, 2 * pending.slack)

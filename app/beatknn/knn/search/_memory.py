@@ -1,4 +1,4 @@
-"""Scratch memory that a thread keeps: fresh pages would cost more than the search that fills them."""
+"""RerankBuffers memory that a thread keeps: fresh pages would cost more than the search that fills them."""
 
 import threading
 from typing import Any

@@ -44,7 +44,7 @@ class QueryBatch(NamedTuple):
     """Out: the number of exact distances, or -1 if a row outside the pool could still be nearer."""
 
 
-class Scratch(NamedTuple):
+class RerankBuffers(NamedTuple):
     rows: Ints32
     """The candidates, roughly by bound."""
     floors: Floats
@@ -59,7 +59,7 @@ class Scratch(NamedTuple):
     open_views: Ints
 
     @classmethod
-    def sized(cls, n_views: int, k: int, capacity: int) -> "Scratch":
+    def sized(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
         return cls(
             rows=aligned((capacity + 2 * BLOCK,), np.int32),
             floors=np.zeros(capacity // LANES + BLOCK),
@@ -94,7 +94,7 @@ def _below(keys: Memory, at: Value, limit: Value) -> Value:
 
 
 @bare_kernel
-def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: Scratch) -> None:
+def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: RerankBuffers) -> None:
     """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
     bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
     n_buckets, n_floors = min(_BUCKETS, count // 2 + 1), (count + LANES - 1) // LANES
@@ -140,7 +140,7 @@ def _merge(best: Ints, k: int, keys: Ints) -> None:
 
 @bare_kernel
 def rerank(
-    exact: ExactDistance, guarantee: Guarantee, pool: Pool, batch: QueryBatch, work: Scratch, found: Neighbours
+    exact: ExactDistance, guarantee: Guarantee, pool: Pool, batch: QueryBatch, work: RerankBuffers, found: Neighbours
 ) -> None:
     n_views, n_slots, k = found.indices.shape
     for query in range(len(batch.rows)):

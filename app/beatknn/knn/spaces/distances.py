@@ -199,7 +199,7 @@ def _scatters(standard: Floats, train: Problem) -> tuple[Floats, Floats]:
 
 
 def _ledoit_wolf(residuals: Floats) -> Floats:
-    """scikit-learn's estimate, whose import alone takes longer than tuning a small set."""
+    """As scikit-learn's `ledoit_wolf`, whose other order of sums would move protocol 1's distances in the last bits."""
     n, d = residuals.shape
     sample = residuals.T @ residuals / n
     target = np.eye(d) * np.trace(sample) / d

@@ -38,7 +38,7 @@ IONOSPHERE_TRAINING_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Nested:
+class NestedScore:
     evaluation: Evaluation
     best_of_grid: float
 
@@ -58,17 +58,18 @@ def _grid_scores(problem: Problem, folds: Folds, grid: Grid) -> dict[Setting, fl
 
 
 def table_rows(problem: Problem, folds: Folds, k: int) -> Floats:
-    """Accuracy of each (reading, variant, repeat)."""
+    """The accuracy of each k-NN variant in the paper's tables, under each reading of the text, in each repeat."""
     settings = [[Setting(k, p, vote, scaling, weights) for vote, weights in VARIANTS] for scaling, p in READINGS]
     grid = Grid((k,), (1.0, 2.0), ("uniform", "exponential"), FIRST_GRID.scaling, FIRST_GRID.feature_weights)
     repeats = [_grid_scores(problem, Folds(fold_of[None]), grid) for fold_of in folds.fold_of]
     return np.array([[[scores[setting] for scores in repeats] for setting in row] for row in settings])
 
 
-def nested(problem: Problem, folds: Folds) -> Nested:
+def nested(problem: Problem, folds: Folds) -> NestedScore:
+    """Protocol 1's nested score, and the optimistic best score of its grid."""
     result = run_here(Tuning(problem, folds, metric="accuracy"))
     best = float(result.grid_scores[result.best_of_grid])
-    return Nested(evaluate(problem, folds, result.predictions, "accuracy"), best)
+    return NestedScore(evaluate(problem, folds, result.predictions, "accuracy"), best)
 
 
 def curves(problem: Problem, folds: Folds) -> dict[str, dict[float, list[float]]]:
@@ -81,7 +82,7 @@ def curves(problem: Problem, folds: Folds) -> dict[str, dict[float, list[float]]
 
 
 def donors_split(ionosphere: Problem, setting: Setting) -> float:
-    """Accuracy on the later rows of Ionosphere, trained on the first 200."""
+    """Accuracy on Ionosphere's original split: trained on the first 200 rows, and tested on the rest."""
     train = np.arange(ionosphere.n_rows) < IONOSPHERE_TRAINING_ROWS
     predicted = FittedKNN(ionosphere.take(train), setting).predict(ionosphere.X[~train]).values
     return float(np.mean(predicted == ionosphere.y[~train]))

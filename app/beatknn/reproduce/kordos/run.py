@@ -22,18 +22,18 @@ from beatknn.reproduce.kordos.published import PAPER, Published, published, repo
 __all__ = ["DATASETS", "find_files", "reported_scores", "reproduce"]
 
 
-class Dataset(NamedTuple):
+class PaperDataset(NamedTuple):
     title: str
     rows: int
     features: int
 
 
 DATASETS = {
-    "wbc_683": Dataset("Wisconsin breast cancer", 683, 9),
-    "appendicitis": Dataset("Appendicitis", 106, 7),
-    "pima": Dataset("Diabetes", 768, 8),
-    "iris": Dataset("Iris", 150, 4),
-    "ionosphere": Dataset("Ionosphere", 351, 34),
+    "wbc_683": PaperDataset("Wisconsin breast cancer", 683, 9),
+    "appendicitis": PaperDataset("Appendicitis", 106, 7),
+    "pima": PaperDataset("Diabetes", 768, 8),
+    "iris": PaperDataset("Iris", 150, 4),
+    "ionosphere": PaperDataset("Ionosphere", 351, 34),
 }
 """By the stem of the file, in the order of the paper's tables."""
 
@@ -117,7 +117,7 @@ def _read(stem: str, path: Path) -> Problem:
 
 
 def _knn_rows(problem: Problem, folds: Folds, theirs: Sequence[Published]) -> list[_Row]:
-    """The closest reading is the one that misses the table's three figures by the least in sum."""
+    """The paper's k-NN rows beside ours. The closest reading has the least total gap to a table's three figures."""
     scores = experiments.table_rows(problem, folds, theirs[0].k or 0)
     means = scores.mean(axis=2)
     closest = int(np.abs(means - [row.accuracy for row in theirs]).sum(axis=1).round(9).argmin())
@@ -159,7 +159,7 @@ def _span(bounds: Iterable[float]) -> str:
     return "–".join(f"{100 * bound:.1f}" for bound in bounds)
 
 
-def _report(rows: Sequence[_Row], nested: dict[str, experiments.Nested], ionosphere: Problem, repeats: int) -> str:
+def _report(rows: Sequence[_Row], nested: dict[str, experiments.NestedScore], ionosphere: Problem, repeats: int) -> str:
     def best_published(stem: str, knn: bool) -> Published:
         return max((r for r in published() if r.dataset == stem and bool(r.k) == knn), key=lambda r: r.accuracy)
 

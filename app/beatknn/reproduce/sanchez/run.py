@@ -12,7 +12,7 @@ from beatknn.charts.canvas import render
 from beatknn.charts.sanchez import databases, measures_and_accuracy
 from beatknn.complexity.experiment import trial
 from beatknn.complexity.experiment.synthetic import FAMILIES, generate
-from beatknn.complexity.experiment.trial import Curve, Outcome
+from beatknn.complexity.experiment.trial import Curve, TrialResult
 from beatknn.errors import InputError
 from beatknn.ingest import ReadOptions, read_dataset
 from beatknn.problem import Problem
@@ -110,7 +110,7 @@ def figures(curves: Mapping[str, Curve]) -> list[Figure]:
 def _write_curves(path: Path, curves: Mapping[str, Curve]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["family", "level", *(field.name for field in fields(Outcome))])
+        writer.writerow(["family", "level", *(field.name for field in fields(TrialResult))])
         for family, curve in curves.items():
             for level, outcome in curve.items():
                 writer.writerow([family, level, *(f"{value:.6g}" for value in astuple(outcome))])

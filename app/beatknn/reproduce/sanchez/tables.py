@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from beatknn.complexity import rank_datasets
-from beatknn.complexity.experiment.trial import Outcome
+from beatknn.complexity.experiment.trial import TrialResult
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class RealSet:
     file: str
     shape: tuple[int, int]
     """Rows and features."""
-    published: Outcome
+    published: TrialResult
     smaller_class_first: bool = False
     """The paper does not name its classes. Its accuracies by class show which one is class 1."""
 
@@ -21,22 +21,22 @@ REAL_SETS = {
     "Cancer": RealSet(
         "wbc_683.csv",
         (683, 9),
-        Outcome(1.38, 0.04, 0.22, 2.9e4, 6, 5, 1.61, 96.10, 95.49, 97.22, 97.07, 96.24, 98.61),
+        TrialResult(1.38, 0.04, 0.22, 2.9e4, 6, 5, 1.61, 96.10, 95.49, 97.22, 97.07, 96.24, 98.61),
     ),
     "German": RealSet(
         "german_numeric.csv",
         (1000, 24),
-        Outcome(0.03, 0.77, 0.82, 3.4e5, 76, 133, 20.90, 64.67, 70.48, 51.11, 70.67, 90.48, 51.11),
+        TrialResult(0.03, 0.77, 0.82, 3.4e5, 76, 133, 20.90, 64.67, 70.48, 51.11, 70.67, 90.48, 51.11),
     ),
     "Phoneme": RealSet(
         "phoneme.csv",
         (5404, 5),
-        Outcome(0.08, 0.25, 0.09, 0.02, 270, 194, 8.59, 88.71, 77.68, 93.28, 88.71, 77.68, 93.28),
+        TrialResult(0.08, 0.25, 0.09, 0.02, 270, 194, 8.59, 88.71, 77.68, 93.28, 88.71, 77.68, 93.28),
         smaller_class_first=True,
     ),
 }
 
-Readings = Mapping[str, Mapping[str, Outcome]]
+Readings = Mapping[str, Mapping[str, TrialResult]]
 """Outcomes by reading (the paper's, or one of ours), then by dataset."""
 
 _CELLS = {
@@ -52,7 +52,7 @@ _CELLS = {
 _RANKED = ("F1", "F2", "N2", "D2", "D3_star")
 
 
-def cells(outcome: Outcome) -> dict[str, str]:
+def cells(outcome: TrialResult) -> dict[str, str]:
     return {title: pattern.format(**asdict(outcome)) for title, pattern in _CELLS.items()}
 
 
@@ -63,7 +63,7 @@ def table_1(readings: Readings) -> str:
     return markdown(["Data", "Reading", *_CELLS], lines)
 
 
-def ranks(outcomes: Mapping[str, Outcome]) -> dict[str, list[int]]:
+def ranks(outcomes: Mapping[str, TrialResult]) -> dict[str, list[int]]:
     """For each dataset, its rank by each of Table 2's measures."""
     flat = {name: {f"sanchez2007.{key}": getattr(each, key) for key in _RANKED} for name, each in outcomes.items()}
     entries = [entry for key in _RANKED for entry in rank_datasets(f"sanchez2007.{key}", flat).entries]

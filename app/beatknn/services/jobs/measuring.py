@@ -13,9 +13,9 @@ from beatknn.store.documents.complexity import StoredComplexity
 from beatknn.store.tables import Complexity, Job, Json
 
 
-def complexity_work(data: LoadedDataset, options: Json) -> complexity.Complexity:
+def complexity_work(data: LoadedDataset, options: Json) -> complexity.ComplexityRun:
     names = [feature.name for feature in data.table.features]
-    return complexity.Complexity(
+    return complexity.ComplexityRun(
         data.problem, data.table.classes, names, seed=data.seed, options=complexity.Options(**options)
     )
 

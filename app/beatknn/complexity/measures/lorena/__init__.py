@@ -1,1 +1,1 @@
-"""The 22 measures of the survey by Lorena, Garcia, Lehmann, Souto and Ho (2019)."""
+"""The 22 measures of the neighbourhoods by Lorena, Garcia, Lehmann, Souto and Ho (2019)."""

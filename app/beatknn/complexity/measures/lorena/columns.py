@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.complexity.engine.data import Data
+from beatknn.complexity.engine.data import PreparedData
 from beatknn.complexity.engine.options import unit_range
 from beatknn.complexity.measures.scatter import class_means
 from beatknn.complexity.measures.undefined import UndefinedError
@@ -25,7 +25,7 @@ class Columns:
     """How many principal components of the unscaled columns hold 95% of their variance."""
 
     @classmethod
-    def of(cls, data: Data, rows: Ints) -> "Columns":
+    def of(cls, data: PreparedData, rows: Ints) -> "Columns":
         values, _ = data.as_numbers(rows)
         labels = np.unique(data.labels[rows], return_inverse=True)[1]
         return cls(values, labels, data.n_rows, _components(values))
@@ -70,13 +70,13 @@ def components_per_column(columns: Columns) -> float:
     return columns.components / int(columns.values.shape[1])
 
 
-def class_entropy(data: Data) -> float:
+def class_entropy(data: PreparedData) -> float:
     """C1 = −Σ p log p / log C."""
     shares = data.class_sizes / data.n_rows
     return min(float(-(shares @ np.log(shares)) / np.log(len(shares))), 1.0)
 
 
-def class_imbalance(data: Data) -> float:
+def class_imbalance(data: PreparedData) -> float:
     """C2 = 1 − 1/IR, where IR = (C − 1)/C · Σ nᵢ/(n − nᵢ)."""
     sizes = data.class_sizes
     imbalance = (len(sizes) - 1) / len(sizes) * np.sum(sizes / (data.n_rows - sizes))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.complexity.engine.data import Data, blocks, class_members
+from beatknn.complexity.engine.data import PreparedData, blocks, class_members
 from beatknn.complexity.measures.lorena.columns import ALL_CONSTANT
 from beatknn.complexity.measures.lorena.kernels import FARTHEST, RANK_BITS, RANK_MASK, UNITS, fill_keys
 from beatknn.complexity.measures.undefined import UndefinedError
@@ -19,9 +19,12 @@ _TILE = 1024
 
 
 class Geometry:
-    """Rows are grouped by class; `ranks` keeps their order for ties. Distances are held a block at a time."""
+    """Gower distances between all pairs of rows, computed a block at a time.
 
-    def __init__(self, data: Data, rows: Ints) -> None:
+    Rows are sorted by class. `ranks` keeps their row rank, which decides ties.
+    """
+
+    def __init__(self, data: PreparedData, rows: Ints) -> None:
         members = class_members(data.labels[rows])
         self.ranks = np.concatenate(members)
         self.n_rows = len(rows)
@@ -47,7 +50,7 @@ class Geometry:
         """For each class, its network as one bit a pair, padded to whole 64-bit words."""
 
     def keys(self, points: Floats, among: slice) -> Iterator[tuple[slice, Ints]]:
-        """Blocks of these points, each with its keys to the rows `among`."""
+        """Yield blocks of the points with their distances to the rows `among`, as the integer keys of `kernels.py`."""
         count, sums = among.stop - among.start, np.empty(_TILE)
         for block in blocks(len(points), count, _KEY_CELLS):
             keys = np.empty((block.stop - block.start, count), np.int64)
