@@ -4,3 +4,5 @@ from typing import Literal
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
+STOPPED: tuple[Status, ...] = ("failed", "cancelled")
+"""Ended without a result. Such a job can be run again."""

@@ -1,19 +1,17 @@
 """The Celery side of a worker process: a message wakes it, and the database says what to do."""
 
-import signal
-from typing import Any
+from collections.abc import Callable
 
-from celery import Celery, signals
+from celery import Celery
 
 from beatknn.services.jobs.broker import QUEUE, TASK
-from beatknn_workers.worker import LINGER_SECONDS, Worker
+from beatknn.services.jobs.redis_address import RedisAddress
 
 
-def create_app(broker_url: str, worker: Worker) -> Celery:
+def create_app(address: RedisAddress, wake: Callable[[], None]) -> Celery:
     app = Celery("beatknn")
     app.conf.update(
-        broker_read_url=broker_url,
-        broker_write_url=broker_url,
+        **address.celery_settings(),
         # Acknowledged on receipt: leases redeliver work, sooner and without looping on a poison shard.
         task_acks_late=False,
         task_ignore_result=True,
@@ -31,31 +29,20 @@ def create_app(broker_url: str, worker: Worker) -> Celery:
     )
 
     def work() -> None:
-        worker.work(idle_limit=LINGER_SECONDS)
+        wake()
 
-    app.task(name=TASK)(work)
+    app.task(name=TASK, shared=False)(work)
     return app
 
 
-def _keep_our_logs(**_: Any) -> None:
-    """Celery leaves logging alone if this signal has a listener."""
-
-
-def _die_at_once(**_: Any) -> None:
-    """Celery would finish the task first. The supervisor hands the shard back instead."""
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def consume(broker_url: str, name: str, worker: Worker) -> None:
-    signals.setup_logging.connect(_keep_our_logs)
-    signals.worker_ready.connect(_die_at_once)
-    create_app(broker_url, worker).Worker(
+def consume(address: RedisAddress, name: str, wake: Callable[[], None]) -> None:
+    """Calls `wake` for each message, for ever. A WorkController leaves signals and logging alone."""
+    create_app(address, wake).WorkController(
         hostname=f"beatknn@{name}",
         pool_cls="solo",
         concurrency=1,
-        quiet=True,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+    raise RuntimeError("Celery has stopped taking messages.")

@@ -1,7 +1,6 @@
 """One worker process, on one core. The supervisor starts it as `python -m beatknn_workers.process NAME`.
 
-It reads its settings from the first line of standard input, and ends when that pipe closes.
-Standard output carries its pulse.
+It ends when its supervisor does, or when any of its threads fails. The supervisor then starts another.
 """
 
 import gc
@@ -9,26 +8,22 @@ import os
 import signal
 import sys
 import threading
-import time
-from contextlib import suppress
 
 from beatknn.logs import configure_logs, log
 from beatknn.settings import MEGABYTE, Settings
+from beatknn_workers.pipes import READY, SupervisorPipes
+from beatknn_workers.watchdog import Watchdog
 
 _NICENESS = 10
 _SLOW_START_SECONDS = 3
-_PULSE_SECONDS = 0.25
+_LONGEST_START_SECONDS = 1800
 
 
-def _exit_with_supervisor() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
-
-
-def _pulse(pipe: int) -> None:
-    with suppress(OSError):
-        while os.write(pipe, b"."):
-            time.sleep(_PULSE_SECONDS)
+def _exit_after_failure(failure: threading.ExceptHookArgs) -> None:
+    try:
+        log.error("worker thread failed", exc_info=failure.exc_value)
+    finally:
+        os._exit(1)
 
 
 def _limit_resources(settings: Settings) -> None:
@@ -41,41 +36,43 @@ def _limit_resources(settings: Settings) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (settings.worker_memory_mb * MEGABYTE,) * 2)
 
 
-def _warm_up(name: str) -> None:
-    from beatknn_workers.kernels import warm_up
+def _warm_up(name: str, watchdog: Watchdog) -> None:
+    with watchdog.allowing(_LONGEST_START_SECONDS):
+        from beatknn_workers.kernels import warm_up
 
-    notice = threading.Timer(
-        _SLOW_START_SECONDS,
-        log.info,
-        ["compiling kernels: once after an install, under a minute; uploads wait"],
-    )
+    message = "compiling kernels: once after an install, a minute or so; uploads wait"
+    notice = threading.Timer(_SLOW_START_SECONDS, log.info, [message])
+    notice.daemon = True
     notice.start()
-    warm_up(first=int(name.rpartition("/")[2] or 0))
+    with watchdog.allowing(_LONGEST_START_SECONDS):
+        warm_up(first=int(name.rpartition("/")[2] or 0))
     notice.cancel()
 
 
 def main(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor, which stops us
-    settings = Settings.model_validate_json(sys.stdin.readline())
-    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
-    threading.Thread(target=_pulse, args=(os.dup(sys.stdout.fileno()),), daemon=True).start()
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    threading.excepthook = _exit_after_failure
+    watchdog = Watchdog()
+    watchdog.check_in()
+    pipes = SupervisorPipes(watchdog)
+    settings = pipes.settings
     configure_logs(settings.log_format)
     _limit_resources(settings)
-    _warm_up(name)
+    _warm_up(name, watchdog)
 
     from beatknn.services.context import Service
+    from beatknn_workers.celery_app import consume
     from beatknn_workers.worker import Worker
 
-    worker = Worker(Service(settings), name, on_stuck=lambda: os._exit(1))
+    service = Service(settings.model_copy(update={"database_connections": 1}))
+    worker = Worker(service, name, on_stuck=lambda: os._exit(1), watchdog=watchdog)
+    watchdog.check_in()
+    if service.broker:
+        threading.Thread(target=consume, args=(service.broker.address, name, worker.wake), daemon=True).start()
     gc.freeze()  # the libraries' objects are many, and live for ever
+    pipes.heartbeat = READY
     log.info("worker ready", worker=name)
-    if settings.broker_url:
-        from beatknn_workers.celery_app import consume
-
-        consume(settings.broker_url, name, worker)
-    else:
-        worker.work()
+    worker.work()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Keeps worker processes running, frees the shards of those that end, and sweeps the queue."""
+"""Keeps worker processes running, reports on them, frees the shards of those that end, and sweeps the queue."""
 
 import os
 import secrets
@@ -12,19 +12,22 @@ from contextlib import suppress
 
 from beatknn.logs import log
 from beatknn.services.context import Service
-from beatknn.services.jobs import leases
+from beatknn.services.jobs import leases, presence
+from beatknn.services.jobs.presence import LiveWorkers
 from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
+from beatknn_workers.pipes import READY
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _CHECK_SECONDS = 0.5
 _SHORTEST_LIFE_SECONDS = 5
 SILENCE_SECONDS = 20
-"""A worker that has been silent for this long past a lease is replaced."""
+"""A worker that has sent no heartbeat for this long past a lease is replaced."""
 
 
 class _Child:
-    def __init__(self, settings: Settings, slot: int) -> None:
+    def __init__(self, settings: Settings, slot: int, *, after_failed_start: bool = False) -> None:
+        self.after_failed_start, self.is_ready, self.silent_seconds = after_failed_start, False, 0.0
         self.name, self.started = f"{socket.gethostname()}/{secrets.token_hex(4)}/{slot}", time.monotonic()
         self.process = subprocess.Popen(
             # -P: a file in the user's folder must not stand in for a module.
@@ -35,17 +38,16 @@ class _Child:
             env={**os.environ, **_ONE_THREAD},
         )
         assert self.process.stdin is not None
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # it has ended already
             self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
-        self.silent_seconds = 0.0
         threading.Thread(target=self._listen, daemon=True).start()
         log.info("worker started", worker=self.name, pid=self.process.pid)
 
     def _listen(self) -> None:
         assert self.process.stdout is not None
-        with self.process.stdout as pulse:
-            while pulse.read(64):
-                self.silent_seconds = 0.0
+        with self.process.stdout as pipe:
+            while heartbeats := pipe.read(64):
+                self.is_ready, self.silent_seconds = heartbeats.endswith(READY), 0.0
 
     def reap(self) -> None:
         self.process.kill()
@@ -58,11 +60,14 @@ class Supervisor:
     def __init__(self, service: Service, workers: int) -> None:
         self._service, self._size = service, workers
         self._children: list[_Child] = []
+        self._id, self._reported, self._report_due = secrets.token_hex(12), LiveWorkers(), 0.0
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._watch, self._end_silent)]
 
     def __enter__(self) -> "Supervisor":
         self._children = [_Child(self._service.settings, slot) for slot in range(self._size)]
+        with suppress(*DATABASE_AWAY):
+            self._report()
         for thread in self._threads:
             thread.start()
         return self
@@ -79,6 +84,7 @@ class Supervisor:
         with suppress(*DATABASE_AWAY):
             for child in self._children:
                 leases.release_worker(self._service, child.name, crashed=False)
+            presence.withdraw(self._service, self._id)
 
     def _end_silent(self) -> None:
         """A frozen worker holds a core and perhaps SQLite's lock, so this must not wait for the database."""
@@ -100,7 +106,19 @@ class Supervisor:
             if time.monotonic() - child.started > _SHORTEST_LIFE_SECONDS:
                 log.warning("worker ended", worker=child.name, code=code)
                 child.reap()
-                self._children[slot] = _Child(self._service.settings, slot)
+                self._children[slot] = _Child(self._service.settings, slot, after_failed_start=not child.is_ready)
+
+    def _report(self) -> None:
+        lease_seconds = self._service.settings.lease_seconds
+        alive = [c for c in self._children if c.process.poll() is None and c.silent_seconds <= lease_seconds]
+        workers = LiveWorkers(
+            ready=sum(child.is_ready for child in alive),
+            # A worker that fails at every start must not pass for one that is about to be ready.
+            starting=sum(not (child.is_ready or child.after_failed_start) for child in alive),
+        )
+        if workers != self._reported or (alive and time.monotonic() >= self._report_due):
+            presence.report(self._service, self._id, workers)
+            self._reported, self._report_due = workers, time.monotonic() + lease_seconds / 3
 
     def _watch(self) -> None:
         # After an outage every lease looks lost: their holders get time to renew them first.
@@ -108,6 +126,7 @@ class Supervisor:
         while not self._stopping.wait(_CHECK_SECONDS):
             try:
                 self._replace_ended()
+                self._report()
                 if time.monotonic() >= sweep_from:
                     leases.sweep(self._service)
             except DATABASE_AWAY:

@@ -1,9 +1,12 @@
-"""A worker: claims shards, keeps their leases alive, and lets small jobs pass a long shard."""
+"""A worker: claims shards and runs them, and lets small jobs pass a long shard.
+
+It has three threads: the main loop, the express loop for small jobs, and the lease keeper. All start with the work and
+none later, because `Thread.start` waits for ever if the new thread runs out of memory.
+"""
 
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from structlog.contextvars import bound_contextvars
 
@@ -12,42 +15,95 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import leases
 from beatknn.services.jobs.leases import Lease, LeaseLostError
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
-from beatknn_workers.runner import ShardRunner, failing
+from beatknn_workers.lease_keeper import LeaseKeeper, RunningShard
+from beatknn_workers.runner import ShardRunner
+from beatknn_workers.watchdog import Watchdog
 
-LINGER_SECONDS = 1
+_LINGER_SECONDS = 1
 """A job's next stage usually opens within this, so a worker keeps what it has prepared and looks often."""
 _BUSY_POLL_SECONDS = 0.01
 _IDLE_POLL_SECONDS = 0.05
+_POLL_SECONDS_WITH_BROKER = 5
+"""A message wakes the worker sooner. It still looks by itself, so jobs go on while the broker is away."""
 _EXPRESS_AFTER_SECONDS = 0.5
 _GIVE_WAY_SECONDS = 1
 """At each step a long shard waits this long for small jobs, and no longer: they must not starve it."""
-STUCK_SECONDS = 900
-STUCK_FACTOR = 30
-"""A shard is stuck once it has run for STUCK_SECONDS and for this many times its estimate."""
 
 
 class Worker:
-    def __init__(self, service: Service, name: str, on_stuck: Callable[[], None] = lambda: None) -> None:
-        """`on_stuck` is called once a stuck shard's job has been failed. Only ending the process stops it."""
-        self._service, self._name, self._on_stuck = service, name, on_stuck
-        self._runner, self._no_small_job = ShardRunner(service), threading.Event()
-        self._no_small_job.set()
+    def __init__(
+        self,
+        service: Service,
+        name: str,
+        on_stuck: Callable[[], None] = lambda: None,
+        watchdog: Watchdog | None = None,
+    ) -> None:
+        """`on_stuck` is called once a stuck shard's job has been failed. All three threads check in with `watchdog`."""
+        self._service, self._name = service, name
+        self._keeper, self._watchdog = LeaseKeeper(service, on_stuck), watchdog or Watchdog()
+        self._main_shard: RunningShard | None = None
+        self._woken, self._idle, self._express_idle = threading.Event(), threading.Event(), threading.Event()
+        self._express_idle.set()
 
     def work(self, *, idle_limit: float = float("inf"), stop: threading.Event | None = None) -> None:
         """Runs shards until none has turned up for `idle_limit` seconds, or `stop` is set."""
-        stop, last_busy = stop or threading.Event(), time.monotonic()
+        stop, ended = stop or threading.Event(), threading.Event()
+        self._watchdog.check_in()
+        try:
+            threading.Thread(target=self._keeper.run, args=(self._watchdog, ended), daemon=True).start()
+            threading.Thread(target=self._express_loop, args=(stop, ended), daemon=True).start()
+            self._main_loop(idle_limit, stop)
+        finally:
+            ended.set()
+
+    def wake(self) -> None:
+        """Makes the worker look for shards now. Returns once it is idle, so a busy worker takes no more messages."""
+        self._idle.clear()
+        self._woken.set()
+        self._idle.wait()
+
+    def _main_loop(self, idle_limit: float, stop: threading.Event) -> None:
+        runner, last_busy = ShardRunner(self._service), time.monotonic()
+        idle_poll = _POLL_SECONDS_WITH_BROKER if self._service.broker else _IDLE_POLL_SECONDS
         while not stop.is_set():
-            if self._run_next(self._runner, express=False, stop=stop):
+            self._woken.clear()
+            express_was_idle = self._express_idle.is_set()
+            if self._run_next(runner, express=False, stop=stop):
                 last_busy = time.monotonic()
                 continue
-            idle = time.monotonic() - last_busy
-            if idle >= LINGER_SECONDS:
-                self._runner.forget()
-            if idle >= idle_limit:
+            idle_seconds = time.monotonic() - last_busy
+            if idle_seconds >= idle_limit and express_was_idle:
                 return
-            stop.wait(_BUSY_POLL_SECONDS if idle < LINGER_SECONDS else _IDLE_POLL_SECONDS)
+            if idle_seconds < _LINGER_SECONDS:
+                stop.wait(_BUSY_POLL_SECONDS)
+            else:
+                runner.forget()
+                self._idle.set()
+                self._woken.wait(idle_poll)
+
+    def _express_loop(self, stop: threading.Event, ended: threading.Event) -> None:
+        """Shares this core while a long shard runs, so that a small upload need not wait for its end."""
+        runner = ShardRunner(self._service)
+        while not ended.wait(_EXPRESS_AFTER_SECONDS / 2):
+            self._watchdog.check_in()
+            if self._main_shard_is_long():
+                self._express_idle.clear()
+                while self._main_shard_is_long() and self._run_next(runner, express=True, stop=stop):
+                    pass
+                runner.forget()
+                self._express_idle.set()
+        self._watchdog.check_out()
+
+    def _main_shard_is_long(self) -> bool:
+        shard = self._main_shard
+        # A shard that has crashed a worker runs alone, so that it takes no other with it.
+        if shard is None or shard.lease.losses:
+            return False
+        return time.monotonic() - shard.started >= _EXPRESS_AFTER_SECONDS
 
     def _run_next(self, runner: ShardRunner, *, express: bool, stop: threading.Event) -> bool:
+        """Whether there was a shard to run."""
+        self._watchdog.check_in()
         try:
             lease = leases.claim(self._service, self._name, express=express)
             if lease is not None:
@@ -61,49 +117,20 @@ class Worker:
         return lease is not None
 
     def _run(self, runner: ShardRunner, lease: Lease, *, express: bool, stop: threading.Event) -> None:
-        ended, lost, progress = threading.Event(), threading.Event(), 0.0
+        # The lease keeper, not the watchdog, judges how long a shard may take.
+        with self._keeper.holding(lease) as shard, self._watchdog.allowing(float("inf")):
 
-        def tick(share: float) -> None:
-            nonlocal progress
-            progress = min(max(float(share), 0.0), 1.0)
+            def tick(share: float) -> None:
+                shard.progress = min(max(float(share), 0.0), 1.0)
+                if not express:
+                    self._express_idle.wait(_GIVE_WAY_SECONDS)
+                if shard.lease_lost or stop.is_set():
+                    raise LeaseLostError
+
             if not express:
-                self._no_small_job.wait(_GIVE_WAY_SECONDS)
-            if lost.is_set() or stop.is_set():
-                raise LeaseLostError
-
-        threading.Thread(target=self._keep_alive, args=(lease, lambda: progress, ended, lost), daemon=True).start()
-        if not express and lease.losses == 0:
-            threading.Thread(target=self._serve_small_jobs, args=(ended, stop), daemon=True).start()
-        try:
-            runner.run(lease, tick)
-        finally:
-            ended.set()
-
-    def _keep_alive(
-        self, lease: Lease, progress: Callable[[], float], ended: threading.Event, lost: threading.Event
-    ) -> None:
-        started = time.monotonic()
-        while not ended.wait(min(self._service.settings.lease_seconds / 4, 0.5)):
-            seconds = time.monotonic() - started
+                self._main_shard = shard
             try:
-                if seconds > max(STUCK_SECONDS, STUCK_FACTOR * lease.cost):
-                    reason = f"A piece of this job was stopped after {seconds:,.0f} s, far past its estimate."
-                    with suppress(LeaseLostError):
-                        self._runner.store(lease, failing(reason), seconds)
-                    self._on_stuck()
-                    return
-                if not lost.is_set() and not leases.renew(self._service, lease, progress()):
-                    lost.set()
-            except DATABASE_AWAY:
-                continue
-
-    def _serve_small_jobs(self, ended: threading.Event, stop: threading.Event) -> None:
-        """Shares this core while a long shard runs, so that a small upload need not wait for its end."""
-        runner = ShardRunner(self._service)
-        ended.wait(_EXPRESS_AFTER_SECONDS)
-        while not ended.is_set():
-            self._no_small_job.clear()
-            while not ended.is_set() and self._run_next(runner, express=True, stop=stop):
-                pass
-            self._no_small_job.set()
-            ended.wait(_EXPRESS_AFTER_SECONDS / 2)
+                runner.run(lease, tick)
+            finally:
+                if not express:
+                    self._main_shard = None

@@ -37,6 +37,7 @@ class _Commands(click.Group):
         remote.upload,
         remote.submit,
         remote.leaderboard,
+        remote.retry,
         accounts.token,
         accounts.account,
         complexity.command,

@@ -1,4 +1,4 @@
-"""The commands that are clients of a running service: upload, submit, leaderboard."""
+"""The commands that are clients of a running service: upload, submit, leaderboard, retry."""
 
 from pathlib import Path
 from typing import Any
@@ -101,3 +101,13 @@ def leaderboard(dataset_id: str | None, suite: str | None, as_json: bool, url: s
         printing.show_json(found)
     else:
         printing.show(printing.board(found) if dataset_id else printing.standings(found))
+
+
+@click.command()
+@click.argument("job_id")
+@options.service_address
+def retry(job_id: str, url: str | None, token: str | None) -> None:
+    """Run a failed or cancelled job again. JOB_ID is the id of a run, a submission or a complexity."""
+    with Client(url, token) as client:
+        job = client.retry(job_id)
+    printing.show([f"The job is {job['status']}.", *filter(None, [job["notice"]])])

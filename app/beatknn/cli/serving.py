@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import click
@@ -16,6 +16,7 @@ from beatknn.errors import InputError
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 8000.")
 @options.data_dir
 @click.option("--workers", type=click.IntRange(min=0), help="Local worker processes. Default: one a core.")
+@click.option("--api-processes", type=click.IntRange(min=1), help="Processes that answer requests. Default: 1.")
 @click.option("--demo", is_flag=True, help="Load the datasets that come with scikit-learn.")
 @click.option("--demo-study", is_flag=True, help="Load the 55 synthetic datasets of Sánchez et al. as suites.")
 def serve(
@@ -23,6 +24,7 @@ def serve(
     port: int | None,
     data_dir: Path | None,
     workers: int | None,
+    api_processes: int | None,
     demo: bool,
     demo_study: bool,
 ) -> None:
@@ -33,19 +35,20 @@ def serve(
     from beatknn.services.datasets.demo import bundled_sets, load_demo
     from beatknn.services.datasets.uploads import warm_up_reader
     from beatknn.staged import available_cores
-    from beatknn.web.server import Server, listen
+    from beatknn.web.processes import further_processes, shared_counts
     from beatknn_workers.supervisor import Supervisor
 
-    settings = load_settings(host=host, port=port, data_dir=data_dir)
+    settings = load_settings(host=host, port=port, data_dir=data_dir, api_processes=api_processes)
     configure_logs(settings.log_format)
     local_workers = 0 if settings.broker_url else available_cores() if workers is None else workers
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        suppress(KeyboardInterrupt),
-        listen(settings) as socket,
-        opened(settings, isolate=True) as service,
-        Supervisor(service, local_workers),
-    ):
+    with suppress(KeyboardInterrupt), shared_counts(settings), ExitStack() as stack:
+        from beatknn.web.server import Server, listen
+
+        socket = stack.enter_context(listen(settings))
+        service = stack.enter_context(opened(settings, isolate=True))
+        stack.enter_context(Supervisor(service, local_workers))
+        stack.enter_context(further_processes(settings, socket))
         warm_up_reader(service)
         if demo or demo_study:
             log.info("loading the demo datasets")
@@ -69,7 +72,7 @@ def worker(concurrency: int | None, check: bool) -> None:
     from beatknn.staged import available_cores
     from beatknn_workers.supervisor import Supervisor
 
-    settings = load_settings()
+    settings = load_settings(database_connections=1)
     if not (settings.database_url and settings.broker_url):
         raise InputError(
             "A worker needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL. Without them, `serve` runs its own."

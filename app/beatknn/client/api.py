@@ -112,6 +112,10 @@ class Client:
         """The run once it has ended, or as it stands after `timeout` seconds."""
         return self._ended(_path("runs", run_id), timeout)
 
+    def retry(self, job_id: str) -> Json:
+        """Queues a failed or cancelled job again, by the id of its run, submission or complexity."""
+        return self._json("POST", _path("jobs", job_id, "retry"))
+
     def complexity(self, dataset_id: str, *, timeout: float | None = None) -> Json:
         return self._ended(_path("datasets", dataset_id, "complexity"), timeout)
 

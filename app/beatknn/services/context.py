@@ -21,7 +21,7 @@ class Service:
     def __init__(self, settings: Settings, *, isolate: bool = False) -> None:
         """With `isolate`, files are read in helper processes, so that no request waits for them."""
         self.settings = settings
-        self.db = Database(settings.resolved_database_url)
+        self.db = Database(settings.resolved_database_url, settings.database_connections)
         self.broker = Broker(settings.broker_url) if settings.broker_url else None
         self.offloader = Offloader(isolate)
         self.limits = Limits(settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells)

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from beatknn.errors import UnavailableError
 from beatknn.job_status import ACTIVE
 from beatknn.services.context import Service
+from beatknn.services.jobs.presence import LiveWorkers, live_workers
 from beatknn.store import database
 from beatknn.store.migrate import is_current
 from beatknn.store.tables import Job, Shard, utc_now
@@ -22,6 +23,7 @@ class QueueState:
     waiting_shards: int
     running_shards: int
     oldest_job_seconds: float
+    workers: LiveWorkers
 
 
 def queue_state(service: Service) -> QueueState:
@@ -30,7 +32,9 @@ def queue_state(service: Service) -> QueueState:
         jobs = {str(status): count for status, count in by_status}
         shards, running = session.execute(select(func.count(Shard.id), func.count(Shard.worker))).one()
         oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
-    return QueueState(jobs, shards - running, running, (utc_now() - oldest).total_seconds() if oldest else 0.0)
+        workers = live_workers(session)
+    oldest_seconds = (utc_now() - oldest).total_seconds() if oldest else 0.0
+    return QueueState(jobs, shards - running, running, oldest_seconds, workers)
 
 
 def as_unavailable(error: Exception) -> UnavailableError:

@@ -7,28 +7,48 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import ParamSpec, TypeVar
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from beatknn import metering
 from beatknn.errors import InputError, TooLargeError
+from beatknn.ingest import Limits
 from beatknn.settings import MEGABYTE
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 SMALL_BYTES = 2 * MEGABYTE
+_SMALL_CELLS = 1_000_000
 
 
-def _prepare_helper() -> None:
-    def exit_with_parent() -> None:
+def exit_with_parent() -> None:
+    """Makes this child process end when its parent does, even if that is killed."""
+
+    def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(0)
 
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _prepare_helper() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    exit_with_parent()
     threadpool_limits(1)
+
+
+def _tightened(argument: Any) -> Any:
+    if not isinstance(argument, Limits):
+        return argument
+    return replace(
+        argument, max_bytes=min(argument.max_bytes, SMALL_BYTES), max_cells=min(argument.max_cells, _SMALL_CELLS)
+    )
 
 
 class Offloader:
@@ -46,19 +66,30 @@ class Offloader:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        """`size` is roughly the bytes that `function` will work through."""
+        """`size` is roughly the bytes that `function` is given.
+
+        A small file may hold a large table, packed or sparse, and only reading it tells. So in the small lane any
+        `Limits` among the arguments are tightened, and what passes those is run again in the large lane.
+        """
         if not self._isolate:
             return function(*args, **kwargs)
-        small = size <= SMALL_BYTES
+        if size <= SMALL_BYTES:
+            tight = {name: _tightened(value) for name, value in kwargs.items()}
+            with suppress(TooLargeError):
+                return self._run_in_lane(partial(function, *map(_tightened, args), **tight), small=True)
+        metering.count_as_large()
+        return self._run_in_lane(partial(function, *args, **kwargs), small=False)
+
+    def _run_in_lane(self, work: Callable[[], Result], *, small: bool) -> Result:
         lane = self._lane(small)
         try:
             try:
-                return lane.submit(function, *args, **kwargs).result()
+                return lane.submit(work).result()
             except BrokenProcessPool:
                 self._retire(small, lane)
             # Another request may have broken the lane, so this one gets a process to itself.
             with self._new_pool(1) as alone:
-                return alone.submit(function, *args, **kwargs).result()
+                return alone.submit(work).result()
         except BrokenProcessPool:
             raise InputError("The file crashed its reader. Save it again as CSV, or send less of it.") from None
         except MemoryError:

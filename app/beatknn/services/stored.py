@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import undefer
 
+from beatknn import metering
 from beatknn.problem import Folds, MetricName, Predictions, Problem
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
@@ -86,6 +87,7 @@ def load_data(service: Service, dataset_id: str) -> LoadedDataset:
         data = _rebuild(dataset, blobs.load(service.db, dataset_id, TABLE_BLOB))
         with service.loaded_lock, suppress(ValueError):  # larger than the whole cache
             service.loaded[dataset_id] = data
+    metering.count(dataset_id, TABLE_BLOB, data.nbytes)  # what is computed from it takes memory too
     return data
 
 
@@ -118,6 +120,9 @@ def pack_predictions(predictions: Predictions) -> blobs.Packed:
     return blobs.pack(arrays)
 
 
-def load_predictions(service: Service, dataset_id: str, subject_id: str) -> Predictions:
-    arrays = blobs.load(service.db, dataset_id, predictions_blob(subject_id))
+def load_predictions(service: Service, dataset_id: str, subject_id: str, *, confidences: bool = True) -> Predictions:
+    """Leave out the confidences unless they are used: they take a number for each class."""
+    arrays = blobs.load(
+        service.db, dataset_id, predictions_blob(subject_id), without=() if confidences else ["confidences"]
+    )
     return Predictions(arrays["values"], arrays.get("confidences"))

@@ -1,21 +1,27 @@
 """Bundles of arrays in the database: NumPy's .npz without pickle, cut into Zstandard-compressed parts."""
 
 import io
-import itertools
 import zipfile
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select
 from sqlalchemy.orm import Session
 
+from beatknn import metering
 from beatknn.errors import NotFoundError
 from beatknn.staged import Arrays
 from beatknn.store.database import Database
 from beatknn.store.tables import Blob
 
 PART_BYTES = 8 * 2**20
+"""Every part but the last has this size before compression. Stored blobs depend on it."""
+
+_OF_BLOB = (Blob.dataset_id == bindparam("dataset")) & (Blob.name == bindparam("name"))
+_TOTAL_SIZE = select(func.sum(Blob.size)).where(_OF_BLOB).correlate(None).scalar_subquery()
+_ONE_PART = select(Blob.size, Blob.data, _TOTAL_SIZE.label("total")).where(_OF_BLOB, Blob.part == bindparam("part"))
 
 Packed = list[tuple[int, bytes]]
 """Each part's size before compression, and its compressed bytes."""
@@ -51,22 +57,55 @@ def drop_folder(session: Session, dataset_id: str, folder: str) -> None:
     session.execute(delete(Blob).where(Blob.dataset_id == dataset_id, Blob.name.startswith(f"{folder}/")))
 
 
-def load(database: Database, dataset_id: str, name: str) -> Arrays:
-    """Reads a part at a time, so that a large blob does not hold the connection."""
-    buffer = io.BytesIO()
-    for part in itertools.count():
-        with database.read() as session:
-            row = session.execute(
-                select(Blob.size, Blob.data).filter_by(dataset_id=dataset_id, name=name, part=part)
-            ).first()
+class _BlobFile(io.RawIOBase):
+    """A blob as a file. It fetches one part at a time, so it holds neither much memory nor the connection."""
+
+    def __init__(self, database: Database, dataset_id: str, name: str) -> None:
+        self._database, self._key = database, {"dataset": dataset_id, "name": name}
+        self._position, self._size, self._part, self._bytes = 0, 0, 0, memoryview(b"")
+        self._fetch(0)
+
+    def _fetch(self, part: int) -> None:
+        with self._database.read() as session:
+            row = session.execute(_ONE_PART, {**self._key, "part": part}).first()
         if row is None:
-            break
-        buffer.write(pa.decompress(row.data, row.size, "zstd"))
-        if row.size < PART_BYTES:
-            break
-    buffer.seek(0)
+            raise _deleted()
+        self._size, self._part = int(row.total), part
+        self._bytes = memoryview(pa.decompress(row.data, row.size, "zstd", asbytes=True))
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = max(min(len(buffer), self._size - self._position), 0)
+        filled = 0
+        while filled < wanted:
+            part, start = divmod(self._position, PART_BYTES)
+            if part != self._part:
+                self._fetch(part)
+            piece = self._bytes[start : start + wanted - filled]
+            if not piece:  # a shorter blob has taken its place
+                raise _deleted()
+            buffer[filled : filled + len(piece)] = piece
+            filled, self._position = filled + len(piece), self._position + len(piece)
+        return filled
+
+
+def _deleted() -> NotFoundError:
+    return NotFoundError("This data has been deleted.")
+
+
+def load(database: Database, dataset_id: str, name: str, *, without: Collection[str] = ()) -> Arrays:
+    """Every array but those named in `without`, which are not read. Their size is counted: see `metering`."""
     try:
-        with np.lib.npyio.NpzFile(buffer, allow_pickle=False) as bundle:
-            return {key: bundle[key] for key in bundle.files}
+        with np.lib.npyio.NpzFile(_BlobFile(database, dataset_id, name), allow_pickle=False) as bundle:
+            keys = [key for key in bundle.files if key not in without]
+            assert bundle.zip is not None
+            metering.count(dataset_id, name, sum(bundle.zip.getinfo(f"{key}.npy").file_size for key in keys))
+            return {key: bundle[key] for key in keys}
     except zipfile.BadZipFile:
-        raise NotFoundError("This data has been deleted.") from None
+        raise _deleted() from None

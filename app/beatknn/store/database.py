@@ -8,7 +8,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, ColumnElement, Double, Engine, create_engine, event, exc, literal_column, make_url
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    create_engine,
+    event,
+    exc,
+    literal_column,
+    make_url,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -32,6 +43,13 @@ def is_disk_full(error: BaseException) -> bool:
         "SQLITE_FULL",
         "SQLITE_IOERR_WRITE",
     )
+
+
+def clock_of(database: Engine | Connection) -> ColumnElement[float]:
+    """Seconds on the database's clock, the only one that all machines share."""
+    if database.dialect.name == "sqlite":
+        return literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double())
+    return literal_column("date_part('epoch', clock_timestamp())", Double())
 
 
 def _sqlite_engine(url: URL, begin: str | None) -> Engine:
@@ -127,11 +145,7 @@ class Database:
 
     @property
     def clock(self) -> ColumnElement[float]:
-        """Seconds on the database's clock, the only one that all machines share."""
-        seconds = (
-            "((julianday('now') - 2440587.5) * 86400.0)" if self.is_sqlite else "date_part('epoch', clock_timestamp())"
-        )
-        return literal_column(seconds, Double())
+        return clock_of(self.engine)
 
     def insert_if_absent(self, session: Session, table: type[Base], **values: Any) -> None:
         dialect_insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)

@@ -194,6 +194,18 @@ class Shard(Record):
     progress: Mapped[float] = mapped_column(default=0.0)
 
 
+class WorkerReport(Base):
+    """A supervisor's latest count of its worker processes that send heartbeats."""
+
+    __tablename__ = "worker_reports"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    ready: Mapped[int]
+    starting: Mapped[int]
+    valid_until: Mapped[float]
+    """On the database's clock."""
+
+
 class Run(Record):
     __tablename__ = "runs"
 

@@ -2,7 +2,6 @@
 
 import anyio
 from fastapi import FastAPI
-from prometheus_client import CollectorRegistry, Histogram
 
 from beatknn import __version__
 from beatknn.services.context import Service
@@ -31,11 +30,9 @@ def create_app(service: Service) -> FastAPI:
     )
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.respond)
-    metrics = CollectorRegistry()
-    metrics.register(operations.QueueCollector(service))
-    durations = Histogram("beatknn_request_seconds", "Time to answer.", ["route", "status"], registry=metrics)
+    metrics, durations = operations.create_metrics(service)
     app.state.service, app.state.metrics, app.state.waiter = service, metrics, Waiter(service)
-    app.state.upload_turns = {True: anyio.CapacityLimiter(4), False: anyio.CapacityLimiter(2)}
+    app.state.upload_turns = {"small": anyio.CapacityLimiter(4), "large": anyio.CapacityLimiter(2)}
     app.add_middleware(RequestMiddleware, gatekeeper=Gatekeeper(service), durations=durations)
     app.include_router(operations.router)
     app.include_router(api.router)

@@ -1,6 +1,7 @@
 """What routes share: who asks, waiting, paging, uploads and downloads."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeVar
 
@@ -10,11 +11,16 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from beatknn.job_status import ACTIVE, Status
+from beatknn.metering import metered
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
 from beatknn.services.offload import SMALL_BYTES
 from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import Column, csv_chunks
+
+
+class _NotSmallError(Exception):
+    pass
 
 
 class _Job(Protocol):
@@ -48,13 +54,29 @@ class Caller:
         job = job_of(found)
         if not seconds or job is None or job.status not in ACTIVE:
             return found
+        self.request.state.read_permit.release()
         await self.request.app.state.waiter.until_ended(job.id, seconds)
         return await run_in_threadpool(read)
 
     async def with_content(self, file: UploadFile, use: Callable[[bytes], Result]) -> Result:
-        """Files wait their turn on disk, so that many at once take neither the memory nor the threads."""
-        turns = self.request.app.state.upload_turns[(file.size or 0) <= SMALL_BYTES]
-        return await anyio.to_thread.run_sync(lambda: use(file.file.read()), limiter=turns)
+        """Files wait their turn on disk, so that many at once take neither the memory nor the threads.
+
+        Small and large work wait apart. A small file that turns out to be large work starts again among the large.
+        """
+
+        def read_and_use() -> Result:
+            file.file.seek(0)
+            return use(file.file.read())
+
+        def give_up() -> None:
+            raise _NotSmallError
+
+        turns = self.request.app.state.upload_turns
+        if (file.size or 0) <= SMALL_BYTES:
+            with suppress(_NotSmallError), metered(when_large=give_up):
+                return await anyio.to_thread.run_sync(read_and_use, limiter=turns["small"])
+        with metered(when_large=lambda: None):
+            return await anyio.to_thread.run_sync(read_and_use, limiter=turns["large"])
 
     def with_next(self, page: Paged, paging: Paging) -> Paged:
         if paging.offset + paging.limit < page.total:

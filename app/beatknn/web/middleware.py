@@ -1,19 +1,22 @@
-"""Wraps every request: an id, the gatekeeper, the cap on the body, security headers, a log line."""
+"""Wraps every request: an id, the gatekeeper, the bounds on its body and memory, security headers, a log line."""
 
 import secrets
 import time
 
+import anyio
 from fastapi import Request
 from prometheus_client import Histogram
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
 from beatknn.logs import log
 from beatknn.services.access import ANONYMOUS
 from beatknn.web import problems
+from beatknn.web.large_reads import LargeReads
 from beatknn.web.security import Gatekeeper
 
 # A route that needs another value sets the header itself.
@@ -26,16 +29,21 @@ _DEFAULT_HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
+_STALLED_DOWNLOAD_SECONDS = 120
 
 
 class RequestMiddleware:
     def __init__(self, app: ASGIApp, gatekeeper: Gatekeeper, durations: Histogram) -> None:
         self._app, self._gatekeeper, self._durations = app, gatekeeper, durations
+        self._large_reads = LargeReads()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
+        method = scope["method"]
+        if method == "HEAD":  # answered as GET is, without the body
+            scope = {**scope, "method": "GET"}
         request, request_id, started = Request(scope), secrets.token_hex(8), time.monotonic()
         request.state.viewer, request.state.by_cookie = ANONYMOUS, False
         status, allowance = 0, self._gatekeeper.body_limit(request)
@@ -52,24 +60,35 @@ class RequestMiddleware:
         async def stamped_send(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, headers = message["status"], MutableHeaders(scope=message)
+                headers = MutableHeaders(scope=message)
+                permit.start_reply(streamed=message["status"] == 200 and "content-length" not in headers)
+                status = message["status"]
                 for name, value in {**_DEFAULT_HEADERS, "X-Request-Id": request_id}.items():
                     headers.setdefault(name, value)
-            await send(message)
+            elif method == "HEAD" and message.get("more_body"):
+                await send({"type": "http.response.body"})
+                raise ClientDisconnect  # spares making the rest
+            # A client that stops reading a large download must not keep its place for ever.
+            with anyio.move_on_after(_STALLED_DOWNLOAD_SECONDS if permit.is_held else None) as sending:
+                await send(message)
+            if sending.cancelled_caught:
+                raise ClientDisconnect
 
-        with bound_contextvars(request_id=request_id):
+        with bound_contextvars(request_id=request_id), self._large_reads.for_request() as permit:
+            request.state.read_permit = permit
             try:
                 await self._gatekeeper.admit(request)
                 await self._app(scope, capped_receive, stamped_send)
             except Exception as error:
-                if status:
+                if not status:
+                    response = await run_in_threadpool(problems.respond, request, error)
+                    await response(scope, receive, stamped_send)
+                elif not isinstance(error, ClientDisconnect):
                     raise
-                response = await run_in_threadpool(problems.respond, request, error)
-                await response(scope, receive, stamped_send)
             finally:
-                self._record(request, status, time.monotonic() - started)
+                self._record(request, method, status, time.monotonic() - started)
 
-    def _record(self, request: Request, status: int, seconds: float) -> None:
+    def _record(self, request: Request, method: str, status: int, seconds: float) -> None:
         """Logs the route's pattern and its ids, never the raw address: people paste tokens there."""
         route = getattr(request.scope.get("route"), "path", "other")
         self._durations.labels(route, f"{status // 100}xx").observe(seconds)
@@ -77,4 +96,4 @@ class RequestMiddleware:
             ids = {k: v for k, v in request.path_params.items() if k.endswith("_id") and len(v) == 24}
             account = request.state.viewer.name
             ms = round(seconds * 1000)
-            log.info("request", method=request.method, route=route, status=status, ms=ms, account=account, **ids)
+            log.info("request", method=method, route=route, status=status, ms=ms, account=account, **ids)

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
@@ -37,6 +38,10 @@ class QueueCollector(Collector):
         for status in get_args(Status):
             jobs.add_metric([status], state.jobs.get(status, 0))
         yield jobs
+        workers = GaugeMetricFamily("beatknn_workers", "Worker processes that send heartbeats.", labels=["state"])
+        workers.add_metric(["ready"], state.workers.ready)
+        workers.add_metric(["starting"], state.workers.starting)
+        yield workers
         yield GaugeMetricFamily("beatknn_queue_depth", "Shards that wait for a worker.", state.waiting_shards)
         yield GaugeMetricFamily("beatknn_running_shards", "Shards that workers hold.", state.running_shards)
         yield GaugeMetricFamily(
@@ -44,6 +49,17 @@ class QueueCollector(Collector):
             "Age of the oldest job that has not ended.",
             state.oldest_job_seconds,
         )
+
+
+def create_metrics(service: Service) -> tuple[CollectorRegistry, Histogram]:
+    """All the metrics, and among them the one that requests add their durations to."""
+    registry = CollectorRegistry()
+    registry.register(QueueCollector(service))
+    durations = Histogram("beatknn_request_seconds", "Time to answer.", ["route", "status"], registry=None)
+    # With several processes each writes its counts to a shared folder, which any of them can add up.
+    shared = service.settings.api_processes > 1
+    registry.register(MultiProcessCollector(None) if shared else durations)  # type: ignore[no-untyped-call]
+    return registry, durations
 
 
 @router.get("/healthz")

@@ -9,6 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match
 
 from beatknn import errors
 from beatknn.logs import log
@@ -50,6 +52,8 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
     if isinstance(error, DATABASE_AWAY):
         log.warning("database unreachable", error=type(error).__name__)
         error = as_unavailable(error)
+    if isinstance(error, ClientDisconnect):
+        return 400, "The connection closed before the whole request had arrived.", {}
     if isinstance(error, HTTPException):
         if isinstance(error.__cause__, OSError):  # while an upload was spooled to disk
             return describe(disk_full())
@@ -66,8 +70,22 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
     return 500, "The service met an internal error. Quote this reply's X-Request-Id to its operator.", {}
 
 
+def _allowed_methods(request: Request) -> str:
+    """The router names only the methods of the first route with this path."""
+    scope = {"type": "http", "path": request.scope["path"], "headers": []}
+    methods = [
+        method
+        for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
+        if any(route.matches({**scope, "method": method})[0] == Match.FULL for route in request.app.routes)
+    ]
+    is_static = request.scope["path"].startswith("/static/")  # a mount matches every method
+    return ", ".join(["GET"] if is_static else methods).replace("GET", "GET, HEAD")
+
+
 def respond(request: Request, error: Exception) -> Response:
     status, detail, headers = describe(error)
+    if status == HTTPStatus.METHOD_NOT_ALLOWED:
+        headers = {"Allow": _allowed_methods(request)}
     detail = detail.encode(errors="replace").decode()
     problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail)
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):

@@ -2,21 +2,17 @@
 
 import hashlib
 import hmac
-import math
 import re
-import time
 from urllib.parse import urlsplit
 
 from fastapi import Request
-from limits import RateLimitItemPerMinute
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.errors import ForbiddenError, InputError, QuotaError, TooLargeError, UnauthenticatedError
+from beatknn.errors import ForbiddenError, InputError, TooLargeError, UnauthenticatedError
 from beatknn.services.access import ANONYMOUS, Viewer
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
+from beatknn.services.rate_limits import RateLimits
 from beatknn.settings import MEGABYTE, is_loopback
 
 SESSION_COOKIE = "beatknn_session"
@@ -52,7 +48,7 @@ class Gatekeeper:
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
         self._hosts = {host.strip().lower() for host in self._settings.allowed_hosts.split(",")} - {""}
-        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._rate_limits = RateLimits(service.broker)
         self._local = accounts.operator(service) if self._settings.is_open else None
 
     def body_limit(self, request: Request) -> int:
@@ -79,7 +75,7 @@ class Gatekeeper:
             self._check_origin(request)
             request.state.viewer = self._local
         else:
-            await self._authenticate(request, writes)
+            await run_in_threadpool(self._authenticate, request, writes)
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > self.body_limit(request):
             raise self.too_large(request)
@@ -100,9 +96,9 @@ class Gatekeeper:
         if foreign:
             raise ForbiddenError("A page from another origin may not use this service.")
 
-    async def _authenticate(self, request: Request, writes: bool) -> None:
+    def _authenticate(self, request: Request, writes: bool) -> None:
         path, settings = request.scope["path"], self._settings
-        viewer = await self._identify(request)
+        viewer = self._identify(request)
         if viewer is None:
             self._count(request, ANONYMOUS, "read", settings.reads_per_minute)
             raise UnauthenticatedError("The token is wrong or revoked. Send 'Authorization: Bearer TOKEN'.")
@@ -120,19 +116,17 @@ class Gatekeeper:
                 if path.startswith("/api/"):
                     check_csrf(request, request.headers.get(CSRF_HEADER))
 
-    async def _identify(self, request: Request) -> Viewer | None:
+    def _identify(self, request: Request) -> Viewer | None:
         """None for a bad token. A stale cookie is no error: its holder is just signed out."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return await run_in_threadpool(accounts.identify, self._service, token.strip(), "api")
+            return accounts.identify(self._service, token.strip(), "api")
         secret = request.cookies.get(SESSION_COOKIE)
-        viewer = await run_in_threadpool(accounts.identify, self._service, secret, "session") if secret else None
+        viewer = accounts.identify(self._service, secret, "session") if secret else None
         request.state.by_cookie = viewer is not None
         return viewer or ANONYMOUS
 
     def _count(self, request: Request, viewer: Viewer, kind: str, per_minute: int) -> None:
-        limit = RateLimitItemPerMinute(per_minute)
-        who = viewer.account_id or (request.client.host if request.client else "")
-        if not viewer.admin and not self._limiter.hit(limit, kind, who):
-            wait = self._limiter.get_window_stats(limit, kind, who).reset_time - time.time()
-            raise QuotaError(f"More than {per_minute} {kind}s in a minute. Slow down.", max(1, math.ceil(wait)))
+        if not viewer.admin:
+            caller = viewer.account_id or (request.client.host if request.client else "")
+            self._rate_limits.count(kind, caller, per_minute)

@@ -31,6 +31,7 @@ class Server(uvicorn.Server):
             uvicorn.Config(
                 self._app,
                 lifespan="off",
+                workers=service.settings.api_processes,  # it starts none, but must know that the socket is shared
                 log_config=None,
                 access_log=False,
                 server_header=False,

@@ -12,6 +12,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_protocols()
+    _add_worker_reports()
 
 
 def _add_protocols() -> None:
@@ -21,3 +22,14 @@ def _add_protocols() -> None:
     op.add_column("runs", sa.Column("protocol", sa.BigInteger(), nullable=False, server_default="1"))
     op.add_column("submissions", sa.Column("protocol", sa.BigInteger()))
     op.execute("UPDATE submissions SET protocol = 1 WHERE evaluation IS NOT NULL")
+
+
+def _add_worker_reports() -> None:
+    op.create_table(
+        "worker_reports",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("ready", sa.BigInteger(), nullable=False),
+        sa.Column("starting", sa.BigInteger(), nullable=False),
+        sa.Column("valid_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_worker_reports")),
+    )

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from beatknn.complexity import MEASURES, gain_by_kind, rank_datasets
 from beatknn.errors import ConflictError
+from beatknn.metrics import METRICS
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.complexity import complexity
@@ -24,7 +25,10 @@ def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown
         complexity.per_row_results(service, viewer, dataset_id),
         stored.load_data(service, dataset_id),
     )
-    method, baseline = (stored.load_predictions(service, dataset_id, of) for of in (submission_id, baseline_id))
+    confidences = METRICS[data.metric].needs_confidences
+    method, baseline = (
+        stored.load_predictions(service, dataset_id, of, confidences=confidences) for of in (submission_id, baseline_id)
+    )
     return Breakdown(**gain_by_kind(rows, data.problem, method, baseline, data.table.classes, data.metric))
 
 

@@ -5,17 +5,20 @@ from importlib.metadata import version
 from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceRun
+from beatknn.errors import ConflictError
 from beatknn.problem import Predictions
 from beatknn.services import stored
-from beatknn.services.access import not_found
+from beatknn.services.access import Viewer, not_found
+from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import methods
 from beatknn.services.submissions.judging import FinishedBaseline, baseline_entry, judge, load_baseline
+from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.tables import Dataset, Job, Submission
+from beatknn.store.tables import Account, Dataset, Job, Submission
 
 OVERRUN = 3
 """A reference method is stopped once it has run for this many times its budget."""
@@ -62,7 +65,7 @@ def prepare_board(
         if ensemble_entry:
             entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
             ensemble_entry[0].write_to(entry)
-            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1])
+            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1], dataset.owner_id)
         for name, plan in plans.items() if dataset.with_references else ():
             reference = references[name]
             how = "Tuned" if reference.tuned else "Defaults"
@@ -84,6 +87,18 @@ def prepare_board(
     return commit
 
 
+def renew_budget(settings: Settings, job: Job, seconds: float) -> None:
+    """Holds a job that is run again to the present budget, if it has one, as a reference method does."""
+    if "stop_after" not in job.parameters:
+        return
+    if seconds > settings.reference_seconds:
+        raise ConflictError(
+            f"This would take about {seconds:,.1f} core-seconds, and a reference method is allowed "
+            f"{settings.reference_seconds:,g} (BEATKNN_REFERENCE_SECONDS)."
+        )
+    job.parameters = {**job.parameters, "stop_after": OVERRUN * settings.reference_seconds}
+
+
 def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predictions | None) -> Commit:
     baseline = load_baseline(service, job.parameters["baseline_id"])
     if baseline is None:
@@ -95,7 +110,11 @@ def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predict
     def commit(session: Session, job: Job) -> None:
         judgement.write_to(session.get_one(Submission, job.id))
         if packed:
-            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed)
+            # The dataset's owner pays for a reference method's predictions. Past the quota, the job fails.
+            account = session.get_one(Account, job.owner_id)
+            owner = Viewer(account.id, account.name, admin=account.admin or account.name == accounts.LOCAL)
+            quotas.check_storage(session, service.settings, owner, blobs.packed_size(packed))
+            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
         queue.end(session, job, "done")
 
     return commit

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from beatknn.job_status import ACTIVE
 from beatknn.services.context import Service
+from beatknn.services.jobs.presence import live_workers
 from beatknn.services.schemas.common import Progress
 from beatknn.store.tables import Job, Shard, utc_now
 
@@ -15,17 +16,27 @@ _STILL_ACTIVE = select(Job.id).where(Job.id.in_(bindparam("ids")), Job.status.in
 _RUNNING_COST = select(func.sum(Shard.cost * Shard.progress)).where(Shard.job_id == bindparam("job"))
 
 
+def _why_waiting(session: Session) -> str | None:
+    workers = live_workers(session)
+    if workers.ready:
+        return None
+    if workers.starting:
+        return "The workers are starting. After an install they first compile their kernels, for a minute or so."
+    return "No worker is running, so this cannot advance. It goes on once the service's operator has started one."
+
+
 def progress_of(session: Session, job: Job) -> Progress:
     if job.status not in ACTIVE:
         share = 1.0 if job.status == "done" else min(job.done_cost / job.total_cost, 0.99)
         return Progress(status=job.status, progress=round(share, 4), error=job.error, seconds_left=None)
     running = session.scalar(_RUNNING_COST, {"job": job.id})
     share = min((job.done_cost + (running or 0.0)) / job.total_cost, 0.99)
+    notice = None if running else _why_waiting(session)
     if job.started_at and share >= _TRUSTED_SHARE:
         left = max((utc_now() - job.started_at).total_seconds(), 0.0) * (1 - share) / share
     else:
         left = job.total_cost * (1 - share)
-    return Progress(status=job.status, progress=round(share, 4), error=None, seconds_left=round(left, 1))
+    return Progress(status=job.status, progress=round(share, 4), error=None, seconds_left=round(left, 1), notice=notice)
 
 
 def still_active(service: Service, job_ids: Collection[str]) -> set[str]:

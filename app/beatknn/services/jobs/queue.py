@@ -76,10 +76,14 @@ def enqueue(
     )
     session.add(job)
     session.flush()
-    if after_id is None or session.scalar(select(Job.status).where(Job.id == after_id)) == "done":
-        _open_stage(session, job, 0)
+    _open_unless_waiting(session, job)
     log.info("job queued", job_id=job_id, kind=kind, estimated_seconds=round(job.total_cost, 2))
     return job
+
+
+def _open_unless_waiting(session: Session, job: Job) -> None:
+    if job.after_id is None or session.scalar(select(Job.status).where(Job.id == job.after_id)) == "done":
+        _open_stage(session, job, 0)
 
 
 def _open_stage(session: Session, job: Job, first: int) -> None:
@@ -107,6 +111,18 @@ def continue_as(session: Session, job: Job, kind: str, plan: Plan) -> None:
     _clear_work(session, job)
     job.kind, job.plan, job.total_cost = kind, plan.as_json(), job.done_cost + plan.seconds
     _open_stage(session, job, 0)
+
+
+def restart(session: Session, job: Job) -> None:
+    """Queues a stopped job again from its first stage, with the jobs that failed because it had stopped."""
+    job.status, job.error = "queued", None
+    job.created_at, job.started_at, job.finished_at = utc_now(), None, None
+    job.total_cost, job.done_cost, job.spent_seconds = Plan(job.plan["stages"]).seconds, 0.0, 0.0
+    job.parameters = {name: value for name, value in job.parameters.items() if name != "restarts"}
+    _open_unless_waiting(session, job)
+    log.info("job queued again", job_id=job.id, kind=job.kind)
+    for waiting in session.scalars(select(Job).where(Job.after_id == job.id, Job.status == "failed")).all():
+        restart(session, waiting)
 
 
 def discard(session: Session, job_id: str) -> None:

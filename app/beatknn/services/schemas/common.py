@@ -52,6 +52,12 @@ class Progress(BaseModel):
     progress: float = Field(description="The share of the estimated work that is done.")
     seconds_left: float | None = Field(description="An estimate, while queued or running.")
     error: str | None
+    notice: str | None = Field(None, description="Why it is not advancing, if no worker is ready.")
+
+
+class JobView(Progress):
+    id: str
+    dataset_id: str
 
 
 def explain_invalid(faults: Sequence[Mapping[str, Any]]) -> str:

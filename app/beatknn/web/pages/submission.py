@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from beatknn.errors import ConflictError, InputError
 from beatknn.services.complexity import gains
 from beatknn.services.datasets import datasets
+from beatknn.services.jobs import retrying
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.submissions import SubmissionChange, SubmissionView
@@ -56,8 +57,15 @@ def submission_page(call: Call, submission: Submission) -> Response:
         scale=Scale.around([submission]),
         breakdown=breakdown,
         attempts=attempts,
+        may_retry=retrying.may_retry(service, viewer, submission.id),
         paragraph=methods_paragraph(call, submission),
     )
+
+
+@router.post("/retry")
+def retry_submission_from_page(call: Call, submission: Submission, _form: Posted) -> Response:
+    retrying.retry_job(call.service, call.viewer, submission.id)
+    return see(links(submission)["page"])
 
 
 @router.post("/change")
