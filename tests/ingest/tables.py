@@ -1,15 +1,41 @@
 """Shared by the ingest tests: a table back as plain values, and short ways to read one."""
 
 import math
+from pathlib import Path
 
 import pytest
 
 from beatknn.errors import InputError
 from beatknn.ingest import ReadOptions, read_dataset
+from tests.ingest.writers import delimited
+
+N = 40
+SIZES = [round(1.5 + row * 37 % 41 / 8, 3) for row in range(N)]
+CLASSES = ["yes", "no"] * (N // 2)
 
 
-def read(content, **options):
-    return read_dataset(content.encode() if isinstance(content, str) else content, ReadOptions(**options))
+def table_with(target=CLASSES, delimiter=",", **columns):
+    columns = {**columns, "size": SIZES, "outcome": target}
+    return delimited(list(columns), list(zip(*columns.values(), strict=True)), delimiter)
+
+
+def cycled(*values):
+    return [values[row // 2 % len(values)] for row in range(N)]
+
+
+def awkward(name):
+    """One of the small invented files that are each awkward in one way."""
+    return (Path(__file__).with_name("awkward") / name).read_bytes()
+
+
+def as_bytes(content):
+    return content.encode() if isinstance(content, str) else content
+
+
+def read(content, test_file=None, splits=None, **options):
+    return read_dataset(
+        as_bytes(content), ReadOptions(**options), test_file=as_bytes(test_file), splits=as_bytes(splits)
+    )
 
 
 def refusal(content, **options):

@@ -1,20 +1,28 @@
-"""Bytes in, table out: one reader a format, then one typing step for all.
+"""Reads users' files: datasets, rows to predict and prediction files.
 
-`formats` turns a file into columns of text. `dataset`, `rows` and `predictions` give them meaning.
-Every function here raises `InputError` or `TooLargeError` for a bad file, and nothing else.
+1. `formats` turns the bytes of any format into a `RawTable`, which is columns of text. For delimited text and
+   workbooks, `layout` finds the table among titles, headers and footers.
+2. `datasets`, `rows` and `predictions` give those columns a meaning, with the help of `cells`.
+
+For a bad file, every function here raises `InputError` or `TooLargeError`, and nothing else.
 """
 
-from beatknn.ingest.dataset import Preview, preview, read_dataset, warm_up
+from beatknn.ingest.datasets.reading import FirstRows, preview, read_dataset, warm_up
 from beatknn.ingest.options import Limits, ReadOptions
-from beatknn.ingest.predictions import read_predictions
+from beatknn.ingest.predictions.reading import PredictionFile, read_prediction_file, read_predictions
 from beatknn.ingest.rows import read_rows
 
+Preview = FirstRows
+
 __all__ = [
+    "FirstRows",
     "Limits",
+    "PredictionFile",
     "Preview",
     "ReadOptions",
     "preview",
     "read_dataset",
+    "read_prediction_file",
     "read_predictions",
     "read_rows",
     "warm_up",

@@ -6,27 +6,31 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beatknn.ingest.options import Limits, ReadOptions
 from beatknn.problem import Bools, Ints
 
 Cells: TypeAlias = Any
-"""A pyarrow array or chunked array of strings; pyarrow has no type hints."""
+"""A pyarrow array or chunked array, of strings unless said otherwise; pyarrow has no type hints."""
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     options: ReadOptions
     limits: Limits
     is_header: Callable[[Sequence[str]], bool] | None = None
-    """Given when the columns' names are known beforehand, so that nothing is guessed from their types."""
+    """Recognises the header, when the columns' names are known beforehand."""
+    guess_layout: bool = True
+    """False where the user sees no notes: then no row is skipped, or taken for the header, on a guess."""
 
 
 @dataclass
 class RawTable:
-    """Columns of trimmed text. A missing cell of a typed format is the empty string."""
+    """A file's columns as trimmed text, with whatever its format declares about them. Columns go by position."""
 
     columns: list[Cells]
+    """A missing cell of a typed format is the empty string. The elements of `vectors` are floats, not text."""
     names: list[str] | None
     lines: Ints
     """Where each row starts in the file, from 1."""
@@ -36,17 +40,49 @@ class RawTable:
     left_out: dict[int, str] = field(default_factory=dict)
     """Columns that the format says are no features, with the reason."""
     targets: list[int] = field(default_factory=list)
+    target_reason: str = "as declared"
+    vectors: dict[str, range] = field(default_factory=dict)
+    """The columns that each vector, such as an embedding, was spread over."""
     localised: bool = False
     """Whether a point might separate thousands."""
     absent_is_zero: bool = False
     """Whether the format leaves out a column of zeros."""
+    first_test_row: int | None = None
+    """Where the rows of a `test_file` begin."""
 
     @property
     def n_rows(self) -> int:
         return len(self.lines)
 
+    def text(self, at: int) -> Cells:
+        return as_text(self.columns[at])
+
     def place(self, row: int) -> str:
-        return f"{self.line_word} {self.lines[row]}"
+        in_test_file = self.first_test_row is not None and row >= self.first_test_row
+        return f"{self.line_word} {self.lines[row]}" + (" of the `test_file`" if in_test_file else "")
+
+    def add_vector(self, name: str, matrix: np.ndarray[Any, Any]) -> None:
+        """Appends one numeric column for each of the matrix's. As text, they would take four times the memory."""
+        assert self.names is not None
+        positions = range(len(self.columns), len(self.columns) + matrix.shape[1])
+        precision = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+        self.columns += map(pa.array, np.ascontiguousarray(matrix.T, precision))
+        self.names += (f"{name}_{element + 1}" for element in range(matrix.shape[1]))
+        self.declared |= dict.fromkeys(positions, "numeric")
+        self.vectors[name] = positions
+
+
+def is_text(cells: Cells) -> bool:
+    return bool(pa.types.is_string(cells.type))
+
+
+def as_text(values: Cells) -> Cells:
+    """Any Arrow values as text. A null or NaN becomes the empty string."""
+    if pa.types.is_floating(values.type):
+        values = values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
+        values = pc.if_else(pc.is_nan(values), None, values)
+    text = values.cast(pa.string())
+    return text.fill_null("") if text.null_count else text
 
 
 def as_mask(flags: Any) -> Bools:
@@ -64,3 +100,8 @@ def as_cells(texts: Sequence[str]) -> Cells:
 def joined(cells: Cells) -> Cells:
     """One contiguous array."""
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def spread_sample(cells: Cells, size: int) -> Cells:
+    """Between `size` and twice as many cells from all over the column, or all of a short one."""
+    return cells.take(np.arange(0, len(cells), max(1, len(cells) // size)))

@@ -6,23 +6,29 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells.labels import look_up
+from beatknn.ingest.cells.measurements import read_in_unit
+from beatknn.ingest.cells.numbers import MISSING_MARKERS, NumberReader, looks_numeric
+from beatknn.ingest.datasets.roles import column_names, placeholder, tidy_name
 from beatknn.ingest.formats import libsvm, load
-from beatknn.ingest.labels import look_up
-from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, looks_numeric
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
-from beatknn.ingest.raw import Cells, RawTable, Request, as_cells, as_mask
-from beatknn.ingest.roles import column_names, placeholder, tidy_name
+from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_mask, as_text
 from beatknn.ingest.wording import counted, listed, quoted
 from beatknn.problem import Floats
 from beatknn.table import Feature, Table
 
 
 def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> Floats:
-    """A nominal value that the dataset lacks gets the code `len(levels) + 1`."""
-    raw = load(content, Request(NO_OPTIONS, limits, is_header=lambda row: _is_header(row, table)))
+    """The rows as a matrix like `table.problem.X`, read with the dataset's units, categories and missing markers.
+
+    A nominal value that the dataset lacks gets the code `len(levels) + 1`.
+    """
+    raw = load(content, ReadRequest(NO_OPTIONS, limits, lambda row: _is_header(row, table), guess_layout=False))
     limits.check_shape(raw.n_rows, len(table.features))
     reader = NumberReader(raw, table.missing_markers)
-    positions = _by_position(raw, table) if raw.names is None else _by_name(raw, table)
+    # A bare matrix has made-up names, which need not be those of the dataset.
+    unnamed = raw.names is None or [len(vector) for vector in raw.vectors.values()] == [len(raw.columns)]
+    positions = _by_position(raw, table) if unnamed else _by_name(raw, table)
     X = np.zeros((raw.n_rows, len(table.features)))
     for column, (feature, at) in enumerate(zip(table.features, positions, strict=True)):
         if at is None:
@@ -30,9 +36,9 @@ def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
         cells = raw.columns[at]
         if feature.kind == "numeric":
             cure = "Mend the cell, or leave it empty."
-            X[:, column] = reader.checked(reader.read(cells), cells, feature.name, cure)
+            X[:, column] = reader.checked(read_in_unit(reader, cells, feature.unit), cells, feature.name, cure)
         else:
-            X[:, column] = _coded(cells, feature, reader)
+            X[:, column] = _coded(raw.text(at), feature, reader)
     return X
 
 
@@ -82,7 +88,7 @@ def _by_position(raw: RawTable, table: Table) -> list[int | None]:
     features = [feature.name for feature in table.features]
     without_target = [name for name in table.columns if name != table.target]
     widths = [len(raw.columns)]
-    if not pc.max(pc.binary_length(raw.columns[-1])).as_py():
+    if not pc.max(pc.binary_length(raw.text(-1))).as_py():
         widths.append(len(raw.columns) - 1)
     for width in widths:
         layouts = [names for names in (features, table.columns, without_target) if len(names) == width]
@@ -98,9 +104,11 @@ def _by_position(raw: RawTable, table: Table) -> list[int | None]:
 
 
 def _check_first_row_is_data(raw: RawTable, table: Table, positions: list[int]) -> None:
-    cells = [raw.columns[at][:1] for at in positions]
+    cells = [as_text(raw.columns[at][:1]) for at in positions]
     fitting = (
-        look_up(cell, feature.levels)[0] >= 0 or looks_numeric(text := cell[0].as_py()) or text in MISSING_MARKERS
+        look_up(cell, feature.levels)[0] >= 0
+        or (text := cell[0].as_py()) in MISSING_MARKERS
+        or looks_numeric(text[:1] if feature.unit else text)
         for cell, feature in zip(cells, table.features, strict=True)
     )
     if not any(fitting):

@@ -3,8 +3,11 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+
+from beatknn.errors import InputError
 
 MAX_LABEL = 200
 MAX_NAME = 250
@@ -14,7 +17,7 @@ _GUARDED_FORMULA = re.compile(r"^'+(?=[=+\-@])")
 
 
 def storable(text: str) -> str:
-    """Postgres refuses NUL and lone surrogates."""
+    """The text without NUL and lone surrogates, which Postgres refuses."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -25,6 +28,20 @@ def tidy(text: str, limit: int = MAX_LABEL) -> str:
         return text
     # The checksum keeps apart two texts that begin alike.
     return f"{text[: limit - 9]}…{zlib.crc32(text.encode()):08x}"
+
+
+def name_key(name: str) -> str:
+    """A key that is equal for `row_id`, `Row ID` and `rowid`."""
+    return re.sub(r"[ _.-]", "", name).casefold()
+
+
+@contextmanager
+def errors_in(option: str) -> Iterator[None]:
+    """Says which of an upload's files an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"In `{option}`: {error}") from None
 
 
 def quoted(text: str) -> str:

@@ -3,37 +3,44 @@
 from collections.abc import Callable
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats import arff, delimited, libsvm, parquet, workbook
+from beatknn.ingest.formats import arff, delimited, libsvm, npz, parquet, workbook
 from beatknn.ingest.formats.archives import unpack
 from beatknn.ingest.formats.text import to_utf8
-from beatknn.ingest.raw import RawTable, Request
+from beatknn.ingest.layout.records import without_first_lines
+from beatknn.ingest.raw import RawTable, ReadRequest
 
-Format = tuple[Callable[[bytes], bool], Callable[[bytes, Request], RawTable]]
+_Format = tuple[Callable[[bytes], bool], Callable[[bytes, ReadRequest], RawTable]]
 
-BINARY_FORMATS: tuple[Format, ...] = (
+BINARY_FORMATS: tuple[_Format, ...] = (
     (workbook.recognises, workbook.read),
     (parquet.recognises, parquet.read),
+    (npz.recognises, npz.read),
 )
 # These are given UTF-8 with \n line ends. Any other text is delimited.
-TEXT_FORMATS: tuple[Format, ...] = (
+TEXT_FORMATS: tuple[_Format, ...] = (
     (arff.recognises, arff.read),
     (libsvm.recognises, libsvm.read),
 )
 
 
-def load(content: bytes, request: Request) -> RawTable:
-    raw = _read(unpack(content, request.limits, is_document=workbook.recognises), request)
+def load(content: bytes, request: ReadRequest) -> RawTable:
+    raw = _read(unpack(content, request.limits, is_document=_is_binary_format), request)
     request.limits.check_shape(raw.n_rows, len(raw.columns))
     if not raw.n_rows:
         raise InputError("The file has no data rows. Send a table with one row for each example.")
     return raw
 
 
-def _read(content: bytes, request: Request) -> RawTable:
+def _is_binary_format(content: bytes) -> bool:
+    return any(recognises(content) for recognises, _ in BINARY_FORMATS)
+
+
+def _read(content: bytes, request: ReadRequest) -> RawTable:
     for recognises, read in BINARY_FORMATS:
         if recognises(content):
             return read(content, request)
     text, notes = to_utf8(content, request.options.encoding)
+    text = without_first_lines(text, request.options.skip_rows)
     read = next((read for recognises, read in TEXT_FORMATS if recognises(text)), delimited.read)
     raw = read(text, request)
     raw.notes += notes

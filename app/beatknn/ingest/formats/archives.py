@@ -20,7 +20,7 @@ _FILE_MANAGER_LITTER = re.compile(r"(^|/)(__MACOSX/|\.DS_Store$|\._|Thumbs\.db$)
 
 @contextmanager
 def refusing_damage(kind: str) -> Iterator[None]:
-    """Decoders of binary formats raise an open-ended set of errors for a damaged file."""
+    """Turns any error into an `InputError`: for a damaged file, the decoders raise errors of many kinds."""
     try:
         yield
     except InputError:
@@ -31,15 +31,19 @@ def refusing_damage(kind: str) -> Iterator[None]:
         ) from error
 
 
+def check_method(member: zipfile.ZipInfo) -> None:
+    """Refuses all but Deflate: zipfile puts no bound on what the other methods unpack in one step."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError("The zip is not packed with Deflate, the usual method. Send the file unpacked.")
+
+
 def _only_member(packed: io.BytesIO) -> Any:
     archive = zipfile.ZipFile(packed)
     members = [member for member in archive.infolist() if not _FILE_MANAGER_LITTER.search(member.filename)]
     if len(members) != 1:
         names = listed(quoted(member.filename) for member in members) or "none"
         raise InputError(f"The zip holds {len(members):,} files ({names}). Send the one with the table.")
-    # zipfile puts no bound on what the other methods unpack in one step.
-    if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise InputError("The zip is not packed with Deflate, the usual method. Send the file unpacked.")
+    check_method(members[0])
     return archive.open(members[0])
 
 

@@ -1,4 +1,7 @@
-"""Weka's ARFF, dense and sparse, and KEEL's dialect of it."""
+"""Weka's ARFF, dense and sparse, and KEEL's dialect of it.
+
+SciPy's reader knows neither sparse rows nor strings, and liac-arff refuses KEEL and makes a Python object of each cell.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,11 +11,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats.records import SPACES, Records, batched, check_lines, lines_of, split_plain
-from beatknn.ingest.labels import loose_key
+from beatknn.ingest.cells.labels import look_up
+from beatknn.ingest.layout.records import SPACES, Records, batched, check_lines, lines_of, split_plain
 from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import Cells, RawTable, Request, as_cells
-from beatknn.ingest.wording import counted, quoted, storable
+from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells
+from beatknn.ingest.wording import counted, quoted, storable, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _START = re.compile(rb"(?:\s*+[%#][^\n]*+)*+\s*+@(?:relation|attribute)\s", re.IGNORECASE)
@@ -21,12 +24,14 @@ _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]++)\s*+(.*)")
 _TYPE = re.compile(r"\{.*|(?:numeric|real|integer|string|date|relational)\b.*", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|(?<=[^\s,}}'\"])%|[^%])*+")
 _VALUE = re.compile(rf"\s*+({_QUOTED}(?=\s*+(?:,|$))|[^,]*+)\s*+,")
-_SPACED_VALUE = re.compile(rf"{_QUOTED}|\S+")
+_SPACED_VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
 _SPARSE_ENTRY = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)")
 _WEIGHT = re.compile(r",\s*+\{\s*+[\d.eE+-]++\s*+\}$")
 _NEEDS_PARSING = re.compile(r"""['"%{]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _MISSING = ("?", "<null>")
+# Stands for a quoted '?', which can be a value, until the unquoted ones have been made gaps. No text holds a NUL.
+_QUOTED_MARK = "\0?"
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ def recognises(text: bytes) -> bool:
     return _START.match(text) is not None
 
 
-def read(text: bytes, request: Request) -> RawTable:
+def read(text: bytes, request: ReadRequest) -> RawTable:
     check_lines(text, request.limits)
     data = _DATA.search(text)
     if data is None:
@@ -57,13 +62,16 @@ def read(text: bytes, request: Request) -> RawTable:
         )
     markers = as_cells(_MISSING)
     columns = records.into_columns(np.ones(len(records), np.bool_), width)
-    for at, cells in enumerate(columns):
-        columns[at] = pc.if_else(pc.is_in(cells, markers), "", cells)
+    for at, (cells, attribute) in enumerate(zip(columns, attributes, strict=True)):
+        cells = pc.if_else(pc.is_in(cells, markers), "", cells)
+        if pc.any(quoted_marks := pc.equal(cells, _QUOTED_MARK)).as_py():
+            cells = pc.if_else(quoted_marks, "?" if _QUOTED_MARK in attribute.levels else "", cells)
+        columns[at] = cells
     raw = RawTable(columns, [attribute.name for attribute in attributes], records.lines, notes=notes)
     for at, attribute in enumerate(attributes):
         if attribute.kind == "nominal":
             raw.declared[at] = "nominal"
-            _check_levels(raw, columns[at], attribute)
+            columns[at] = _as_declared(raw, columns[at], attribute)
         elif attribute.kind == "date":
             raw.left_out[at] = "date"
         elif attribute.kind != "string":
@@ -102,9 +110,9 @@ def _attribute(declaration: str, line: int) -> _Attribute:
             f"Line {line} declares the attribute {quoted(declaration)}. Give a name, then numeric, string, "
             "date or a list of values in braces."
         )
-    name = _unquote(f"{parts[1]} {parts[2][: typed.start()]}")
+    name = _unquote(f"{parts[1]} {parts[2][: typed.start()]}").replace(_QUOTED_MARK, "?")
     if typed[0][0] == "{":
-        return _Attribute(name, "nominal", tuple(_values(typed[0][1 : typed[0].rindex("}")])))
+        return _Attribute(name, "nominal", _levels(typed[0][1 : typed[0].rindex("}")]))
     kind = re.split(r"\W", typed[0].lower(), maxsplit=1)[0]
     if kind == "relational":
         raise InputError(f"Line {line} declares a relational attribute. Flatten the data to one row an example.")
@@ -121,6 +129,8 @@ def _unquote(value: str) -> str:
     value = value.strip()
     if len(value) < 2 or value[0] not in "'\"" or value[-1] != value[0]:
         return value
+    if value[1:-1] == "?":
+        return _QUOTED_MARK
     if "\\" not in value:
         return value[1:-1]
     return storable(re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1]))
@@ -130,11 +140,23 @@ def _values(text: str) -> list[str]:
     return [_unquote(value) for value in _VALUE.findall(text + ",")]
 
 
+def _levels(text: str) -> tuple[str, ...]:
+    """The values of a nominal attribute, which spaces may separate if no comma does."""
+    return tuple(_values(text) if "," in re.sub(_QUOTED, "", text) else _spaced_values(text))
+
+
+def _spaced_values(text: str) -> list[str]:
+    return [_unquote(value) for value in _SPACED_VALUE.findall(text)]
+
+
 def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limits, notes: list[str]) -> Records:
     first = next(filter(None, map(_without_comment, lines_of(text, start))), "")
-    spaced = len(attributes) > 1 and "," not in re.sub(_QUOTED, "", first) and not first.startswith("{")
+    width = len(attributes)
     if all(text.find(sign, start) < 0 for sign in (b"'", b'"', b"%", b"{")):
-        return Records(split_plain(text, SPACES if spaced else ",", start), limits)
+        delimiter = "," if "," in first or width == 1 else SPACES
+        records = Records(split_plain(text, delimiter, start), limits)
+        if (records.lengths >= width).all() and (delimiter == "," or text.find(b",", start) < 0):
+            return records
     limits.check_shape(text.count(b"\n{", start - 1), len(attributes))
     # In a sparse row, a nominal attribute that is left out has its first value.
     defaults = [attribute.levels[0] if attribute.levels else "0" for attribute in attributes]
@@ -143,8 +165,8 @@ def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limi
     def rows() -> Iterator[tuple[int, list[str]]]:
         weighted, filled_in = False, 0
         for number, line in enumerate(lines_of(text, start), text.count(b"\n", 0, start) + 1):
-            if not spaced and not _NEEDS_PARSING.search(line):
-                yield number, line.split(",")
+            if not _NEEDS_PARSING.search(line) and len(row := line.split(",")) >= width:
+                yield number, row
                 continue
             line = _without_comment(line)
             if line.endswith("}") and (weight := _WEIGHT.search(line)):
@@ -154,7 +176,9 @@ def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limi
                 limits.check_bytes(filled_in)
                 yield number, _sparse_row(line, defaults, number)
             else:
-                yield number, list(map(_unquote, _SPACED_VALUE.findall(line))) if spaced else _values(line)
+                # Spaces separate as commas do, though many files have unquoted spaces inside their values.
+                row = _values(line)
+                yield number, row if len(row) >= width or not line else _spaced_values(line)
         if weighted:
             notes.append("The rows' weights were skipped: every row counts the same.")
 
@@ -178,15 +202,19 @@ def _sparse_row(line: str, defaults: list[str], number: int) -> list[str]:
     return row
 
 
-def _check_levels(raw: RawTable, cells: Cells, attribute: _Attribute) -> None:
-    allowed = {"", *map(loose_key, attribute.levels)}
-    for value in pc.unique(cells).to_pylist():
-        if loose_key(value) not in allowed:
-            place = raw.place(pc.index(cells, value).as_py())
-            raise InputError(
-                f"{quoted(attribute.name)} has {quoted(value)} on {place}, which its @attribute line does "
-                "not declare. Mend the value, or declare it."
-            )
+def _as_declared(raw: RawTable, cells: Cells, attribute: _Attribute) -> Cells:
+    """The cells in the spelling of their declaration, so that `1.0` is the declared `1`, and `1.10` is not `1.1`."""
+    levels = list(dict.fromkeys(["", *(level.replace(_QUOTED_MARK, "?").strip() for level in attribute.levels)]))
+    if pc.all(pc.is_in(cells, as_cells(levels))).as_py() is not False:
+        return cells
+    codes = look_up(cells, [tidy(level) for level in levels])
+    if (codes < 0).any():
+        row = int(codes.argmin())
+        raise InputError(
+            f"{quoted(attribute.name)} has {quoted(cells[row].as_py())} on {raw.place(row)}, which its @attribute "
+            "line does not declare. Mend the value, or declare it."
+        )
+    return as_cells(levels).take(codes)
 
 
 def _apply_roles(raw: RawTable, attributes: list[_Attribute], roles: dict[str, list[str]]) -> None:

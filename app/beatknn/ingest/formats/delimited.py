@@ -1,4 +1,8 @@
-"""Delimited text: comma, semicolon, tab, pipe or aligned spaces."""
+"""Delimited text: comma, semicolon, tab, pipe or aligned spaces.
+
+The delimiter is chosen here and not by `csv.Sniffer`, which is misled by titles and decimal commas and knows no runs
+of spaces. The readers of pandas and Arrow need rows of one length, which titles and footers break.
+"""
 
 import csv
 import re
@@ -6,11 +10,12 @@ from collections import Counter
 from itertools import islice
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats.layout import COMMENT, find_table
-from beatknn.ingest.formats.records import SPACES, Records, check_lines, csv_rows, lines_of, split
+from beatknn.ingest.cells.numbers import looks_numeric
 from beatknn.ingest.formats.text import NOT_A_TABLE
-from beatknn.ingest.numbers import looks_numeric
-from beatknn.ingest.raw import RawTable, Request
+from beatknn.ingest.layout.clutter import COMMENT
+from beatknn.ingest.layout.records import SPACES, Records, check_lines, csv_rows, lines_of, split
+from beatknn.ingest.layout.transposing import find_table_either_way
+from beatknn.ingest.raw import RawTable, ReadRequest
 from beatknn.ingest.wording import quoted
 
 # Of two that fit equally well, the earlier wins.
@@ -24,7 +29,7 @@ _OTHER_DOCUMENT = re.compile(rb'\s*(<[?!]|<html|<table|\{\s*"|\[\s*[\[{]|%PDF|\{
 _MISCUT = re.compile(r'[\t;|"]|,(?! )|\d\.? +[-+.?\d]|\S  ')
 
 
-def read(text: bytes, request: Request) -> RawTable:
+def read(text: bytes, request: ReadRequest) -> RawTable:
     if _OTHER_DOCUMENT.match(text[:1000]):
         raise InputError(NOT_A_TABLE)
     check_lines(text, request.limits)
@@ -43,7 +48,8 @@ def read(text: bytes, request: Request) -> RawTable:
             name = max(DELIMITERS, key=lambda name: _fit(sample, DELIMITERS[name], quote))
         delimiter = DELIMITERS[name]
         notes.append(f"Read as {name}-separated text; `delimiter` overrides this.")
-    raw = find_table(Records(split(text, delimiter, quote), request.limits), request)
+    limits = request.limits.sideways() if request.options.transpose else request.limits
+    raw = find_table_either_way(Records(split(text, delimiter, quote), limits), request)
     raw.notes[:0] = notes
     raw.localised = True
     return raw
@@ -74,7 +80,7 @@ def _line_end(text: bytes, after: int) -> int:
 
 
 def _quote(sample: list[str]) -> str:
-    """Weka writes its CSV with single quotes."""
+    """The sign that quotes a cell. Weka writes its CSV with single quotes."""
     text = "\n".join(sample)
     if '"' in text or "'" not in text:
         return '"'

@@ -1,15 +1,16 @@
 """LIBSVM and SVMlight: `label index:value …`, with zeros left out."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats.records import SPACES, Batch, check_lines, split_plain
 from beatknn.ingest.formats.sparse import densify
-from beatknn.ingest.raw import Cells, RawTable, Request, as_ints, as_mask
+from beatknn.ingest.layout.records import SPACES, RowBatch, check_lines, split_plain
+from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_ints, as_mask
 from beatknn.ingest.wording import quoted
 from beatknn.problem import Ints
 
@@ -25,13 +26,32 @@ def recognises(text: bytes) -> bool:
     entries = [cell for row in rows for cell in row[1:]]
     if not entries or any(re.search(rb"[;|]", row[0]) for row in rows):
         return False
-    # Times of day look like entries, but never have the indices 0 to 9 without a leading zero and a short value.
     matching = [cell for cell in entries if _ENTRY.fullmatch(cell)]
-    clock = all(re.fullmatch(rb"[0-2]?\d:[0-5]\d", cell) for cell in matching) and len(rows[0]) < 4
-    return len(matching) > 0.8 * len(entries) and not clock
+    return len(matching) > 0.8 * len(entries) and not _are_clock_times(rows)
 
 
-def read(text: bytes, request: Request) -> RawTable:
+def _are_clock_times(rows: list[list[bytes]]) -> bool:
+    """Whether entries such as 1:10 are times. LIBSVM has no header, and indices that start low and rise."""
+    if not all(re.fullmatch(rb"\d\d?:[0-5]\d", cell) for row in rows[1:] for cell in row[1:]):
+        return False
+    if not all(map(_ENTRY.fullmatch, rows[0][1:])):
+        return True
+    indices = [[int(cell.split(b":")[0][:18]) for cell in row[1:]] for row in rows]
+    rising = all(row == sorted(set(row)) for row in indices)
+    padded = any(re.match(rb"0\d|\d+:0\d", cell) for row in rows for cell in row[1:])
+    return padded or not rising or not any(row and row[0] <= 1 for row in indices)
+
+
+def widened(raw: RawTable, other: RawTable) -> RawTable:
+    """A LIBSVM table with columns of zeros for the features that only the other one has."""
+    indices = [int(name.removeprefix("feature_")) for table in (raw, other) for name in (table.names or [])[:-1]]
+    names = [f"feature_{index}" for index in range(min(indices), max(indices) + 1)]
+    own, zeros = dict(zip(raw.names or [], raw.columns, strict=True)), pa.repeat("0", raw.n_rows)
+    columns = [*(own.get(name, zeros) for name in names), raw.columns[-1]]
+    return replace(raw, columns=columns, names=[*names, "target"], declared=dict.fromkeys(range(len(names)), "numeric"))
+
+
+def read(text: bytes, request: ReadRequest) -> RawTable:
     check_lines(text, request.limits)
     notes = ["Read as LIBSVM: an entry that is left out is 0."]
     if b"#" in text:
@@ -62,7 +82,7 @@ def read(text: bytes, request: Request) -> RawTable:
     )
 
 
-def _entries(batch: Batch) -> tuple[Ints, Cells, Ints, Ints, Cells]:
+def _entries(batch: RowBatch) -> tuple[Ints, Cells, Ints, Ints, Cells]:
     """Each row's line and label; each entry's row, index and value."""
     firsts = batch.cells.take(batch.starts)
     used = as_mask(pc.not_equal(firsts, ""))

@@ -9,7 +9,7 @@ from beatknn.ingest.wording import quoted
 
 NOT_A_TABLE = (
     "The file is not a table in a known format. Send delimited text (CSV), ARFF, KEEL, LIBSVM, "
-    "xlsx, xls, ods or Parquet."
+    "xlsx, xls, ods, Parquet or npz."
 )
 _WINDOW = 2**16
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.ingest.formats.archives import refusing_damage
-from beatknn.ingest.formats.layout import find_table
-from beatknn.ingest.formats.records import Records, split
-from beatknn.ingest.raw import RawTable, Request
+from beatknn.ingest.layout.records import Records, split, without_first_lines
+from beatknn.ingest.layout.transposing import find_table_either_way
+from beatknn.ingest.raw import RawTable, ReadRequest
 from beatknn.ingest.wording import listed, quoted
 
 _XLS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
@@ -34,8 +34,8 @@ def recognises(content: bytes) -> bool:
         return not _WORKBOOK_PARTS.isdisjoint(zipfile.ZipFile(io.BytesIO(content)).namelist())
 
 
-def read(content: bytes, request: Request) -> RawTable:
-    limits = request.limits
+def read(content: bytes, request: ReadRequest) -> RawTable:
+    limits = request.limits.sideways() if request.options.transpose else request.limits
     size = len(content)
     if not content.startswith(_XLS):
         size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
@@ -50,7 +50,10 @@ def read(content: bytes, request: Request) -> RawTable:
         raise InputError(f"The workbook {cause}. Its sheets are {sheets}; `sheet` takes a name or a position.")
     limits.check_shape(found["rows"] - 1000, found["columns"])
     limits.check_bytes(len(text))
-    raw = find_table(Records(split(text, ","), limits), request, line_word="row")
+    text = without_first_lines(text, request.options.skip_rows)
+    raw = find_table_either_way(Records(split(text, ","), limits), request, line_word="row")
+    if found["merged"]:
+        raw.notes.append("The value of merged cells was read into each cell that they cover.")
     note = f"Read the workbook's sheet {quoted(found['sheet'])}"
     raw.notes.insert(0, f"{note}, of {sheets}; `sheet` picks another." if found["sheets"][1:] else f"{note}.")
     return raw

@@ -1,6 +1,7 @@
 """Cells to numbers: missing markers, decimal commas, thousands, percent and currency signs."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.raw import Cells, RawTable, as_cells, as_ints, as_mask, joined
+from beatknn.ingest.raw import Cells, RawTable, as_cells, as_ints, as_mask, is_text, joined
 from beatknn.ingest.wording import quoted, tidy
 from beatknn.problem import Bools, Floats
 
@@ -22,7 +23,10 @@ MISSING_MARKERS = (
 MISSING_NUMBERS = (
     *("-", "--", "–", "—", ".", "..", "None", "na", "n.a.", "N.A.", "N/a", "Null", "missing"),
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?", "#NV"),
+    *(f".{letter}" for letter in string.ascii_letters + "_"),  # Stata and SAS
 )
+MAX_MAGNITUDE = 1e100
+"""Beyond this, the squares and sums in distances, covariances and scores can overflow."""
 
 _CURRENCY = "[$€£¥₹]"
 _GAP = "[ \xa0\u202f\u2009'’]"
@@ -42,6 +46,7 @@ _EITHER = re.compile("|".join(_PATTERNS.values()))
 _INFINITY = r"(?i)^[-+]?(?:inf|infinity|∞)$"
 _DECIMAL_NAMES = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 _EVIDENCE_CELLS = 100_000
+_FEW_NUMBERS = 10
 
 
 def looks_numeric(cell: str) -> bool:
@@ -54,13 +59,37 @@ def own_markers(typed: str | None) -> tuple[str, ...] | None:
 
 @dataclass(frozen=True)
 class Numbers:
+    """A column read as numbers, as far as it can be."""
+
     values: Floats
-    """NaN where the cell is missing or a word. Infinity is kept, for `refuse_infinity`."""
+    """NaN where the cell is missing or a word. Infinity is kept, so that `NumberReader.checked` can name it."""
     words: Bools
+    """The cells that are neither a number nor missing."""
     remark: str | None = None
     """How the column was read, if that was a guess."""
     doubt: int | None = None
     """A row whose number can be read in two ways."""
+    unit: str = ""
+
+
+def has_few_values(values: Floats) -> bool:
+    """Whether the numbers could as well be the names of categories: two values, or a few whole ones."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return len(distinct) <= 2 or (len(distinct) <= _FEW_NUMBERS and np.array_equal(distinct, np.rint(distinct)))
+
+
+def is_numeric(numbers: Numbers, cells: Cells) -> bool:
+    """Whether any words in the column are strays among numbers, and not values such as `5more`."""
+    words = int(numbers.words.sum())
+    if not words:
+        return True
+    values = numbers.values[~np.isnan(numbers.values)]
+    if len(values) > words and words <= max(1, 0.01 * len(values)):
+        return True
+    if has_few_values(values):
+        return False
+    different_words = pc.count_distinct(cells.filter(numbers.words)).as_py()
+    return bool(words <= 0.1 * len(values) or different_words <= len(np.unique(values)) / 20 + 2)
 
 
 class NumberReader:
@@ -70,12 +99,14 @@ class NumberReader:
         self._raw = raw
         self.markers = as_cells(MISSING_MARKERS if markers is None else ["", *markers])
         self._lenient = as_cells([*MISSING_MARKERS, *MISSING_NUMBERS]) if markers is None else self.markers
-        self._marker_values = [float(m) for m in markers or () if re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*", m)]
+        self._marker_values = [
+            float(m) for m in markers or () if re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?", m)
+        ]
         self._chosen = _DECIMAL_NAMES.get((decimal or "").strip().lower())
         if decimal and not self._chosen:
             raise InputError(f"`decimal` is {quoted(decimal)}. Give `point` or `comma`.")
         rows = max(20, _EVIDENCE_CELLS // len(raw.columns))
-        self._sample = pa.concat_arrays([joined(cells[:rows]) for cells in raw.columns])
+        self._sample = pa.concat_arrays([as_cells([]), *(joined(c[:rows]) for c in raw.columns if is_text(c))])
         has_commas = raw.localised and pc.any(pc.match_substring(self._sample, ",")).as_py()
         self._points_are_decimal = not raw.localised or (self._chosen or (has_commas and self._usual_mark)) != ","
 
@@ -86,7 +117,10 @@ class NumberReader:
         return shown[0] if len(shown) == 1 else None
 
     def read(self, cells: Cells) -> Numbers:
-        numbers = (self._points_are_decimal and self._read_plain(cells)) or self._read_any(cells)
+        if is_text(cells):
+            numbers = (self._points_are_decimal and self._read_plain(cells)) or self._read_any(cells)
+        else:
+            numbers = Numbers(np.array(cells.to_numpy(), np.float64), np.zeros(len(cells), np.bool_))
         if self._marker_values:
             numbers.values[np.isin(numbers.values, self._marker_values)] = np.nan
         return numbers
@@ -143,21 +177,24 @@ class NumberReader:
 
     def checked(self, numbers: Numbers, cells: Cells, name: str, cure: str) -> Floats:
         """The values of a column that has to be numeric."""
-        infinite = np.isinf(numbers.values)
+        too_large = np.abs(numbers.values) > MAX_MAGNITUDE
         if numbers.words.any():
             row, count = int(numbers.words.argmax()), int(numbers.words.sum())
-            fault = "which is not a number" + (f" (the first of {count:,} such cells)" if count > 1 else "")
+            fault = "which is not a number" + (f" in {quoted(numbers.unit)}" if numbers.unit else "")
+            fault += f" (the first of {count:,} such cells)" if count > 1 else ""
             if looks_numeric(cells[row].as_py()):
                 fault, cure = "which has the other decimal mark", "Use one mark throughout, or set `decimal`."
-        elif infinite.any():
-            row, fault = int(infinite.argmax()), "which is not finite"
+        elif too_large.any():
+            row = int(too_large.argmax())
+            fault = f"which is beyond ±{MAX_MAGNITUDE:g}, too large to compute with"
+            fault = "which is not finite" if np.isinf(numbers.values[row]) else fault
         elif numbers.doubt is not None:
             row, fault = numbers.doubt, "whose comma may be a decimal mark or separate thousands"
             cure = "Set `decimal` to `comma` or `point`, or write the numbers with a decimal point."
         else:
             return numbers.values
         raise InputError(
-            f"Column {quoted(name)} has {quoted(cells[row].as_py())} on {self._raw.place(row)}, {fault}. {cure}"
+            f"Column {quoted(name)} has {quoted(str(cells[row].as_py()))} on {self._raw.place(row)}, {fault}. {cure}"
         )
 
 

@@ -4,21 +4,8 @@ import datetime
 
 import pytest
 
-from tests.ingest.tables import column, names, notes, read, refusal
+from tests.ingest.tables import CLASSES, SIZES, N, column, cycled, names, notes, read, refusal, table_with
 from tests.ingest.writers import by_pandas, delimited, zipped
-
-N = 40
-SIZES = [round(1.5 + row * 37 % 41 / 8, 3) for row in range(N)]
-CLASSES = ["yes", "no"] * (N // 2)
-
-
-def table_with(target=CLASSES, delimiter=",", **columns):
-    columns = {**columns, "size": SIZES, "outcome": target}
-    return delimited(list(columns), list(zip(*columns.values(), strict=True)), delimiter)
-
-
-def cycled(*values):
-    return [values[row // 2 % len(values)] for row in range(N)]
 
 
 @pytest.mark.parametrize(

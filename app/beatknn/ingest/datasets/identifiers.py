@@ -1,12 +1,15 @@
-"""Columns that name a row instead of describing it, and columns that give the target away."""
+"""Columns that name or date a row instead of describing it."""
 
 import re
 
 import numpy as np
 import pyarrow.compute as pc
 
-from beatknn.ingest.raw import Cells, as_mask
+from beatknn.ingest.cells.dates import looks_like_date
+from beatknn.ingest.raw import Cells, spread_sample
 from beatknn.problem import Floats
+
+DATE = "date"
 
 _ID_NAME = re.compile(
     r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|index|idx|unnamed: \d+|row[ _.]?(?:id|names?|num(?:ber)?)"
@@ -14,13 +17,7 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"(?:.*[ _.])?(?:no|nr|num|number|#)\.?|row|obs|case|instant|serial", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|day|datum|datetime|timestamp)(?:[ _.-].*)?", re.IGNORECASE)
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)?"
-_DAY = (
-    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d\d|\d{4})"
-    rf"|\d{{1,2}}\.?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{4}}"
-)
-_DATE = rf"(?i)^(?:(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[t ,]+{_TIME})?|{_TIME}|\d{{8}}t\d{{6}}z?)$"
+_GROUP_NAME = re.compile(r"(?:patient|subject|participant|speaker|user|customer|person)(?:[ _.]?(?:no|nr|#))?", re.I)
 
 
 def _is_whole(values: Floats) -> bool:
@@ -32,7 +29,8 @@ def judge_numbers(values: Floats, name: str, first: bool) -> tuple[str | None, b
     named = _ID_NAME.fullmatch(name) is not None
     counter = named or _COUNTER_NAME.fullmatch(name) is not None
     rows = len(values)
-    if not _is_whole(values[~np.isnan(values)] if named else values):
+    filled = values[~np.isnan(values)] if named else values
+    if not len(filled) or not _is_whole(filled):
         return None, False
     low, high = np.nanmin(values), np.nanmax(values)
     if not named and (low < 0 or high - low < 0.8 * rows - 1):
@@ -46,17 +44,22 @@ def judge_numbers(values: Floats, name: str, first: bool) -> tuple[str | None, b
     return None, named or ((counter or (first and float(low) >= 1000)) and distinct >= 0.8 * rows)
 
 
+def names_groups(name: str) -> bool:
+    """Whether the name is that of an id, or of a person whom several rows may describe."""
+    return bool(name) and any(pattern.fullmatch(name) for pattern in (_ID_NAME, _GROUP_NAME))
+
+
 def might_be_dates(values: Floats, name: str) -> bool:
-    """Named as a date is, and beyond any count of days: a spreadsheet's serial, 20240131, or a timestamp."""
+    """Whether the name suggests dates and the values are too large to count days, as 45370 and 20240131 are."""
     return _DATE_NAME.fullmatch(name) is not None and bool(np.nanmin(values) > 10_000)
 
 
 def judge_text(filled: Cells, name: str, declared: bool) -> tuple[str | None, bool]:
-    """The same for the cells of a text column that are not missing."""
+    """As `judge_numbers`, for the cells of a text column that are not missing."""
     rows = len(filled)
-    sample = filled.take(np.arange(0, rows, max(1, rows // 500)))
-    if not declared and as_mask(pc.match_substring_regex(sample, _DATE)).mean() >= 0.9:
-        return "date", False
+    sample = spread_sample(filled, 500)
+    if not declared and looks_like_date(sample).mean() >= 0.9:
+        return DATE, False
     distinct = pc.count_distinct(filled).as_py()
     named = _ID_NAME.fullmatch(name) is not None
     words = pc.mean(pc.count_substring(sample, " ")).as_py() + 1
@@ -69,22 +72,3 @@ def judge_text(filled: Cells, name: str, declared: bool) -> tuple[str | None, bo
         kind = "free text" if words > 5 else "names or identifiers"
         return f"{kind}: {distinct:,} different values in {rows:,} rows", False
     return None, named or (distinct > 0.3 * rows and distinct > 20)
-
-
-def gives_away(values: Floats, y: Floats, classification: bool) -> bool:
-    """Whether each value belongs to one class only, or the column is the target rescaled."""
-    if len(y) < 12:
-        return False
-    # A sample settles it for almost every column.
-    for step in (max(1, len(y) // 200), 1):
-        x, target = values[::step], y[::step]
-        if classification:
-            order = np.argsort(x)
-            same = x[order][1:] == x[order][:-1]
-            if (same & (np.diff(target[order]) != 0)).any() or same.mean() < 0.75:
-                return False
-        else:
-            with np.errstate(all="ignore"):
-                if not abs(np.corrcoef(x, target)[0, 1]) > 0.99999:
-                    return False
-    return not np.isnan(values).any()

@@ -16,10 +16,12 @@ from beatknn.problem import Bools, Ints
 TARGET_NAME = re.compile(r"class(es)?|label|target|y|outcome|response|category|species", re.IGNORECASE)
 # A leading zero marks a code, and 01 is not 1. In 1,000 the comma may not be a decimal mark.
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30}|,[0-9]{1,2})?(?:[eE][-+]?[0-9]{1,3})?")
+# C4.5's files end a row with a full stop, which a comment after a bar may follow.
+ROW_ENDING = r"\. ?\|.*$"
 
 
 def number_key(label: str) -> str:
-    """The same for 1, 1.0 and +1."""
+    """A key that is equal for 1, 1.0 and +1."""
     if not _NUMBER.fullmatch(label):
         return label
     numerator, denominator = Decimal(label.replace(",", ".")).as_integer_ratio()
@@ -27,17 +29,25 @@ def number_key(label: str) -> str:
 
 
 def spacing_key(label: str) -> str:
+    """A key that is equal for spellings that differ only in spacing or the writing of a number."""
     return number_key(" ".join(label.split()))
 
 
 def loose_key(label: str) -> str:
-    """The same for spellings that differ only in case, spaces or the writing of a number."""
+    """A key that is equal for spellings that differ only in case, spaces or the writing of a number."""
     key = spacing_key(label)
     return key.casefold().replace(" ", "") if re.search(r"[^\W\d]", key) else key
 
 
+def without_ending(label: str) -> str:
+    """The label without C4.5's ending: `>50K.` and `>50K.|12` are `>50K`."""
+    return re.sub(rf"{ROW_ENDING}|\.$", "", label).strip() or label
+
+
 @dataclass(frozen=True)
 class Categories:
+    """A column as its distinct values, and each row's position among them."""
+
     levels: tuple[str, ...]
     """Sorted."""
     codes: Ints
@@ -73,6 +83,7 @@ class Categories:
         ]
 
     def merged(self, key: Callable[[str], str]) -> "Categories":
+        """Levels that share a key become one, under the commonest spelling."""
         commonest = {level: next(iter(group)) for group in self.variants(key) for level in group}
         return self._renamed([commonest.get(level, level) for level in self.levels]) if commonest else self
 
@@ -82,7 +93,12 @@ def look_up(cells: Cells, levels: Sequence[str]) -> Ints:
     encoded = pc.dictionary_encode(joined(cells))
     texts = [tidy(text) for text in encoded.dictionary.to_pylist()]
     found = np.full(len(texts), -1)
-    keys: tuple[Callable[[str], str], ...] = (str, spacing_key, loose_key)
+    keys: tuple[Callable[[str], str], ...] = (
+        str,
+        spacing_key,
+        lambda label: spacing_key(without_ending(label)),
+        lambda label: loose_key(without_ending(label)),
+    )
     for key in keys:
         unknown = np.flatnonzero(found < 0)
         if not len(unknown):

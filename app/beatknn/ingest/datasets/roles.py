@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from beatknn.errors import InputError
-from beatknn.ingest.labels import TARGET_NAME
+from beatknn.ingest.cells.labels import TARGET_NAME
 from beatknn.ingest.options import ReadOptions
 from beatknn.ingest.raw import RawTable
 from beatknn.ingest.wording import MAX_NAME, listed, quoted, tidy
@@ -20,7 +20,7 @@ def tidy_name(name: str) -> str:
 
 
 def column_names(raw: RawTable) -> list[str]:
-    """Distinct names. Only the first column, where R and pandas put the row names, can have an empty one."""
+    """A distinct name for each column. Only the first, where R and pandas put the row names, can stay empty."""
     given = [tidy_name(name) for name in raw.names or [""] * len(raw.columns)]
     taken, copies = set(given), dict[str, int]()
     names = []
@@ -39,39 +39,43 @@ def column_names(raw: RawTable) -> list[str]:
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns by position."""
+    """The positions of the columns that the options name."""
 
     target: int
     fold: int | None
     group: int | None
+    time: int | None
     ignore: frozenset[int]
     keep: frozenset[int]
     nominal: frozenset[int]
     note: str | None
+    """How the target was chosen, if the user did not name it."""
 
 
 def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles:
-    finder = _Finder(names, headed=raw.names is not None)
-    target, fold, group = (
-        finder.one(option, getattr(options, option)) for option in ("target", "fold_column", "group_column")
+    finder = _ColumnFinder(names, raw)
+    target, fold, group, time = (
+        finder.one(option, getattr(options, option))
+        for option in ("target", "fold_column", "group_column", "time_column")
     )
     ignore, keep, nominal = (
         finder.several(option, getattr(options, option)) for option in ("ignore", "keep", "nominal")
     )
     note = None
     if target is None:
-        target, note = _default_target(raw, names, {fold, group, *ignore})
+        target, note = _default_target(raw, names, {fold, group, time, *ignore})
     for first, second, clash in (
         ("target", "ignore", {target} & ignore),
         ("keep", "ignore", keep & ignore),
         ("target", "fold_column", {target} & {fold}),
         ("target", "group_column", {target} & {group}),
+        ("target", "time_column", {target} & {time}),
     ):
         if clash:
             raise InputError(
                 f"Column {quoted(names[min(clash)])} is given both as `{first}` and as `{second}`. Choose one."
             )
-    return Roles(target, fold, group, ignore, keep, nominal, note)
+    return Roles(target, fold, group, time, ignore, keep, nominal, note)
 
 
 def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> tuple[int, str]:
@@ -80,10 +84,11 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
         outputs = listed(quoted(names[at]) for at in declared)
         raise InputError(f"The file declares several outputs: {outputs}. Choose one with `target`.")
     if declared:
-        return declared[0], f"The target is {quoted(names[declared[0]])}, as declared; `target` picks another."
-    free = [at for at in range(len(names)) if at not in taken and raw.left_out.get(at) != "pandas index"]
+        return declared[0], f"The target is {quoted(names[declared[0]])}, {raw.target_reason}; `target` picks another."
+    unfit = taken.union(raw.left_out, *raw.vectors.values())
+    free = [at for at in range(len(names)) if at not in unfit]
     if not free:
-        raise InputError("No column is left to be the target. Name fewer columns in `ignore`.")
+        raise InputError("No column is left to be the target. Add one, or name one in `target`.")
     note = f"The target is the last column, {quoted(names[free[-1]])}; `target` picks another."
     likelier = [at for at in free if TARGET_NAME.fullmatch(names[at]) and len(names[at]) > 1]
     if likelier and not TARGET_NAME.fullmatch(names[free[-1]]):
@@ -91,9 +96,11 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
     return free[-1], note
 
 
-class _Finder:
-    def __init__(self, names: list[str], headed: bool) -> None:
-        self._names, self._headed = names, headed
+class _ColumnFinder:
+    """Finds the columns that a user typed, by name or by position from 1."""
+
+    def __init__(self, names: list[str], raw: RawTable) -> None:
+        self._names, self._headed, self._vectors = names, raw.names is not None, raw.vectors
         self._exact = {placeholder(0): 0} if not names[0] else {}
         self._exact |= {name: at for at, name in enumerate(names)}
         self._caseless: dict[str, int | None] = {}
@@ -132,4 +139,5 @@ class _Finder:
         text = "" if typed is None else str(typed)
         # A name can hold commas itself.
         parts = [text] if self._find(text) is not None else re.findall(r'\s*"[^"]*"|[^,]+', text)
-        return frozenset(at for part in parts if (at := self.one(option, part)) is not None)
+        found = (self._vectors.get(part.strip()) or [self.one(option, part)] for part in parts)
+        return frozenset(at for positions in found for at in positions if at is not None)

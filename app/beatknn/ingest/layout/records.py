@@ -33,7 +33,9 @@ NumberedRows = Iterable[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
+    """Some rows, with all their cells in one array."""
+
     lines: Ints
     starts: Ints
     """Where each row begins in `cells`."""
@@ -41,13 +43,27 @@ class Batch:
     cells: Cells
 
     @classmethod
-    def of(cls, lines: Ints, rows: Cells) -> "Batch":
+    def of(cls, lines: Ints, rows: Cells) -> "RowBatch":
         offsets = as_ints(rows.offsets)
         return cls(lines, offsets[:-1], np.diff(offsets), pc.utf8_trim(rows.values, BLANKS))
 
 
+def commonest(values: Ints) -> int:
+    """The commonest value, and of equally common ones the greatest."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts == counts.max()][-1])
+
+
+def without_first_lines(text: bytes, count: int | None) -> bytes:
+    """The text with its first lines made blank, so that the others keep their numbers."""
+    if not count:
+        return text
+    count = min(count, text.count(b"\n") + 1)
+    return b"\n" * count + b"".join(text.split(b"\n", count)[count:])
+
+
 def check_lines(text: bytes, limits: Limits) -> None:
-    """Refuses at once what no amount of blank lines and comments could explain."""
+    """Refuses a text with far more lines than the limit on rows, before any time is spent on it."""
     if text.count(b"\n") > 4 * limits.max_rows + _SPARE_ROWS:
         raise limits.exceeded(limits.max_rows, "rows")
 
@@ -70,7 +86,7 @@ def lines_of(text: bytes, start: int = 0, stop: int | None = None) -> Iterator[s
     return chain.from_iterable(block.decode().split("\n") for block in blocks(text, start, stop))
 
 
-def split_plain(text: bytes, delimiter: str, start: int = 0) -> Iterator[Batch]:
+def split_plain(text: bytes, delimiter: str, start: int = 0) -> Iterator[RowBatch]:
     """Splits text that has no quotes, without holding the GIL."""
     line = text.count(b"\n", 0, start) + 1
     for block in blocks(text, start):
@@ -79,7 +95,7 @@ def split_plain(text: bytes, delimiter: str, start: int = 0) -> Iterator[Batch]:
             rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         else:
             rows = pc.split_pattern(lines, delimiter)
-        yield Batch.of(np.arange(line, line + len(lines)), rows)
+        yield RowBatch.of(np.arange(line, line + len(lines)), rows)
         line += len(lines)
 
 
@@ -120,13 +136,13 @@ def _swallowed_rows(row: list[str], delimiter: str) -> bool:
     )
 
 
-def batched(rows: NumberedRows) -> Iterator[Batch]:
+def batched(rows: NumberedRows) -> Iterator[RowBatch]:
     lines: list[int] = []
     offsets = [0]
     cells: list[str] = []
 
-    def batch() -> Batch:
-        return Batch.of(np.array(lines, np.int64), pa.ListArray.from_arrays(offsets, as_cells(cells)))
+    def batch() -> RowBatch:
+        return RowBatch.of(np.array(lines, np.int64), pa.ListArray.from_arrays(offsets, as_cells(cells)))
 
     for line, row in rows:
         lines.append(line)
@@ -138,7 +154,7 @@ def batched(rows: NumberedRows) -> Iterator[Batch]:
     yield batch()
 
 
-def split(text: bytes, delimiter: str, quote: str = '"') -> Iterator[Batch]:
+def split(text: bytes, delimiter: str, quote: str = '"') -> Iterator[RowBatch]:
     """The csv module reads as far as the last quote, which is often in the header; Arrow reads the rest."""
     last_quote = text.rfind(quote.encode())
     plain_from = 0 if last_quote < 0 else text.find(b"\n", last_quote) + 1 or len(text)
@@ -153,8 +169,8 @@ class Records:
     `reach`: its cells up to the last that is not empty.
     """
 
-    def __init__(self, batches: Iterable[Batch], limits: Limits) -> None:
-        self._batches: list[Batch] = []
+    def __init__(self, batches: Iterable[RowBatch], limits: Limits) -> None:
+        self._batches: list[RowBatch] = []
         self._firsts = [0]
         figures = [np.empty((4, 0), np.int64)]
         cells = 0
@@ -163,7 +179,7 @@ class Records:
             ends = np.searchsorted(positions, batch.starts + batch.lengths)
             filled = ends - np.searchsorted(positions, batch.starts)
             used = filled > 0
-            kept = Batch(batch.lines[used], batch.starts[used], batch.lengths[used], batch.cells)
+            kept = RowBatch(batch.lines[used], batch.starts[used], batch.lengths[used], batch.cells)
             cells += len(batch.cells)
             if used.any():
                 reach = positions[ends[used] - 1] - kept.starts + 1
@@ -184,11 +200,13 @@ class Records:
         length = batch.lengths[within] if most is None else min(most, batch.lengths[within])
         return list(batch.cells.slice(batch.starts[within], length).to_pylist())
 
-    def first_cells(self) -> Cells:
-        return pa.chunked_array([batch.cells.take(batch.starts) for batch in self._batches], pa.string())
+    def cells_at(self, position: int) -> Cells:
+        """Each row's cell at that position, or its last if it is shorter."""
+        chunks = [batch.cells.take(batch.starts + np.minimum(position, batch.lengths - 1)) for batch in self._batches]
+        return pa.chunked_array(chunks, pa.string())
 
     def starting_with(self, pattern: str) -> Bools:
-        return as_mask(pc.match_substring_regex(self.first_cells(), f"^(?:{pattern})"))
+        return as_mask(pc.match_substring_regex(self.cells_at(0), f"^(?:{pattern})"))
 
     def into_columns(self, keep: Bools, width: int) -> list[Cells]:
         """The first `width` cells of the kept rows. Gives up the batches, so they are not held twice."""

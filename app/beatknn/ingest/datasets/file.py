@@ -1,0 +1,76 @@
+"""The state that the steps of reading a dataset share."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from beatknn.ingest.cells.numbers import MISSING_MARKERS, NumberReader, Numbers
+from beatknn.ingest.datasets.roles import Roles, placeholder
+from beatknn.ingest.options import ReadOptions
+from beatknn.ingest.raw import RawTable, as_mask
+from beatknn.ingest.wording import listed, quoted
+from beatknn.problem import Bools, Floats
+
+
+class Notes:
+    """What the reader guessed or noticed. Columns with the same remark share a note, so notes stay few."""
+
+    def __init__(self) -> None:
+        self._notes: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, *notes: str | None) -> None:
+        for note in filter(None, notes):
+            self._notes[note] = []
+
+    def about(self, name: str, remark: str, detail: str = "") -> None:
+        self._notes[remark].append(quoted(name) + (f" ({detail})" if detail else ""))
+
+    def all(self) -> tuple[str, ...]:
+        return tuple(f"{note}: {listed(names, 8)}." if names else note for note, names in self._notes.items())
+
+
+@dataclass(frozen=True)
+class DatasetFile:
+    """A dataset's file while it is being read. `at` is always a column's position."""
+
+    raw: RawTable
+    names: list[str]
+    options: ReadOptions
+    roles: Roles
+    reader: NumberReader
+    notes: Notes
+
+    def name(self, at: int) -> str:
+        return self.names[at] or placeholder(at)
+
+    def is_declared_nominal(self, at: int) -> bool:
+        return self.raw.declared.get(at) == "nominal"
+
+    def missing(self, at: int) -> Bools:
+        """The gaps of a column that is read as text."""
+        cells = self.raw.text(at)
+        # A value that the format declares is real, even if it is spelled NA.
+        if self.is_declared_nominal(at) and not self.options.missing:
+            return as_mask(pc.equal(cells, ""))
+        return as_mask(pc.is_in(cells, self.reader.markers))
+
+    def values(self, at: int, numbers: Numbers, cure: str) -> Floats:
+        """The values of a column that has to be numeric. Refuses a cell that is none, and notes any guess."""
+        if numbers.words[0] and not numbers.words[3:].any() and self.raw.localised:
+            cure = f"If that {self.raw.line_word} is part of the header, set `header_rows`. Otherwise: {cure}"
+        values = self.reader.checked(numbers, self.raw.columns[at], self.name(at), cure)
+        if numbers.remark:
+            self.notes.about(self.name(at), f"Read with {numbers.remark}")
+        return values
+
+    def note_markers_kept(self, at: int, levels: tuple[str, ...]) -> None:
+        """Someone who sets `missing=-200` may not expect that NA then stops being a gap."""
+        if self.options.missing and not self.is_declared_nominal(at):
+            for marker in sorted(set(MISSING_MARKERS).intersection(levels))[:1]:
+                remark = "A usual marker of a gap was read as a value, since `missing` does not list it"
+                self.notes.about(self.name(at), remark, quoted(marker))
+
+    def first_word(self, at: int, numbers: Numbers) -> str:
+        row = int(numbers.words.argmax())
+        return f"{quoted(self.raw.columns[at][row].as_py())} on {self.raw.place(row)}"

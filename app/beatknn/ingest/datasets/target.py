@@ -1,0 +1,201 @@
+"""The target: the task, the classes, and the rows that have none."""
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beatknn.errors import InputError
+from beatknn.ingest.cells.labels import ROW_ENDING, Categories, loose_key, number_key, spacing_key
+from beatknn.ingest.cells.measurements import read_measurements
+from beatknn.ingest.cells.numbers import Numbers, is_numeric
+from beatknn.ingest.datasets.file import DatasetFile
+from beatknn.ingest.datasets.warning_signs import note_gap_codes
+from beatknn.ingest.raw import as_mask
+from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.problem import Bools, Floats, Task
+
+MIN_ROWS = 4
+MAX_CLASSES = 1000
+_FEW_CLASSES = 20
+_CLASS_NAME = re.compile(r"(.*[ _.])?(class|label|category|type|digit|letter|cluster)([ _.]?id)?", re.IGNORECASE)
+_ABBREVIATED_WORDS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"no", "ok", "si", "ja"})
+_OTHER_TARGET = "If another column is the target, name it in `target`."
+
+
+@dataclass(frozen=True)
+class Target:
+    used: Bools
+    """The file's rows that have a target."""
+    y: Floats
+    classes: tuple[str, ...] | None
+    unit: str = ""
+
+
+def read_target(file: DatasetFile) -> Target:
+    at = file.roles.target
+    _remove_row_endings(file)
+    cells = file.raw.text(at)
+    numbers = read_measurements(file.reader, cells)
+    task = (file.options.task or "").strip().lower()
+    if task and task not in get_args(Task):
+        raise InputError(f"`task` is {quoted(task)}. Give `classification` or `regression`.")
+    if not task:
+        task, why = _infer_task(file, numbers)
+        file.notes.add(f"The task is {task}, since the target {why}; `task` overrides this.")
+
+    if task == "regression":
+        cure = f"Mend the cell, add it to `missing`, or set `task=classification`. {_OTHER_TARGET}"
+        values = file.values(at, numbers, cure)
+        used = _rows_with_target(file, np.isnan(values))
+        if values[used].min() == values[used].max():
+            raise InputError(
+                f"The target {quoted(file.name(at))} has the same value in every row, so there is "
+                f"nothing to predict. {_OTHER_TARGET}"
+            )
+        note_gap_codes(file, at, values)
+        return Target(used, values[used], None, numbers.unit)
+
+    # The gaps are those of a feature with these cells: among numbers, `.` and `-` are gaps too.
+    missing = file.missing(at)
+    nominal = at in file.roles.nominal or file.is_declared_nominal(at)
+    if file.options.missing or (not nominal and is_numeric(numbers, cells)):
+        missing = missing | (np.isnan(numbers.values) & ~numbers.words)
+    used = _rows_with_target(file, missing)
+    _check_not_too_many(file, pc.count_distinct(cells.filter(used)).as_py() // 4, len(used))
+    classes = _merge_spellings(file, Categories.of(cells.filter(used), missing[used]))
+    if len(classes.levels) == 1:
+        raise InputError(
+            f"The target {quoted(file.name(at))} has only one class, {quoted(classes.levels[0])}. Send rows "
+            f"of at least two classes. {_OTHER_TARGET}"
+        )
+    _check_not_too_many(file, len(classes.levels), int(used.sum()))
+    file.note_markers_kept(at, classes.levels)
+    if not nominal and not numbers.words.any():
+        _note_code_among_classes(file, numbers.values[used])
+    if not nominal and 0 < numbers.words.sum() <= max(1, 0.01 * used.sum()):
+        file.notes.add(
+            f"The target has {file.first_word(at, numbers)} among numbers. It counts as a class; "
+            "if it marks a gap, add it to `missing`."
+        )
+    return Target(used, classes.codes.astype(np.float64), classes.levels)
+
+
+def _remove_row_endings(file: DatasetFile) -> None:
+    """C4.5 ends a row with `.` or `.|123`, and UCI's adult has the full stop in its test file only."""
+    at, raw = file.roles.target, file.raw
+    cells = raw.text(at)
+    if at in raw.declared or at in file.roles.keep:
+        return
+    labels = pc.unique(cells)
+    stopped = labels.filter(pc.match_substring_regex(labels, r"[^.]\.$"))
+    # An abbreviation keeps its full stop, unless the same label also occurs without one.
+    doubled = stopped.filter(pc.is_in(pc.utf8_slice_codeunits(stopped, 0, -1), labels))
+    pattern = rf"{ROW_ENDING}|([^.])\.$" if len(doubled) else ROW_ENDING + "()"
+    if (ended := as_mask(pc.match_substring_regex(labels, pattern))).any():
+        raw.columns[at] = pc.replace_substring_regex(cells, pattern, r"\1")
+        file.notes.add(
+            f"The full stop that ends a label, as in {quoted(labels[int(ended.argmax())].as_py())}, was taken off "
+            "with anything after it. Naming the target in `keep` keeps it."
+        )
+
+
+def _note_code_among_classes(file: DatasetFile, values: Floats) -> None:
+    """A class such as -9 or 999 beside 0, 1 and 2 is likely to mark a gap."""
+    codes = [value for value in np.unique(values) if re.fullmatch(r"-9+|99+", f"{value:.0f}")]
+    if codes and np.abs(np.setdiff1d(values, codes)).max(initial=0) < min(map(abs, codes)) / 2:
+        file.notes.add(f"The target's {codes[0]:.0f} counts as a class. If it marks a gap, list it in `missing`.")
+
+
+def _infer_task(file: DatasetFile, numbers: Numbers) -> tuple[str, str]:
+    """The task, and the reason for it."""
+    at = file.roles.target
+    if at in file.roles.nominal or file.is_declared_nominal(at):
+        return "classification", "is declared nominal"
+    if not is_numeric(numbers, file.raw.columns[at]):
+        return "classification", "holds words"
+    values, counts = np.unique(numbers.values[np.isfinite(numbers.values)], return_counts=True)
+    if len(values) <= 2:
+        return "classification", f"has {counted(len(values), 'different number')}"
+    if not np.array_equal(values, np.rint(values)):
+        return "regression", "has fractions"
+    why = f"has {len(values):,} different whole numbers in {counts.sum():,} rows"
+    consecutive = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    # Weka calls any target `class`, so the name counts only where the numbers could be codes.
+    dense = values[-1] - values[0] < 2 * len(values)
+    named = _CLASS_NAME.fullmatch(file.names[at]) and at not in file.raw.declared
+    if (named and (dense or np.median(counts) >= 4)) or (consecutive and len(values) <= 5):
+        like_classes = counts.mean() >= 1.5
+    elif len(values) <= _FEW_CLASSES:
+        like_classes = counts.mean() >= 4
+    else:
+        # Many classes are numbered without gaps and about equally large; a quantity thins out at its ends.
+        like_classes = consecutive and counts.min() >= max(5, 0.7 * counts.mean())
+    return "classification" if like_classes and len(values) <= MAX_CLASSES else "regression", why
+
+
+def _rows_with_target(file: DatasetFile, missing: Bools) -> Bools:
+    at, left = file.roles.target, int((~missing).sum())
+    if left < MIN_ROWS:
+        have = f" with a value in the target {quoted(file.name(at))}" if missing.any() else ""
+        raise InputError(
+            f"Too few rows: the file has {counted(left, 'data row')}{have}, and at least {MIN_ROWS} are needed. "
+            f"Send more rows. {_OTHER_TARGET if missing.any() else ''}".strip()
+        )
+    if missing.any():
+        markers = sorted(pc.unique(file.raw.text(at).filter(missing)).to_pylist())
+        file.notes.add(
+            f"Left out {counted(int(missing.sum()), 'row')} whose target is missing "
+            f"({listed(quoted(marker) if marker else 'empty' for marker in markers)}), the first on "
+            f"{file.raw.place(int(missing.argmax()))}. `missing` sets the markers."
+        )
+    return ~missing
+
+
+def _check_not_too_many(file: DatasetFile, classes: int, rows: int) -> None:
+    if classes > MAX_CLASSES or (classes > _FEW_CLASSES and classes > 0.7 * rows) or classes == rows:
+        at = file.roles.target
+        distinct = pc.count_distinct(file.raw.columns[at]).as_py()
+        raise InputError(
+            f"The target {quoted(file.name(at))} has {distinct:,} different values in {rows:,} rows: too "
+            f"many classes (at most {MAX_CLASSES:,}, and most need several rows). If it is a quantity, set "
+            f"`task=regression`. {_OTHER_TARGET}"
+        )
+
+
+def _merge_spellings(file: DatasetFile, classes: Categories) -> Categories:
+    if file.is_declared_nominal(file.roles.target):
+        return classes
+    if file.roles.target in file.roles.keep:
+        key = number_key
+    elif _case_tells_apart(spaced := classes.merged(spacing_key)):
+        key = spacing_key
+        apart = listed(" and ".join(map(quoted, list(group)[:3])) for group in spaced.variants(loose_key))
+        file.notes.add(f"Classes that differ only in case were kept apart: {apart}.")
+    else:
+        key = loose_key
+    if variants := classes.variants(key):
+        merged = listed(f"{listed(map(quoted, rest), 3)} into {quoted(first)}" for first, *rest in variants)
+        file.notes.add(
+            f"Merged labels that differ only in case, spaces or how a number is written: {merged}. "
+            "Naming the target in `keep` keeps case and spaces apart."
+        )
+    return classes.merged(key)
+
+
+def _case_tells_apart(classes: Categories) -> bool:
+    """Whether case matters: in letters (a, A), in genotypes (AA, Aa, aa), or if only one class would be left."""
+    variants = classes.variants(loose_key)
+    if not variants:
+        return False
+    keys = {loose_key(level) for level in classes.levels}
+    balanced = all(min(group.values()) >= 0.2 * max(group.values()) for group in variants)
+    if len(keys) == 1:
+        return balanced
+    symbols = all(
+        len(label) <= 2 or re.fullmatch(r"(?i)(?:([a-z])\1)+", label) for group in variants for label in group
+    )
+    abbreviations = any(keys <= words for words in _ABBREVIATED_WORDS)
+    return symbols and not abbreviations and (balanced or len(variants) >= 5)

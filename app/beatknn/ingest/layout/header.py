@@ -1,0 +1,140 @@
+"""Whether a row belongs to the header, judged against the rows below it; and the names that a header gives."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, zip_longest
+
+from beatknn.ingest.cells.labels import TARGET_NAME
+from beatknn.ingest.cells.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
+
+_MOST_COLUMNS = 60
+_BRACKETED = re.compile(r"\[[^\]]*\]|\([^)]*\)")
+
+
+class DataSample:
+    """Some of the data rows, in the first and the last columns."""
+
+    def __init__(self, rows: Sequence[Sequence[str]], width: int, markers: Sequence[str]) -> None:
+        self._missing = {*MISSING_MARKERS, *MISSING_NUMBERS, *markers}
+        half = _MOST_COLUMNS // 2
+        positions = sorted({*range(min(half, width)), *range(max(0, width - half), width)})
+        self._columns = {
+            at: [row[at] for row in rows if at < len(row) and row[at] not in self._missing] for at in positions
+        }
+        self._numeric = {
+            at for at, cells in self._columns.items() if sum(map(looks_numeric, cells[-30:])) > 0.6 * len(cells[-30:])
+        }
+
+    def _cells(self, row: Sequence[str]) -> dict[int, str]:
+        return {at: row[at] for at in self._columns if at < len(row) and row[at] not in self._missing}
+
+    def values(self, at: int) -> set[str]:
+        return set(self._columns.get(at, ()))
+
+    def text_columns(self) -> list[int]:
+        return [at for at, cells in self._columns.items() if cells and at not in self._numeric]
+
+    def has_any_value_of(self, row: Sequence[str]) -> bool:
+        return any(cell in self._columns[at] for at, cell in self._cells(row).items())
+
+    def fits(self, row: Sequence[str]) -> bool:
+        """Whether the row has a number where the data has numbers, or a value that the data has in that column."""
+        numbers = (looks_numeric(cell) for at, cell in self._cells(row).items() if at in self._numeric)
+        return any(numbers) or self.has_any_value_of(row)
+
+    def is_more_header(self, row: Sequence[str]) -> bool:
+        """Whether a row under the names holds units, questions or more names: nothing in it is like the data."""
+        cells = self._cells(row)
+        if self.fits(row):
+            return False
+        # A measurement such as <0.01 or 12kg starts with its digits, as no name or unit does.
+        over_numbers = [cell for at, cell in cells.items() if at in self._numeric]
+        if over_numbers:
+            return not any(re.match(r"[<>≤≥=~ ]*[-+.]?\d(?!/)", cell) for cell in over_numbers)
+        categorical = [at for at in cells if 0 < len(self.values(at)) <= len(self._columns[at]) / 4]
+        return len(categorical) >= 3 or (len(categorical) == 2 and any("?" in cell for cell in cells.values()))
+
+    def has_words_over_numbers(self, row: Sequence[str]) -> bool:
+        over = [looks_numeric(cell) for at, cell in self._cells(row).items() if at in self._numeric]
+        return over.count(False) > over.count(True)
+
+    def is_header(self, row: Sequence[str]) -> bool:
+        cells = self._cells(row)
+        if not any(self._columns.values()):
+            return not any(map(looks_numeric, cells.values()))
+        if self.has_words_over_numbers(row):
+            return True
+        numbers = [cell for at, cell in cells.items() if at in self._numeric and looks_numeric(cell)]
+        words = [cell for at, cell in cells.items() if at in self._numeric and not looks_numeric(cell)]
+        texts = {at: cell for at, cell in cells.items() if at not in self._numeric and self._columns[at]}
+        recurring = sum(cell in self._columns[at] for at, cell in texts.items())
+        if not numbers:
+            return recurring <= len(texts) / 4 and len(set(texts.values())) > len(texts) / 2
+        if self._is_counting(row):
+            return True
+        if recurring:
+            return False
+        # Names can be numbers: years, wavelengths. Then some other cell has to be out of place.
+        if any(TARGET_NAME.fullmatch(cell) or cell == "row_id" for cell in [*words, *texts.values()]):
+            return True
+        categories = [at for at in texts if len(set(self._columns[at])) <= len(self._columns[at]) / 4]
+        novel = not any(cell in self._columns[at] for at, cell in cells.items())
+        return bool(words or categories) and novel and (_is_series(numbers) or len(words) >= len(numbers))
+
+    def _is_counting(self, row: Sequence[str]) -> bool:
+        """Whether the row numbers the columns from 0 or 1.
+
+        pandas puts an empty cell first if it writes its index, and starts again at 0 for a target joined to the rest.
+        """
+        cells = list(row[1:] if row[0] == "" else row)
+        restarts = len(cells) > 2 and cells[-1] == cells[0]
+        if restarts or (cells and not looks_numeric(cells[-1])):
+            cells.pop()
+        start = int(cells[:1] == ["1"])
+        if len(cells) < 2 or cells != [str(start + number) for number in range(len(cells))]:
+            return False
+        strangers = [at for at, cell in self._cells(row).items() if cell not in self._columns[at]]
+        if not start and not restarts:
+            return len(row) > 5 or (len(row) > 2 and len(strangers) >= 2)
+        # Small whole numbers can be in this order by chance, but not above fractions.
+        above_fractions = [at for at in strangers if not any(cell.isdigit() for cell in self._columns[at])]
+        return len(above_fractions) >= 2 or (len(row) > 5 and len(strangers) >= 2) or len(row) > 10
+
+
+def is_annotation(row: Sequence[str]) -> bool:
+    """Whether the row's form alone shows that it is part of a header: units in brackets, or Qualtrics' ids."""
+    cells = [cell for cell in row if cell not in ("", "-")]
+    units = all(_BRACKETED.fullmatch(cell) and not re.search(r"^.[-\d., ]+.$", cell) for cell in cells if cell != "[-]")
+    return bool(cells) and (units or all(re.match(r"""\{ ?["']ImportId""", cell) for cell in cells))
+
+
+def joined_names(rows: Sequence[list[str]]) -> list[str]:
+    """The columns' names from a header of one row or more.
+
+    They are the first row that names the most columns distinctly. If that repeats a name or leaves one out, as under
+    headings for groups of columns, the rows are joined: `Sepal` above `length` gives `Sepal length`.
+    """
+    rows = [rows[0], *(row for row in rows[1:] if not is_annotation(row))]
+    width = max(map(len, rows))
+    best = max(rows, key=lambda row: len(set(row) - {""}))
+    if len(rows) == 1 or len(set(best) - {""}) >= width - (best[:1] == [""]):
+        return best
+    lowest = rows[-1] + [""] * width
+    # A heading stands over the first column of its group only.
+    spread = [list(accumulate(row + [""] * (width - len(row)), lambda left, cell: cell or left)) for row in rows[:-1]]
+    own = list(zip_longest(*rows, fillvalue=""))
+    counts = Counter(filter(None, lowest))
+    shared = [counts[name] > 1 for name in lowest]
+    parts = [[*(row[at] for row in spread), lowest[at]] if shared[at] else own[at] for at in range(width)]
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in parts]
+
+
+def _is_series(numbers: list[str]) -> bool:
+    """Whether they rise or fall throughout, by too many or too even steps for chance."""
+    try:
+        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in numbers)]
+    except ValueError:
+        return False
+    monotone = all(step > 0 for step in steps) or all(step < 0 for step in steps)
+    return bool(steps) and monotone and (len(steps) > 6 or steps == [1] or steps[1:2] == steps[:1])

@@ -1,0 +1,96 @@
+"""A method's out-of-fold predictions, checked against the dataset's rows and folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from beatknn.ingest.cells.labels import look_up
+from beatknn.ingest.formats import load
+from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
+from beatknn.ingest.predictions import weka
+from beatknn.ingest.predictions.columns import PREDICTION_NAMES, ROW_NAMES, PredictionColumns, is_header
+from beatknn.ingest.predictions.confidences import check_against_predictions, read_confidences
+from beatknn.ingest.predictions.places import find_places
+from beatknn.ingest.predictions.truth import check_truth
+from beatknn.ingest.raw import ReadRequest
+from beatknn.ingest.wording import listed, quoted
+from beatknn.problem import Floats, Folds, Predictions
+from beatknn.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionFile:
+    predictions: Predictions
+    notes: tuple[str, ...]
+    """What was guessed, such as that rows count from 1."""
+    warnings: tuple[str, ...]
+    """Reasons to doubt the score, such as confidences that contradict the predictions."""
+
+
+def read_predictions(content: bytes, table: Table, folds: Folds, limits: Limits = DEFAULT_LIMITS) -> Predictions:
+    """As `read_prediction_file`, without the notes and warnings."""
+    return read_prediction_file(content, table, folds, limits).predictions
+
+
+def read_prediction_file(
+    content: bytes, table: Table, folds: Folds, limits: Limits = DEFAULT_LIMITS, *, use_targets: bool = True
+) -> PredictionFile:
+    """Reads one prediction for each test row in each repeat, or refuses the file with all that is wrong in it.
+
+    Parameters
+    ----------
+    content : bytes
+        The file, in any format that a dataset can have.
+    table, folds : Table, Folds
+        The dataset that was predicted, and its folds.
+    limits : Limits
+        The largest file to accept.
+    use_targets : bool
+        Whether true values in the file are checked against the dataset's. With False, which a sealed test set
+        needs, `table.problem` is never read, so no result or message depends on a target.
+    """
+    raw = load(content, ReadRequest(NO_OPTIONS, limits, is_header, guess_layout=False))
+    if table.classes and weka.is_from_weka(raw):
+        weka.rewrite(raw, table.classes)
+    file = PredictionColumns(raw)
+    id_at, prediction_at = file.take(*ROW_NAMES), file.take(*PREDICTION_NAMES)
+    predicted = None if prediction_at is None else _predicted(file, prediction_at, table)
+    confidences = read_confidences(file, table.classes, needed=predicted is None) if table.classes else None
+    no_answers = predicted is None and confidences is None and not file.faults
+    if id_at is None or no_answers:
+        raise file.lacking([name for name, absent in (("row_id", id_at is None), ("prediction", no_answers)) if absent])
+    if prediction_at is not None and not file.is_named(prediction_at, "prediction"):
+        file.notes.append(f"The predictions were taken from {quoted(file.names[prediction_at])}.")
+    repeats, rows = find_places(file, id_at, table.row_ids, folds)
+    file.refuse_faults()
+
+    if predicted is None:
+        assert confidences is not None
+        predicted = confidences.argmax(axis=1).astype(np.float64)
+        file.notes.append("The file has no predictions, so each is the class with the highest confidence.")
+    elif confidences is not None:
+        check_against_predictions(file, confidences, predicted.astype(np.int64))
+    elif table.classes and (unused := file.unused_names(r"(?i)conf(idence|[ _.])|prob|score|^\.pred")):
+        file.notes.append(f"Not used: {listed(map(quoted, unused))}. Name confidences `confidence.<class>`.")
+    if use_targets:
+        check_truth(file, table, table.problem.y[rows], predicted)
+
+    def arranged(given: Floats) -> Floats:
+        result = np.full((*folds.fold_of.shape, *given.shape[1:]), np.nan)
+        result[repeats, rows] = given
+        return result
+
+    predictions = Predictions(arranged(predicted), None if confidences is None else arranged(confidences))
+    return PredictionFile(predictions, tuple(file.notes), tuple(file.warnings))
+
+
+def _predicted(file: PredictionColumns, at: int, table: Table) -> Floats:
+    if table.classes is None:
+        values = file.numbers(at, table.target_unit or None)
+        fault = "a prediction that is missing, NaN or not a finite number"
+        file.report(~np.isfinite(values), fault, file.shown(at), "Predict a number for every row.")
+        return values
+    codes = look_up(file.raw.text(at), table.classes)
+    cure = f"The classes are {listed(map(quoted, table.classes), 10)}."
+    file.report(codes < 0, "a missing or unknown label", file.shown(at), cure)
+    return codes.astype(np.float64)
