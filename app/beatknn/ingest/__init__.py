@@ -8,6 +8,7 @@ For a bad file, every function here raises `InputError` or `TooLargeError`, and 
 """
 
 from beatknn.ingest.datasets.reading import FirstRows, preview, read_dataset, warm_up
+from beatknn.ingest.datasets.roles import named_columns
 from beatknn.ingest.options import Limits, ReadOptions
 from beatknn.ingest.predictions.reading import PredictionFile, read_prediction_file, read_predictions
 from beatknn.ingest.rows import read_rows
@@ -20,6 +21,7 @@ __all__ = [
     "PredictionFile",
     "Preview",
     "ReadOptions",
+    "named_columns",
     "preview",
     "read_dataset",
     "read_prediction_file",

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from beatknn.errors import InputError
@@ -53,7 +54,7 @@ class Roles:
 
 
 def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles:
-    finder = _ColumnFinder(names, raw)
+    finder = _ColumnFinder(names, raw.names is not None, raw.vectors)
     target, fold, group, time = (
         finder.one(option, getattr(options, option))
         for option in ("target", "fold_column", "group_column", "time_column")
@@ -78,6 +79,12 @@ def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles
     return Roles(target, fold, group, time, ignore, keep, nominal, note)
 
 
+def named_columns(names: Sequence[str], typed: str | None) -> list[tuple[str, int | None]]:
+    """Each comma-separated part of an option such as `ignore`, with the position of its column, or None."""
+    finder = _ColumnFinder(names, True, {})
+    return [(part, finder.find(part)) for part in finder.parts(typed)]
+
+
 def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> tuple[int, str]:
     declared = [at for at in raw.targets if at not in taken]
     if len(declared) > 1:
@@ -99,15 +106,15 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
 class _ColumnFinder:
     """Finds the columns that a user typed, by name or by position from 1."""
 
-    def __init__(self, names: list[str], raw: RawTable) -> None:
-        self._names, self._headed, self._vectors = names, raw.names is not None, raw.vectors
-        self._exact = {placeholder(0): 0} if not names[0] else {}
+    def __init__(self, names: Sequence[str], headed: bool, vectors: Mapping[str, range]) -> None:
+        self._names, self._headed, self._vectors = names, headed, vectors
+        self._exact = {placeholder(0): 0} if names and not names[0] else {}
         self._exact |= {name: at for at, name in enumerate(names)}
         self._caseless: dict[str, int | None] = {}
         for at, name in enumerate(names):
             self._caseless[name.casefold()] = None if name.casefold() in self._caseless else at
 
-    def _find(self, typed: str) -> int | None:
+    def find(self, typed: str) -> int | None:
         """A name wins over a position."""
         name = tidy_name(typed)
         if name in self._exact:
@@ -120,7 +127,7 @@ class _ColumnFinder:
         text = "" if typed is None else str(typed).strip()
         if not text:
             return None
-        at = self._find(text)
+        at = self.find(text)
         if at is not None:
             return at
         close = difflib.get_close_matches(text[:MAX_NAME], self._names[:1000], n=1)
@@ -135,9 +142,12 @@ class _ColumnFinder:
             f"{len(self._names)}. {hint}"
         )
 
-    def several(self, option: str, typed: object) -> frozenset[int]:
+    def parts(self, typed: object) -> list[str]:
         text = "" if typed is None else str(typed)
         # A name can hold commas itself.
-        parts = [text] if self._find(text) is not None else re.findall(r'\s*"[^"]*"|[^,]+', text)
-        found = (self._vectors.get(part.strip()) or [self.one(option, part)] for part in parts)
+        parts = [text] if self.find(text) is not None else re.findall(r'\s*"[^"]*"|[^,]+', text)
+        return [part.strip() for part in parts if part.strip()]
+
+    def several(self, option: str, typed: object) -> frozenset[int]:
+        found = (self._vectors.get(part) or [self.one(option, part)] for part in self.parts(typed))
         return frozenset(at for positions in found for at in positions if at is not None)

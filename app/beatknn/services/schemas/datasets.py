@@ -24,6 +24,9 @@ class UploadOptions(StrictRequest):
     keep: Columns | None = Field(None, description="Columns to keep that would be left out.")
     nominal: Columns | None = Field(None, description="Columns whose numbers are categories.")
     header: bool | None = Field(None, description="Whether the first row holds names. Default: inferred.")
+    skip_rows: int | None = Field(None, ge=0, le=10**6, description="Lines above the header. Default: inferred.")
+    header_rows: int | None = Field(None, ge=0, le=100, description="Lines that the header takes. Default: inferred.")
+    transpose: bool | None = Field(None, description="Whether the samples are columns. Default: inferred.")
     sheet: Prose | None = Field(None, description="A workbook's sheet.")
     encoding: Prose | None = Field(None, description="Default: inferred.")
     delimiter: Prose | None = Field(None, description="Default: inferred.")
@@ -39,7 +42,7 @@ class UploadOptions(StrictRequest):
     references: bool = Field(True, description="Whether the reference methods run after the baseline.")
 
     def read_options(self) -> ReadOptions:
-        return ReadOptions(**{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+        return ReadOptions(**self.model_dump(include={field.name for field in fields(ReadOptions)}))
 
 
 class DatasetChange(StrictRequest):
