@@ -6,7 +6,7 @@ import pytest
 
 from tests.servers import Postgres, Redis, postgres_folder
 
-pytest.register_assert_rewrite("tests.site")
+pytest.register_assert_rewrite("tests.site", "tests.browser.checks")
 
 for _name in [name for name in os.environ if name.startswith("BEATKNN_")]:
     del os.environ[_name]  # a developer's own database must never be the one under test
@@ -14,6 +14,16 @@ for _name in [name for name in os.environ if name.startswith("BEATKNN_")]:
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="A skipped test fails the run.")
+    parser.addoption(
+        "--every-control", action="store_true", help="A form, button or page that no browser test used fails the run."
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--every-control") and not hasattr(config, "workerinput"):
+        from tests.browser.controls import EveryControl
+
+        config.pluginmanager.register(EveryControl())
 
 
 def pytest_sessionfinish(session):

@@ -2,7 +2,15 @@
 
 
 class BeatknnError(Exception):
-    """Base of every error that is shown to the user as it is."""
+    """Base of every error that is shown to the user. The message puts each option's name in backticks.
+
+    `field` is the option at fault, where the message does not make that clear. `on_page` replaces a message that speaks
+    of the API, for a person in a browser.
+    """
+
+    def __init__(self, *args: object, field: str | None = None, on_page: str | None = None) -> None:
+        super().__init__(*args)
+        self.field, self.on_page = field, on_page
 
 
 class InputError(BeatknnError, ValueError):
@@ -36,8 +44,8 @@ class ConflictError(BeatknnError):
 class RetryLaterError(BeatknnError):
     """The same request may succeed after `seconds`."""
 
-    def __init__(self, message: str, seconds: int = 1) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, seconds: int = 1, *, on_page: str | None = None) -> None:
+        super().__init__(message, on_page=on_page)
         self.seconds = seconds
 
 

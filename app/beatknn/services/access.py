@@ -19,7 +19,10 @@ class Viewer:
 
     def require_account(self) -> str:
         if self.account_id is None:
-            raise UnauthenticatedError("This needs an account: send 'Authorization: Bearer TOKEN', or sign in.")
+            raise UnauthenticatedError(
+                "This needs an account: send 'Authorization: Bearer TOKEN', or sign in.",
+                on_page="This needs an account, and you are not signed in.",
+            )
         return self.account_id
 
     def require_admin(self) -> None:
@@ -48,7 +51,10 @@ def visible(viewer: Viewer) -> ColumnElement[bool]:
 
 def not_found(what: str) -> NotFoundError:
     """The same words whether it is missing or private."""
-    return NotFoundError(f"There is no such {what}. If it is private, send its owner's token.")
+    return NotFoundError(
+        f"There is no such {what}. If it is private, send its owner's token.",
+        on_page=f"There is no such {what}, or it is private.",
+    )
 
 
 @built_once

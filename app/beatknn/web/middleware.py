@@ -63,6 +63,8 @@ class RequestMiddleware:
                 headers = MutableHeaders(scope=message)
                 permit.start_reply(streamed=message["status"] == 200 and "content-length" not in headers)
                 status = message["status"]
+                if request.state.by_cookie:  # or Back would show a private page after signing out
+                    headers.setdefault("Cache-Control", "no-store")
                 for name, value in {**_DEFAULT_HEADERS, "X-Request-Id": request_id}.items():
                     headers.setdefault(name, value)
             elif method == "HEAD" and message.get("more_body"):

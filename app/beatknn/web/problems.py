@@ -89,7 +89,7 @@ def respond(request: Request, error: Exception) -> Response:
     detail = detail.encode(errors="replace").decode()
     problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail)
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        page: Response = request.app.state.error_page(request, problem)
+        page: Response = request.app.state.error_page(request, problem, error)
         page.headers.update(headers)
         return page
     return JSONResponse(problem.model_dump(), status, headers, media_type=PROBLEM_JSON)

@@ -1,5 +1,7 @@
 """Stored datasets: read, list, change, delete."""
 
+import hashlib
+
 from sqlalchemy import Select, delete, null, select, update
 from sqlalchemy.orm import joinedload, undefer
 
@@ -99,6 +101,13 @@ def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page
         if query.suite:
             datasets = datasets.where(in_suite(id_of_suite(session, viewer, query.suite)))
         return page_of(session, datasets, query, _summary)
+
+
+def uploaded_from(service: Service, viewer: Viewer, content: bytes) -> list[DatasetSummary]:
+    """The newest of the viewer's own datasets that were read from this very file."""
+    own = _newest_first(viewer).filter_by(owner_id=viewer.require_account(), sha256=hashlib.sha256(content).hexdigest())
+    with service.db.read() as session:
+        return [_summary(dataset) for dataset in session.scalars(own.limit(5))]
 
 
 def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: DatasetChange) -> DatasetView:

@@ -65,26 +65,52 @@ def list_suites(service: Service, viewer: Viewer, paging: Paging) -> Page[SuiteS
         return page_of(session, _with_sizes(viewer), paging, _summary)
 
 
+def _lock_datasets(session: Session, viewer: Viewer, wanted: set[str]) -> None:
+    """The lock keeps a dataset from being deleted between this check and its joining a suite."""
+    datasets = select(Dataset.id).where(Dataset.id.in_(wanted), visible(viewer))
+    found = set(session.scalars(datasets.with_for_update(read=True, key_share=True)))
+    if unknown := sorted(wanted - found):
+        raise InputError(f"{len(unknown)} of the datasets do not exist; the first is {unknown[0][:40]!r}.")
+
+
+def _claim_suite(service: Service, session: Session, viewer: Viewer, name: str, *, may_exist: bool) -> Suite:
+    """A new suite of this name or, if `may_exist`, one that the viewer controls. It is locked."""
+    owner_id, fresh_id = viewer.require_account(), new_id()
+    service.db.insert_if_absent(session, Suite, id=fresh_id, name=name, owner_id=owner_id)
+    suite = session.scalars(select(Suite).where(Suite.name == name).with_for_update(of=Suite)).one()
+    if suite.id != fresh_id and not (may_exist and viewer.controls(suite.owner_id)):
+        raise ConflictError(
+            f"The name {name!r} is taken. Choose another, or PUT a suite of your own.",
+            field="name",
+            on_page="Someone else has a suite of this name. Choose another.",
+        )
+    owned = session.scalar(select(func.count(Suite.id)).where(Suite.owner_id == owner_id)) or 0
+    if owned > _MOST_SUITES and not viewer.admin:
+        raise ConflictError(f"An account may have {_MOST_SUITES} suites. Delete one first.")
+    return suite
+
+
 def save_suite(service: Service, viewer: Viewer, name: str, change: SuiteChange, *, replace: bool) -> SuiteView:
-    owner_id, wanted, fresh_id = viewer.require_account(), set(change.datasets), new_id()
+    """Members that the viewer cannot see just now stay: leaving them out was no choice of theirs."""
+    viewer.require_account()
+    wanted = set(change.datasets)
     with service.transaction() as session:
-        # The lock keeps a dataset from being deleted between this check and the insert.
-        members = select(Dataset.id).where(Dataset.id.in_(wanted), visible(viewer))
-        found = set(session.scalars(members.with_for_update(read=True, key_share=True)))
-        if unknown := sorted(wanted - found):
-            raise InputError(f"{len(unknown)} of the datasets do not exist; the first is {unknown[0][:40]!r}.")
-        service.db.insert_if_absent(session, Suite, id=fresh_id, name=name, owner_id=owner_id)
-        suite = session.scalars(select(Suite).where(Suite.name == name).with_for_update(of=Suite)).one()
-        if suite.id != fresh_id and not (replace and viewer.controls(suite.owner_id)):
-            raise ConflictError(f"The name {name!r} is taken. Choose another, or PUT a suite of your own.")
-        owned = session.scalar(select(func.count(Suite.id)).where(Suite.owner_id == owner_id)) or 0
-        if owned > _MOST_SUITES and not viewer.admin:
-            raise ConflictError(f"An account may have {_MOST_SUITES} suites. Delete one first.")
+        _lock_datasets(session, viewer, wanted)
+        suite = _claim_suite(service, session, viewer, name, may_exist=replace)
         suite.description = change.description
-        session.execute(delete(SuiteMember).where(SuiteMember.suite_id == suite.id))
-        if found:
-            session.execute(insert(SuiteMember), [{"suite_id": suite.id, "dataset_id": d} for d in found])
+        seen = SuiteMember.dataset_id.in_(select(Dataset.id).where(visible(viewer)))
+        session.execute(delete(SuiteMember).where(SuiteMember.suite_id == suite.id, seen))
+        if wanted:
+            session.execute(insert(SuiteMember), [{"suite_id": suite.id, "dataset_id": one} for one in wanted])
     return get_suite(service, viewer, name)
+
+
+def add_to_suite(service: Service, viewer: Viewer, name: str, dataset_id: str) -> None:
+    """Makes the suite if there is none of this name. Its other members stay as they are."""
+    with service.transaction() as session:
+        _lock_datasets(session, viewer, {dataset_id})
+        suite = _claim_suite(service, session, viewer, name, may_exist=True)
+        service.db.insert_if_absent(session, SuiteMember, suite_id=suite.id, dataset_id=dataset_id)
 
 
 def delete_suite(service: Service, viewer: Viewer, name: str) -> None:

@@ -1,5 +1,6 @@
 """Methods and their submissions."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest
 from beatknn.store.tables import Evidence
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
+_BARE_LINK = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
 Requirement = Literal["better", "not_worse"]
 
 
@@ -21,9 +23,9 @@ class MethodChange(StrictRequest):
     @field_validator("links", mode="before")
     @classmethod
     def split_on_spaces(cls, links: Any) -> Any:
-        """A form has one box for them all."""
+        """A form has one box for them all, and people leave out https://."""
         if isinstance(links, list) and all(isinstance(link, str) for link in links):
-            return " ".join(links).split()
+            return [f"https://{link}" if _BARE_LINK.match(link) else link for link in " ".join(links).split()]
         return links
 
 

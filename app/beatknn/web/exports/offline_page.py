@@ -32,4 +32,4 @@ class _Report:
 
 def dataset_report(service: Service, viewer: Viewer, dataset_id: str) -> str:
     context = dataset_context(service, viewer, dataset_id)
-    return templates.get_template("dataset/page.html").render(context, report=_Report(service, viewer), problem=None)
+    return templates.get_template("dataset/page.html").render(context, report=_Report(service, viewer))

@@ -1,6 +1,5 @@
 """Signing up, in and out, and the account page."""
 
-import re
 from collections.abc import Callable
 
 from fastapi import APIRouter, Response
@@ -13,19 +12,18 @@ from beatknn.services.schemas.accounts import NewToken, TokenRequest
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.pages.inputs import BLANK, REFUSALS, PageNumber, Posted, Typed, see
-from beatknn.web.pages.rendering import Pager, address, refusal
+from beatknn.web.forms.refusals import OWN_PATH
+from beatknn.web.forms.values import Typed
+from beatknn.web.pages.inputs import PageNumber, Posted, done, see
+from beatknn.web.pages.rendering import Pager, address
 from beatknn.web.pages.rendering import page as render
 from beatknn.web.security import SESSION_COOKIE
 
 router = APIRouter()
 
-# Browsers read a second slash, or a backslash, as the start of another site's name, and skip white space.
-_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
-
 
 def _onward(path: str) -> str:
-    return path if _OWN_PATH.fullmatch(path) else "/"
+    return path if OWN_PATH.fullmatch(path) else "/"
 
 
 def _entry_page(call: Caller, joining: bool) -> Response:
@@ -33,24 +31,15 @@ def _entry_page(call: Caller, joining: bool) -> Response:
     if call.viewer.account_id:
         return see(onward)
     closed = joining and not call.service.settings.signup
-    context = _entry_context(joining, onward, BLANK)
-    return render(call.request, "account/enter.html", 403 if closed else 200, **context)
-
-
-def _entry_context(joining: bool, onward: str, typed: Typed) -> dict[str, object]:
-    return {"joining": joining, "onward": onward, "typed": typed, "shortest": accounts.SHORTEST_PASSWORD}
+    status, shortest = 403 if closed else 200, accounts.SHORTEST_PASSWORD
+    return render(call.request, "account/enter.html", status, joining=joining, onward=onward, shortest=shortest)
 
 
 def _enter(call: Caller, form: Typed, start_session: Callable[[Service, str, str], str]) -> Response:
     if call.service.settings.is_open:
         raise ForbiddenError("This service is in open mode, which has no accounts.")
-    onward = _onward(form["next"])
-    try:
-        secret = start_session(call.service, form["name"], form["password"])
-    except REFUSALS as error:
-        context = _entry_context(start_session is accounts.sign_up, onward, form)
-        return refusal(call.request, error, "account/enter.html", **context)
-    reply = see(onward)
+    secret = start_session(call.service, form["name"], form["password"])
+    reply = see(_onward(form["next"]))
     reply.set_cookie(
         SESSION_COOKIE,
         secret,
@@ -85,7 +74,7 @@ def sign_up(call: Call, form: Posted) -> Response:
 @router.post("/logout")
 def log_out(call: Call, _form: Posted) -> Response:
     accounts.sign_out(call.service, call.request.cookies.get(SESSION_COOKIE, ""))
-    reply = see("/")
+    reply = done("/", "You are signed out.")
     reply.delete_cookie(SESSION_COOKIE)
     return reply
 
@@ -123,4 +112,4 @@ def create_token_from_page(call: Call, form: Posted) -> Response:
 @router.post("/account/tokens/{token_id}/revoke")
 def revoke_token_from_page(call: Call, token_id: str, _form: Posted) -> Response:
     accounts.revoke_token(call.service, call.viewer, token_id)
-    return see("/account#tokens")
+    return done("/account#tokens", "The token is revoked.")

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.errors import InputError, NotFoundError
+from beatknn.errors import InputError
+from beatknn.metrics import METRICS
 from beatknn.services.complexity import complexity
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.runs import runs
@@ -18,8 +19,8 @@ from beatknn.services.submissions import submitting
 from beatknn.web.dependencies import Call
 from beatknn.web.links import links
 from beatknn.web.pages.dataset_view import dataset_context
-from beatknn.web.pages.inputs import BLANK, REFUSALS, PageNumber, Posted, see
-from beatknn.web.pages.rendering import address, refusal
+from beatknn.web.pages.inputs import PageNumber, Posted, done
+from beatknn.web.pages.rendering import address
 from beatknn.web.pages.rendering import page as render
 
 router = APIRouter()
@@ -35,30 +36,30 @@ Dataset = Annotated[DatasetView, Depends(_visible)]
 @router.get("/datasets/{dataset_id}")
 def dataset_page(call: Call, dataset_id: str, page: PageNumber = 1) -> Response:
     context = dataset_context(call.service, call.viewer, dataset_id, page)
-    return render(call.request, "dataset/page.html", typed=BLANK, **context)
+    return render(call.request, "dataset/page.html", **context)
 
 
 @router.post("/datasets/{dataset_id}/submissions")
 async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    try:
-        options = form.parse(SubmissionOptions, links=form.all("links") or None)
-        send = partial(submitting.submit, call.service, call.viewer, dataset.id, options)
-        submission, _ = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
-    except REFUSALS as error:
-        return refusal(call.request, error, "dataset/resubmit.html", dataset=dataset, typed=form)
-    return see(links(submission)["page"])
+    options = form.parse(SubmissionOptions)
+    if "%" in form["score"] and METRICS[dataset.metric].bounds != (0, 1):
+        raise InputError(f"{METRICS[dataset.metric].title} is not a percentage. Give the number alone.", field="score")
+    send = partial(submitting.submit, call.service, call.viewer, dataset.id, options)
+    submission, is_new = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
+    notice = "Your attempt is stored." if is_new else "You had sent this before, so it is not a new attempt."
+    return done(links(submission)["page"], notice)
 
 
 @router.post("/datasets/{dataset_id}/start")
 def start_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
     runs.start_run(call.service, call.viewer, dataset.id, runs.BASELINE_REQUEST)
-    return see(links(dataset)["page"])
+    return done(links(dataset)["page"], "Tuning has begun.")
 
 
 @router.post("/datasets/{dataset_id}/measure")
 def measure_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
     complexity.get_complexity(call.service, call.viewer, dataset.id, retry=True)
-    return see(f"{links(dataset)['page']}#complexity")
+    return done(f"{links(dataset)['page']}#complexity", "Measuring has begun.")
 
 
 @router.post("/datasets/{dataset_id}/cheapen")
@@ -67,37 +68,33 @@ def try_variants_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
     if not request.asks_variants:
         raise InputError("Tick at least one selection or search.")
     runs.start_run(call.service, call.viewer, dataset.id, request)
-    return see(f"{links(dataset)['page']}#experiments")
+    return done(f"{links(dataset)['page']}#experiments", "The run has begun.")
 
 
 @router.post("/runs/{run_id}/cancel")
 def cancel_from_page(call: Call, run_id: str, _form: Posted) -> Response:
     run = runs.cancel_run(call.service, call.viewer, run_id)
-    return see(f"/datasets/{run.dataset_id}{'' if run.baseline else '#experiments'}")
+    return done(f"/datasets/{run.dataset_id}{'' if run.baseline else '#experiments'}", "The run is cancelled.")
 
 
 @router.post("/datasets/{dataset_id}/suite")
 def add_to_suite_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    suite = SuiteRequest(name=form["name"].strip(), datasets=[dataset.id])
-    try:
-        known = suites.get_suite(call.service, call.viewer, suite.name)
-    except NotFoundError:
-        suites.save_suite(call.service, call.viewer, suite.name, suite, replace=False)
-    else:
-        suite = SuiteRequest(name=known.name, description=known.description, datasets=[*known.datasets, dataset.id])
-        suites.save_suite(call.service, call.viewer, suite.name, suite, replace=True)
-    return see(address("/", suite=suite.name))
+    name = SuiteRequest(name=form["name"].strip(), datasets=[]).name
+    suites.add_to_suite(call.service, call.viewer, name, dataset.id)
+    return done(address("/", suite=name), f"{dataset.name} is now in the suite {name}.")
 
 
 @router.post("/datasets/{dataset_id}/change")
 def change_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    datasets.change_dataset(call.service, call.viewer, dataset.id, form.parse(DatasetChange))
-    return see(links(dataset)["page"])
+    change = form.changes(DatasetChange)
+    datasets.change_dataset(call.service, call.viewer, dataset.id, change)
+    seen_by = {True: " The dataset is now public.", False: " The dataset is now private.", None: ""}[change.public]
+    return done(links(dataset)["page"], f"Saved.{seen_by}" if change.model_fields_set else "Nothing was changed.")
 
 
 @router.post("/datasets/{dataset_id}/delete")
 def delete_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     if not form["sure"]:
-        raise InputError("Tick the box to confirm: deleting cannot be undone.")
+        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
     datasets.delete_dataset(call.service, call.viewer, dataset.id)
-    return see("/")
+    return done("/", f"{dataset.name} is deleted.")

@@ -5,11 +5,12 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.datastructures import QueryParams
 
 from beatknn import __version__
 from beatknn.charts.names import metric_name
@@ -17,13 +18,35 @@ from beatknn.complexity.summary.wording import counted, percent
 from beatknn.metrics import METRICS
 from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
+from beatknn.web.forms.refusals import OWN_PATH, SentForm, ShownAgain, errors_by_field
+from beatknn.web.forms.state import FormState, as_sent, with_labels
+from beatknn.web.forms.values import Typed
+from beatknn.web.forms.wording import in_words
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
+from beatknn.web.pages.inputs import NOTICE_COOKIE
 from beatknn.web.security import csrf_token
 
 _WEB = Path(__file__).parents[1]
 STATIC = _WEB / "static"
 STYLES = ("base.css", "layout.css", "parts.css", "tables.css", "forms.css")
+BACKGROUND_HEADER = "X-In-Background"
+"""Marks a request by the page's script, whose reply the person may never see."""
+
+_ERROR_TITLES = {
+    401: "Sign in first",
+    403: "Not allowed",
+    404: "Not found",
+    409: "Not possible just now",
+    413: "Too large",
+    429: "Wait a moment",
+    500: "Something went wrong",
+    503: "Not available just now",
+}
+_PLAINER_DETAILS = {
+    "Not Found": "There is no page at this address.",
+    "Method Not Allowed": "This address takes a form, and has no page of its own.",
+}
 
 
 def address(path: str, **query: object) -> str:
@@ -80,8 +103,10 @@ templates.filters.update(
             formats.sentence,
             formats.validation,
             formats.with_code,
+            as_sent,
             counted,
             digest,
+            in_words,
             metric_name,
             percent,
             shlex.quote,
@@ -100,33 +125,37 @@ def origin_of(request: Request) -> str:
     return str(request.base_url).rstrip("/")
 
 
-def page(request: Request, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
+def page(
+    request: Request, template: str, status: int = 200, /, sent: SentForm | None = None, **context: Any
+) -> HTMLResponse:
+    """`sent` is a form on this page to fill in as it was sent. A refused form needs none: see `error_page`."""
+    path, query = context.pop("path", request.url.path), request.url.query
+    notice = None if BACKGROUND_HEADER in request.headers else request.cookies.get(NOTICE_COOKIE)
     shared = {
-        "path": request.url.path,
+        "path": path,
+        "page_address": f"{path}?{query}" if query else path,
         "query": dict(request.query_params),
         "origin": origin_of(request),
         "viewer": request.state.viewer,
         "settings": request.app.state.service.settings,
         "csrf": csrf_token(request),
-        "problem": None,
+        "notice": notice and unquote(notice),
+        "form_state": FormState(path, Typed(request.query_params), sent or getattr(request.state, "sent_form", None)),
     }
-    return HTMLResponse(templates.get_template(template).render(shared | context), status)
-
-
-def refusal(request: Request, error: Exception, template: str, /, **context: Any) -> HTMLResponse:
-    """A form's page again, with why it was refused."""
-    status, detail, headers = problems.describe(error)
-    reply = page(request, template, status, problem=detail, **context)
-    reply.headers.update(headers)
+    reply = HTMLResponse(templates.get_template(template).render(shared | context), status)
+    if notice:
+        reply.delete_cookie(NOTICE_COOKIE)
     return reply
 
 
-def error_page(request: Request, problem: problems.ProblemDetails) -> HTMLResponse:
-    return page(
-        request,
-        "error.html",
-        problem.status,
-        title=problem.title,
-        status=problem.status,
-        problem=problem.detail,
-    )
+def error_page(request: Request, problem: problems.ProblemDetails, error: Exception) -> Response:
+    """The page of the form that was refused, or else a page for the error alone."""
+    typed, path = getattr(request.state, "typed", Typed(QueryParams())), request.url.path
+    errors = errors_by_field(error, _PLAINER_DETAILS.get(problem.detail, problem.detail), typed)
+    form_page = typed["_page"] if request.method == "POST" else path
+    if typed.fields and OWN_PATH.fullmatch(form_page) and not hasattr(request.state, "sent_form"):
+        return ShownAgain(request, form_page, SentForm(path, typed, errors), problem.status)
+    title = _ERROR_TITLES.get(problem.status, "That did not work")
+    no_form = SentForm("", typed, {})
+    context = {"title": title, "status": problem.status, "reasons": with_labels(errors)}
+    return page(request, "error.html", problem.status, no_form, **context)

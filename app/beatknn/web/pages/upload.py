@@ -1,90 +1,105 @@
-"""Uploading a dataset, and seeing first how it would be read."""
+"""Uploading a dataset, and seeing first how it would be read. Both take the same form, and parse it the same way."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import Any
 
 from fastapi import APIRouter, Response, UploadFile
+from pydantic import ValidationError
 
-from beatknn.errors import InputError
-from beatknn.services.datasets import uploads
-from beatknn.services.schemas.datasets import PreviewView, UploadOptions
-from beatknn.web.dependencies import Call
+from beatknn.errors import BeatknnError, ConflictError, InputError
+from beatknn.services.datasets import datasets, uploads
+from beatknn.services.schemas.datasets import DatasetView, UploadOptions
+from beatknn.web import problems
+from beatknn.web.dependencies import Call, Caller
+from beatknn.web.forms.refusals import WHOLE_FORM, SentForm, errors_by_field
+from beatknn.web.forms.upload_fields import FOLDED, UPLOAD_FIELDS
+from beatknn.web.forms.values import Typed
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import BLANK, REFUSALS, Posted, Typed, see
-from beatknn.web.pages.rendering import page, refusal
+from beatknn.web.pages.inputs import Posted, done
+from beatknn.web.pages.rendering import page
+from beatknn.web.pages.upload_columns import column_rows
 
 router = APIRouter(prefix="/upload")
 
-_TEMPLATE = "upload/page.html"
-_MOST_COLUMNS = 300
+_REFUSALS = (BeatknnError, ValidationError)
+_NO_PREVIEW: dict[str, Any] = {"preview": None, "columns": [], "copies": []}
 
 
-@dataclass(frozen=True)
-class ColumnChoice:
-    position: str
-    """What the form sends for it."""
-    name: str
-    cells: list[str]
-    read_as: str
+def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **shown: Any) -> Response:
+    fields = [field for field in UPLOAD_FIELDS if field.name in UploadOptions.model_fields]
+    return page(call.request, "upload/page.html", status, sent, fields=fields, folded=FOLDED, **_NO_PREVIEW | shown)
 
 
-def _positions(names: Sequence[str]) -> list[str]:
-    """A name wins over a position, so where a column is called "2" the second is sent as "02"."""
-    taken = {part.strip() for name in names for part in name.split(",")}
-    positions = []
-    for index in range(len(names)):
-        position = str(index + 1)
-        while position in taken:
-            position = f"0{position}"
-        positions.append(position)
-    return positions
+def _answer(call: Caller, form: Typed, error: Exception | None, shown: dict[str, Any], status: int = 0) -> Response:
+    """The form as it was sent, with its preview. An error that is about no other field is about the file."""
+    if error is None:
+        return _form_page(call, 200, SentForm("/upload", form, {}), **shown)
+    refused_with, detail, headers = problems.describe(error)
+    errors = {"file" if at == WHOLE_FORM else at: text for at, text in errors_by_field(error, detail, form).items()}
+    reply = _form_page(call, status or refused_with, SentForm("/upload", form, errors), **shown)
+    reply.headers.update(headers)
+    return reply
 
 
-def _choices(preview: PreviewView) -> list[ColumnChoice]:
-    """Of a very wide table, both ends: there the target and the identifiers are."""
-    read_as = {}
-    if reading := preview.reading:
-        for feature in reading.features:
-            read_as[feature.name] = feature.kind + (f", {feature.missing:,} missing" if feature.missing else "")
-        read_as |= {column.name: f"left out: {column.reason}" for column in reading.dropped}
-        read_as[reading.target] = "target"
-    choices = [
-        ColumnChoice(position, name, [row[index] for row in preview.cells[:4]], read_as.get(name, ""))
-        for index, (position, name) in enumerate(zip(_positions(preview.columns), preview.columns, strict=True))
-    ]
-    return choices if len(choices) <= _MOST_COLUMNS else choices[: _MOST_COLUMNS - 20] + choices[-20:]
-
-
-def _sent(form: Typed) -> tuple[UploadFile, UploadOptions]:
+def _parse(form: Typed) -> tuple[UploadFile, UploadOptions]:
+    options = form.parse(UploadOptions)
     if form.file is None:
         raise InputError("Choose a file first.")
-    return form.file, form.parse(UploadOptions)
+    return form.file, options
+
+
+async def _preview(call: Caller, form: Typed) -> dict[str, Any]:
+    file, options = _parse(form)
+
+    def read(content: bytes) -> dict[str, Any]:
+        preview = uploads.preview(call.service, call.viewer, content, options)
+        copies = datasets.uploaded_from(call.service, call.viewer, content)
+        return {"preview": preview, "columns": column_rows(preview, form), "copies": copies}
+
+    await file.seek(0)
+    return await call.with_content(file, read)
+
+
+def _seen_by(call: Caller, dataset: DatasetView) -> str:
+    if call.service.settings.is_open:
+        return ""
+    return ", which everyone can see" if dataset.public else ", which you alone can see"
+
+
+async def _upload(call: Caller, form: Typed) -> Response:
+    file, options = _parse(form)
+    dataset, is_new = await call.with_content(
+        file, lambda content: uploads.upload(call.service, call.viewer, content, file.filename, options)
+    )
+    if is_new:
+        return done(links(dataset)["page"], f"Stored as {dataset.name}{_seen_by(call, dataset)}.")
+    exists = f"You already uploaded this file with these choices, as '{dataset.name}'{_seen_by(call, dataset)}."
+    if dataset.public != options.public and not call.service.settings.is_open:
+        advice = "Nothing was stored. Change who sees that dataset on its page, or give this copy another name."
+        raise ConflictError(f"{exists} {advice}", field="public")
+    return done(links(dataset)["page"], f"{exists} Nothing new was stored.")
 
 
 @router.get("")
 def upload_page(call: Call) -> Response:
-    return page(call.request, _TEMPLATE, typed=BLANK, preview=None, columns=[])
+    return _form_page(call)
 
 
 @router.post("/preview")
 async def upload_preview(call: Call, form: Posted) -> Response:
     try:
-        file, options = _sent(form)
-        preview = await call.with_content(
-            file, lambda content: uploads.preview(call.service, call.viewer, content, options)
-        )
-    except REFUSALS as error:
-        return refusal(call.request, error, _TEMPLATE, typed=form, preview=None, columns=[])
-    return page(call.request, _TEMPLATE, typed=form, preview=preview, columns=_choices(preview), problem=preview.error)
+        shown = await _preview(call, form)
+    except _REFUSALS as error:
+        return _answer(call, form, error, {})
+    return _answer(call, form, InputError(why) if (why := shown["preview"].error) else None, shown, 200)
 
 
 @router.post("")
 async def upload_from_page(call: Call, form: Posted) -> Response:
     try:
-        file, options = _sent(form)
-        dataset, _ = await call.with_content(
-            file, lambda content: uploads.upload(call.service, call.viewer, content, file.filename, options)
-        )
-    except REFUSALS as error:
-        return refusal(call.request, error, _TEMPLATE, typed=form, preview=None, columns=[])
-    return see(links(dataset)["page"])
+        return await _upload(call, form)
+    except _REFUSALS as error:
+        shown = {}
+        with suppress(*_REFUSALS):
+            shown = await _preview(call, form)
+        return _answer(call, form, error, shown)

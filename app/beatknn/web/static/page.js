@@ -1,14 +1,113 @@
-// Every page works without this. It adds copy buttons, and follows work in progress.
+// Every page works without this. It copies text, opens folded parts, follows work in progress, and sends forms that
+// hold files in the background.
 
-export async function parse(response) {
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+const IN_BACKGROUND = { Accept: "text/html", "X-In-Background": "1" };
+const main = document.querySelector("main");
+let isLeaving = false; // A reload would overtake a form that is just now deleting what this page shows.
+
+async function fetchPage(address, options = {}) {
+  const response = await fetch(address, { headers: IN_BACKGROUND, ...options });
+  return { response, page: new DOMParser().parseFromString(await response.text(), "text/html") };
 }
 
-function offerCopying() {
-  for (const button of document.querySelectorAll("[data-copy]")) button.hidden = !navigator.clipboard;
+const kindOf = (node) => [node.nodeName, node.getAttribute?.("id"), node.getAttribute?.("name")].join();
+
+// Makes `shown` like `fresh` in place. Unlike replacing it, this keeps the focus, what is typed, chosen files and
+// what is unfolded.
+function patch(shown, fresh) {
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of shown.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) shown.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  if (shown.matches("textarea")) return;
+  const waiting = [...shown.childNodes];
+  for (const child of [...fresh.childNodes]) {
+    const candidates = child.nodeType === Node.ELEMENT_NODE ? waiting : waiting.slice(0, 1);
+    const at = candidates.findIndex((old) => kindOf(old) === kindOf(child) && isSameRole(old, child));
+    if (at < 0) {
+      shown.insertBefore(child, waiting[0] ?? null);
+      continue;
+    }
+    for (const gone of waiting.splice(0, at)) gone.remove();
+    patch(waiting.shift(), child);
+  }
+  for (const gone of waiting) gone.remove();
 }
+
+// A message that comes or goes must not be taken for the paragraph or field after it.
+const isSameRole = (old, fresh) => old.getAttribute?.("role") === fresh.getAttribute?.("role");
+
+function reveal(element) {
+  for (let fold = element?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}
+
+function revealTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (!target?.closest("details")) return;
+  reveal(target);
+  target.scrollIntoView();
+}
+
+export function goToError(within = document) {
+  const fault = within.querySelector("[aria-invalid], [data-refused][tabindex]");
+  reveal(fault);
+  fault?.focus({ preventScroll: true });
+  fault?.scrollIntoView({ block: "center" });
+}
+
+function say(form, ...content) {
+  for (const old of form.querySelectorAll(":scope > .alert")) old.remove();
+  const line = Object.assign(document.createElement("p"), { className: "alert whole", role: "alert", tabIndex: -1 });
+  line.toggleAttribute("data-refused");
+  line.append(...content);
+  form.prepend(line);
+}
+
+// Sends a form, and shows the answer in it. Returns whether the answer had no error.
+export async function sendInBackground(form, action, { submitter, isWanted = () => true } = {}) {
+  try {
+    const { response, page } = await fetchPage(action, { method: "POST", body: new FormData(form, submitter) });
+    if (!isWanted()) return false;
+    if (response.redirected) {
+      const isHere = response.url === location.href.split("#")[0];
+      isHere ? location.reload() : location.assign(response.url);
+      return true;
+    }
+    const fresh = page.getElementById(form.getAttribute("id"));
+    if (fresh) patch(form, fresh);
+    else if (response.ok) patch(main, page.querySelector("main"));
+    else say(form, ...page.querySelector(".alert").childNodes);
+  } catch {
+    if (isWanted()) say(form, "The file could not be sent. If it has changed, choose it again. Or check the connection.");
+  }
+  return !form.querySelector("[data-refused]");
+}
+
+export async function whileBusy(button, work) {
+  if (button.ariaDisabled) return; // A disabled button would lose the focus.
+  button.ariaDisabled = "true";
+  await work();
+  button.ariaDisabled = null;
+}
+
+document.addEventListener("submit", (event) => {
+  const { target: form, submitter } = event;
+  isLeaving = !form.matches("[data-background]");
+  if (event.defaultPrevented || isLeaving) return;
+  event.preventDefault();
+  whileBusy(submitter, async () => {
+    if (!(await sendInBackground(form, form.getAttribute("action"), { submitter }))) goToError(form);
+  });
+});
 
 document.addEventListener("click", async ({ target }) => {
+  if (target.matches("a[href^='#']")) reveal(document.getElementById(target.hash.slice(1)));
   if (!target.matches("[data-copy]")) return;
   await navigator.clipboard.writeText(target.previousElementSibling.textContent);
   target.textContent = "Copied";
@@ -16,24 +115,37 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 async function refresh() {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" } });
-  if (response.status === 404) location.reload();
+  const { response, page } = await fetchPage(main.dataset.address);
+  if (response.status === 404 && !isLeaving) location.reload();
   if (!response.ok) return;
-  const fresh = await parse(response);
-  for (const region of fresh.querySelectorAll("[data-live]")) {
+  for (const region of page.querySelectorAll("[data-live]")) {
     const shown = document.getElementById(region.id);
-    if (shown.dataset.live !== region.dataset.live) shown.replaceWith(region);
+    if (shown && shown.dataset.live !== region.dataset.live) patch(shown, region);
   }
-  document.querySelector("main").toggleAttribute("data-working", !!fresh.querySelector("[data-working]"));
-  offerCopying();
+  if (!page.querySelector("[data-working]")) main.removeAttribute("data-working");
 }
 
 async function follow() {
-  for (let pause = 400; document.querySelector("[data-working]"); pause = Math.min(1.2 * pause, 4000)) {
+  for (let pause = 400; main.matches("[data-working]"); pause = Math.min(1.2 * pause, 4000)) {
     await new Promise((resume) => setTimeout(resume, pause));
-    if (!document.hidden) await refresh().catch(() => {}); // the service may be restarting
+    if (!document.hidden) await refresh().catch(() => {}); // The service may be restarting.
   }
 }
 
-offerCopying();
+// A page that the browser kept in memory may show what this person can no longer see.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && document.body.matches("[data-signed-in]")) {
+    document.body.hidden = true;
+    location.reload();
+  }
+});
+addEventListener("hashchange", revealTarget);
+
+// A refused form answers at the form's address. Reloading should show the page, and not send the form again.
+if (document.querySelector("[data-refused]") && main.dataset.address.split("?")[0] !== location.pathname) {
+  history.replaceState(null, "", main.dataset.address);
+}
+document.documentElement.classList.toggle("can-copy", !!navigator.clipboard);
+revealTarget();
+goToError();
 follow();

@@ -1,69 +1,101 @@
-// Shows how the chosen file would be read, and keeps the file when an upload is refused.
-import { parse } from "./page.js";
+// Keeps the preview true to the form, so that what is stored is what was shown.
+//
+// Every choice lives in one named field, which holds columns by name and so outlasts a new file. The table of columns
+// only edits those fields. The preview and the upload both send the whole form, and the upload waits for the preview.
+import { goToError, sendInBackground, whileBusy } from "./page.js";
 
 const form = document.getElementById("upload");
-const LARGE_FILE = 32 * 2 ** 20;
+const EXCLUDES = { ignore: "keep", keep: "ignore", target: "ignore" };
 let latest = 0;
+let previewed = { choices: null, isAccepted: null };
 
-function say(text, className) {
-  const line = Object.assign(document.createElement("p"), { className, textContent: text });
-  line.setAttribute("role", className === "alert" ? "alert" : "status");
-  document.getElementById("problem").replaceChildren(line);
+const control = (name) => form.querySelector(`.field [name="${name}"], .drop [name="${name}"]`);
+const describe = (file) => [file.name, file.size, file.lastModified];
+const valueOf = (field) => (field.files ? [...field.files].map(describe) : field.value);
+const choicesNow = () => JSON.stringify([...form.querySelectorAll("[data-previewed]")].map(valueOf));
+
+async function showPreview() {
+  const mine = ++latest;
+  const isWanted = () => mine === latest;
+  const reading = document.getElementById("reading");
+  reading.ariaBusy = "true";
+  const isAccepted = await sendInBackground(form, "/upload/preview", { isWanted });
+  if (!isWanted()) return false;
+  if (reading.ariaBusy) reading.replaceChildren(); // No preview came, so what is there is of other choices.
+  reading.ariaBusy = null;
+  for (const box of form.querySelectorAll("[data-edits]")) box.checked = box.defaultChecked;
+  return isAccepted;
 }
 
-async function send(path, regions) {
-  const mine = ++latest;
-  const reading = document.getElementById("reading");
-  reading.setAttribute("aria-busy", "true");
-  try {
-    const response = await fetch(path, { method: "POST", body: new FormData(form), headers: { Accept: "text/html" } });
-    if (response.redirected) return location.assign(response.url);
-    const fresh = await parse(response);
-    if (mine !== latest) return;
-    if (!fresh.getElementById("upload")) return say(fresh.querySelector(".alert").textContent, "alert");
-    const focused = document.activeElement.id;
-    for (const id of response.ok ? regions : ["problem"]) {
-      document.getElementById(id).replaceChildren(...fresh.getElementById(id).childNodes);
-    }
-    if (focused) document.getElementById(focused)?.focus();
-  } catch {
-    say("The file could not be sent. Check its size and the connection, then try again.", "alert");
-  } finally {
-    if (mine === latest) reading.removeAttribute("aria-busy");
+function preview({ again = false } = {}) {
+  const choices = choicesNow();
+  if (control("file").files.length && (again || choices !== previewed.choices)) {
+    previewed = { choices, isAccepted: showPreview() };
   }
+  return previewed.isAccepted;
+}
+
+function setListed(box, isListed) {
+  const field = control(box.dataset.edits);
+  const spellings = [box.value, ...JSON.parse(box.dataset.typed)];
+  const parts = (field.value.match(/\s*"[^"]*"|[^,]+/g) ?? []).map((part) => part.trim());
+  const others = spellings.includes(field.value.trim()) ? [] : parts.filter((part) => part && !spellings.includes(part));
+  field.value = [...(box.type === "radio" ? [] : others), ...(isListed ? [box.value] : [])].join(", ");
+  box.checked = isListed;
 }
 
 function changed({ target }) {
-  const [file] = form.elements.file.files;
-  if (target.name === "file") {
-    for (const box of form.querySelectorAll("#reading table input")) box.checked = false; // another file's columns
+  if (target.dataset.edits) {
+    setListed(target, target.checked);
+    const excluded = target.closest("tr").querySelector(`[data-edits="${EXCLUDES[target.dataset.edits]}"]:checked`);
+    if (target.checked && excluded) setListed(excluded, false);
   }
-  if (!file || ["name", "public", "references"].includes(target.name)) return;
-  if (file.size > LARGE_FILE) say("Reading a large file. Each change sends it again.", "caution");
-  send("/upload/preview", ["problem", "reading"]);
+  if (target.name === "file") {
+    ++latest;
+    document.getElementById("reading").replaceChildren();
+  }
+  remember();
+  preview({ again: target.name === "file" });
 }
 
+async function upload() {
+  let shown, isAccepted;
+  do {
+    shown = preview();
+    isAccepted = await shown;
+  } while (shown !== preview());
+  // A refused preview is asked for again: its cause may have passed, or lie in a field that is not previewed.
+  if (!isAccepted) isAccepted = await preview({ again: true });
+  if (!(isAccepted && (await sendInBackground(form, "/upload")))) goToError(form);
+}
+
+// Browsers differ in what they restore on Back, so the choices are kept with the history's entry.
+const remembered = () => [...form.querySelectorAll(".field [name]:not([type=file])")];
+const remember = () => history.replaceState(Object.fromEntries(remembered().map((f) => [f.name, f.value])), "");
+
 if (form) {
-  const drop = form.querySelector(".drop");
+  const drop = () => form.querySelector(".drop");
   form.addEventListener("change", changed);
-  form.addEventListener("submit", async (event) => {
+  form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const button = form.querySelector("button");
-    button.disabled = true;
-    await send(form.action, ["problem"]);
-    button.disabled = false;
-    form.querySelector(".alert")?.scrollIntoView({ block: "nearest" });
+    if (event.submitter.matches("[formaction]")) preview({ again: true });
+    else whileBusy(event.submitter, upload);
+  });
+  addEventListener("pagehide", remember);
+  addEventListener("pageshow", () => {
+    for (const field of remembered()) field.value = history.state?.[field.name] ?? field.value;
+    setTimeout(preview); // By then the browser has put the file back, if it will.
   });
   document.addEventListener("dragover", (event) => {
     event.preventDefault();
-    drop.classList.add("over");
+    drop().classList.add("over");
   });
-  document.addEventListener("dragleave", () => drop.classList.remove("over"));
+  document.addEventListener("dragleave", () => drop().classList.remove("over"));
   document.addEventListener("drop", (event) => {
+    drop().classList.remove("over");
+    if (event.target.matches("[type=file]") || !event.dataTransfer.files.length) return;
     event.preventDefault();
-    drop.classList.remove("over");
-    if (!event.dataTransfer.files.length) return;
-    form.elements.file.files = event.dataTransfer.files;
-    changed({ target: form.elements.file });
+    control("file").files = event.dataTransfer.files;
+    changed({ target: control("file") });
   });
 }

@@ -1,0 +1,60 @@
+"""What every page must pass."""
+
+import re
+
+from axe_playwright_python.base import AXE_SCRIPT
+
+PHONE = {"width": 390, "height": 844}
+
+# Code samples and the API's reference may speak of options and headers.
+_PROSE = """() => {
+  const main = document.querySelector("main").cloneNode(true);
+  for (const code of main.querySelectorAll("pre, code, textarea")) code.remove();
+  return main.textContent;
+}"""
+_FOR_PROGRAMS = re.compile(
+    r"`|Bearer|Field required|Input should|String should|Value error|should match pattern|\^\[|\b[a-z]+=(true|false)\b"
+    r"|\b(fold|group|time)_column\b|\b(test_file|skip_rows|header_rows|closes_at)\b"
+)
+_AXE = """async () => (await axe.run({ resultTypes: ["violations"], ...%s })).violations
+  .filter((found) => ["serious", "critical"].includes(found.impact))
+  .flatMap((found) => found.nodes.slice(0, 3).map((node) => `${found.id}: ${node.html} ${node.failureSummary}`))"""
+_OFF_SCREEN_VERDICTS = """[...document.querySelectorAll(".verdict")]
+  .filter((verdict) => verdict.getBoundingClientRect().right > innerWidth)
+  .map((verdict) => verdict.closest("tr, p").innerText)"""
+
+
+def unfold(page):
+    """Opens everything that is folded, and waits for the images."""
+    page.evaluate("for (const fold of document.querySelectorAll('details')) fold.open = true")
+    page.evaluate("for (const image of document.images) image.loading = 'eager'")
+    page.wait_for_function("() => [...document.images].every((image) => image.complete)")
+
+
+def check_words(page):
+    if page.locator("#schemas").count() == 0:
+        text = page.evaluate(_PROSE)
+        assert [text[max(found.start() - 60, 0) : found.end() + 60] for found in _FOR_PROGRAMS.finditer(text)] == []
+
+
+def check_images(page):
+    assert page.evaluate("[...document.images].filter((image) => !image.naturalWidth).map((i) => i.src)") == []
+
+
+def check_on_a_phone(page):
+    """Nothing makes the page scroll sideways, and every verdict is in sight."""
+    size = page.viewport_size
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
+    assert page.evaluate(_OFF_SCREEN_VERDICTS) == [], page.url
+    page.set_viewport_size(size)
+
+
+def check_with_axe(page):
+    """No serious finding. Only colours differ in the dark, so only their contrast is checked again."""
+    page.evaluate(AXE_SCRIPT)
+    assert page.evaluate(_AXE % "{}") == [], page.url
+    page.evaluate("for (const source of document.querySelectorAll('picture source')) source.media = 'not all'")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(_AXE % "{ runOnly: ['color-contrast', 'link-in-text-block'] }") == [], f"{page.url}, dark"
+    page.emulate_media(color_scheme="light")
