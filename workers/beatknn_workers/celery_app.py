@@ -8,10 +8,10 @@ from beatknn.services.jobs.broker import QUEUE, TASK
 from beatknn.services.jobs.redis_address import RedisAddress
 
 
-def create_app(address: RedisAddress, wake: Callable[[], None]) -> Celery:
+def create_app(broker_url: str, wake: Callable[[], None]) -> Celery:
     app = Celery("beatknn")
     app.conf.update(
-        **address.celery_settings(),
+        **RedisAddress.parse(broker_url).celery_settings(),
         # Acknowledged on receipt: leases redeliver work, sooner and without looping on a poison shard.
         task_acks_late=False,
         task_ignore_result=True,
@@ -35,9 +35,9 @@ def create_app(address: RedisAddress, wake: Callable[[], None]) -> Celery:
     return app
 
 
-def consume(address: RedisAddress, name: str, wake: Callable[[], None]) -> None:
+def consume(broker_url: str, name: str, wake: Callable[[], None]) -> None:
     """Calls `wake` for each message, for ever. A WorkController leaves signals and logging alone."""
-    create_app(address, wake).WorkController(
+    create_app(broker_url, wake).WorkController(
         hostname=f"beatknn@{name}",
         pool_cls="solo",
         concurrency=1,

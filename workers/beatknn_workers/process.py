@@ -8,11 +8,15 @@ import os
 import signal
 import sys
 import threading
+from typing import TYPE_CHECKING
 
 from beatknn.logs import configure_logs, log
 from beatknn.settings import MEGABYTE, Settings
 from beatknn_workers.pipes import READY, SupervisorPipes
 from beatknn_workers.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from beatknn_workers.worker import Worker
 
 _NICENESS = 10
 _SLOW_START_SECONDS = 3
@@ -49,6 +53,15 @@ def _warm_up(name: str, watchdog: Watchdog) -> None:
     notice.cancel()
 
 
+def create_worker(settings: Settings, name: str, watchdog: Watchdog) -> "Worker":
+    """Its threads share one connection, so that a default Postgres can serve dozens of workers."""
+    from beatknn.services.context import Service
+    from beatknn_workers.worker import Worker
+
+    service = Service(settings.model_copy(update={"database_connections": 1}))
+    return Worker(service, name, on_stuck=lambda: os._exit(1), watchdog=watchdog)
+
+
 def main(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor, which stops us
     threading.excepthook = _exit_after_failure
@@ -60,15 +73,11 @@ def main(name: str) -> None:
     _limit_resources(settings)
     _warm_up(name, watchdog)
 
-    from beatknn.services.context import Service
-    from beatknn_workers.celery_app import consume
-    from beatknn_workers.worker import Worker
+    worker = create_worker(settings, name, watchdog)
+    if settings.broker_url:
+        from beatknn_workers.celery_app import consume
 
-    service = Service(settings.model_copy(update={"database_connections": 1}))
-    worker = Worker(service, name, on_stuck=lambda: os._exit(1), watchdog=watchdog)
-    watchdog.check_in()
-    if service.broker:
-        threading.Thread(target=consume, args=(service.broker.address, name, worker.wake), daemon=True).start()
+        threading.Thread(target=consume, args=(settings.broker_url, name, worker.wake), daemon=True).start()
     gc.freeze()  # the libraries' objects are many, and live for ever
     pipes.heartbeat = READY
     log.info("worker ready", worker=name)
