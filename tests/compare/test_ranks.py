@@ -67,7 +67,16 @@ def test_too_few_datasets_are_said_to_be():
     assert "fewer than six" in five.notes[0]
     assert (five.ranked[0].verdict, five.groups) == ("inconclusive", [["a", "knn"]])
     assert (six.ranked[0].verdict, six.groups, six.notes) == ("better", [], [])
-    assert "Holm" in ranking_of(a=[0.1] * 6, b=[0.2] * 6).notes[0]
+
+
+def test_a_verdict_against_the_baseline_does_not_depend_on_who_else_is_ranked():
+    wins = np.arange(1, 9) / 100
+    others = {f"reference {number}": np.random.default_rng(number).normal(0, 0.02, 8) for number in range(12)}
+    for ranking in (ranking_of(mine=wins), ranking_of(mine=wins, **others)):
+        mine = next(one for one in ranking.ranked if one.method == "mine")
+        assert (mine.verdict, mine.p_value) == ("better", 2 / 2**8)
+        assert not any({"mine", "knn"} <= set(group) for group in ranking.groups)
+    assert mine.p_holm > 0.05
 
 
 def test_partial_coverage_is_listed_unranked():

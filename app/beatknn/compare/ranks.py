@@ -9,18 +9,27 @@ import numpy as np
 
 from beatknn.compare.uncertainty import ALPHA
 from beatknn.compare.wilcoxon import holm, mid_ranks, signed_rank_test
-from beatknn.problem import Floats, Metric, higher_is_better
+from beatknn.metrics import METRICS
+from beatknn.metrics.record import WORST_GAIN as WORST_GAIN
+from beatknn.problem import Bools, Floats, MetricName
 
-__all__ = ["RankedMethod", "Ranking", "UnrankedMethod", "gain", "rank_methods"]
+__all__ = [
+    "RankedMethod",
+    "Ranking",
+    "UnrankedMethod",
+    "gain",
+    "mean_ranks_of",
+    "rank_methods",
+    "runs_without_a_difference",
+]
 
 Method = TypeVar("Method", bound=Hashable)
 Dataset = TypeVar("Dataset", bound=Hashable)
 
 MAX_DIAGRAM_METHODS = 25
 MIN_DATASETS = 6
-WORST_GAIN = -1e6
 
-_DECIMALS = 10
+GAIN_DECIMALS = 10
 """Gains are compared after rounding, so that summation order cannot break a tie."""
 
 
@@ -37,7 +46,9 @@ class RankedMethod(Generic[Method]):
     p_value: float | None
     """Wilcoxon's against the baseline. None for the baseline, like the two below."""
     p_holm: float | None
+    """Corrected over all the ranked methods, for a reader who picks the best of them."""
     verdict: Literal["better", "worse", "inconclusive"] | None
+    """From `p_value`, so that it does not depend on which other methods are ranked."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +75,9 @@ class Ranking(Generic[Method]):
     notes: list[str]
 
 
-def gain(score: float, baseline_score: float, metric: Metric) -> float:
-    """The difference in accuracy, or the share of the baseline's error that the method removes."""
-    if higher_is_better(metric):
-        return score - baseline_score
-    if not baseline_score:
-        return WORST_GAIN if score else 0.0
-    return max(1 - score / baseline_score, WORST_GAIN)
+def gain(score: float, baseline_score: float, metric: MetricName) -> float:
+    """The difference in score, or the share of the baseline's error that the method removes."""
+    return METRICS[metric].gain(score, baseline_score)
 
 
 def rank_methods(
@@ -91,14 +98,14 @@ def rank_methods(
             unranked.append(_unranked(method, some))
     unranked.sort(key=lambda entry: (-entry.datasets, -entry.mean_gain))
 
-    table = np.array(rows).round(_DECIMALS)
-    mean_ranks = _mean_ranks(table)
+    table = np.array(rows).round(GAIN_DECIMALS)
+    mean_ranks = mean_ranks_of(table)
     order = np.lexsort((-table.mean(axis=1), mean_ranks)).tolist()
     entries = _ranked(methods, table, mean_ranks)
     shown = order[:MAX_DIAGRAM_METHODS]
     if 0 not in shown:
         shown[-1] = 0
-    runs = _runs_without_a_difference(table[shown], [entries[index].p_holm for index in shown])
+    runs = runs_without_a_difference(_differing_pairs(table[shown], [entries[index].p_value for index in shown]))
     diagram = [methods[index] for index in shown]
     return Ranking(
         datasets=len(suite),
@@ -111,12 +118,13 @@ def rank_methods(
 
 
 def _unranked(method: Method, gains: list[float]) -> UnrankedMethod[Method]:
-    tie = 0.5 * 10.0**-_DECIMALS
+    tie = 0.5 * 10.0**-GAIN_DECIMALS
     wins, losses = sum(value > tie for value in gains), sum(value < -tie for value in gains)
     return UnrankedMethod(method, len(gains), fmean(gains), wins, len(gains) - wins - losses, losses)
 
 
-def _mean_ranks(table: Floats) -> Floats:
+def mean_ranks_of(table: Floats) -> Floats:
+    """`table` has a row a method and a column a dataset. The largest value of a column has rank 1."""
     losses = -table.T
     order = np.argsort(losses, axis=1)
     ranks = mid_ranks(np.take_along_axis(losses, order, axis=1))
@@ -127,7 +135,7 @@ def _ranked(methods: list[Method], table: Floats, mean_ranks: Floats) -> list[Ra
     """An entry for each row of `table`, of which the first is the baseline's."""
     p_values, balance = signed_rank_test(table[1:])
     adjusted = holm(p_values)
-    verdicts = np.where(adjusted < ALPHA, np.where(balance > 0, "better", "worse"), "inconclusive")
+    verdicts = np.where(p_values < ALPHA, np.where(balance > 0, "better", "worse"), "inconclusive")
     columns = (
         (np.sort(mean_ranks).searchsorted(mean_ranks) + 1).tolist(),
         mean_ranks.tolist(),
@@ -138,17 +146,21 @@ def _ranked(methods: list[Method], table: Floats, mean_ranks: Floats) -> list[Ra
     return [RankedMethod(*fields) for fields in zip(methods, *columns, strict=True)]
 
 
-def _runs_without_a_difference(table: Floats, p_against_baseline: list[float | None]) -> list[slice]:
+def _differing_pairs(table: Floats, p_against_baseline: list[float | None]) -> Bools:
     """Pairs with the baseline keep the table's p-values, so that diagram and table cannot disagree."""
     count, baseline = len(table), p_against_baseline.index(None)
     first, second = np.triu_indices(count, 1)
     others = (first != baseline) & (second != baseline)
     first, second = first[others], second[others]
     differs = np.zeros((count, count), dtype=bool)
-    differs[first, second] = holm(signed_rank_test((table[first] - table[second]).round(_DECIMALS))[0]) < ALPHA
+    differs[first, second] = holm(signed_rank_test((table[first] - table[second]).round(GAIN_DECIMALS))[0]) < ALPHA
     differs[baseline] = differs[:, baseline] = [p is not None and p < ALPHA for p in p_against_baseline]
+    return differs
 
-    runs, reached = [], 0
+
+def runs_without_a_difference(differs: Bools) -> list[slice]:
+    """A critical-difference diagram's bars. `differs[i, j]`, for i < j, is about methods in the order of their rank."""
+    count, runs, reached = len(differs), [], 0
     for start in range(count):
         stop = max(reached, start + 1)
         while stop < count and not differs[start:stop, stop].any():
@@ -165,11 +177,6 @@ def _notes(n_datasets: int, n_methods: int) -> list[str]:
         notes.append(
             f"With fewer than six datasets (here {n_datasets}) no signed-rank test can reach 5%: "
             "the ranks describe these datasets and show nothing beyond them."
-        )
-    elif (n_methods - 1) * 0.5 ** (n_datasets - 1) >= ALPHA:
-        notes.append(
-            f"With {n_datasets} datasets and {n_methods - 1} methods beside k-NN, no signed-rank test "
-            "can reach 5% after Holm's correction: that takes more datasets."
         )
     if n_methods > MAX_DIAGRAM_METHODS:
         notes.append(f"The diagram shows {MAX_DIAGRAM_METHODS} of the {n_methods} ranked methods.")

@@ -1,0 +1,125 @@
+"""Ratings on the Elo scale, from who scores higher on each table. A method need not have every table.
+
+The strengths are a Bradley-Terry fit: a method with strength s beats one with strength t with probability
+expit(s - t). The baseline's strength is 0. Three things keep a rating from being bought:
+
+- All of a method's games on one table weigh as one game, however many opponents it has there.
+- Every method starts with one win and one loss against the baseline. So a few wins give a modest rating, and winning
+  everything gives a finite one.
+- A lead over the baseline counts only as far as it would survive losing on every table that the method lacks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from beatknn.compare.uncertainty import ALPHA
+from beatknn.problem import Floats
+
+BASELINE_RATING = 1000.0
+MOST_OPPONENTS = 30
+"""Only the methods with the most tables serve as opponents, so the cost grows linearly with the number of methods."""
+
+_ELO_PER_STRENGTH = 400 / np.log(10)
+_PRIOR_GAMES = 2.0
+_SURVIVING_LEAD = 0.25
+"""Times the coverage, the least share of a lead that is kept: methods with few tables still sort by their results."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Each array has one value a method."""
+
+    rating: Floats
+    low: Floats
+    """The 95% interval's ends, for tables like these. `high` supposes that the missing tables would go as well."""
+    high: Floats
+    coverage: Floats
+    """The share of the tables' weight on which the method has a result."""
+
+
+def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
+    """`gains` has a row a method, a column a table, and NaN where there is no result. The baseline's gain is 0.
+
+    `weights` says how much each table counts, relative to the others.
+    """
+    weights = np.ones(gains.shape[1]) if weights is None else weights / weights.mean()
+    coverage = np.minimum(~np.isnan(gains) @ weights / weights.sum(), 1.0)
+    games = _Games(np.vstack([np.zeros(gains.shape[1]), gains]), weights)
+    strengths = games.fit()
+    half_width = ndtri(1 - ALPHA / 2) * games.standard_errors(strengths)[1:]
+    strengths = strengths[1:]
+    return Ratings(
+        rating=_on_elo_scale(_after_missing_tables(strengths, coverage)),
+        low=_on_elo_scale(_after_missing_tables(strengths - half_width, coverage)),
+        high=_on_elo_scale(strengths + half_width),
+        coverage=coverage,
+    )
+
+
+def _on_elo_scale(strengths: Floats) -> Floats:
+    return np.asarray(BASELINE_RATING + _ELO_PER_STRENGTH * strengths).round(6)
+
+
+def _after_missing_tables(strengths: Floats, coverage: Floats) -> Floats:
+    """A method may have left out the tables on which it loses, so they count as losses against its lead."""
+    win_rate = expit(strengths)
+    kept = np.maximum(coverage * win_rate, 0.5 + _SURVIVING_LEAD * coverage * (win_rate - 0.5))
+    return np.where(strengths > 0, logit(kept), strengths)
+
+
+class _Games:
+    """Every method's games against the opponents. Row 0 is the baseline, which is also the first opponent."""
+
+    def __init__(self, gains: Floats, weights: Floats) -> None:
+        present = ~np.isnan(gains)
+        self.opponents = np.argsort(-present.sum(axis=1), kind="stable")[:MOST_OPPONENTS]
+        self.opponent_present = present[self.opponents].astype(np.float64)
+        # Both are (methods, tables). An opponent's draw with itself is among them: it cancels in every equation.
+        self.game_weight = present * (weights / np.maximum(self.opponent_present.sum(axis=0) - 1, 1))
+        points = np.zeros(gains.shape, np.int8)
+        for opponent in gains[self.opponents]:
+            points += gains > opponent
+            points += gains >= opponent
+        self.won = self.game_weight * points / 2
+        self.played = self.game_weight @ self.opponent_present.T
+        """(methods, opponents)"""
+
+    def fit(self) -> Floats:
+        """Newton's method. The steps are capped, since the likelihood is nearly flat far from its peak."""
+        strengths, won = np.zeros(len(self.won)), self.won.sum(axis=1)
+        for _ in range(100):
+            surplus = won - (self.played * self._chances(strengths)).sum(axis=1)
+            surplus += _PRIOR_GAMES * (0.5 - expit(strengths))
+            step = self._response(strengths, surplus[:, None])[:, 0]
+            strengths += step / max(1.0, np.abs(step).max())
+            if np.abs(step).max() < 1e-10:
+                break
+        return strengths
+
+    def standard_errors(self, strengths: Floats) -> Floats:
+        """The sandwich estimate, with the table as the unit. The prior's games add to it, as an unbeaten method's
+        tables show no spread at all."""
+        surplus = self.won - self.game_weight * (self._chances(strengths) @ self.opponent_present)
+        from_tables = (self._response(strengths, surplus) ** 2).sum(axis=1)
+        return np.asarray(np.sqrt(from_tables + _PRIOR_GAMES / 4 / self._information(strengths)[1] ** 2))
+
+    def _chances(self, strengths: Floats) -> Floats:
+        return np.asarray(expit(strengths[:, None] - strengths[self.opponents]))
+
+    def _information(self, strengths: Floats) -> tuple[Floats, Floats]:
+        """Of each method's games with each opponent, and of all its games."""
+        chances = self._chances(strengths)
+        shared = self.played * chances * (1 - chances)
+        shared[self.opponents, np.arange(len(self.opponents))] = 0
+        return shared, shared.sum(axis=1) + _PRIOR_GAMES * expit(strengths) * expit(-strengths)
+
+    def _response(self, strengths: Floats, surplus: Floats) -> Floats:
+        """How far the strengths move for each column of surplus wins, while the baseline stays at 0."""
+        shared, own = self._information(strengths)
+        rivals = self.opponents[1:]
+        of_rivals = np.linalg.solve(np.diag(own[rivals]) - shared[rivals, 1:], surplus[rivals])
+        moves: Floats = (surplus + shared[:, 1:] @ of_rivals) / own[:, None]
+        moves[0] = 0
+        return moves
