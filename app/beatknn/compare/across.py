@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from beatknn.compare.uncertainty import ALPHA
+from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Verdict
 
 MEAN_GAIN_MARGIN = 0.01
@@ -42,6 +43,13 @@ class MeanGain:
             return "better" if self.value > 0 else "worse"
         low, high = self.interval
         return "equivalent" if (-margin < low and high < margin) or low == high else "inconclusive"
+
+
+def gain_scale(metric: Metric, baseline_score: float) -> float:
+    """Times this, a difference in the metric's units is a gain. NaN if that is a share of an error of 0."""
+    if not metric.relative:
+        return 1.0
+    return 1 / baseline_score if baseline_score else np.nan
 
 
 def mean_gain(gains: Floats, errors: Floats, degrees: Floats | None = None, tables: Ints | None = None) -> MeanGain:

@@ -8,7 +8,7 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 
 from beatknn.compare.uncertainty import ALPHA
-from beatknn.compare.wilcoxon import holm, mid_ranks, signed_rank_test
+from beatknn.compare.wilcoxon import holm, mid_ranks, signed_rank_test, signed_rank_verdicts
 from beatknn.metrics import METRICS
 from beatknn.metrics.record import WORST_GAIN as WORST_GAIN
 from beatknn.problem import Bools, Floats, MetricName
@@ -134,14 +134,13 @@ def mean_ranks_of(table: Floats) -> Floats:
 def _ranked(methods: list[Method], table: Floats, mean_ranks: Floats) -> list[RankedMethod[Method]]:
     """An entry for each row of `table`, of which the first is the baseline's."""
     p_values, balance = signed_rank_test(table[1:])
-    adjusted = holm(p_values)
-    verdicts = np.where(p_values < ALPHA, np.where(balance > 0, "better", "worse"), "inconclusive")
+    tests = p_values.tolist(), holm(p_values).tolist(), signed_rank_verdicts(p_values, balance)
     columns = (
         (np.sort(mean_ranks).searchsorted(mean_ranks) + 1).tolist(),
         mean_ranks.tolist(),
         table.mean(axis=1).tolist(),
         *(outcome.sum(axis=1).tolist() for outcome in (table > 0, table == 0, table < 0)),
-        *([None, *column.tolist()] for column in (p_values, adjusted, verdicts)),
+        *([None, *column] for column in tests),
     )
     return [RankedMethod(*fields) for fields in zip(methods, *columns, strict=True)]
 

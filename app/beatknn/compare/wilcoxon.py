@@ -5,10 +5,12 @@ and is not done beyond. Accuracies tie often, and a leaderboard runs hundreds of
 """
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr
 
+from beatknn.compare.uncertainty import ALPHA
 from beatknn.problem import Floats
 
 MAX_EXACT = 50
@@ -39,6 +41,14 @@ def signed_rank_test(differences: Floats) -> tuple[Floats, Floats]:
         doubled = tuple((2 * ranks[row, zeros[row] :]).astype(np.int64).tolist())
         p_values[row] = 2 * _null_distribution(doubled)[int(sum(doubled) / 2 - abs(balance[row]))]
     return np.minimum(p_values, 1.0), balance
+
+
+def signed_rank_verdicts(p_values: Floats, balance: Floats) -> list[Literal["better", "worse", "inconclusive"]]:
+    """From what `signed_rank_test` returns. The p-values may have been corrected."""
+    return [
+        "inconclusive" if p_value >= ALPHA else "better" if lead > 0 else "worse"
+        for p_value, lead in zip(p_values, balance, strict=True)
+    ]
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""A dataset's board, and methods across datasets. The number of queries does not grow with the rows."""
+"""A dataset's board, and the wins over k-NN. The number of queries does not grow with the rows."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -22,18 +22,16 @@ from beatknn.services.submissions.submissions import submissions_seen_by, summar
 from beatknn.store.tables import Dataset, Method, Run, Submission
 
 _MOST_PENDING = 100
-_MOST_UNRANKED = 200
 _RANKED_DIGITS = 1e10
 """Gains are rounded before ranking, so that the order of a sum cannot break a tie."""
-_METHODS = select(Method.id, Method.name, Method.owner_id).where(Method.id.in_(bindparam("ids")))
 
 
-def _standing(viewer: Viewer) -> Select[Submission, float | None]:
+def standing_attempts(viewer: Viewer) -> Select[Submission, float | None]:
     return submissions_seen_by(viewer).where(Submission.standing)
 
 
 def _standing_here(viewer: Viewer) -> Select[Submission, float | None]:
-    return _standing(viewer).where(Submission.dataset_id == bindparam("dataset"))
+    return standing_attempts(viewer).where(Submission.dataset_id == bindparam("dataset"))
 
 
 @built_once
@@ -71,81 +69,29 @@ class DatasetChoice:
     viewer: Viewer
     suite_id: str | None
     task: Task | None
+    protocol: int | None = None
 
     @classmethod
     def of(cls, session: Session, viewer: Viewer, query: StandingsQuery) -> "DatasetChoice":
-        return cls(viewer, id_of_suite(session, viewer, query.suite) if query.suite else None, query.task)
+        return cls(viewer, id_of_suite(session, viewer, query.suite) if query.suite else None, query.task, query.protocol)
 
     @property
     def condition(self) -> ColumnElement[bool]:
         chosen = visible(self.viewer)
         if self.suite_id:
             chosen &= in_suite(self.suite_id)
+        if self.protocol:
+            chosen &= Dataset.protocol == self.protocol
         return chosen & (Dataset.task == self.task) if self.task else chosen
 
 
 @built_once
 def _better(choice: DatasetChoice) -> Select[Submission, float | None]:
-    better = _standing(choice.viewer).where(Submission.verdict == "better", choice.condition)
-    return better.order_by(Submission.gain.desc(), Submission.id)
+    better = standing_attempts(choice.viewer).where(Submission.verdict == "better", choice.condition)
+    return better.order_by(Submission.flagged, Submission.gain.desc(), Submission.id)
 
 
 def winners(service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging) -> Page[SubmissionSummary]:
-    """Who beats k-NN, and where: the standing attempts whose verdict is better, largest gain first."""
+    """Who beats k-NN, and where: the standing attempts whose verdict is better. Largest gain first, flagged last."""
     with service.db.read() as session:
         return page_of(session, _better(DatasetChoice.of(session, viewer, query)), paging, summary_of)
-
-
-@built_once
-def _tuned_and_judged(
-    choice: DatasetChoice,
-) -> tuple[Select[str], Select[str, str | None, float | None, Verdict | None]]:
-    tuned = select(Dataset.id).join(Run, Run.id == Dataset.baseline_id).where(choice.condition, Run.score.is_not(None))
-    results = select(Submission.method_id, Submission.dataset_id, Submission.gain, Submission.verdict)
-    judged = results.where(Submission.standing, Submission.dataset_id.in_(tuned), Submission.verdict.is_not(None))
-    return tuned.order_by(Dataset.id), judged
-
-
-def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standings:
-    with service.db.read() as session:
-        tuned, judged = _tuned_and_judged(DatasetChoice.of(session, viewer, query))
-        datasets = session.scalars(tuned).all()
-        gains: defaultdict[str | None, dict[str | None, float]] = defaultdict(dict)
-        verdicts: defaultdict[str | None, list[str | None]] = defaultdict(list)
-        for method_id, dataset_id, gain, verdict in session.connection().execute(judged).all():
-            gains[method_id][dataset_id] = gain or 0.0
-            verdicts[method_id].append(verdict)
-    # None stands for the baseline. Sorting settles ties the same way on every database.
-    ranking = rank_methods({method: gains[method] for method in sorted(gains, key=str)}, datasets, None)
-    unranked = ranking.unranked[:_MOST_UNRANKED]
-    shown = [entry.method for entry in ranking.ranked] + [entry.method for entry in unranked]
-    with service.db.read() as session:
-        rows = session.execute(_METHODS, {"ids": shown})
-        known: dict[str | None, tuple[str, str | None]] = {row.id: (row.name, row.owner_id) for row in rows}
-    known[None] = (methods.BASELINE, None)
-
-    def standing(entry: RankedMethod[str | None] | UnrankedMethod[str | None]) -> Standing:
-        name, owner_id = known[entry.method]
-        return Standing.model_validate(
-            {
-                "datasets": ranking.datasets,
-                **asdict(entry),
-                "method": name,
-                "method_id": entry.method,
-                "evidence": "scored" if owner_id else "server",
-                "is_baseline": entry.method is None,
-                "better": verdicts[entry.method].count("better"),
-                "worse": verdicts[entry.method].count("worse"),
-            }
-        )
-
-    return Standings(
-        suite=query.suite,
-        datasets=ranking.datasets,
-        entries=[standing(entry) for entry in ranking.ranked],
-        unranked=[standing(entry) for entry in unranked],
-        unranked_total=len(ranking.unranked),
-        diagram=[known[method][0] for method in ranking.diagram],
-        groups=[[known[method][0] for method in group] for group in ranking.groups],
-        notes=ranking.notes,
-    )

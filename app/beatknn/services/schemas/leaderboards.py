@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from beatknn.problem import MetricName, Task
-from beatknn.services.schemas.common import Prose, StrictRequest
-from beatknn.services.schemas.submissions import SubmissionSummary
+from beatknn.problem import MetricName, Task, Verdict
+from beatknn.services.schemas.common import Interval, Page, Prose, StrictRequest
+from beatknn.services.schemas.submissions import MethodView, SubmissionSummary
 
 SuiteName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9 ._-]{0,62}[A-Za-z0-9])?$")]
 
@@ -28,6 +28,9 @@ class Board(BaseModel):
 class StandingsQuery(BaseModel):
     suite: Prose | None = Field(None, description="Default: every dataset that you can see.")
     task: Task | None = None
+    protocol: int | None = Field(
+        None, ge=1, le=1000, description="Gains over different baselines are never pooled. Default: the most used."
+    )
 
 
 class Standing(BaseModel):
@@ -45,19 +48,61 @@ class Standing(BaseModel):
     better: int = Field(description="Datasets on which its verdict is better.")
     worse: int
     p_value: float | None = Field(None, description="Wilcoxon's signed-rank test against k-NN.")
-    p_holm: float | None = None
-    verdict: Literal["better", "worse", "inconclusive"] | None = None
+    p_holm: float | None = Field(None, description="Corrected over all of entries.")
+    verdict: Literal["better", "worse", "inconclusive"] | None = Field(None, description="By p_value.")
+    rating: float = Field(description="On the Elo scale, with tuned k-NN at 1000.")
+    rating_interval: Interval = Field(description="95%.")
+    place: int | None = Field(description="By rating. null unless it has half of the tables, flagged results aside.")
+    tables: int = Field(description="Its datasets, with the copies of a table counted once.")
+    flagged: int = Field(description="Datasets on which its result is implausible.")
+    sealed: int = Field(description="Datasets on which it was scored against targets that it could not see.")
+    mean_gains: dict[MetricName, float] = Field(description="mean_gain for each metric, as their units differ.")
+    on_these_datasets: Verdict | None = Field(description="By its mean gain on its tables, and their intervals.")
+    on_datasets_like_these: Verdict | None = Field(description="By Wilcoxon's test on its tables.")
 
 
 class Standings(BaseModel):
     suite: str | None
     datasets: int = Field(description="Those whose baseline is done.")
+    tables: int = Field(description="The same, with the copies of a table counted once.")
+    protocol: int | None = Field(description="Of these datasets. null if there are none.")
+    datasets_by_protocol: dict[int, int] = Field(description="Each protocol has a board of its own.")
     entries: list[Standing] = Field(description="The methods that have every dataset, best first.")
     unranked: list[Standing] = Field(description="Those with partial coverage, widest first.")
     unranked_total: int
     diagram: list[str] = Field(description="The methods of the critical-difference diagram.")
     groups: list[list[str]] = Field(description="Its bars: methods that the tests cannot tell apart.")
     notes: list[str]
+
+    @property
+    def by_rating(self) -> list[Standing]:
+        """Every method, those with a place first."""
+        return sorted([*self.entries, *self.unranked], key=lambda one: (one.place is None, -one.rating, -one.tables))
+
+
+class LackedDataset(BaseModel):
+    id: str
+    name: str
+
+
+class ComplexityBand(BaseModel):
+    """A method against k-NN on the easier, the middle or the harder third of its datasets."""
+
+    name: str
+    values: Interval = Field(description="The measure on the band's easiest and hardest dataset.")
+    wins: int
+    ties: int
+    losses: int
+
+
+class MethodResults(BaseModel):
+    method: MethodView
+    standing: Standing | None = Field(description="Its line of /leaderboard.")
+    protocol: int | None = Field(description="Of standing, lacks and by_complexity.")
+    datasets: int = Field(description="How many that board has.")
+    results: Page[SubmissionSummary] = Field(description="Its latest attempt on each dataset, by name.")
+    lacks: list[LackedDataset] = Field(description="Datasets without a verdict of it: the first 100.")
+    by_complexity: list[ComplexityBand]
 
 
 class SuiteChange(StrictRequest):
