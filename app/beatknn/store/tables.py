@@ -1,5 +1,6 @@
 """The schema. A change here needs a migration in beatknn_migrations/versions."""
 
+from beatknn.store.documents.reports import StoredReport
 import secrets
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
@@ -17,7 +18,7 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from beatknn.job_status import Status
 from beatknn.problem import MetricName, Task, Verdict
@@ -121,6 +122,8 @@ class Dataset(Record):
     """Of the file. Schema 0001 did not keep it."""
     protocol: Mapped[int]
     """Of the baseline and the verdicts' test."""
+    table_key: Mapped[str | None]
+    """Equal for copies of one table, which count once across datasets; see `compare.copies`."""
     name: Mapped[str]
     search_name: Mapped[str]
     """The name, case-folded here since SQLite folds ASCII alone."""
@@ -253,7 +256,10 @@ class Submission(Record):
         Index(None, "owner_id", "created_at"),
         Index(None, "method_id"),
         # Covers the query behind the ranking across datasets.
-        Index("ix_submissions_standing", "standing", "dataset_id", "method_id", "verdict", "gain"),
+        Index(
+            "ix_submissions_standing",
+            *("standing", "dataset_id", "method_id", "verdict", "gain", "protocol", "half_width", "flagged"),
+        ),
     )
 
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"))
@@ -265,6 +271,9 @@ class Submission(Record):
     evidence: Mapped[Evidence]
     fingerprint: Mapped[str]
     source: Mapped[str | None]
+    parameters: Mapped[str | None]
+    seed: Mapped[int | None]
+    commit: Mapped[str | None] = mapped_column("commit_id")
     sent_at: Mapped[datetime] = mapped_column(default=utc_now)
     """When it was last sent: sending an old attempt again makes it the latest."""
     hidden: Mapped[bool] = mapped_column(default=False)
@@ -276,11 +285,22 @@ class Submission(Record):
     verdict: Mapped[Verdict | None]
     protocol: Mapped[int | None]
     """Of the baseline that `gain` and `verdict` are against; None until it is judged."""
+    half_width: Mapped[float | None]
+    """Of the difference's interval. Like `flagged`, it follows `comparison`, so that the boards parse no JSON."""
+    flagged: Mapped[bool] = mapped_column(default=False)
     comparison: Mapped[StoredComparison | None] = mapped_column(DocumentColumn(StoredComparison))
     evaluation: Mapped[StoredEvaluation | None] = mapped_column(DocumentColumn(StoredEvaluation), deferred=True)
 
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
+
+    @validates("comparison")
+    def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:
+        self.flagged = bool(comparison and comparison.flags)
+        self.half_width = None
+        if comparison and comparison.interval and comparison.difference is not None:
+            self.half_width = max(abs(end - comparison.difference) for end in comparison.interval)
+        return comparison
 
 
 class Suite(Record):
@@ -298,3 +318,28 @@ class SuiteMember(Base):
 
     suite_id: Mapped[str] = _part_of("suites", primary_key=True)
     dataset_id: Mapped[str] = _part_of("datasets", primary_key=True, index=True)
+
+
+class Report(Record):
+    """It refers to no dataset or submission, so nothing that happens to them can change it."""
+
+    __tablename__ = "reports"
+
+    owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id", ondelete="SET NULL"), index=True)
+    title: Mapped[str]
+    public: Mapped[bool]
+    size: Mapped[int]
+    """The bytes that count against its owner's quota."""
+    content: Mapped[StoredReport] = mapped_column(DocumentColumn(StoredReport), deferred=True)
+
+    owner: Mapped[Account | None] = relationship(lazy="joined")
+
+
+class ReportFile(Base):
+    """A file of a report's archive."""
+
+    __tablename__ = "report_files"
+
+    report_id: Mapped[str] = _part_of("reports", primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]

@@ -3,6 +3,10 @@
 Columns are only added: rebuilding a table on SQLite would delete the rows that refer to it.
 """
 
+import io
+import numpy as np
+import pyarrow as pa
+from beatknn.compare.copies import table_key
 import sqlalchemy as sa
 from alembic import op
 
@@ -12,6 +16,9 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_protocols()
+    _add_reports()
+    _add_what_ratings_read()
+    _add_table_keys()
     _add_worker_reports()
 
 
@@ -33,3 +40,63 @@ def _add_worker_reports() -> None:
         sa.Column("valid_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_worker_reports")),
     )
+
+
+def _add_reports() -> None:
+    op.add_column("submissions", sa.Column("parameters", sa.Text()))
+    op.add_column("submissions", sa.Column("seed", sa.BigInteger()))
+    op.add_column("submissions", sa.Column("commit_id", sa.Text()))
+    op.create_table(
+        "reports",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("owner_id", sa.Text()),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("public", sa.Boolean(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(["owner_id"], ["accounts.id"], name="fk_reports_owner_id", ondelete="SET NULL"),
+        sa.PrimaryKeyConstraint("id", name="pk_reports"),
+    )
+    op.create_index("ix_reports_owner_id", "reports", ["owner_id"])
+    op.create_table(
+        "report_files",
+        sa.Column("report_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["report_id"], ["reports.id"], name="fk_report_files_report_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("report_id", "name", name="pk_report_files"),
+    )
+
+
+def _add_what_ratings_read() -> None:
+    """Two figures of each stored comparison, as columns of the index that the boards read."""
+    op.add_column("submissions", sa.Column("half_width", sa.Double()))
+    op.add_column("submissions", sa.Column("flagged", sa.Boolean(), nullable=False, server_default=sa.false()))
+    submissions = sa.table(
+        "submissions", *map(sa.column, ("id", "verdict", "half_width", "flagged")), sa.column("comparison", sa.JSON)
+    )
+    connection = op.get_bind()
+    judged = sa.select(submissions.c.id, submissions.c.comparison).where(submissions.c.verdict.is_not(None))
+    for submission_id, found in connection.execute(judged).all():
+        widest = max((abs(end - found["difference"]) for end in found["interval"] or ()), default=None)
+        row = submissions.update().where(submissions.c.id == submission_id)
+        connection.execute(row.values(half_width=widest, flagged=bool(found["flags"])))
+    op.drop_index("ix_submissions_standing", "submissions")
+    columns = ["standing", "dataset_id", "method_id", "verdict", "gain", "protocol", "half_width", "flagged"]
+    op.create_index("ix_submissions_standing", "submissions", columns)
+
+
+def _add_table_keys() -> None:
+    """Reads each stored table once, one at a time."""
+    op.add_column("datasets", sa.Column("table_key", sa.Text()))
+    datasets = sa.table("datasets", sa.column("id"), sa.column("table_key"), sa.column("reading", sa.JSON))
+    parts = sa.text("SELECT size, data FROM blobs WHERE dataset_id = :id AND name = 'table' ORDER BY part")
+    connection = op.get_bind()
+    for dataset_id in connection.scalars(sa.select(datasets.c.id)).all():
+        this = datasets.c.id == dataset_id
+        features = connection.execute(sa.select(datasets.c.reading).where(this)).scalar_one()["features"]
+        packed = connection.execute(parts, {"id": dataset_id})
+        with np.load(io.BytesIO(b"".join(pa.decompress(data, size, "zstd") for size, data in packed))) as arrays:
+            key = table_key(arrays["X"], np.array([feature["kind"] == "nominal" for feature in features]))
+        connection.execute(datasets.update().where(this).values(table_key=key))

@@ -1,36 +1,23 @@
 """A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from beatknn.spreadsheet import csv_text
-
-_LATEX = str.maketrans(
-    {
-        **{special: f"\\{special}" for special in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "−": "$-$",
-        "–": "--",
-        "×": r"$\times$",
-    }
-)
+from beatknn.web.exports import latex
 
 
 @dataclass(frozen=True)
 class Heading:
-    name: str
-    """In CSV."""
-    title: str
-    """In LaTeX."""
+    name: str | None
+    """In CSV. None leaves the column out of it."""
+    title: str | None
+    """In LaTeX, where a page has room for fewer columns. None leaves the column out of it."""
     shown: Callable[[Any], str] | None = None
     """How a figure is rounded. None for text."""
+    is_key: bool = False
+    """Whether it says what a row is about; see `LatexColumn.is_key`."""
 
 
 @dataclass(frozen=True)
@@ -40,38 +27,20 @@ class Sheet:
     rows: Sequence[Sequence[Any]]
 
     def csv(self) -> str:
-        return csv_text([[heading.name for heading in self.headings], *self.rows])
+        kept = [index for index, heading in enumerate(self.headings) if heading.name is not None]
+        names = [heading.name for heading in self.headings]
+        return csv_text([row[index] for index in kept] for row in (names, *self.rows))
 
     def latex(self) -> str:
         """Needs the booktabs package."""
-        body = [
-            [
-                "–" if cell is None else (heading.shown or str)(cell)
-                for heading, cell in zip(self.headings, row, strict=True)
-            ]
-            for row in self.rows
+        columns = [
+            latex.LatexColumn(
+                heading.title,
+                ["–" if row[index] is None else (heading.shown or str)(row[index]) for row in self.rows],
+                is_text=heading.shown is None,
+                is_key=heading.is_key,
+            )
+            for index, heading in enumerate(self.headings)
+            if heading.title is not None
         ]
-        lines = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escaped(self.caption)}}}",
-            rf"\begin{{tabular}}{{{''.join('r' if heading.shown else 'l' for heading in self.headings)}}}",
-            r"\toprule",
-            _line([heading.title for heading in self.headings]),
-            r"\midrule",
-            *map(_line, body),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
-
-
-def escaped(text: str) -> str:
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return unicodedata.normalize("NFC", printable).translate(_LATEX)
-
-
-def _line(cells: Sequence[str]) -> str:
-    # A row that began with [ or * would be read as an option of the line break before it.
-    return "{}" + " & ".join(map(escaped, cells)) + r" \\"
+        return latex.table(self.caption, columns)
