@@ -1,6 +1,5 @@
 """The schema. A change here needs a migration in beatknn_migrations/versions."""
 
-from beatknn.store.documents.reports import StoredReport
 import secrets
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
@@ -25,6 +24,7 @@ from beatknn.problem import MetricName, Task, Verdict
 from beatknn.store.documents.base import DocumentColumn
 from beatknn.store.documents.complexity import StoredComplexity
 from beatknn.store.documents.datasets import StoredReading
+from beatknn.store.documents.reports import StoredReport
 from beatknn.store.documents.runs import StoredRun
 from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation
 

@@ -4,11 +4,13 @@ Columns are only added: rebuilding a table on SQLite would delete the rows that 
 """
 
 import io
+
 import numpy as np
 import pyarrow as pa
-from beatknn.compare.copies import table_key
 import sqlalchemy as sa
 from alembic import op
+
+from beatknn.compare.copies import table_key
 
 revision = "0002"
 down_revision = "0001"

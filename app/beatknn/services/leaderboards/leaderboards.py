@@ -1,25 +1,22 @@
 """A dataset's board, and the wins over k-NN. The number of queries does not grow with the rows."""
 
-from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, case, func
 from sqlalchemy.orm import Session
 
-from beatknn.compare.ranks import RankedMethod, UnrankedMethod, rank_methods
 from beatknn.metrics import METRICS
-from beatknn.problem import Task, Verdict
+from beatknn.problem import Task
 from beatknn.services.access import Viewer, find_dataset, visible
 from beatknn.services.context import Service
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.paging import page_of
 from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.leaderboards import Board, Entry, Standing, Standings, StandingsQuery
+from beatknn.services.schemas.leaderboards import Board, Entry, StandingsQuery
 from beatknn.services.schemas.submissions import SubmissionSummary
 from beatknn.services.statements import built_once
-from beatknn.services.submissions import methods
 from beatknn.services.submissions.submissions import submissions_seen_by, summary_of
-from beatknn.store.tables import Dataset, Method, Run, Submission
+from beatknn.store.tables import Dataset, Submission
 
 _MOST_PENDING = 100
 _RANKED_DIGITS = 1e10
@@ -73,7 +70,9 @@ class DatasetChoice:
 
     @classmethod
     def of(cls, session: Session, viewer: Viewer, query: StandingsQuery) -> "DatasetChoice":
-        return cls(viewer, id_of_suite(session, viewer, query.suite) if query.suite else None, query.task, query.protocol)
+        return cls(
+            viewer, id_of_suite(session, viewer, query.suite) if query.suite else None, query.task, query.protocol
+        )
 
     @property
     def condition(self) -> ColumnElement[bool]:

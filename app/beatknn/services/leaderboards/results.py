@@ -110,7 +110,9 @@ class JudgedResults:
 
 def judged_results(session: Session, choice: DatasetChoice, datasets: BoardDatasets) -> JudgedResults:
     column_of = {dataset_id: column for column, dataset_id in enumerate(datasets.ids)}
-    rows = [row for row in session.connection().execute(_judged(choice, datasets.protocol)).all() if row[1] in column_of]
+    rows = [
+        row for row in session.connection().execute(_judged(choice, datasets.protocol)).all() if row[1] in column_of
+    ]
     method_ids, dataset_ids, gains, half_widths, flagged, verdicts = zip(*rows, strict=True) if rows else [()] * 6
     index_of = {method_id: index for index, method_id in enumerate(sorted(set(method_ids)))}
     return JudgedResults(

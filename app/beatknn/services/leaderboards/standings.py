@@ -45,7 +45,12 @@ def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standi
     figures = _figures(datasets, results, shown, [method.owner_id for method in methods]) if shown else []
     for index, method, own in zip(shown, methods, figures, strict=True):
         evidence = "scored" if method.owner_id else "server"
-        fields[index] = {"method": method.name, "method_id": method.id, "evidence": evidence, "is_baseline": False} | own
+        fields[index] = {
+            "method": method.name,
+            "method_id": method.id,
+            "evidence": evidence,
+            "is_baseline": False,
+        } | own
     _give_places(list(fields.values()))
     lines = [Standing(**{"datasets": ranking.datasets} | asdict(entry) | fields[entry.method]) for entry in listed]
     return Standings(
@@ -79,7 +84,9 @@ def _baseline_fields(datasets: BoardDatasets) -> Fields:
     }
 
 
-def _figures(datasets: BoardDatasets, results: JudgedResults, shown: list[int], owners: list[str | None]) -> list[Fields]:
+def _figures(
+    datasets: BoardDatasets, results: JudgedResults, shown: list[int], owners: list[str | None]
+) -> list[Fields]:
     """The fields of `Standing` that the mean ranks do not give, for each of the methods `shown`."""
     gains, half_widths, flagged, better, worse = (
         results.matrix(values, shown, len(datasets.ids))
@@ -144,7 +151,7 @@ def _notes(datasets: BoardDatasets) -> list[str]:
     notes = []
     if copies := len(datasets.ids) - datasets.n_tables:
         notes.append(
-            f"Copies of another dataset's table: {copies:,}. Ratings count each table once; mean ranks count every copy."
+            f"Copies of another dataset's table: {copies:,}. Ratings count a table once; mean ranks count every copy."
         )
     if others := sum(datasets.by_protocol.values()) - len(datasets.ids):
         notes.append(

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from beatknn.services.datasets import suites
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.leaderboards import (
     Board,
@@ -34,7 +35,7 @@ def get_dataset_leaderboard(call: Call, dataset_id: str, paging: PagingQuery) ->
 @router.get("/leaderboard")
 def get_leaderboard(call: Call, query: Annotated[StandingsQuery, Query()]) -> Standings:
     """Methods across datasets: mean ranks, wins and losses, and Wilcoxon's test with Holm's correction."""
-    return leaderboards.standings(call.service, call.viewer, query)
+    return standings(call.service, call.viewer, query)
 
 
 @router.get("/suites")

@@ -14,6 +14,7 @@ from beatknn.services.complexity.gains import rank_by_measure
 from beatknn.services.context import Service
 from beatknn.services.datasets import datasets, downloads
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.standings import standings
 from beatknn.services.runs import grids, runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
@@ -97,12 +98,12 @@ def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
 
 
 def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
-    standings = leaderboards.standings(service, viewer, query)
-    names = standings.diagram
+    board = standings(service, viewer, query)
+    names = board.diagram
     if len(names) < 2:
         raise _nothing_to_draw()
-    mean_rank = {entry.method: entry.mean_rank or 0.0 for entry in standings.entries}
-    groups = [(names.index(group[0]), names.index(group[-1])) for group in standings.groups]
+    mean_rank = {entry.method: entry.mean_rank or 0.0 for entry in board.entries}
+    groups = [(names.index(group[0]), names.index(group[-1])) for group in board.groups]
     mean_ranks = [mean_rank[name] for name in names]
     return partial(comparison.critical_difference, names, mean_ranks, groups, names.index(methods.BASELINE))
 

@@ -12,6 +12,7 @@ from beatknn.metrics import METRICS
 from beatknn.services.complexity import gains
 from beatknn.services.datasets import datasets
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.standings import standings
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
@@ -74,7 +75,7 @@ def _board(call: Caller) -> Sheet:
 
 
 def _standings(call: Caller) -> Sheet:
-    found = leaderboards.standings(call.service, call.viewer, query_as(StandingsQuery, call.request))
+    found = standings(call.service, call.viewer, query_as(StandingsQuery, call.request))
     headings = [
         Heading("rank", "Rank", str),
         Heading("method", "Method"),

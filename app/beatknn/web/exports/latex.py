@@ -3,12 +3,12 @@
 TeX is not run here, so widths are estimated from Computer Modern's, on the wide side.
 """
 
-from functools import cached_property
 import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from anyascii import anyascii
@@ -34,7 +34,9 @@ _COMMANDS = {
     "▼": r"$^\downarrow$",
     "†": r"$^\dagger$",
 }
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True))
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
 
 # Lengths are in points, and those of text are at 10 pt.
 _PAGE_WIDTH = 345
@@ -203,7 +205,9 @@ def _pages_of_rows(columns: Sequence[LatexColumn], widths: Sequence[float], room
     yield page
 
 
-def _row(cells: Sequence[str], columns: Sequence[LatexColumn], widths: Sequence[float], size: _Size, anchor: str) -> str:
+def _row(
+    cells: Sequence[str], columns: Sequence[LatexColumn], widths: Sequence[float], size: _Size, anchor: str
+) -> str:
     written = []
     for cell, column, width in zip(cells, columns, widths, strict=True):
         text = " ".join(_word(word, _width(word) > width) for word in _shortened(cell).split())

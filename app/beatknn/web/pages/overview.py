@@ -7,6 +7,7 @@ from beatknn.complexity import MEASURES
 from beatknn.services.complexity import gains
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.datasets import DatasetQuery
@@ -33,7 +34,7 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1) -> HTMLRes
         chosen=chosen,
         suite=suites.get_suite(service, viewer, chosen.suite) if chosen.suite else None,
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
-        standings=leaderboards.standings(service, viewer, chosen),
+        standings=standings(service, viewer, chosen),
         winners=leaderboards.winners(service, viewer, chosen, won.paging),
         winners_pager=won,
         datasets=datasets.list_datasets(service, viewer, search),
