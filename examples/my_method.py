@@ -10,9 +10,14 @@ data_file, folds_file, predictions_file = sys.argv[1:]
 data = pd.read_csv(data_file, index_col="row_id", keep_default_na=False, na_values=[""])
 X, y = pd.get_dummies(data.iloc[:, :-1]), data.iloc[:, -1]
 
+folds = pd.read_csv(folds_file)
+# With `time_column`, the first block of time is in no fold, and each fold may train on the past alone.
+in_time_order = len(folds) < len(data) and folds["repeat"].max() == 0
+
 predictions = []
-for _, fold in pd.read_csv(folds_file).groupby(["repeat", "fold"]):
+for (_, number), fold in folds.groupby(["repeat", "fold"]):
     tested = fold["row_id"]
-    model = ExtraTreesClassifier(random_state=0).fit(X.drop(tested), y.drop(tested))
+    unseen = folds["row_id"][folds["fold"] >= number] if in_time_order else tested
+    model = ExtraTreesClassifier(random_state=0).fit(X.drop(unseen), y.drop(unseen))
     predictions.append(fold.assign(prediction=model.predict(X.loc[tested])))
 pd.concat(predictions).to_csv(predictions_file, index=False)

@@ -5,6 +5,8 @@ from typing import Literal
 
 from beatknn.problem import Ints, Problem
 
+Folding = Literal["random", "given", "time"]
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -42,3 +44,10 @@ class Table:
     """The user's own markers, which rows to predict are read with too."""
     target_unit: str = ""
     """As `Feature.unit`, for a regression target."""
+
+    @property
+    def folding(self) -> Folding:
+        """How the rows are to be split into folds."""
+        if self.problem.times is not None:
+            return "time"
+        return "random" if self.given_folds is None else "given"

@@ -75,7 +75,7 @@ def test_a_single_split_tests_its_test_rows_alone(site):
     header, *rows = (line.split(",") for line in blobs_csv().decode().splitlines())
     parts = ["test" if index % 4 == 0 else "train" for index in range(len(rows))]
     content = to_csv([["part", *header], *([part, *row] for part, row in zip(parts, rows, strict=True))])
-    dataset = site.api.upload(content, fold_column="part")
+    dataset = site.api.upload(content, protocol=1, fold_column="part")
     run = finished(site, dataset)
     tested = [int(row["row_id"]) for row in ok(site.api.get(f"runs/{run['id']}/predictions.csv"))]
     assert (dataset["folds"], tested) == (1, list(range(0, 60, 4)))

@@ -32,6 +32,7 @@ _READING: dict[str, dict[str, Any]] = {
     "missing": {"help": "Markers of a missing value, comma-separated, in place of the usual ones."},
     "fold_column": {"help": "Your own folds; the values train and test give one split."},
     "group_column": {"help": "Rows of a group stay together."},
+    "time_column": {"help": "Dates or numbers. Each block of time is tested after training on all before it."},
 }
 _SCORING: dict[str, dict[str, Any]] = {
     "name": {"help": "Default: the file's."},
@@ -39,6 +40,9 @@ _SCORING: dict[str, dict[str, Any]] = {
     "folds": {"type": int, "help": "Default: 10."},
     "repeats": {"type": int, "help": "Default: 1."},
     "seed": {"type": int, "help": "Default: 0."},
+    "test_file": {"type": EXISTING_FILE, "help": "Test rows with the same columns: one train/test split."},
+    "splits": {"type": EXISTING_FILE, "help": "Your own folds, with repeats: OpenML's split file, or a folds.csv."},
+    "protocol": {"type": int, "help": "Fixes the folds, the gold standard and the test. Default: the newest."},
 }
 
 

@@ -23,7 +23,7 @@ from beatknn.services.datasets import uploads
 from beatknn.services.jobs.progress import dataset_progress
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import explain_invalid
-from beatknn.services.schemas.datasets import DatasetView, UploadOptions
+from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
 from beatknn.services.schemas.runs import RunView
 from beatknn.staged import available_cores
 from beatknn_workers.threads import thread_workers
@@ -42,11 +42,14 @@ class Scratch:
         return file.read_bytes()
 
     def upload(self, file: Path, options: dict[str, Any]) -> DatasetView:
+        further = {name: self.read(path) for name, path in options.items() if isinstance(path, Path)}
         try:
-            checked = UploadOptions(**options)
+            checked = UploadOptions(**{name: options[name] for name in options.keys() - further.keys()})
         except ValidationError as error:
             raise InputError(explain_invalid(error.errors())) from None
-        dataset, _ = uploads.upload(self.service, self.viewer, self.read(file), file.name, checked)
+        dataset, _ = uploads.upload(
+            self.service, self.viewer, self.read(file), file.name, checked, FurtherFiles(**further)
+        )
         printing.show(printing.reading(dataset.model_dump()), err=True)
         return dataset
 

@@ -25,10 +25,10 @@ class ServiceError(BeatknnError):
         self.status = status
 
 
-def _file_part(file: File) -> Json:
-    if isinstance(file, bytes):
-        return {"file": ("dataset", file)}
-    return {"file": (Path(file).name, Path(file).read_bytes())}
+def _file_part(file: File | None, field: str = "file") -> Json:
+    if file is None:
+        return {}
+    return {field: ("dataset", file) if isinstance(file, bytes) else (Path(file).name, Path(file).read_bytes())}
 
 
 def _given(fields: Json) -> Json:
@@ -97,9 +97,10 @@ class Client:
             if found["status"] not in ("queued", "running") or time.monotonic() >= deadline:
                 return found
 
-    def upload(self, file: File, **options: Any) -> Json:
+    def upload(self, file: File, *, test_file: File | None = None, splits: File | None = None, **options: Any) -> Json:
         """`options` are the upload's fields: target, folds, public and so on."""
-        return self._json("POST", "datasets", files=_file_part(file), data=_given(options))
+        files = _file_part(file) | _file_part(test_file, "test_file") | _file_part(splits, "splits")
+        return self._json("POST", "datasets", files=files, data=_given(options))
 
     def dataset(self, dataset_id: str) -> Json:
         return self._json("GET", _path("datasets", dataset_id))
@@ -135,7 +136,7 @@ class Client:
     ) -> Json:
         """Sends predictions, or `score=`, and waits for the verdict. `fields` are the submission's."""
         path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
-        sent = self._json("POST", path, data=data, files=None if file is None else _file_part(file))
+        sent = self._json("POST", path, data=data, files=_file_part(file))
         return self._ended(_path("submissions", sent["id"]), timeout)
 
     def gate(self, submission_id: str, require: str = "better") -> bool:

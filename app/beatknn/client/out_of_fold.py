@@ -43,9 +43,12 @@ def predict_out_of_fold(estimator: Any, dataset: dict[str, Any], data: bytes, fo
     X, y = _read_table(dataset, data)
     template = _behind_an_encoder(estimator, dataset) if encode else estimator
     answers = []
-    for _, fold in pd.read_csv(io.BytesIO(folds)).groupby(["repeat", "fold"]):
+    all_folds = pd.read_csv(io.BytesIO(folds))
+    for (_, number), fold in all_folds.groupby(["repeat", "fold"]):
         tested = fold["row_id"]
-        model = clone(template).fit(X.drop(tested), y.drop(tested).to_numpy())
+        # In time order, later folds are the future: they are no more trained on than the test rows are.
+        unseen = all_folds["row_id"][all_folds["fold"] >= number] if dataset["folding"] == "time" else tested
+        model = clone(template).fit(X.drop(unseen), y.drop(unseen).to_numpy())
         answer = fold.assign(prediction=model.predict(X.loc[tested]))
         if dataset["classes"] and hasattr(model, "predict_proba"):
             shares = pd.DataFrame(model.predict_proba(X.loc[tested]), fold.index, model.classes_)

@@ -40,7 +40,8 @@ class LoadedDataset:
 def table_arrays(table: Table, folds: Folds) -> Arrays:
     problem = table.problem
     arrays: Arrays = {"X": problem.X, "y": problem.y, "row_ids": table.row_ids, "fold_of": folds.fold_of}
-    return arrays if problem.groups is None else {**arrays, "groups": problem.groups}
+    optional = {"groups": problem.groups, "times": problem.times}
+    return arrays | {name: codes for name, codes in optional.items() if codes is not None}
 
 
 def table_reading(table: Table, notes: list[str]) -> StoredReading:
@@ -53,7 +54,8 @@ def table_reading(table: Table, notes: list[str]) -> StoredReading:
         notes=(*table.notes, *notes),
         columns=table.columns,
         missing_markers=table.missing_markers,
-        folding="given" if table.given_folds is not None else "random",
+        folding=table.folding,
+        target_unit=table.target_unit,
         grouped=table.problem.groups is not None,
     )
 
@@ -62,7 +64,9 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
     reading = dataset.reading
     nominal = np.array([feature.kind == "nominal" for feature in reading.features])
     table = Table(
-        problem=Problem(arrays["X"], nominal, arrays["y"], dataset.n_classes or 0, arrays.get("groups")),
+        problem=Problem(
+            arrays["X"], nominal, arrays["y"], dataset.n_classes or 0, arrays.get("groups"), arrays.get("times")
+        ),
         row_ids=arrays["row_ids"],
         features=tuple(Feature(**dict(feature)) for feature in reading.features),
         target=dataset.target,
@@ -71,8 +75,11 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
         notes=reading.notes,
         columns=reading.columns,
         missing_markers=reading.missing_markers,
+        target_unit=reading.target_unit,
     )
-    return LoadedDataset(table, Folds(arrays["fold_of"]), dataset.metric, dataset.seed)
+    return LoadedDataset(
+        table, Folds(arrays["fold_of"], forward=reading.folding == "time"), dataset.metric, dataset.seed
+    )
 
 
 def load_data(service: Service, dataset_id: str) -> LoadedDataset:

@@ -37,6 +37,16 @@ Paged = TypeVar("Paged", bound=_Paged)
 Result = TypeVar("Result")
 
 
+def _whole(file: UploadFile) -> bytes:
+    file.file.seek(0)
+    return file.file.read()
+
+
+def content_of(file: UploadFile | None) -> bytes | None:
+    """Of an optional file. Call it inside `Caller.with_content`, whose turn it shares."""
+    return None if file is None else _whole(file)
+
+
 @dataclass(frozen=True)
 class Caller:
     request: Request
@@ -65,8 +75,7 @@ class Caller:
         """
 
         def read_and_use() -> Result:
-            file.file.seek(0)
-            return use(file.file.read())
+            return use(_whole(file))
 
         def give_up() -> None:
             raise _NotSmallError

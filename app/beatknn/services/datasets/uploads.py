@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from beatknn import ingest
 from beatknn.errors import InputError, TooLargeError
-from beatknn.knn.folds import make_folds
-from beatknn.knn.tuning.nested_cv import PROTOCOL
+from beatknn.knn.protocols import protocol_numbered
 from beatknn.problem import METRICS
 from beatknn.services import stored
 from beatknn.services.access import Viewer
@@ -19,9 +18,10 @@ from beatknn.services.accounts import quotas
 from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
 from beatknn.services.datasets.datasets import get_dataset, reading_view
+from beatknn.services.datasets.resending import UploadIdentity
 from beatknn.services.jobs.queue import Plan
 from beatknn.services.runs import runs
-from beatknn.services.schemas.datasets import DatasetView, PreviewView, UploadOptions
+from beatknn.services.schemas.datasets import NO_FURTHER_FILES, DatasetView, FurtherFiles, PreviewView, UploadOptions
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
@@ -39,15 +39,17 @@ class _Prepared:
     complexity: Plan | None
 
 
-def _read(content: bytes, options: UploadOptions, limits: ingest.Limits) -> tuple[LoadedDataset, StoredReading]:
-    table = ingest.read_dataset(content, options.read_options(), limits)
+def _read(
+    content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits
+) -> tuple[LoadedDataset, StoredReading]:
+    table = ingest.read_dataset(content, options.read_options(), limits, **further.given())
     task = table.problem.task
     metric = options.metric or METRICS[task][0]
     if metric not in METRICS[task]:
         raise InputError(
             f"metric={metric} does not fit {task}. Use {' or '.join(METRICS[task])}, or set the task option."
         )
-    folds, notes = make_folds(
+    folds, notes = protocol_numbered(options.protocol).make_folds(
         table.problem,
         folds=options.folds,
         repeats=options.repeats,
@@ -58,10 +60,12 @@ def _read(content: bytes, options: UploadOptions, limits: ingest.Limits) -> tupl
     return LoadedDataset(table, folds, metric, options.seed), stored.table_reading(table, notes)
 
 
-def _prepare(content: bytes, options: UploadOptions, limits: ingest.Limits, settings: Settings) -> _Prepared:
-    data, reading = _read(content, options, limits)
-    problem = data.problem
-    baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST)[0] if options.tune else None
+def _prepare(
+    content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits, settings: Settings
+) -> _Prepared:
+    data, reading = _read(content, further, options, limits)
+    problem, protocol = data.problem, protocol_numbered(options.protocol)
+    baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST, protocol)[0] if options.tune else None
     columns = {
         "task": problem.task,
         "target": data.table.target,
@@ -73,18 +77,11 @@ def _prepare(content: bytes, options: UploadOptions, limits: ingest.Limits, sett
         "repeats": data.folds.n_repeats,
         "seed": data.seed,
         "reading": reading,
-        "protocol": PROTOCOL,
+        "protocol": protocol.number,
         "sha256": hashlib.sha256(content).hexdigest(),
     }
     measures = complexity.plan_complexity(data) if options.tune else None
     return _Prepared(columns, blobs.pack(stored.table_arrays(data.table, data.folds)), baseline, measures)
-
-
-def _fingerprint(content: bytes, options: UploadOptions) -> str:
-    """Defaults are left out, so that an option added later changes no stored fingerprint."""
-    digest = hashlib.sha256(content)
-    digest.update(options.model_dump_json(exclude_defaults=True, exclude={"tune"}).encode())
-    return digest.hexdigest()
 
 
 def _name_of(filename: str | None) -> str:
@@ -93,31 +90,46 @@ def _name_of(filename: str | None) -> str:
     return "".join(filter(str.isprintable, stem)).strip()[:120] or "dataset"
 
 
-def _sent_before(session: Session, viewer: Viewer, fingerprint: str) -> str | None:
-    return session.scalar(select(Dataset.id).filter_by(owner_id=viewer.require_account(), fingerprint=fingerprint))
-
-
 def upload(
-    service: Service, viewer: Viewer, content: bytes, filename: str | None, options: UploadOptions
+    service: Service,
+    viewer: Viewer,
+    content: bytes,
+    filename: str | None,
+    options: UploadOptions,
+    further: FurtherFiles = NO_FURTHER_FILES,
 ) -> tuple[DatasetView, bool]:
     """The dataset, and whether it is new. Sending it again restarts a baseline that failed."""
-    fingerprint, settings = _fingerprint(content, options), service.settings
+    identity, owner_id, settings = (
+        UploadIdentity.of(content, further, options),
+        viewer.require_account(),
+        service.settings,
+    )
     with service.db.read() as session:
-        earlier_id = _sent_before(session, viewer, fingerprint)
+        earlier_id = identity.find(session, owner_id)
         if earlier_id is None:
             quotas.check_storage(session, settings, viewer, 0)
     if earlier_id is None:
-        prepared = service.offloader.run(len(content), _prepare, content, options, service.limits, settings)
+        prepared = service.offloader.run(
+            len(content) + further.size, _prepare, content, further, options, service.limits, settings
+        )
         with service.transaction() as session:
             quotas.lock_account(session, viewer)
-            earlier_id = _sent_before(session, viewer, fingerprint)
+            earlier_id = identity.find(session, owner_id)
             name = options.name or _name_of(filename)
-            dataset_id = earlier_id or _store(service, session, viewer, name, fingerprint, options, prepared)
+            dataset_id = earlier_id or _store(service, session, viewer, name, identity.fingerprint, options, prepared)
         if earlier_id is None:
             return get_dataset(service, viewer, dataset_id), True
+    _keep_checksum(service, earlier_id, content)
     if options.tune:
         runs.start_run(service, viewer, earlier_id, runs.BASELINE_REQUEST)
     return get_dataset(service, viewer, earlier_id), False
+
+
+def _keep_checksum(service: Service, dataset_id: str, content: bytes) -> None:
+    """Schema 0001 kept no checksum of a file, so one is added when the file comes again."""
+    lacking = update(Dataset).where(Dataset.id == dataset_id, Dataset.sha256.is_(None))
+    with service.db.write() as session:
+        session.execute(lacking.values(sha256=hashlib.sha256(content).hexdigest()))
 
 
 def _store(
@@ -149,11 +161,11 @@ def _store(
     return dataset.id
 
 
-def _preview(content: bytes, options: UploadOptions, limits: ingest.Limits) -> PreviewView:
+def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits) -> PreviewView:
     head = ingest.preview(content, options.read_options(), limits)
     reading, error = None, None
     try:
-        data, described = _read(content, options, limits)
+        data, described = _read(content, further, options, limits)
         reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise
@@ -162,13 +174,17 @@ def _preview(content: bytes, options: UploadOptions, limits: ingest.Limits) -> P
     return PreviewView(columns=list(head.columns), cells=[list(row) for row in head.rows], reading=reading, error=error)
 
 
-def preview(service: Service, viewer: Viewer, content: bytes, options: UploadOptions) -> PreviewView:
+def preview(
+    service: Service, viewer: Viewer, content: bytes, options: UploadOptions, further: FurtherFiles = NO_FURTHER_FILES
+) -> PreviewView:
     """How an upload would be read. Stores nothing."""
     viewer.require_account()
-    return service.offloader.run(len(content), _preview, content, options, service.limits)
+    return service.offloader.run(len(content) + further.size, _preview, content, further, options, service.limits)
 
 
 def warm_up_reader(service: Service) -> None:
     """Starts a helper process and has it read a small table, so that the first upload is quick."""
     table = "x,class\n" + "".join(f"{row * row % 7}.5,{'ab'[row % 2]}\n" for row in range(40))
-    service.offloader.run(0, _prepare, table.encode(), UploadOptions(), ingest.Limits(), service.settings)
+    service.offloader.run(
+        0, _prepare, table.encode(), NO_FURTHER_FILES, UploadOptions(), ingest.Limits(), service.settings
+    )

@@ -5,8 +5,9 @@ from sqlalchemy.orm import Session
 
 from beatknn import __version__
 from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.knn.reduction.trade_off import CheapPrediction, Variant, cheap_seconds
-from beatknn.knn.tuning.nested_cv import PROTOCOL, Tuning, TuningResult
+from beatknn.knn.protocols import PROTOCOLS, Protocol
+from beatknn.knn.reduction.trade_off import SpeedTradeOff, Variant, trade_off_seconds
+from beatknn.knn.tuning.nested_cv import TuningResult
 from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.context import Service
@@ -16,31 +17,33 @@ from beatknn.services.jobs.kind import Commit, Kind
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions.judging import FinishedBaseline
-from beatknn.staged import Arrays
+from beatknn.staged import Arrays, Staged
 from beatknn.store import blobs
 from beatknn.store.documents.runs import StoredBestOfGrid, StoredEnsemble, StoredRun, StoredSetting, StoredVariant
 from beatknn.store.tables import Job, Run, utc_now
 
 
-def tuning_work(data: LoadedDataset, request: RunRequest) -> Tuning:
-    return Tuning(
-        data.problem,
-        data.folds,
-        metric=data.metric,
-        seed=data.seed,
-        grid=request.engine_grid(),
-        sample=request.sample,
+def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[TuningResult]:
+    if request.is_baseline:
+        return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
+    return protocol.tune_grid(
+        data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
     )
 
 
 def later_seconds(data: LoadedDataset, request: RunRequest) -> float:
     if not request.asks_variants:
         return 0.0
-    return cheap_seconds(data.problem, data.folds, request.reduce or (), request.search or ())
+    return trade_off_seconds(data.problem, data.folds, request.reduce or (), request.search or ())
 
 
 def _request(job: Job) -> RunRequest:
     return RunRequest.model_validate(job.parameters["request"])
+
+
+def _protocol(job: Job) -> Protocol:
+    """Jobs that were queued under schema 0001 name none."""
+    return PROTOCOLS[job.parameters.get("protocol", 1)]
 
 
 def _tuned(job: Job) -> StoredRun:
@@ -52,10 +55,10 @@ def _score(data: LoadedDataset, predictions: Predictions) -> float:
     return pooled_score(data.problem, data.folds, predictions, data.metric)
 
 
-def _describe(data: LoadedDataset, tuned: TuningResult) -> StoredRun:
+def _describe(data: LoadedDataset, protocol: Protocol, tuned: TuningResult) -> StoredRun:
     scores = evaluate(data.problem, data.folds, tuned.predictions, data.metric, data.table.classes)
     return StoredRun(
-        protocol=PROTOCOL,
+        protocol=protocol.number,
         version=__version__,
         metric=data.metric,
         score=scores.score,
@@ -95,7 +98,7 @@ def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
 
 
 def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: TuningResult) -> Commit:
-    request, result = _request(job), _describe(data, tuned)
+    request, result = _request(job), _describe(data, _protocol(job), tuned)
     packed = {
         stored.predictions_blob(job.id): stored.pack_predictions(tuned.predictions),
         stored.grid_blob(job.id): blobs.pack(_grid_arrays(tuned)),
@@ -118,9 +121,9 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Tun
     return commit
 
 
-def _variants_work(data: LoadedDataset, request: RunRequest, tuned: StoredRun) -> CheapPrediction:
-    return CheapPrediction(
-        data.problem,
+def _variants_work(data: LoadedDataset, request: RunRequest, tuned: StoredRun) -> SpeedTradeOff:
+    return SpeedTradeOff(
+        PROTOCOLS[tuned.protocol].arrange(data.problem, data.folds),
         data.folds,
         [chosen.setting() for chosen in tuned.fold_settings],
         tuned.settings.setting(),
@@ -156,5 +159,5 @@ def _conclude_variants(_service: Service, data: LoadedDataset, job: Job, variant
     return commit
 
 
-TUNE = Kind(lambda data, job: tuning_work(data, _request(job)), _conclude_tuning)
+TUNE = Kind(lambda data, job: tuning_work(data, _request(job), _protocol(job)), _conclude_tuning)
 CHEAP = Kind(lambda data, job: _variants_work(data, _request(job), _tuned(job)), _conclude_variants)

@@ -5,7 +5,7 @@ import numpy as np
 from beatknn.errors import TooLargeError
 from beatknn.ingest import Limits, read_rows
 from beatknn.knn.grid import Setting
-from beatknn.knn.model import FittedKNN
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.knn.search import search_seconds
 from beatknn.services import stored
 from beatknn.services.access import Viewer
@@ -17,7 +17,13 @@ from beatknn.spreadsheet import Column
 
 
 def _predict(
-    content: bytes, data: LoadedDataset, setting: Setting, neighbours: bool, limits: Limits, most_seconds: float
+    content: bytes,
+    data: LoadedDataset,
+    protocol: int,
+    setting: Setting,
+    neighbours: bool,
+    limits: Limits,
+    most_seconds: float,
 ) -> list[Column]:
     rows, problem = read_rows(content, data.table, limits), data.problem
     seconds = search_seconds(problem.n_rows, len(rows), problem.n_features, setting.p, 1)
@@ -27,7 +33,7 @@ def _predict(
         raise TooLargeError(
             f"{len(rows):,} rows are too many at once. Send up to {int(len(rows) * share):,} a request."
         )
-    answer = FittedKNN(problem, setting, seed=data.seed).predict(rows)
+    answer = PROTOCOLS[protocol].fit(problem, setting, seed=data.seed).predict(rows)
     columns = [Column("row_id", np.arange(len(rows)))]
     columns += answer_columns(data.table, answer.values, answer.confidences)
     for place in range(answer.neighbours.shape[1] if neighbours else 0):
@@ -41,4 +47,6 @@ def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, *, ne
     data, setting = stored.load_data(service, dataset_id), Setting.from_dict(result.settings.model_dump())
     most_seconds = service.settings.max_predict_seconds
     size = len(content) + data.nbytes
-    return service.offloader.run(size, _predict, content, data, setting, neighbours, service.limits, most_seconds)
+    return service.offloader.run(
+        size, _predict, content, data, result.protocol, setting, neighbours, service.limits, most_seconds
+    )

@@ -4,6 +4,7 @@ from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
+from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.accounts import quotas
@@ -32,9 +33,11 @@ from beatknn.store.tables import Dataset, Job, Run
 BASELINE_REQUEST = RunRequest()
 
 
-def plan_run(settings: Settings, data: LoadedDataset, request: RunRequest) -> tuple[queue.Plan, float]:
+def plan_run(
+    settings: Settings, data: LoadedDataset, request: RunRequest, protocol: Protocol
+) -> tuple[queue.Plan, float]:
     """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
-    plan, later = queue.Plan.of(tuning_work(data, request)), later_seconds(data, request)
+    plan, later = queue.Plan.of(tuning_work(data, request, protocol)), later_seconds(data, request)
     cure = (
         "Upload fewer rows or features, or use fewer folds or repeats. tune=false stores the data as it is."
         if request.is_baseline
@@ -70,7 +73,7 @@ def _enqueue(
         owner_id=owner_id,
         plan=plan,
         priority=queue.Priority.AWAITED,
-        parameters={"request": asked},
+        parameters={"request": asked, "protocol": run.protocol},
         later_seconds=later,
     )
     return run.id
@@ -98,9 +101,12 @@ def ensure_baseline(
 def plan_baseline(service: Service, viewer: Viewer, dataset_id: str) -> queue.Plan | None:
     """None if the dataset has its baseline."""
     with service.db.read() as session:
-        if live_baseline_id(session, find_dataset(session, viewer, dataset_id)):
+        dataset = find_dataset(session, viewer, dataset_id)
+        if live_baseline_id(session, dataset):
             return None
-    return plan_run(service.settings, stored.load_data(service, dataset_id), BASELINE_REQUEST)[0]
+    return plan_run(
+        service.settings, stored.load_data(service, dataset_id), BASELINE_REQUEST, PROTOCOLS[dataset.protocol]
+    )[0]
 
 
 def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunRequest) -> RunView:
@@ -114,8 +120,8 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
         return get_run(service, viewer, run_id)
 
     with service.db.read() as session:
-        find_dataset(session, viewer, dataset_id)
-    plan, later = plan_run(service.settings, stored.load_data(service, dataset_id), request)
+        protocol = PROTOCOLS[find_dataset(session, viewer, dataset_id).protocol]
+    plan, later = plan_run(service.settings, stored.load_data(service, dataset_id), request, protocol)
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)

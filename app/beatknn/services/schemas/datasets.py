@@ -1,6 +1,6 @@
 """Datasets."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -9,8 +9,10 @@ from pydantic import BaseModel, Field, StringConstraints
 from beatknn.ingest import ReadOptions
 from beatknn.job_status import Status
 from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import MetricName, Task
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
+from beatknn.table import Folding
 
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
 
@@ -37,12 +39,39 @@ class UploadOptions(StrictRequest):
     seed: int = Field(0, ge=0, lt=2**53)
     fold_column: Prose | None = Field(None, description="Your own folds; train and test give one split.")
     group_column: Prose | None = Field(None, description="Rows of a group stay together.")
+    time_column: Prose | None = Field(
+        None, description="Dates or numbers. Each block of time is tested after training on all before it."
+    )
+    protocol: int | None = Field(
+        None,
+        ge=1,
+        le=max(PROTOCOLS),
+        description="Fixes the folds, the gold standard and the test. Default: the newest.",
+    )
     public: bool = False
     tune: bool = Field(True, description="false stores the dataset and computes nothing until asked.")
     references: bool = Field(True, description="Whether the reference methods run after the baseline.")
 
     def read_options(self) -> ReadOptions:
         return ReadOptions(**self.model_dump(include={field.name for field in fields(ReadOptions)}))
+
+
+@dataclass(frozen=True)
+class FurtherFiles:
+    """The files that may come with a dataset's own, to say which rows are tested."""
+
+    test_file: bytes | None = None
+    splits: bytes | None = None
+
+    def given(self) -> dict[str, bytes]:
+        return {name: content for name, content in vars(self).items() if content is not None}
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.given().values()))
+
+
+NO_FURTHER_FILES = FurtherFiles()
 
 
 class DatasetChange(StrictRequest):
@@ -122,6 +151,6 @@ class DatasetSummary(BaseModel):
 
 
 class DatasetView(ReadingView, DatasetSummary):
-    folding: Literal["random", "given"]
+    folding: Folding = Field(description="With time, a fold trains on the earlier folds and on the rows in no fold.")
     grouped: bool
     editable: bool = Field(description="Whether the caller may change or delete it.")

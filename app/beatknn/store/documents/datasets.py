@@ -3,6 +3,7 @@
 from typing import Literal
 
 from beatknn.store.documents.base import Document, Part
+from beatknn.table import Folding
 
 
 class StoredFeature(Part):
@@ -10,6 +11,7 @@ class StoredFeature(Part):
     kind: Literal["numeric", "nominal"]
     missing: int
     levels: tuple[str, ...]
+    unit: str = ""
 
 
 class StoredClass(Part):
@@ -29,5 +31,6 @@ class StoredReading(Document):
     notes: tuple[str, ...]
     columns: tuple[str, ...]
     missing_markers: tuple[str, ...] | None
-    folding: Literal["random", "given"]
+    folding: Folding
     grouped: bool
+    target_unit: str = ""

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
+from pydantic import Field
 
 from beatknn.services.datasets import datasets, downloads, uploads
 from beatknn.services.schemas.common import Page
@@ -11,6 +12,7 @@ from beatknn.services.schemas.datasets import (
     DatasetQuery,
     DatasetSummary,
     DatasetView,
+    FurtherFiles,
     PreviewView,
     UploadOptions,
 )
@@ -18,7 +20,7 @@ from beatknn.web.api.replies import (
     DatasetItem,
     DatasetReply,
 )
-from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, Wait
+from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, Wait, content_of
 from beatknn.web.links import links
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
@@ -26,9 +28,14 @@ router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
 class UploadForm(UploadOptions):
     file: UploadFile
+    test_file: UploadFile | None = Field(None, description="Test rows with the same columns: one train/test split.")
+    splits: UploadFile | None = Field(None, description="Your own folds, with repeats: OpenML's file, or a folds.csv.")
 
     def options(self) -> UploadOptions:
-        return UploadOptions(**self.model_dump(exclude={"file"}))
+        return UploadOptions(**self.model_dump(include=set(UploadOptions.model_fields)))
+
+    def further_files(self) -> FurtherFiles:
+        return FurtherFiles(content_of(self.test_file), content_of(self.splits))
 
 
 Upload = Annotated[UploadForm, Form(media_type=MULTIPART)]
@@ -44,7 +51,9 @@ async def upload_dataset(call: Call, form: Upload, response: Response) -> Datase
     """Store a table, and start its baseline and its complexity."""
     dataset, is_new = await call.with_content(
         form.file,
-        lambda content: uploads.upload(call.service, call.viewer, content, form.file.filename, form.options()),
+        lambda content: uploads.upload(
+            call.service, call.viewer, content, form.file.filename, form.options(), form.further_files()
+        ),
     )
     response.status_code = 202 if is_new else 200
     response.headers["Location"] = links(dataset)["self"]
@@ -55,7 +64,8 @@ async def upload_dataset(call: Call, form: Upload, response: Response) -> Datase
 async def preview_dataset(call: Call, form: Upload) -> PreviewView:
     """See how a file would be read. Nothing is stored."""
     return await call.with_content(
-        form.file, lambda content: uploads.preview(call.service, call.viewer, content, form.options())
+        form.file,
+        lambda content: uploads.preview(call.service, call.viewer, content, form.options(), form.further_files()),
     )
 
 
