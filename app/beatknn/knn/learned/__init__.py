@@ -1,0 +1,1 @@
+"""k-NN in a learned space: protocol 2's gold standard."""

@@ -1,0 +1,190 @@
+"""The additive model: one smooth curve a feature, whose sum scores a row.
+
+It is a reference method of its own. The k-NN uses its curves and their sum as coordinates, and adjusts each
+neighbour's label by how its additive prediction differs from the query's.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_expit, log_softmax, softmax
+
+from beatknn.knn.learned import kernels
+from beatknn.knn.learned.coding import Located
+from beatknn.knn.learned.curves import Curves, missing_flags
+from beatknn.knn.learned.penalised import Design, fit_logistic, fit_ridge
+from beatknn.knn.learned.sample import Sample
+from beatknn.problem import Floats, Ints
+
+MOST_ROWS = 30_000
+MOST_ADJUSTED_CLASSES = 32
+MOST_LOGISTIC_CLASSES = 12
+"""With more classes, all share one least-squares fit."""
+_MOST_CELLS = 16_000_000
+_GRAM_PRODUCTS = 1e9
+"""Rows × columns² × fits that the bends and rare levels may fill."""
+_MOST_COLUMNS = 1500
+_MOST_BENDS = 16
+_TREND, _BEND, _LEVEL, _MISSING = range(4)
+
+
+class Rows(NamedTuple):
+    """Rows, with what the additive model says of them."""
+
+    located: Located
+    sums: Floats
+    """(rows, coordinates) The scores, projected by `Additive.projection`."""
+    expected: Floats
+    """(rows, outputs) The additive predictions. No columns where there are too many classes to adjust for."""
+
+    def take(self, rows: Ints | slice) -> "Rows":
+        return Rows(self.located.take(rows), self.sums[rows], self.expected[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    effects: Floats
+    """(slots + 1, outputs) Two classes and regression have one output; otherwise each class has its own."""
+    intercept: Floats
+    logistic: bool
+    """Whether the scores are log-odds, not least-squares estimates."""
+    sharpness: float
+    """The inverse temperature that calibrates the probabilities; 0 in regression."""
+    projection: Floats
+    """(outputs, coordinates) Takes the scores to a few coordinates with a total variance of 1."""
+
+    def predict(self, located: Located) -> Floats:
+        """(rows, classes) probabilities, or (rows, 1) numbers."""
+        return self.from_scores(_add_up(located, self.effects, self.intercept))
+
+    def from_scores(self, scores: Floats) -> Floats:
+        if not self.sharpness:
+            return scores
+        return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic), axis=1))
+
+    @property
+    def adjusts(self) -> bool:
+        return len(self.intercept) <= MOST_ADJUSTED_CLASSES
+
+    def rows(self, located: Located) -> Rows:
+        sums = _add_up(located, self.effects @ self.projection, self.intercept @ self.projection)
+        return Rows(located, sums, self.predict(located) if self.adjusts else sums[:, :0])
+
+
+def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Rows]:
+    """The model, and the sample's first rows, on which it was fitted, each scored as if it had been held out."""
+    coding, n_classes = sample.coding, sample.n_classes
+    n_outputs = n_classes if n_classes > 2 else 1
+    logistic = 0 < n_classes <= MOST_LOGISTIC_CLASSES and coding.curved
+    n_rows = min(sample.n_rows, MOST_ROWS, _MOST_CELLS // max(4 * n_outputs, coding.n_features))
+    width = int(np.sqrt(_GRAM_PRODUCTS / (n_rows * (n_outputs if logistic else 0.25))))
+    basis, blocks, families = _basis(sample, min(width, 2 * n_rows, 600))
+    if len(basis) > _MOST_COLUMNS:
+        n_rows, logistic = min(n_rows, _MOST_COLUMNS), False
+    columns = basis.at(coding, sample.located.take(slice(n_rows))).astype(np.float64)
+    centres = columns.mean(axis=0)
+    columns -= centres
+    rotation = _row_space(columns) if len(basis) > max(n_rows, 600) else None
+    if rotation is not None:
+        columns, blocks, families = columns @ rotation, np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
+    design = Design(np.c_[np.ones(n_rows), columns], blocks, families)
+    del columns
+
+    labels = sample.labels[:n_rows]
+    targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:n_rows, None]
+    if logistic:
+        fits = [fit_logistic(design, hits, sample, tick) for hits in targets.T]
+        coefficients, held_out = (np.hstack(each) for each in zip(*fits, strict=True))
+    else:
+        coefficients, held_out = fit_ridge(design, targets, sample, tick)
+    slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
+    slots, owners = basis.slots(coding), basis.owners
+    effects = np.column_stack([np.bincount(slots, basis.values * each[owners], coding.n_slots + 1) for each in slopes.T])
+    sharpness = _sharpness(_logits(held_out, logistic), labels) if n_classes else 0.0
+    intercept = coefficients[0] - centres @ slopes
+    additive = Additive(effects.astype(np.float64), intercept, logistic, sharpness, _projection(held_out[:2000]))
+    expected = additive.from_scores(held_out) if additive.adjusts else held_out[:, :0]
+    return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected)
+
+
+def main_directions(centred: Floats, most: int) -> Floats:
+    """(columns, directions) The first principal axes, or the columns themselves if they are few enough."""
+    if centred.shape[1] <= most:
+        return np.eye(centred.shape[1])
+    return np.linalg.svd(centred[:1000], full_matrices=False)[2][:most].T
+
+
+def _projection(scores: Floats) -> Floats:
+    centred = scores - scores.mean(axis=0)
+    directions = main_directions(centred, MOST_ADJUSTED_CLASSES)
+    return directions / max(float(np.sqrt(np.square(centred @ directions).sum(axis=1).mean())), 1e-3)
+
+
+def _add_up(located: Located, effects: Floats, intercept: Floats) -> Floats:
+    out = np.tile(intercept, (len(located.slots), 1))
+    kernels.add_effects(located.slots, located.fractions, effects, out)
+    return out
+
+
+def _basis(sample: Sample, width: int) -> tuple[Curves, Ints, Ints]:
+    """About `width` curves, the block of each, and the family of each block.
+
+    A numeric feature has its z-score and rank, then sine waves over its knots, which make up a Brownian bridge.
+    """
+    coding = sample.coding
+    varying = np.flatnonzero(coding.deviations > 0)
+    parts = [(_TREND, Curves.through_knots(varying, coding.z_scores[varying]))]
+    parts.append((_MISSING, missing_flags(coding, sample.shares)))
+    bendable = np.flatnonzero(coding.n_knots > 2)
+    parts.append((_TREND, Curves.through_knots(bendable, coding.rank_scores[bendable])))
+
+    nominal = range(coding.n_numeric, coding.n_features)
+    n_levels = np.array([len(coding.levels_of(feature)) for feature in nominal], np.int64)
+    room = width - sum(len(curves) for _, curves in parts)
+    most_levels = _largest_cap(n_levels, max(room - 3 * len(bendable), 4 * len(n_levels)))
+    for feature, count in zip(nominal, n_levels, strict=True):
+        parts.append((_LEVEL, Curves.of(feature, np.eye(min(count, most_levels), count + 1))))
+
+    room -= int(n_levels.clip(max=most_levels).sum())
+    n_bends = (coding.n_knots - 2).clip(0, _MOST_BENDS)
+    positions = (np.arange(coding.knots.shape[1]) / (coding.n_knots[:, None] - 1).clip(min=1)).clip(max=1)
+    for wave in range(1, _largest_cap(n_bends, room) + 1):
+        features = np.flatnonzero(n_bends >= wave)
+        parts.append((_BEND, Curves.through_knots(features, np.sin(np.pi * wave * positions[features]) / wave)))
+
+    keys = np.concatenate([family * coding.n_features + curves.features for family, curves in parts])
+    keys, blocks = np.unique(keys, return_inverse=True)
+    return Curves.join([curves for _, curves in parts]), blocks, keys // max(coding.n_features, 1)
+
+
+def _largest_cap(counts: Ints, room: int) -> int:
+    """The largest cap at which the capped counts fit in the room."""
+    caps = range(1, min(int(counts.max(initial=0)), room) + 1)
+    return int(sum(counts.clip(max=cap).sum() <= room for cap in caps))
+
+
+def _row_space(columns: Floats) -> Floats:
+    """Orthonormal directions that span the rows. Ridge with one penalty needs no others."""
+    variances, vectors = np.linalg.eigh(columns @ columns.T)
+    kept = variances > 1e-10 * max(variances[-1], 1.0)
+    return np.asarray(columns.T @ (vectors[:, kept] / np.sqrt(variances[kept])))
+
+
+def _logits(scores: Floats, logistic: bool) -> Floats:
+    if scores.shape[1] == 1:
+        scores = np.c_[-scores if logistic else 1 - scores, scores]
+    return np.asarray(log_expit(scores) if logistic else 4 * scores)
+
+
+def _sharpness(logits: Floats, labels: Ints) -> float:
+    """The inverse temperature with the lowest held-out log loss, drawn a little towards 1."""
+    logits, labels = logits[:4000], labels[:4000]
+
+    def loss(log_sharpness: float) -> float:
+        chances = log_softmax(np.exp(log_sharpness) * logits, axis=1)[np.arange(len(labels)), labels]
+        return float(log_sharpness**2 - chances.sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 5), method="bounded", options={"xatol": 0.01}).x))

@@ -1,0 +1,148 @@
+"""Out-of-fold predictions of the learned k-NN, in two stages of shards.
+
+1. Learn: each training fold, and last the whole table, gives a model.
+2. Predict: each fold's model predicts its test rows.
+
+A model sees its training rows alone, and a row's prediction does not depend on its batch. So neither the size of the
+shards nor the number of workers can move a result.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from beatknn.knn.column_order import with_columns
+from beatknn.knn.folds import make_folds
+from beatknn.knn.learned import storage
+from beatknn.knn.learned.costs import LearningCosts
+from beatknn.knn.learned.fitting import Learned, learn
+from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.tuning import plan
+from beatknn.knn.tuning.nested_cv import MAX_CONFIDENCES
+from beatknn.metrics import get_metric
+from beatknn.problem import Folds, Ints, MetricName, Predictions, Problem
+from beatknn.staged import Arrays, Outputs, Tick, run_here
+
+__all__ = ["LearnedResult", "Learning", "warm_up"]
+
+_LEARN, _PREDICT = range(2)
+_MOST_CELLS_IN_A_PIECE = 8_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedResult:
+    predictions: Predictions
+    additive: Predictions
+    """The out-of-fold predictions of the additive model alone."""
+    model: LearnedKNN
+    """Fitted on all rows."""
+    description: str
+    notes: list[str]
+
+
+class _Piece(NamedTuple):
+    split: int
+    rows: range
+    """Positions among the split's test rows. Empty in the first stage."""
+    seconds: float
+
+
+class Learning:
+    """Learn a k-NN inside each training fold, and predict the test folds. Run it with `staged.run_here`.
+
+    `columns` is the order in which the columns are read; the final model takes rows as `problem` has them.
+    `shard_seconds` is the estimated time of a shard, and has no effect on the result.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        folds: Folds,
+        *,
+        metric: MetricName,
+        seed: int = 0,
+        columns: Ints | None = None,
+        shard_seconds: float | None = None,
+    ) -> None:
+        self._problem, self._folds, self._seed, self._columns = problem, folds, seed, columns
+        self._metric, self._splits = get_metric(metric, problem.task), folds.splits()
+        self._confident = folds.fold_of.size * problem.n_classes <= MAX_CONFIDENCES
+        costs = LearningCosts.of(problem)
+        sizes = [int(folds.train_mask(*split).sum()) for split in self._splits]
+        fits = [_Piece(split, range(0), costs.fit(size)) for split, size in enumerate([*sizes, problem.n_rows])]
+        predictions = [piece for split, size in enumerate(sizes) for piece in self._plan_prediction(costs, split, size)]
+        self._shards = [plan.pack(pieces, shard_seconds) for pieces in (fits, predictions)]
+        self._shard_of = {piece.split: index for index, shard in enumerate(self._shards[_LEARN]) for piece in shard}
+
+    @property
+    def stages(self) -> list[list[float]]:
+        return [[sum(piece.seconds for piece in shard) for shard in stage] for stage in self._shards]
+
+    def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
+        pieces, output, before = self._shards[stage][index], Arrays(), 0.0
+        total = sum(piece.seconds for piece in pieces)
+        for piece in pieces:
+            piece_tick = partial(_report, tick, before / total, piece.seconds / total)
+            output |= self._learn(piece, piece_tick) if stage == _LEARN else self._predict(piece, outputs, piece_tick)
+            before += piece.seconds
+        return output
+
+    def finish(self, outputs: Outputs) -> LearnedResult:
+        shape, n_classes = (2, *self._folds.fold_of.shape), self._problem.n_classes * self._confident
+        values, confidences = np.full(shape, np.nan), np.full((*shape, n_classes), np.nan)
+        for index, pieces in enumerate(self._shards[_PREDICT]):
+            output = outputs(_PREDICT, index)
+            for piece in pieces:
+                repeat, rows, name = self._splits[piece.split][0], self._test_rows(piece), _name(piece)
+                values[:, repeat, rows], confidences[:, repeat, rows] = output[name], output[f"{name}.confidences"]
+        knn, additive = (Predictions(v, c if n_classes else None) for v, c in zip(values, confidences, strict=True))
+        model = LearnedKNN(self._learned(len(self._splits), outputs), self._problem)
+        notes = [] if self._confident else [f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}."]
+        return LearnedResult(knn, additive, model, model.describe(), notes)
+
+    def _plan_prediction(self, costs: LearningCosts, split: int, n_training: int) -> list[_Piece]:
+        size = int(self._folds.test_mask(*self._splits[split]).sum())
+        by_time = costs.predict(n_training, size) / plan.PIECE_SECONDS
+        count = min(size, math.ceil(max(by_time, size * self._problem.n_classes / _MOST_CELLS_IN_A_PIECE)))
+        parts = [range(size * part // count, size * (part + 1) // count) for part in range(count)]
+        return [_Piece(split, rows, costs.predict(n_training, len(rows))) for rows in parts]
+
+    def _training(self, split: int) -> Problem:
+        whole = split == len(self._splits)
+        return self._problem if whole else self._problem.take(self._folds.train_mask(*self._splits[split]))
+
+    def _test_rows(self, piece: _Piece) -> Ints:
+        return np.flatnonzero(self._folds.test_mask(*self._splits[piece.split]))[piece.rows.start : piece.rows.stop]
+
+    def _learned(self, split: int, outputs: Outputs) -> Learned:
+        return storage.from_arrays(Learned, outputs(_LEARN, self._shard_of[split]), str(split))
+
+    def _learn(self, piece: _Piece, tick: Tick) -> Arrays:
+        learned = learn(with_columns(self._training(piece.split), self._columns), self._metric, self._seed, tick)
+        return storage.to_arrays(learned.in_file_columns(self._columns), str(piece.split))
+
+    def _predict(self, piece: _Piece, outputs: Outputs, tick: Tick) -> Arrays:
+        model = LearnedKNN(self._learned(piece.split, outputs), self._training(piece.split))
+        X = self._problem.X[self._test_rows(piece)]
+        answer, (values, chances) = model.predict(X, tick), model.predict_additive(X)
+        both = np.zeros((2, len(X), 0))
+        if self._confident and answer.confidences is not None:
+            both = np.stack([answer.confidences, chances])
+        return {_name(piece): np.stack([answer.values, values]), f"{_name(piece)}.confidences": both}
+
+
+def _name(piece: _Piece) -> str:
+    return f"{piece.split}.{piece.rows.start}"
+
+
+def _report(tick: Tick, before: float, own: float, share: float) -> None:
+    tick(min(1.0, before + own * share))
+
+
+def warm_up() -> None:
+    """Compile or load every kernel."""
+    problem = Problem(np.arange(24.0).reshape(12, 2) % 5, np.zeros(2, bool), np.arange(12.0) % 2, 2)
+    run_here(Learning(problem, make_folds(problem, folds=2)[0], metric="accuracy"), threads=1)

@@ -1,0 +1,80 @@
+"""Learns everything from one training set. Nothing else is seen, so no test row can reach a choice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from beatknn.knn.learned.additive import Additive, fit_additive
+from beatknn.knn.learned.coding import MOST_LEVELS, Coding
+from beatknn.knn.learned.layout import Layout
+from beatknn.knn.learned.member import Member
+from beatknn.knn.learned.objective import LeaveOneOutLoss
+from beatknn.knn.learned.recipes import Recipe, recipes_for
+from beatknn.knn.learned.sample import Sample
+from beatknn.knn.learned.target import Target
+from beatknn.knn.learned.training import train
+from beatknn.knn.learned.vectors import Geometry, choose_geometry
+from beatknn.knn.order import random_stream, row_rank
+from beatknn.metrics import Metric
+from beatknn.problem import Floats, Ints, Problem
+from beatknn.staged import Tick, no_tick
+
+_MOST_LEVEL_EFFECTS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """What was learned. With the training table, it makes a `LearnedKNN`."""
+
+    order: Ints
+    """The training rows in rank order, which breaks ties between distances."""
+    target: Target
+    coding: Coding
+    slot_shares: Floats
+    additive: Additive
+    members: list[Member]
+    member_shares: Floats
+    class_weights: Floats
+    """The class with the largest probability times this is predicted."""
+
+    def in_file_columns(self, columns: Ints | None) -> "Learned":
+        """For the table of which the fitted one was `X[:, columns]`."""
+        if columns is None:
+            return self
+        return replace(self, coding=replace(self.coding, columns=columns[self.coding.columns]))
+
+
+def learn(
+    problem: Problem,
+    metric: Metric,
+    seed: int,
+    tick: Tick = no_tick,
+    *,
+    recipes: Callable[[int, int], list[Recipe]] = recipes_for,
+) -> Learned:
+    """`recipes` is there for experiments, such as leaving a part out to see what it gains."""
+    order = np.argsort(row_rank(problem, seed))
+    target, geometry, sample = _prepare(problem.take(order))
+    chosen = recipes(problem.n_rows, problem.n_features)
+    steps, n_steps = count(1), sum(recipe.rounds * recipe.steps for recipe in chosen)
+    additive, held_out = fit_additive(sample, lambda: tick(0.0))
+    layout = Layout(sample, additive, held_out)
+    members = []
+    for index, recipe in enumerate(chosen):
+        recipe = recipe._replace(start=recipe.start._replace(common_scale=geometry.common_scale))
+        loss = LeaveOneOutLoss(layout, recipe, power=1.0 if metric.loss == "absolute" else 2.0)
+        members.append(train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps)))
+    shares = np.full(len(members), 1 / len(members))
+    class_weights = metric.class_weights(sample.prior) if problem.n_classes else np.ones(1)
+    return Learned(order, target, sample.coding, sample.shares, additive, members, shares, class_weights)
+
+
+def _prepare(ranked: Problem) -> tuple[Target, Geometry, Sample]:
+    target = Target.fit(ranked)
+    y, n_classes = target.encode(ranked.y), len(target.classes)
+    geometry = choose_geometry(replace(ranked, y=y))
+    most_levels = min(MOST_LEVELS, max(16, _MOST_LEVEL_EFFECTS // max(n_classes * int(ranked.nominal.sum()), 1)))
+    coding = Coding.fit(ranked.X, ranked.nominal, geometry.unit_length, most_levels)
+    return target, geometry, Sample(coding, coding.locate(ranked.X), y, n_classes, ranked.groups, ranked.times)
