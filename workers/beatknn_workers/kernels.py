@@ -1,10 +1,11 @@
 """Compiles the kernels, or loads them from the cache. Run as a module, it fills the cache of an image."""
 
 from beatknn import complexity
+from beatknn.knn.learned import cross_validation
 from beatknn.knn.reduction import trade_off
 from beatknn.knn.tuning import nested_cv
 
-_PARTS = (nested_cv.warm_up, complexity.warm_up, trade_off.warm_up)
+_PARTS = (nested_cv.warm_up, complexity.warm_up, trade_off.warm_up, cross_validation.warm_up)
 
 
 def warm_up(first: int = 0) -> None:

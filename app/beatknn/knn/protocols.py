@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from beatknn.errors import InputError
+from beatknn.knn.baseline import BaselineResult, grid_baseline, learned_baseline
 from beatknn.knn.column_order import content_order, file_order, with_columns
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid, Setting
 from beatknn.knn.model import FittedKNN
-from beatknn.knn.tuning.nested_cv import Tuning, TuningResult
+from beatknn.knn.tuning.nested_cv import Tuning
 from beatknn.problem import Floats, Folds, Ints, MetricName, Problem
 from beatknn.staged import Staged
 
@@ -33,7 +34,7 @@ class Protocol:
     >>> protocol = PROTOCOLS[1]
     >>> folds, notes = protocol.make_folds(problem, folds=2)
     >>> result = run_here(protocol.baseline(problem, folds, metric="accuracy"))
-    >>> protocol.fit(problem, result.settings).predict(np.array([[104.5]])).values
+    >>> protocol.fit(problem, result.grid.settings).predict(np.array([[104.5]])).values
     array([1.])
     """
 
@@ -42,8 +43,8 @@ class Protocol:
     """The order in which the columns are read, from the problem and a last resort for ties."""
     fold_maker: Callable[..., tuple[Folds, list[str]]]
     """It takes what `folds.make_folds` takes."""
-    gold_standard: Callable[..., Staged[TuningResult]]
-    """It takes the arranged problem, the folds, and the keywords `metric`, `seed` and `shard_seconds`."""
+    gold_standard: Callable[..., Staged[BaselineResult]]
+    """It takes the problem, the folds, the column order, and the keywords `metric`, `seed` and `shard_seconds`."""
     test: str
     """The key of the verdict's test in the registry of `beatknn.compare`."""
     words: str
@@ -59,10 +60,10 @@ class Protocol:
 
     def baseline(
         self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None
-    ) -> Staged[TuningResult]:
+    ) -> Staged[BaselineResult]:
         """The gold standard on these folds."""
-        arranged = self.arrange(problem, folds)
-        return self.gold_standard(arranged, folds, metric=metric, seed=seed, shard_seconds=shard_seconds)
+        columns = self.column_order(problem, folds.fold_of[0])
+        return self.gold_standard(problem, folds, columns, metric=metric, seed=seed, shard_seconds=shard_seconds)
 
     def tune_grid(
         self, problem: Problem, folds: Folds, *, metric: MetricName, grid: Grid | Sequence[Grid] | None, **options: Any
@@ -79,12 +80,18 @@ _GRID_WORDS = (
     "Within each training fold, k, the distance, the scaling, the feature weights and the vote were chosen from a "
     "grid by leave-one-out cross-validation, and the chosen k-NN predicted the test fold."
 )
+_LEARNED_WORDS = (
+    "Within each training fold, an additive model was fitted, and a curve and a weight for each feature and a linear "
+    "map were learned by minimising k-NN's leave-one-out loss. Each test row was predicted by the average of several "
+    "weighted votes of its nearest training rows in such spaces, with the neighbours' labels adjusted by the additive "
+    "model."
+)
 
 PROTOCOLS = {
     protocol.number: protocol
     for protocol in (
-        Protocol(1, file_order, make_folds, Tuning, "corrected_t", _GRID_WORDS),
-        Protocol(2, content_order, make_folds, Tuning, "paired_rows", _GRID_WORDS),
+        Protocol(1, file_order, make_folds, grid_baseline, "corrected_t", _GRID_WORDS),
+        Protocol(2, content_order, make_folds, learned_baseline, "paired_rows", _LEARNED_WORDS),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

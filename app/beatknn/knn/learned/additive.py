@@ -15,7 +15,7 @@ from scipy.special import log_expit, log_softmax, softmax
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.coding import Located
 from beatknn.knn.learned.curves import Curves, missing_flags
-from beatknn.knn.learned.penalised import Design, fit_logistic, fit_ridge
+from beatknn.knn.learned.penalised import PenalisedDesign, fit_logistic, fit_ridge
 from beatknn.knn.learned.sample import Sample
 from beatknn.problem import Floats, Ints
 
@@ -49,10 +49,11 @@ class Additive:
     effects: Floats
     """(slots + 1, outputs) Two classes and regression have one output; otherwise each class has its own."""
     intercept: Floats
+    n_classes: int
     logistic: bool
     """Whether the scores are log-odds, not least-squares estimates."""
     sharpness: float
-    """The inverse temperature that calibrates the probabilities; 0 in regression."""
+    """The inverse temperature that calibrates the probabilities."""
     projection: Floats
     """(outputs, coordinates) Takes the scores to a few coordinates with a total variance of 1."""
 
@@ -61,9 +62,9 @@ class Additive:
         return self.from_scores(_add_up(located, self.effects, self.intercept))
 
     def from_scores(self, scores: Floats) -> Floats:
-        if not self.sharpness:
+        if not self.n_classes:
             return scores
-        return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic), axis=1))
+        return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic, self.n_classes), axis=1))
 
     @property
     def adjusts(self) -> bool:
@@ -90,7 +91,7 @@ def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Ro
     rotation = _row_space(columns) if len(basis) > max(n_rows, 600) else None
     if rotation is not None:
         columns, blocks, families = columns @ rotation, np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
-    design = Design(np.c_[np.ones(n_rows), columns], blocks, families)
+    design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families)
     del columns
 
     labels = sample.labels[:n_rows]
@@ -102,10 +103,14 @@ def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Ro
         coefficients, held_out = fit_ridge(design, targets, sample, tick)
     slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
     slots, owners = basis.slots(coding), basis.owners
-    effects = np.column_stack([np.bincount(slots, basis.values * each[owners], coding.n_slots + 1) for each in slopes.T])
-    sharpness = _sharpness(_logits(held_out, logistic), labels) if n_classes else 0.0
+    effects = np.column_stack(
+        [np.bincount(slots, basis.values * each[owners], coding.n_slots + 1) for each in slopes.T]
+    )
+    sharpness = _sharpness(_logits(held_out, logistic, n_classes), labels) if n_classes else 0.0
     intercept = coefficients[0] - centres @ slopes
-    additive = Additive(effects.astype(np.float64), intercept, logistic, sharpness, _projection(held_out[:2000]))
+    additive = Additive(
+        effects.astype(np.float64), intercept, n_classes, logistic, sharpness, _projection(held_out[:2000])
+    )
     expected = additive.from_scores(held_out) if additive.adjusts else held_out[:, :0]
     return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected)
 
@@ -173,8 +178,8 @@ def _row_space(columns: Floats) -> Floats:
     return np.asarray(columns.T @ (vectors[:, kept] / np.sqrt(variances[kept])))
 
 
-def _logits(scores: Floats, logistic: bool) -> Floats:
-    if scores.shape[1] == 1:
+def _logits(scores: Floats, logistic: bool, n_classes: int) -> Floats:
+    if n_classes == 2:
         scores = np.c_[-scores if logistic else 1 - scores, scores]
     return np.asarray(log_expit(scores) if logistic else 4 * scores)
 

@@ -13,9 +13,9 @@ from beatknn.knn.learned.member import Member
 from beatknn.knn.learned.objective import LeaveOneOutLoss
 from beatknn.knn.learned.recipes import Recipe, recipes_for
 from beatknn.knn.learned.sample import Sample
-from beatknn.knn.learned.target import Target
+from beatknn.knn.learned.target import TargetCoding
 from beatknn.knn.learned.training import train
-from beatknn.knn.learned.vectors import Geometry, choose_geometry
+from beatknn.knn.learned.vectors import VectorForm, choose_form
 from beatknn.knn.order import random_stream, row_rank
 from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Problem
@@ -30,7 +30,7 @@ class Learned:
 
     order: Ints
     """The training rows in rank order, which breaks ties between distances."""
-    target: Target
+    target: TargetCoding
     coding: Coding
     slot_shares: Floats
     additive: Additive
@@ -56,14 +56,14 @@ def learn(
 ) -> Learned:
     """`recipes` is there for experiments, such as leaving a part out to see what it gains."""
     order = np.argsort(row_rank(problem, seed))
-    target, geometry, sample = _prepare(problem.take(order))
+    target, form, sample = _prepare(problem.take(order))
     chosen = recipes(problem.n_rows, problem.n_features)
     steps, n_steps = count(1), sum(recipe.rounds * recipe.steps for recipe in chosen)
     additive, held_out = fit_additive(sample, lambda: tick(0.0))
     layout = Layout(sample, additive, held_out)
     members = []
     for index, recipe in enumerate(chosen):
-        recipe = recipe._replace(start=recipe.start._replace(common_scale=geometry.common_scale))
+        recipe = recipe._replace(start=recipe.start._replace(common_scale=form.common_scale))
         loss = LeaveOneOutLoss(layout, recipe, power=1.0 if metric.loss == "absolute" else 2.0)
         members.append(train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps)))
     shares = np.full(len(members), 1 / len(members))
@@ -71,10 +71,10 @@ def learn(
     return Learned(order, target, sample.coding, sample.shares, additive, members, shares, class_weights)
 
 
-def _prepare(ranked: Problem) -> tuple[Target, Geometry, Sample]:
-    target = Target.fit(ranked)
+def _prepare(ranked: Problem) -> tuple[TargetCoding, VectorForm, Sample]:
+    target = TargetCoding.fit(ranked)
     y, n_classes = target.encode(ranked.y), len(target.classes)
-    geometry = choose_geometry(replace(ranked, y=y))
+    form = choose_form(replace(ranked, y=y))
     most_levels = min(MOST_LEVELS, max(16, _MOST_LEVEL_EFFECTS // max(n_classes * int(ranked.nominal.sum()), 1)))
-    coding = Coding.fit(ranked.X, ranked.nominal, geometry.unit_length, most_levels)
-    return target, geometry, Sample(coding, coding.locate(ranked.X), y, n_classes, ranked.groups, ranked.times)
+    coding = Coding.fit(ranked.X, ranked.nominal, form.unit_length, most_levels)
+    return target, form, Sample(coding, coding.locate(ranked.X), y, n_classes, ranked.groups, ranked.times)

@@ -19,7 +19,7 @@ MOST_LEVEL_COORDINATES = 16
 
 
 class Layout:
-    """The first `n_bent` coordinates are curves of numeric features that learning may bend. The rest it only weights."""
+    """The first `n_bent` coordinates are numeric features, which learning may bend. The rest it only weights."""
 
     def __init__(self, sample: Sample, additive: Additive, held_out: Rows) -> None:
         coding = sample.coding
@@ -34,7 +34,9 @@ class Layout:
             NUMBER: Curves.through_knots(straight, coding.z_scores[straight]),
             LEVEL: _level_curves(coding, room // 2 // max(coding.n_features - coding.n_numeric, 1)),
             MISSING: missing_flags(coding, sample.shares),
-            EFFECT: effects.select(np.argsort(np.argsort(-self.relevance[effects.features], kind="stable")) < room // 2),
+            EFFECT: effects.select(
+                np.argsort(np.argsort(-self.relevance[effects.features], kind="stable")) < room // 2
+            ),
         }
         self.fixed = Curves.join(list(parts.values()))
         self.fixed_values = np.hstack(

@@ -8,7 +8,7 @@ import numpy as np
 from beatknn.knn.learned import votes
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.kriging import Kriging
-from beatknn.knn.learned.space import Space
+from beatknn.knn.learned.space import LearnedSpace
 from beatknn.knn.learned.weightings import Exponential, Weighting
 from beatknn.problem import Floats
 
@@ -26,7 +26,7 @@ class MemberVote(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    space: Space
+    space: LearnedSpace
     weighting: str
     """A key of `WEIGHTINGS`."""
     k: int

@@ -121,7 +121,9 @@ class LearnedKNN:
         if not target.n_classes:
             return target.decode(predictions)[:, 0], predictions[:, :0]
         winners = target.classes[(predictions * self.learned.class_weights).argmax(axis=1)]
-        return winners.astype(np.float64), target.decode(predictions + _SMALLEST_CHANCE * (1 / predictions.shape[1] - predictions))
+        return winners.astype(np.float64), target.decode(
+            predictions + _SMALLEST_CHANCE * (1 / predictions.shape[1] - predictions)
+        )
 
     def _explanations(self, votes: _Votes) -> Iterator[Explanation]:
         learned, target, voters = self.learned, self.learned.target, self._voters

@@ -10,7 +10,7 @@ from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.layout import Layout
 from beatknn.knn.learned.member import WEIGHTINGS, Member
 from beatknn.knn.learned.recipes import Recipe
-from beatknn.knn.learned.space import LearnableSpace, Parameters, T
+from beatknn.knn.learned.space import LearnableSpace, Parameters
 from beatknn.problem import Floats, Ints
 
 
@@ -78,5 +78,5 @@ class LeaveOneOutLoss:
         sample = self.layout.sample
         adjusted = self.recipe.adjusted and self.layout.held_out.expected.shape[1] > 0
         adjustment = float(expit(parameters["adjustment"][0] + 0.5)) * adjusted
-        floor = T.get("tau", 0.03) * sample.prior.min() if sample.n_classes else 1.0
+        floor = 0.03 * sample.prior.min() if sample.n_classes else 1.0
         return self.weighting.start + parameters["shape"], adjustment, np.log([floor, 1.0]) + parameters["link"]

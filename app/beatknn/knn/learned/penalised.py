@@ -21,7 +21,7 @@ _SMALLEST_PENALTY, _LARGEST_PENALTY = 1e-3, 1e8
 _HALVINGS = 8
 
 
-class Design(NamedTuple):
+class PenalisedDesign(NamedTuple):
     matrix: Floats
     """(rows, columns) Of the sample's first rows."""
     blocks: Ints
@@ -30,16 +30,16 @@ class Design(NamedTuple):
     """The family of each block."""
 
 
-class Fit(NamedTuple):
+class PenalisedFit(NamedTuple):
     coefficients: Floats
     """(columns, outputs)"""
     held_out: Floats
     """(rows, outputs) Each row's score from a fit without the row, its group, or its time and later ones."""
 
 
-def fit_ridge(design: Design, targets: Floats, sample: Sample, tick: Callable[[], None]) -> Fit:
+def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
     """All columns of `targets` share the penalties, and so one factorisation."""
-    X, (n_rows, n_outputs) = design.matrix, targets.shape
+    X, n_rows = design.matrix, len(targets)
     gram, moments, total = X.T @ X, X.T @ targets, float(np.square(targets).sum())
     penalties = np.full(X.shape[1], max(np.trace(gram) / n_rows, 1.0))
     penalties[0] = _SMALLEST_PENALTY
@@ -54,10 +54,10 @@ def fit_ridge(design: Design, targets: Floats, sample: Sample, tick: Callable[[]
             penalties = _next_penalties(design, determined, squares / noise)
         tick()
     residuals = targets - X @ coefficients
-    return Fit(coefficients, _held_out(X, coefficients, residuals, np.ones(n_rows), penalties, root, sample))
+    return PenalisedFit(coefficients, _held_out(X, coefficients, residuals, np.ones(n_rows), penalties, root, sample))
 
 
-def fit_logistic(design: Design, hits: Floats, sample: Sample, tick: Callable[[], None]) -> Fit:
+def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
     """One class against the rest. Newton steps alternate with updates of the penalties."""
     X = design.matrix
     penalties = np.full(X.shape[1], max(np.square(X).sum() / len(X) / 4, 1.0))
@@ -86,7 +86,7 @@ def fit_logistic(design: Design, hits: Floats, sample: Sample, tick: Callable[[]
         tick()
     residuals = (hits - expit(X @ coefficients))[:, None]
     column = coefficients[:, None]
-    return Fit(column, _held_out(X, column, residuals, curvatures, penalties, root, sample))
+    return PenalisedFit(column, _held_out(X, column, residuals, curvatures, penalties, root, sample))
 
 
 def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
@@ -95,7 +95,7 @@ def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
     return np.asarray(lapack.dtrtri(factor.T, lower=0)[0].T)
 
 
-def _next_penalties(design: Design, determined: Floats, squares: Floats) -> Floats:
+def _next_penalties(design: PenalisedDesign, determined: Floats, squares: Floats) -> Floats:
     """MacKay's update: the number of well-determined coefficients over the sum of their squares."""
     n_blocks = len(design.families)
     counts = np.bincount(design.blocks, determined[1:].clip(min=0), n_blocks)

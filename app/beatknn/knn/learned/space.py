@@ -15,16 +15,13 @@ from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.layout import EFFECT, KINDS, MISSING, SUM, Layout
 from beatknn.problem import Floats
 
-import os, json
-T = json.loads(os.environ.get("T", "{}"))
-
 Parameters = dict[str, Floats]
 
 _MOST_MAPPED = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class LearnedSpace:
     curves: Curves
     mixing: Floats
     """A square matrix that maps the first curves. It may be empty."""
@@ -50,7 +47,7 @@ class Start(NamedTuple):
 
 
 class LearnableSpace:
-    """A `Space` as a function of parameters that all start at 0.
+    """A `LearnedSpace` as a function of parameters that all start at 0.
 
     A coordinate's weight is its first weight times exp(scale + its kind's + its feature's + its own parameter). A
     numeric feature's curve rises, between two knots, by a blend of the z-score's and the rank's rise, times
@@ -59,12 +56,12 @@ class LearnableSpace:
 
     def __init__(self, layout: Layout, start: Start) -> None:
         self.layout, coding = layout, layout.sample.coding
-        relevance = (layout.relevance * coding.n_features + T.get("floor", 0.1)) ** start.relevance
+        relevance = (layout.relevance * coding.n_features + 0.1) ** start.relevance
         relevance /= np.sqrt(np.square(relevance).sum()) or 1.0
         weights = np.r_[relevance, 1.0][layout.features]
-        weights[layout.kinds == EFFECT] *= T.get("eff", 0.5)
+        weights[layout.kinds == EFFECT] *= 0.5
         weights[layout.kinds == MISSING] *= 0.5
-        weights[layout.kinds == SUM] *= T.get("score", 0.5)
+        weights[layout.kinds == SUM] *= 0.5
         if start.common_scale:
             spreads = coding.deviations * (coding.units / coding.units.max())
             weights[: coding.n_numeric] *= spreads / (np.sqrt(np.square(spreads).mean()) or 1.0)
@@ -72,26 +69,26 @@ class LearnableSpace:
         self.first_blend = 3.0 if start.common_scale else 0.0
         self.n_mapped = layout.n_bent if start.mapped and 1 < layout.n_bent <= _MOST_MAPPED else 0
         intervals = np.arange(layout.above.shape[1])
-        smoother = np.exp(-np.abs(intervals[:, None] - intervals) / T.get("smooth", 2.0))
+        smoother = np.exp(-np.abs(intervals[:, None] - intervals) / 2.0)
         self.smoother = smoother / np.sqrt(np.square(smoother).sum(axis=0))
         free = start.freedom
         self.priors = {
             "scale": ((1,), 3.0),
-            "kinds": ((len(KINDS),), T.get("kinds", 1.0)),
-            "features": ((coding.n_features + 1,), T.get("features", 0.5) * free),
-            "coordinates": ((len(weights),), T.get("coords", 0.5) * free),
+            "kinds": ((len(KINDS),), 1.0),
+            "features": ((coding.n_features + 1,), 0.5 * free),
+            "coordinates": ((len(weights),), 0.5 * free),
             "blends": ((layout.n_bent, 1), 2.0 * free),
-            "bends": (layout.above.shape, T.get("bends", 0.5) * free),
-            "mixing": ((self.n_mapped, self.n_mapped), T.get("mix", 0.3) * free / np.sqrt(max(self.n_mapped, 1))),
+            "bends": (layout.above.shape, 0.5 * free),
+            "mixing": ((self.n_mapped, self.n_mapped), 0.3 * free / np.sqrt(max(self.n_mapped, 1))),
         }
         """Each parameter's shape, and the standard deviation of its normal prior."""
 
-    def freeze(self, parameters: Parameters) -> Space:
+    def freeze(self, parameters: Parameters) -> LearnedSpace:
         layout, weights = self.layout, self._weights(parameters)
         bent = Curves.through_knots(np.arange(layout.n_bent), self._heights(self._rises(parameters)[0]))
         curves = Curves.join([bent, layout.fixed])
         mixing = np.eye(self.n_mapped) + parameters["mixing"]
-        return Space(curves.times(weights[: len(curves)]), mixing, weights[len(curves) :])
+        return LearnedSpace(curves.times(weights[: len(curves)]), mixing, weights[len(curves) :])
 
     def place(
         self, parameters: Parameters, located: Located, fixed: Array

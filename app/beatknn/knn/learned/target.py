@@ -9,7 +9,7 @@ from beatknn.problem import Floats, Ints, Problem
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class TargetCoding:
     n_classes: int
     """Of the whole problem, with those that the training rows lack."""
     classes: Ints
@@ -21,7 +21,7 @@ class Target:
     deviation: float
 
     @classmethod
-    def fit(cls, ranked: Problem) -> "Target":
+    def fit(cls, ranked: Problem) -> "TargetCoding":
         if ranked.n_classes:
             codes, first = np.unique(ranked.labels, return_index=True)
             absent_chance = 0.5 / (ranked.n_rows + 1) / max(ranked.n_classes - len(codes), 1)

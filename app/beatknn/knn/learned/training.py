@@ -7,7 +7,7 @@ import numpy as np
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.member import Member
 from beatknn.knn.learned.objective import LeaveOneOutLoss
-from beatknn.knn.learned.space import Parameters, T
+from beatknn.knn.learned.space import Parameters
 from beatknn.knn.learned.weightings import distances_to
 from beatknn.problem import Ints
 
@@ -29,7 +29,7 @@ class Adam:
     def step(self, gradient: Parameters) -> None:
         slope = np.concatenate([gradient[name].ravel() for name in self.parameters])
         slope += self._values / self._deviations**2 / self._n_rows
-        rate = T.get("lr", 0.25) * min(1.0, 1.5 * (1 - self._done / self._n_steps)) * np.minimum(self._deviations, 1.0)
+        rate = 0.25 * min(1.0, 1.5 * (1 - self._done / self._n_steps)) * np.minimum(self._deviations, 1.0)
         self._done += 1
         self._mean += 0.25 * (slope - self._mean)
         self._square += 0.05 * (slope**2 - self._square)

@@ -14,28 +14,28 @@ _MOST_ROWS, _MOST_QUERIES, _MOST_CELLS = 4000, 1000, 4_000_000
 _K = 15
 
 
-class Geometry(NamedTuple):
+class VectorForm(NamedTuple):
     common_scale: bool = False
     unit_length: bool = False
 
 
-def choose_geometry(ranked: Problem) -> Geometry:
+def choose_form(ranked: Problem) -> VectorForm:
     """Compares a quick vote on z-scores, on the raw numbers and on unit-length rows, by leave-one-out.
 
     Unit length throws the length away, so it must beat both others by a standard error.
     """
     if ranked.nominal.any() or ranked.n_features < FEWEST_FEATURES or ranked.n_rows <= _K:
-        return Geometry()
+        return VectorForm()
     first = ranked.take(np.arange(min(ranked.n_rows, _MOST_ROWS, max(_MOST_CELLS // ranked.n_features, 100))))
     if np.isnan(first.X).any():
-        return Geometry()
+        return VectorForm()
     raw = first.X / power_of_two(np.abs(first.X).max())
     deviations = raw.std(axis=0)
     standard = (raw - raw.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
     on_standard, on_raw, on_unit = (_losses(first, points) for points in (standard, raw, to_unit_length(raw)))
     if _clearly_lower(on_unit, on_standard) and _clearly_lower(on_unit, on_raw):
-        return Geometry(common_scale=True, unit_length=True)
-    return Geometry(common_scale=_clearly_lower(on_raw, on_standard))
+        return VectorForm(common_scale=True, unit_length=True)
+    return VectorForm(common_scale=_clearly_lower(on_raw, on_standard))
 
 
 def _losses(problem: Problem, points: Floats) -> Floats:

@@ -8,7 +8,7 @@ pieces, and so add the same losses in another order; choices allow for that much
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from beatknn.knn.tuning.costs import Costs
 from beatknn.knn.tuning.searches import Search
@@ -38,7 +38,12 @@ class PredictionPiece(NamedTuple):
     seconds: float
 
 
-Piece = TypeVar("Piece", ValidationPiece, PredictionPiece)
+class Timed(Protocol):
+    @property
+    def seconds(self) -> float: ...
+
+
+Piece = TypeVar("Piece", bound=Timed)
 
 
 def plan_validation(

@@ -20,12 +20,12 @@ _LARGEST_K = 1000
 _WORK_BY_POWER = {0.5: 4, 1.0: 1.5, 1.5: 4, 2.0: 1, 3.0: 2, math.inf: 1.5}
 
 
-def default_sample(problem: Problem, grids: Sequence[Grid]) -> int | None:
+def default_sample(problem: Problem, grids: Sequence[Grid], most_work: float = _MOST_WORK) -> int | None:
     """The size of the sample, in whole thousands, or None if every row is validated."""
     rows = min(problem.n_rows, LARGEST_SAMPLE)
     work = sum(_validation_work(problem, search, rows) for search in searches_of(grids, _LARGEST_K))
-    if work > _MOST_WORK:
-        rows = max(SMALLEST_SAMPLE, int(rows * _MOST_WORK / work) // 1000 * 1000)
+    if work > most_work:
+        rows = max(SMALLEST_SAMPLE, int(rows * most_work / work) // 1000 * 1000)
     return rows if rows < problem.n_rows else None
 
 

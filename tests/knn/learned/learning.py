@@ -1,0 +1,18 @@
+"""Short ways to run the learned k-NN."""
+
+from beatknn.knn.folds import make_folds
+from beatknn.knn.learned.cross_validation import Learning
+from beatknn.knn.learned.fitting import learn
+from beatknn.knn.learned.model import LearnedKNN
+from beatknn.metrics import default_metric, get_metric
+from beatknn.staged import run_here
+
+
+def cross_validate(problem, folds=None, metric=None, threads=1, **options):
+    folds = folds or make_folds(problem, folds=3)[0]
+    metric = metric or default_metric(problem.task).name
+    return run_here(Learning(problem, folds, metric=metric, **options), threads)
+
+
+def fit(problem, metric=None):
+    return LearnedKNN(learn(problem, get_metric(metric) if metric else default_metric(problem.task), 0), problem)
