@@ -16,9 +16,9 @@ from beatknn.ingest.datasets.warning_signs import note_gap_codes
 from beatknn.ingest.raw import as_mask
 from beatknn.ingest.wording import counted, listed, quoted
 from beatknn.problem import Bools, Floats, Task
+from beatknn.task import MAX_CLASSES, numeric_task
 
 MIN_ROWS = 4
-MAX_CLASSES = 1000
 _FEW_CLASSES = 20
 _CLASS_NAME = re.compile(r"(.*[ _.])?(class|label|category|type|digit|letter|cluster)([ _.]?id)?", re.IGNORECASE)
 _ABBREVIATED_WORDS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"no", "ok", "si", "ja"})
@@ -116,24 +116,8 @@ def _infer_task(file: DatasetFile, numbers: Numbers) -> tuple[str, str]:
         return "classification", "is declared nominal"
     if not is_numeric(numbers, file.raw.columns[at]):
         return "classification", "holds words"
-    values, counts = np.unique(numbers.values[np.isfinite(numbers.values)], return_counts=True)
-    if len(values) <= 2:
-        return "classification", f"has {counted(len(values), 'different number')}"
-    if not np.array_equal(values, np.rint(values)):
-        return "regression", "has fractions"
-    why = f"has {len(values):,} different whole numbers in {counts.sum():,} rows"
-    consecutive = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-    # Weka calls any target `class`, so the name counts only where the numbers could be codes.
-    dense = values[-1] - values[0] < 2 * len(values)
-    named = _CLASS_NAME.fullmatch(file.names[at]) and at not in file.raw.declared
-    if (named and (dense or np.median(counts) >= 4)) or (consecutive and len(values) <= 5):
-        like_classes = counts.mean() >= 1.5
-    elif len(values) <= _FEW_CLASSES:
-        like_classes = counts.mean() >= 4
-    else:
-        # Many classes are numbered without gaps and about equally large; a quantity thins out at its ends.
-        like_classes = consecutive and counts.min() >= max(5, 0.7 * counts.mean())
-    return "classification" if like_classes and len(values) <= MAX_CLASSES else "regression", why
+    named_class = bool(_CLASS_NAME.fullmatch(file.names[at])) and at not in file.raw.declared
+    return numeric_task(numbers.values, named_class=named_class)
 
 
 def _rows_with_target(file: DatasetFile, missing: Bools) -> Bools:

@@ -199,13 +199,9 @@ def _scatters(standard: Floats, train: Problem) -> tuple[Floats, Floats]:
 
 
 def _ledoit_wolf(residuals: Floats) -> Floats:
-    """As scikit-learn's `ledoit_wolf`, whose other order of sums would move protocol 1's distances in the last bits."""
-    n, d = residuals.shape
-    sample = residuals.T @ residuals / n
-    target = np.eye(d) * np.trace(sample) / d
-    noise = (np.mean(np.einsum("ij,ij->i", residuals, residuals) ** 2) - np.sum(sample**2)) / n
-    shrinkage = np.clip(noise / max(np.sum((sample - target) ** 2), 1e-300), 0, 1)
-    return np.asarray(sample + shrinkage * (target - sample) + 1e-6 * np.eye(d))
+    from sklearn.covariance import ledoit_wolf  # Slow to import, and most commands never need it.
+
+    return np.asarray(ledoit_wolf(residuals, assume_centered=True)[0] + 1e-6 * np.eye(residuals.shape[1]))
 
 
 def _power(symmetric: Floats, exponent: float) -> Floats:
