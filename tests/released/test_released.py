@@ -48,10 +48,7 @@ def test_the_released_python_names_give_the_released_results(name):
 @pytest.mark.parametrize("name", cases.CASES)
 def test_protocol_1_through_the_api_gives_the_released_results(name, tmp_path):
     with closing(Site(f"sqlite:///{tmp_path / 'site.sqlite3'}")) as site:
-        assert_same(cases.through_api(site, cases.CASES[name], **API_OPTIONS), GOLDEN["api"][name])
-
-
-API_OPTIONS = {}
+        assert_same(cases.through_api(site, cases.CASES[name], protocol=1), GOLDEN["api"][name])
 
 
 @pytest.fixture

@@ -47,13 +47,18 @@ def reading(dataset: Json) -> list[str]:
     ]
 
 
+def _best_of_grid(best: Json, metric: str) -> str:
+    own = best.get("metric", metric)
+    return figure(best["score"], own) + ("" if own == metric else f" in {get_metric(own).label}")
+
+
 def tuned(result: Json) -> list[str]:
     metric, interval = result["metric"], result["interval"]
     spread = f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
     lines = [
         f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)}{spread}",
         f"  settings, chosen on all rows: {result['settings_in_words']}",
-        f"  best of {result['grid_size']:,} settings (optimistic): " + figure(result["best_of_grid"]["score"], metric),
+        f"  best of {result['grid_size']:,} settings (optimistic): " + _best_of_grid(result["best_of_grid"], metric),
     ]
     if result["ensemble"]:
         lines.append(f"  k-NN ensemble, nested: {figure(result['ensemble']['score'], metric)}")

@@ -52,7 +52,8 @@ class Space(NamedTuple):
     def alike_across_folds(self) -> bool:
         """Whether the folds fit such similar coordinates that one pass over the rows finds candidates for all."""
         distance = DISTANCES[self.distance]
-        return not (FEATURE_WEIGHTS[self.feature_weights].by_descent or distance.by_descent or distance.from_posteriors)
+        learned = FEATURE_WEIGHTS[self.feature_weights].by_descent or distance.by_descent
+        return not (learned or distance.from_posteriors or distance.angular)
 
     def search_power(self, p: float) -> float:
         """The Minkowski power to search the coordinates with."""

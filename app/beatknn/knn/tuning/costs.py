@@ -17,6 +17,9 @@ from beatknn.knn.tuning.searches import Search
 from beatknn.knn.voting.votes import VOTES
 from beatknn.problem import Problem
 
+_IN_TIME_ORDER = 4.0
+"""Early folds train on few of the rows, so they share little of the later folds' candidates."""
+
 
 @dataclass(frozen=True)
 class Costs:
@@ -61,6 +64,8 @@ class Costs:
             seconds = search_seconds(self.problem.n_rows, n_rows, columns, p, n_splits)
         else:
             seconds = n_splits * search_seconds(self.problem.n_rows, n_rows, columns, p, 1)
+        if self.problem.times is not None and n_splits > 1:
+            seconds *= _IN_TIME_ORDER
         return seconds * max(1.0, (search.n_neighbours / 50) ** 0.8)
 
     def validation(self, search: Search, n_rows: int, n_splits: int) -> float:

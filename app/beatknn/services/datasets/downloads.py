@@ -4,6 +4,7 @@ import numpy as np
 
 from beatknn.complexity import hardness_table
 from beatknn.errors import ConflictError
+from beatknn.knn.tuning.objective import grid_metric
 from beatknn.problem import Floats, Ints, Predictions
 from beatknn.services import stored
 from beatknn.services.access import Viewer, not_found
@@ -64,7 +65,11 @@ def grid_of(service: Service, viewer: Viewer, run_id: str) -> Arrays:
 
 
 def grid_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
-    return [Column.of(*column) for column in grid_of(service, viewer, run_id).items()]
+    """A `metric` column follows the scores if they are not in the dataset's own."""
+    grid, metric = dict(grid_of(service, viewer, run_id)), runs.finished_run(service, viewer, run_id)[1].metric
+    if grid_metric(metric) != metric:
+        grid["metric"] = np.full(len(grid["score"]), grid_metric(metric))
+    return [Column.of(*column) for column in grid.items()]
 
 
 def run_predictions_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
 from beatknn.knn.protocols import PROTOCOLS, Protocol
+from beatknn.knn.tuning.objective import grid_metric
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.accounts import quotas
@@ -164,7 +165,7 @@ def _result_view(result: StoredRun) -> RunResult:
         settings=SettingView.model_validate(result.settings),
         settings_in_words=result.settings_in_words,
         fold_settings=[SettingView.model_validate(setting) for setting in result.fold_settings],
-        best_of_grid=BestOfGrid.model_validate(result.best_of_grid),
+        best_of_grid=BestOfGrid(**result.best_of_grid.model_dump(), metric=grid_metric(result.metric)),
         grid_size=result.grid_size,
         sample=result.sample,
         ensemble=EnsembleView.model_validate(result.ensemble) if result.ensemble else None,

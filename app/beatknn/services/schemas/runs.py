@@ -64,6 +64,10 @@ class BestOfGrid(View):
     """Optimistic: the best of many settings, chosen on the very folds that score it."""
 
     score: float
+    metric: MetricName = Field(
+        description="Of this score and of grid.csv. It is the dataset's, but the Brier score for a metric of "
+        "confidences, and accuracy for macro-F1."
+    )
     settings: SettingView
     optimistic: Literal[True] = True
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from beatknn.charts import comparison, hardness, tuning
 from beatknn.errors import NotFoundError
+from beatknn.knn.tuning.objective import grid_metric
 from beatknn.services.access import Viewer
 from beatknn.services.complexity import complexity
 from beatknn.services.complexity.gains import rank_by_measure
@@ -38,7 +39,7 @@ def _by_k_and_p(draw: Callable[..., Figure], service: Service, viewer: Viewer, d
     if dataset.baseline is None:
         raise _nothing_to_draw()
     found = grids.surface(downloads.grid_of(service, viewer, dataset.baseline.id))
-    return partial(draw, found.ks, found.ps, found.scores, dataset.metric, held(found.held))
+    return partial(draw, found.ks, found.ps, found.scores, grid_metric(dataset.metric), held(found.held))
 
 
 def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:

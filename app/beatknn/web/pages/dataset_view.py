@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 from beatknn.complexity import MEASURES
 from beatknn.job_status import ACTIVE
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
+from beatknn.knn.tuning.objective import grid_metric
 from beatknn.problem import MetricName
 from beatknn.services.access import Viewer
 from beatknn.services.complexity import complexity
@@ -27,7 +28,7 @@ _RECENT_RUNS = Paging(limit=10)
 @cached(LRUCache(1024), key=lambda _service, _viewer, run_id, _metric: run_id, lock=Lock())
 def _gains_by_option(service: Service, viewer: Viewer, run_id: str, metric: MetricName) -> list[grids.OptionGain]:
     """A result never changes. The caller has found that the viewer may see this run."""
-    return grids.gains_by_option(downloads.grid_of(service, viewer, run_id), metric)
+    return grids.gains_by_option(downloads.grid_of(service, viewer, run_id), grid_metric(metric))
 
 
 def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_page: int = 1) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
-from beatknn.knn.grid import VOTES
+from beatknn.knn.grid import DISTANCES, VOTES
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
 from beatknn.services.schemas.datasets import DatasetSummary
@@ -84,7 +84,7 @@ def held(setting: Mapping[str, str]) -> str:
     """The part of a setting that is neither k nor p."""
     parts = [VOTES[setting["vote"]].words, f"{setting['scaling'].replace('none', 'no')} scaling"]
     parts += [f"{setting['feature_weights'].replace('none', 'no')} feature weights"]
-    parts += [] if setting["distance"] == "minkowski" else [f"{setting['distance']} distance"]
+    parts += [] if DISTANCES[setting["distance"]].plain else [f"{setting['distance']} distance"]
     return sentence(", ".join(parts))
 
 
