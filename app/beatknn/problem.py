@@ -26,6 +26,8 @@ METRICS: dict[Task, tuple[Metric, ...]] = {
 }
 
 NEVER_TESTED = -1
+MAX_CONFIDENCES = 25_000_000
+"""Rows × repeats × classes. Past it, predictions come without confidences."""
 
 
 def higher_is_better(metric: Metric) -> bool:

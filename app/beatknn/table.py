@@ -1,11 +1,22 @@
 """A dataset as it was read: the numbers, and the names that users know them by."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal
 
 from beatknn.problem import Ints, Problem
 
 Folding = Literal["random", "given", "time"]
+
+ROW_ID = "row_id"
+"""The first column of every file that is downloaded, so no feature or target may have this name there."""
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name or, if that is taken, the first of `name_2`, `name_3`, … that is not."""
+    numbered = (f"{name}_{copy}" for copy in count(2))
+    return next(other for other in numbered if other not in taken) if name in taken else name
 
 
 @dataclass(frozen=True)
@@ -51,3 +62,14 @@ class Table:
         if self.problem.times is not None:
             return "time"
         return "random" if self.given_folds is None else "given"
+
+    @property
+    def download_names(self) -> list[str]:
+        """The features' and the target's names in data.csv. An older dataset's own names may clash."""
+        own = [*(feature.name for feature in self.features), self.target]
+        taken, seen, names = {ROW_ID, *own, *self.columns}, {ROW_ID}, []
+        for name in own:
+            names.append(unused_name(name, taken) if name in seen else name)
+            seen.add(name)
+            taken.add(names[-1])
+        return names

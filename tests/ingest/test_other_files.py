@@ -1,5 +1,7 @@
 """Prediction files and rows to predict go through the same readers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,3 +48,19 @@ def test_rows_without_a_header_are_taken_in_order_and_may_hold_new_values():
 def test_rows_that_do_not_fit_are_refused(content, cause):
     with pytest.raises(InputError, match=cause):
         read_rows(content, TABLE)
+
+
+def test_rows_to_predict_may_be_columns_as_their_dataset_was():
+    np.testing.assert_array_equal(read_rows(b"id,a,b\ncolour,red,blue\nsize,1.5,2\n", TABLE), [[1.5, 1], [2, 0]])
+
+
+def test_no_name_clashes_with_the_row_id_of_data_csv():
+    content = delimited(["", "column_1", "row_id"], ROWS)
+    assert read(content).download_names == ["column_1_2", "column_1", "row_id_2"]
+    table = read(delimited(["row_id", "colour", "y"], ROWS))
+    stored_earlier = replace(table, features=(replace(table.features[0], name="row_id"), table.features[1]))
+    stored_earlier = replace(stored_earlier, columns=("row_id", "colour", "y"))
+    for dataset in (table, stored_earlier):
+        assert dataset.download_names == ["row_id_2", "colour", "y"]
+        for rows in (b"row_id,colour\n1.5,red\n", b"row_id,row_id_2,colour\n0,1.5,red\n"):
+            assert read_rows(rows, dataset).tolist() == [[1.5, 1]]

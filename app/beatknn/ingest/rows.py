@@ -11,11 +11,12 @@ from beatknn.ingest.cells.measurements import read_in_unit
 from beatknn.ingest.cells.numbers import MISSING_MARKERS, NumberReader, looks_numeric
 from beatknn.ingest.datasets.roles import column_names, placeholder, tidy_name
 from beatknn.ingest.formats import libsvm, load
+from beatknn.ingest.layout.transposing import transposed
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
 from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_mask, as_text
 from beatknn.ingest.wording import counted, listed, quoted
 from beatknn.problem import Floats
-from beatknn.table import Feature, Table
+from beatknn.table import ROW_ID, Feature, Table, unused_name
 
 
 def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> Floats:
@@ -23,7 +24,10 @@ def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
 
     A nominal value that the dataset lacks gets the code `len(levels) + 1`.
     """
-    raw = load(content, ReadRequest(NO_OPTIONS, limits, lambda row: _is_header(row, table), guess_layout=False))
+    request = ReadRequest(NO_OPTIONS, limits, lambda row: _is_header(row, table), guess_layout=False)
+    raw = load(content, request)
+    if _has_features_as_rows(raw, table):
+        raw = transposed(raw, request)
     limits.check_shape(raw.n_rows, len(table.features))
     reader = NumberReader(raw, table.missing_markers)
     # A bare matrix has made-up names, which need not be those of the dataset.
@@ -53,20 +57,39 @@ def _coded(cells: Cells, feature: Feature, reader: NumberReader) -> Floats:
 def _is_header(row: Sequence[str], table: Table) -> bool:
     cells = {tidy_name(cell).casefold() for cell in row}
     names = {feature.name.casefold() for feature in table.features}
+    if f"{ROW_ID}_2" in names and ROW_ID in cells:
+        cells.add(f"{ROW_ID}_2")
     if names <= cells:
         return True
     # Short of that, only a name that could not be a value shows a header.
     values = {level.casefold() for feature in table.features for level in feature.levels[:1000]}
     telling = [name for name in (cells & names) - values if not looks_numeric(name)]
-    return bool(telling) and len(cells) > 1 and len(cells & names) >= min(len(names), len(cells)) / 3
+    sideways = all(looks_numeric(cell) or cell.casefold() in values or cell in MISSING_MARKERS for cell in row[1:])
+    return bool(telling) and not sideways and len(cells & names) >= min(len(names), len(cells)) / 3
+
+
+def _has_features_as_rows(raw: RawTable, table: Table) -> bool:
+    """Whether the first column, and no header, names the features, as in a dataset that was transposed."""
+    names = {feature.name for feature in table.features}
+    if raw.names is not None or len(names) < 2 or all(map(looks_numeric, names)):
+        return False
+    return names <= set(map(tidy_name, as_text(raw.columns[0][: len(table.columns) + 10]).to_pylist()))
 
 
 def _by_name(raw: RawTable, table: Table) -> list[int | None]:
-    names = [name or placeholder(at) for at, name in enumerate(column_names(raw))]
+    names = column_names(raw)
     wanted = {feature.name for feature in table.features}
     exact = {name: at for at, name in enumerate(names)}
     caseless = {name.casefold(): at for at, name in enumerate(names) if name not in wanted}
-    positions = [exact.get(f.name, caseless.get(f.name.casefold())) for f in table.features]
+    # A feature that was named row_id is row_id_2 in data.csv, and still row_id in the user's own files.
+    if ROW_ID in exact and ROW_ID not in table.columns:
+        exact.setdefault(f"{ROW_ID}_2", exact[ROW_ID])
+    if not names[0]:
+        exact.setdefault(unused_name(placeholder(0), names), 0)
+    positions = [
+        exact.get(in_download, exact.get(feature.name, caseless.get(feature.name.casefold())))
+        for feature, in_download in zip(table.features, table.download_names, strict=False)
+    ]
     absent = [
         feature.name
         for feature, at in zip(table.features, positions, strict=True)

@@ -67,6 +67,9 @@ EXPORTS = {
         lambda row: [*weka(row), row + 1],
         title=[[], ["=== Predictions under cross-validation ==="], []],
     ),
+    "Weka's plain text": "=== Predictions ===\n\n    inst#     actual  predicted error distribution (ID)\n"
+    + "".join("{:>9} {:>10} {:>10} {:>3}   {},{},{} ({})\n".format(*weka(row), row + 1) for row in range(12))
+    + "\n=== Summary ===\nKappa statistic 0.75\n",
     "RapidMiner": written(
         ["id", "kind", *(f"confidence({label})" for label in LABELS), "prediction(kind)"],
         lambda row: [row + 1, TRUE[row], *likelihoods(row), GUESS[row]],
@@ -102,6 +105,15 @@ def test_rows_from_1_are_those_of_data_csv_when_the_dataset_has_gaps():
         submitted(EXPORTS["mlr3"], table).predictions.values.tolist()
         == submitted(EXPORTS["mlr3"]).predictions.values.tolist()
     )
+
+
+def test_wekas_plain_text_of_a_supplied_test_set():
+    folds, header = Folds(np.array([[-1] * (N - 2) + [0, 0]])), "inst#  actual  predicted error"
+    table = read(table_with(["tested_negative", "tested_positive"] * (N // 2)))
+    content = f"{header} prediction\n 1 1:tested_n 2:tested_p  +  0.75\n 2 2:tested_p 2:tested_p   1\n"
+    assert submitted(content, table, folds).predictions.confidences[0, -2:].tolist() == [[0.25, 0.75], [0, 1]]
+    content = f"{header}\n 1 {SIZES[1]} 2.5 0.1\n 2 {SIZES[0]} -3 0.1\n"
+    assert submitted(content, read(table_with(SIZES[::-1])), folds).predictions.values[0, -2:].tolist() == [2.5, -3]
 
 
 def test_repeats_are_read_from_the_names_of_resamples():
@@ -169,7 +181,7 @@ def test_another_threshold_is_no_contradiction_and_one_confidence_of_two_is_enou
 
 def test_columns_that_may_be_confidences_never_refuse_a_file_that_has_predictions():
     file = submitted(written(["row_id", "prediction", "prob_ash"], lambda row: [row, GUESS[row], 7]))
-    assert file.predictions.confidences is None and "'prob_ash' were not used" in file.warnings[0]
+    assert file.predictions.confidences is None and "'prob_ash' were not used" in file.notes[0]
     file = submitted(written(["row_id", "prediction", "probability"], lambda row: [row, GUESS[row], 1]))
     assert file.notes == ("Not used: 'probability'. Name confidences `confidence.<class>`.",)
 

@@ -64,6 +64,7 @@ def _numeric_feature(
         if suspect or names_groups(name):
             _suggest_groups(file, at)
     note_gap_codes(file, at, values)
+    file.note_new_name(at)
     return Feature(name, "numeric", int(missing[used].sum()), unit=numbers.unit), values[used]
 
 
@@ -97,6 +98,7 @@ def _nominal_feature(
             remark = "Values that differ only in case or spaces were kept apart"
             file.notes.about(name, remark, listed(map(quoted, variants[0]), 2))
     file.note_markers_kept(at, categories.levels)
+    file.note_new_name(at)
     return Feature(name, "nominal", int(missing[used].sum()), categories.levels), categories.codes.astype(np.float64)
 
 
@@ -108,7 +110,7 @@ def _several_units(texts: list[str]) -> list[str]:
 
 
 def _left_out(file: DatasetFile, at: int, reason: str) -> Dropped:
-    file.notes.about(file.name(at), "Left out (`keep` overrides this)", reason)
+    file.notes.about(file.names[at] or file.name(at), "Left out (`keep` overrides this)", reason)
     if reason == DATE:
         _suggest_time_order(file, at)
     return Dropped(file.names[at], reason)

@@ -11,6 +11,7 @@ from beatknn.ingest.options import ReadOptions
 from beatknn.ingest.raw import RawTable, as_mask
 from beatknn.ingest.wording import listed, quoted
 from beatknn.problem import Bools, Floats
+from beatknn.table import ROW_ID, unused_name
 
 
 class Notes:
@@ -42,7 +43,9 @@ class DatasetFile:
     notes: Notes
 
     def name(self, at: int) -> str:
-        return self.names[at] or placeholder(at)
+        """The column's name as a feature or the target, which is neither empty nor `row_id`."""
+        name = self.names[at]
+        return unused_name(name or placeholder(at), self.names) if name in ("", ROW_ID) else name
 
     def is_declared_nominal(self, at: int) -> bool:
         return self.raw.declared.get(at) == "nominal"
@@ -63,6 +66,10 @@ class DatasetFile:
         if numbers.remark:
             self.notes.about(self.name(at), f"Read with {numbers.remark}")
         return values
+
+    def note_new_name(self, at: int) -> None:
+        if self.names[at] == ROW_ID:
+            self.notes.add(f"The column {ROW_ID} is called {self.name(at)} here, since data.csv has its own {ROW_ID}.")
 
     def note_markers_kept(self, at: int, levels: tuple[str, ...]) -> None:
         """Someone who sets `missing=-200` may not expect that NA then stops being a gap."""

@@ -36,6 +36,7 @@ class Target:
 
 def read_target(file: DatasetFile) -> Target:
     at = file.roles.target
+    file.note_new_name(at)
     _remove_row_endings(file)
     cells = file.raw.text(at)
     numbers = read_measurements(file.reader, cells)

@@ -17,7 +17,9 @@ def note_gap_codes(file: DatasetFile, at: int, values: Floats) -> None:
     for code in {float(np.fmin.reduce(values)), float(np.fmax.reduce(values))}:
         text = f"{code:.15g}"
         nines = _NINES.fullmatch(text) is not None and abs(code) >= 9
-        if not (nines or code.is_integer()) or (count := int((values == code).sum())) < 2:
+        # Other codes are negative, round, or one digit repeated.
+        plausible = nines or re.fullmatch(r"-.*|0|\d+00|(\d)\1+|.*e\+\d+", text)
+        if not plausible or (count := int((values == code).sum())) < 2:
             continue
         others = values[(values != code) & ~np.isnan(values)]
         # Two codes, such as -99 and -98 or -9999 and 9999, must not hide each other.

@@ -14,14 +14,16 @@ from beatknn.problem import Bools, Floats
 
 # Ours and OpenML's first, then those of mlr3, caret, tidymodels and Weka. Where several occur, the first counts.
 ROW_NAMES = ("row_id", "row_ids", "rowIndex", ".row", "ID", "inst#")
-PREDICTION_NAMES = ("prediction", ".pred_class", ".pred", "predicted", "response", "y_pred")
+PREDICTION_NAMES = ("prediction", ".pred_class", ".pred", "predicted", "response", "y_pred", "predictions")
 TRUTH_NAMES = ("correct", "truth", "obs", "actual", "y_true")
 
-_HEADER_KEYS = {name_key(name) for name in (*ROW_NAMES, *PREDICTION_NAMES)}
+_HEADER_KEYS = {name_key(name) for name in (*ROW_NAMES, *PREDICTION_NAMES)} - {"id"}
 
 
 def is_header(row: Sequence[str]) -> bool:
-    return len(row) > 1 and not _HEADER_KEYS.isdisjoint(map(name_key, row))
+    keys = set(map(name_key, row))
+    with_id = "id" in keys and any(key.startswith(("conf", "prob", "pred")) for key in keys)
+    return len(row) > 1 and (with_id or not _HEADER_KEYS.isdisjoint(keys))
 
 
 class PredictionColumns:
@@ -33,6 +35,7 @@ class PredictionColumns:
 
     def __init__(self, raw: RawTable) -> None:
         self.raw, self.names = raw, raw.names or []
+        self._keys = [name_key(name) for name in self.names]
         self.reader = NumberReader(raw, markers=None)
         self.faults: list[str] = []
         self.warnings: list[str] = []
@@ -41,23 +44,20 @@ class PredictionColumns:
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these names that the file has, whatever its case and punctuation."""
-        for name in names:
-            found = [at for at, given in enumerate(self.names) if name_key(given) == name_key(name)]
-            if len(found) > 1:
-                raise InputError(f"The file has {len(found)} columns named {name}. Keep one.")
-            if found and found[0] not in self.used:
-                return found[0]
-        return None
+        found = (at for key in map(name_key, names) for at, own in enumerate(self._keys) if own == key)
+        return next((at for at in found if at not in self.used), None)
 
     def take(self, *names: str) -> int | None:
         """As `find`, and the column can then serve no other purpose."""
         at = self.find(*names)
         if at is not None:
+            if (copies := self._keys.count(self._keys[at])) > 1:
+                raise InputError(f"The file has {copies} columns named {self.names[at]}. Keep one.")
             self.used.add(at)
         return at
 
     def is_named(self, at: int, name: str) -> bool:
-        return name_key(self.names[at]) == name_key(name)
+        return self._keys[at] == name_key(name)
 
     def lacking(self, names: Sequence[str]) -> InputError:
         found = self.names or [self.raw.text(at)[0].as_py() for at in range(min(21, len(self.raw.columns)))]

@@ -11,12 +11,14 @@ from beatknn.ingest.wording import listed, quoted
 from beatknn.problem import Floats, Ints
 
 _OWN = r"confidence\.(.+)"
-# mlr3, tidymodels, RapidMiner, KNIME and hand-made names; last the bare labels of caret and pandas.
+# caret and pandas name a column by its class alone.
+_BARE = r"(.+)"
+# As mlr3, tidymodels, RapidMiner, KNIME and people write them.
 _OTHERS = (
     r"(?:confidence|conf|probability|proba|prob|p|\.pred|pred)[ _.:-](.+)",
     r"(?:confidence|probability|prob|p) ?\((?:[^=]*=)?(.+)\)",
     r"(.+)[ _.](?:confidence|probability|proba|prob)",
-    r"(.+)",
+    _BARE,
 )
 # Confidences rounded to two decimals may miss a sum of 1, though never by more than this.
 _MOST_ROUNDING = 0.05
@@ -25,19 +27,19 @@ _USUAL_CONTRADICTIONS = 0.02
 
 
 def read_confidences(file: PredictionColumns, classes: tuple[str, ...], *, needed: bool) -> Floats | None:
-    """(lines, classes), or None. Faults in columns that were only guessed to be confidences are mere warnings."""
+    """(lines, classes), or None. Faults in columns that were only guessed to be confidences refuse nothing."""
     if labels := _labels(file, _OWN):
         return _read(file, labels, classes)
     for pattern in _OTHERS:
         labels = _labels(file, pattern)
         codes = _class_codes(list(labels.values()), classes)
         labels = {at: classes[code] for at, code in zip(labels, codes, strict=True) if code >= 0}
-        if not labels:
+        if not labels or (pattern == _BARE and len(labels) < len(classes) and not needed):
             continue
         earlier, names = len(file.faults), listed(quoted(file.names[at]) for at in labels)
         confidences = _read(file, labels, classes)
         if len(file.faults) > earlier and not needed:
-            file.warnings.append(f"{names} were not used as confidences. {' '.join(file.faults[earlier:])}")
+            file.notes.append(f"{names} were not used as confidences. {' '.join(file.faults[earlier:])}")
             del file.faults[earlier:]
             return None
         if confidences is not None:

@@ -14,7 +14,7 @@ from beatknn.ingest.predictions.places import find_places
 from beatknn.ingest.predictions.truth import check_truth
 from beatknn.ingest.raw import ReadRequest
 from beatknn.ingest.wording import listed, quoted
-from beatknn.problem import Floats, Folds, Predictions
+from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Predictions
 from beatknn.table import Table
 
 
@@ -53,7 +53,7 @@ def read_prediction_file(
     if table.classes and weka.is_from_weka(raw):
         weka.rewrite(raw, table.classes)
     file = PredictionColumns(raw)
-    id_at, prediction_at = file.take(*ROW_NAMES), file.take(*PREDICTION_NAMES)
+    id_at, prediction_at = file.take(*ROW_NAMES), file.take(*PREDICTION_NAMES, *_named_after(table.target))
     predicted = None if prediction_at is None else _predicted(file, prediction_at, table)
     confidences = read_confidences(file, table.classes, needed=predicted is None) if table.classes else None
     no_answers = predicted is None and confidences is None and not file.faults
@@ -72,6 +72,9 @@ def read_prediction_file(
         check_against_predictions(file, confidences, predicted.astype(np.int64))
     elif table.classes and (unused := file.unused_names(r"(?i)conf(idence|[ _.])|prob|score|^\.pred")):
         file.notes.append(f"Not used: {listed(map(quoted, unused))}. Name confidences `confidence.<class>`.")
+    if confidences is not None and folds.fold_of.size * confidences.shape[1] > MAX_CONFIDENCES:
+        confidences = None
+        file.notes.append(f"The confidences were left out: the dataset would have more than {MAX_CONFIDENCES:,}.")
     if use_targets:
         check_truth(file, table, table.problem.y[rows], predicted)
 
@@ -82,6 +85,11 @@ def read_prediction_file(
 
     predictions = Predictions(arranged(predicted), None if confidences is None else arranged(confidences))
     return PredictionFile(predictions, tuple(file.notes), tuple(file.warnings))
+
+
+def _named_after(target: str) -> tuple[str, ...]:
+    """RapidMiner and KNIME put the target's name in that of the predictions."""
+    return f"prediction({target})", f"predicted_{target}"
 
 
 def _predicted(file: PredictionColumns, at: int, table: Table) -> Floats:

@@ -1,8 +1,10 @@
-"""Rewrites Weka's CSV of predictions into the columns that other tools use.
+"""Rewrites Weka's predictions into the columns that other tools use.
 
 Weka writes a label as `2:oak`, after its position among the classes. The label is in `predicted`, and `prediction` is
 that label's probability. With `-distribution`, one unnamed column for each class follows `distribution`.
 """
+
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -10,24 +12,26 @@ import pyarrow.compute as pc
 
 from beatknn.ingest.cells.labels import look_up
 from beatknn.ingest.cells.numbers import NumberReader
-from beatknn.ingest.raw import Cells, RawTable, as_text
+from beatknn.ingest.raw import Cells, RawTable, as_cells, as_text, joined
 
-_NUMBERED_LABEL = r"^(?P<position>\d{1,4}):'?(?P<label>.*?)'?$"
+_NUMBERED_LABEL = re.compile(r"(\d{1,4}):'?(.*?)'?")
 
 
 def is_from_weka(raw: RawTable) -> bool:
-    return {"actual", "predicted", "error"} <= set(raw.names or ()) and "inst#" in (raw.names or ())
+    return {"inst#", "actual", "predicted", "error"} <= set(raw.names or ())
 
 
 def rewrite(raw: RawTable, classes: tuple[str, ...]) -> None:
     names = raw.names or []
     label_at: dict[int, str] = {}
     for name in ("actual", "predicted"):
-        cells = raw.text(names.index(name))
-        for found in pc.extract_regex(pc.unique(cells), _NUMBERED_LABEL).drop_null().to_pylist():
-            if found["label"] != "?":
-                label_at[int(found["position"]) - 1] = found["label"]
-        raw.columns[names.index(name)] = pc.replace_substring_regex(cells, _NUMBERED_LABEL, r"\2")
+        encoded = joined(raw.text(names.index(name))).dictionary_encode()
+        labels = encoded.dictionary.to_pylist()
+        for code, match in enumerate(map(_NUMBERED_LABEL.fullmatch, labels)):
+            if match:
+                labels[code] = _in_full(match[2], classes)
+                label_at |= {} if match[2] == "?" else {int(match[1]) - 1: labels[code]}
+        raw.columns[names.index(name)] = as_cells(labels).take(encoded.indices)
     if "prediction" in names:
         at = names.index("prediction")
         names[at] = "probability of the predicted class"
@@ -41,6 +45,12 @@ def rewrite(raw: RawTable, classes: tuple[str, ...]) -> None:
             label = label_at.get(position, unseen[0] if len(unseen) == 1 else f"number {position + 1}")
             names[first + position] = f"prob.{label}"
             raw.columns[first + position] = pc.utf8_ltrim(raw.text(first + position), "*")
+
+
+def _in_full(label: str, classes: tuple[str, ...]) -> str:
+    """Weka's plain text cuts a long label short."""
+    longer = [full for full in classes if full.startswith(label)]
+    return longer[0] if len(longer) == 1 and len(label) > 5 else label
 
 
 def _binary_confidence(raw: RawTable, probabilities: Cells, classes: tuple[str, ...]) -> tuple[str, Cells]:

@@ -35,7 +35,7 @@ from beatknn.knn.tuning.selection import Selector
 from beatknn.knn.tuning.validation import first_best, validate
 from beatknn.knn.voting.predictor import Predictor, check_vote
 from beatknn.metrics import default_metric, get_metric
-from beatknn.problem import Floats, Folds, MetricName, Predictions, Problem
+from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, MetricName, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 __all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]
@@ -45,8 +45,6 @@ PROTOCOL = 1
 MIN_SAMPLE = 10
 MAX_LOSSES = 10_000_000
 """Settings × folds × repeats."""
-MAX_CONFIDENCES = 25_000_000
-"""ScoredRows × repeats × classes. Past it, predictions come without confidences."""
 
 _VALIDATE, _SELECT, _PREDICT = range(3)
 
