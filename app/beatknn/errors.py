@@ -41,6 +41,10 @@ class ConflictError(BeatknnError):
     """The request does not fit the present state."""
 
 
+class SealedError(ConflictError):
+    """The answer would tell of a sealed dataset's test targets."""
+
+
 class RetryLaterError(BeatknnError):
     """The same request may succeed after `seconds`."""
 

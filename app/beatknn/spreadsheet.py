@@ -58,5 +58,5 @@ def csv_chunks(columns: Sequence[Column]) -> Iterator[bytes]:
             if texts is None:
                 cells.append(pa.array(values, from_pandas=True).cast(pa.string()).fill_null(""))
             else:
-                cells.append(texts.take(np.minimum(values, len(texts) - 1).astype(np.int64)))
+                cells.append(texts.take(np.fmin(values, len(texts) - 1).astype(np.int64)))
         yield ("\n".join(pc.binary_join_element_wise(*cells, ",").to_pylist()) + "\n").encode()

@@ -23,6 +23,7 @@ from beatknn.store.tables import Job
 KINDS: dict[str, Kind] = {
     "tune": tuning.TUNE,
     "cheap": tuning.CHEAP,
+    "sealed": tuning.SEALED,
     "complexity": measuring.COMPLEXITY,
     "reference": entries.REFERENCE,
     "verdict": entries.VERDICT,

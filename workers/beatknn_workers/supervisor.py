@@ -14,6 +14,7 @@ from beatknn.logs import log
 from beatknn.services.context import Service
 from beatknn.services.jobs import leases, presence
 from beatknn.services.jobs.presence import LiveWorkers
+from beatknn.services.sealed import seals
 from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
 from beatknn_workers.pipes import READY
@@ -129,6 +130,7 @@ class Supervisor:
                 self._report()
                 if time.monotonic() >= sweep_from:
                     leases.sweep(self._service)
+                    seals.close_due(self._service)
             except DATABASE_AWAY:
                 sweep_from = time.monotonic() + 3
             except Exception:

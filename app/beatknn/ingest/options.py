@@ -41,6 +41,9 @@ class ReadOptions:
     def has_header(self) -> bool | None:
         return self.header if self.header_rows is None else self.header_rows > 0
 
+    sealed: bool = False
+    """Whether the test rows' targets are secret, and so must not decide how anything else is read."""
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -1,13 +1,15 @@
 """How tables and predictions are laid out in blobs. Stored data must open for ever: add keys, change none."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from sqlalchemy import select
 from sqlalchemy.orm import undefer
 
 from beatknn import metering
-from beatknn.problem import Folds, MetricName, Predictions, Problem
+from beatknn.errors import SealedError
+from beatknn.problem import NEVER_TESTED, Floats, Folds, Ints, MetricName, Predictions, Problem
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays
@@ -20,13 +22,24 @@ TABLE_BLOB = "table"
 
 
 @dataclass(frozen=True, eq=False)
+class UnlabelledRows:
+    X: Floats
+    groups: Ints | None
+
+
+@dataclass(frozen=True, eq=False)
 class LoadedDataset:
-    """All that a computation needs of a dataset. It never changes, so it is cached."""
+    """All that a computation needs of a dataset. It never changes, so it is cached.
+
+    Of a sealed dataset, `table` is the training rows and `folds` cross-validates them. It holds no test target.
+    """
 
     table: Table
     folds: Folds
     metric: MetricName
     seed: int
+    sealed: UnlabelledRows | None = None
+    """The test rows of a sealed dataset. Their ids follow the training rows'."""
 
     @property
     def problem(self) -> Problem:
@@ -34,7 +47,33 @@ class LoadedDataset:
 
     @property
     def nbytes(self) -> int:
-        return self.problem.X.nbytes + self.problem.y.nbytes * 3 + self.folds.fold_of.nbytes
+        test_bytes = self.sealed.X.nbytes if self.sealed else 0
+        return self.problem.X.nbytes + self.problem.y.nbytes * 3 + self.folds.fold_of.nbytes + test_bytes
+
+    def without_features(self) -> "LoadedDataset":
+        """Enough for scoring, and cheap to copy to a helper process."""
+        table = replace(self.table, problem=replace(self.problem, X=self.problem.X[:, :0]))
+        return replace(self, table=table, sealed=self.sealed and replace(self.sealed, X=self.sealed.X[:, :0]))
+
+    def for_entries(self) -> "LoadedDataset":
+        """The rows and folds that the board's entries predict.
+
+        For a sealed dataset that is its one split. Training targets fill the test rows, so a score on it means nothing.
+        """
+        if self.sealed is None:
+            return self
+        training, test = self.problem, self.sealed
+        n_rows = training.n_rows + len(test.X)
+        problem = replace(
+            training,
+            X=np.concatenate([training.X, test.X]),
+            y=np.resize(training.y, n_rows),
+            groups=None if training.groups is None or test.groups is None else np.append(training.groups, test.groups),
+            positive=training.positive_class,
+        )
+        folds = Folds(np.where(np.arange(n_rows) < training.n_rows, NEVER_TESTED, 0)[None])
+        table = replace(self.table, problem=problem, row_ids=np.arange(n_rows))
+        return replace(self, table=table, folds=folds, sealed=None)
 
 
 def table_arrays(table: Table, folds: Folds) -> Arrays:
@@ -42,6 +81,13 @@ def table_arrays(table: Table, folds: Folds) -> Arrays:
     arrays: Arrays = {"X": problem.X, "y": problem.y, "row_ids": table.row_ids, "fold_of": folds.fold_of}
     optional = {"groups": problem.groups, "times": problem.times}
     return arrays | {name: codes for name, codes in optional.items() if codes is not None}
+
+
+def sealed_arrays(rows: UnlabelledRows | None) -> Arrays:
+    """Stored beside the training rows' `table_arrays`."""
+    if rows is None:
+        return {}
+    return {"sealed_X": rows.X} if rows.groups is None else {"sealed_X": rows.X, "sealed_groups": rows.groups}
 
 
 def table_reading(table: Table, notes: list[str]) -> StoredReading:
@@ -77,8 +123,9 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
         missing_markers=reading.missing_markers,
         target_unit=reading.target_unit,
     )
+    sealed = UnlabelledRows(arrays["sealed_X"], arrays.get("sealed_groups")) if dataset.seal else None
     return LoadedDataset(
-        table, Folds(arrays["fold_of"], forward=reading.folding == "time"), dataset.metric, dataset.seed
+        table, Folds(arrays["fold_of"], forward=reading.folding == "time"), dataset.metric, dataset.seed, sealed
     )
 
 
@@ -128,7 +175,20 @@ def pack_predictions(predictions: Predictions) -> blobs.Packed:
 
 
 def load_predictions(service: Service, dataset_id: str, subject_id: str, *, confidences: bool = True) -> Predictions:
-    """Leave out the confidences unless they are used: they take a number for each class."""
+    """Leave out the confidences unless they are used: they take a number for each class.
+
+    A sealed dataset's are refused: any figure of them would be a probe of its test targets.
+    """
+    with service.db.read() as session:
+        if session.scalar(select(Dataset.seal).where(Dataset.id == dataset_id)):
+            raise SealedError("This needs the test rows' targets, and they are sealed.")
+    return load_unchecked_predictions(service, dataset_id, subject_id, confidences=confidences)
+
+
+def load_unchecked_predictions(
+    service: Service, dataset_id: str, subject_id: str, *, confidences: bool = True
+) -> Predictions:
+    """Also of a sealed dataset. Only for scoring an entry, or for handing predictions to those who may have them."""
     arrays = blobs.load(
         service.db, dataset_id, predictions_blob(subject_id), without=() if confidences else ["confidences"]
     )

@@ -23,13 +23,15 @@ from beatknn.job_status import Status
 from beatknn.problem import MetricName, Task, Verdict
 from beatknn.store.documents.base import DocumentColumn
 from beatknn.store.documents.complexity import StoredComplexity
-from beatknn.store.documents.datasets import StoredReading
+from beatknn.store.documents.datasets import StoredReading, StoredSealing
 from beatknn.store.documents.reports import StoredReport
 from beatknn.store.documents.runs import StoredRun
-from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation
+from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation, StoredFinalResult
 
 Json = dict[str, Any]
-Evidence = Literal["server", "scored", "reported"]
+Evidence = Literal["server", "sealed", "scored", "reported"]
+SealStatus = Literal["open", "closed", "revealed"]
+TestPart = Literal["public", "private"]
 
 
 def new_id() -> str:
@@ -141,6 +143,14 @@ class Dataset(Record):
     with_references: Mapped[bool]
     reading: Mapped[StoredReading] = mapped_column(DocumentColumn(StoredReading), deferred=True)
     baseline_id: Mapped[str | None]
+    description: Mapped[str] = mapped_column(default="", deferred=True)
+    source: Mapped[str] = mapped_column(default="")
+    licence: Mapped[str] = mapped_column(default="")
+    seal: Mapped[SealStatus | None] = mapped_column(index=True)
+    """None, like the next three, unless its test set is sealed."""
+    sealing: Mapped[StoredSealing | None] = mapped_column(DocumentColumn(StoredSealing), deferred=True)
+    closes_at: Mapped[datetime | None]
+    attempts_per_day: Mapped[int | None]
 
     owner: Mapped[Account] = relationship()
     baseline: Mapped["Run | None"] = relationship(primaryjoin="foreign(Dataset.baseline_id) == Run.id", viewonly=True)
@@ -290,9 +300,24 @@ class Submission(Record):
     flagged: Mapped[bool] = mapped_column(default=False)
     comparison: Mapped[StoredComparison | None] = mapped_column(DocumentColumn(StoredComparison))
     evaluation: Mapped[StoredEvaluation | None] = mapped_column(DocumentColumn(StoredEvaluation), deferred=True)
+    scored_on: Mapped[TestPart | None]
+    """On a sealed dataset, the rows that `score` is of. Closing makes it private for the standing attempts."""
+    public_score: Mapped[float | None]
+    held: Mapped[bool] = mapped_column(default=False)
+    """Whether `score` is that of its owner's best earlier attempt, which it did not clearly beat."""
 
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
+
+
+class FinalResult(Base):
+    """Kept apart from its submission, so that no view of one can show it. Only services/sealed reads this table."""
+
+    __tablename__ = "final_results"
+
+    id: Mapped[str] = _part_of("submissions", primary_key=True)
+    dataset_id: Mapped[str] = _part_of("datasets", index=True)
+    result: Mapped[StoredFinalResult] = mapped_column(DocumentColumn(StoredFinalResult))
 
     @validates("comparison")
     def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:

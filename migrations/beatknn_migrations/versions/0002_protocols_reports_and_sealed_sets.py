@@ -18,6 +18,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_protocols()
+    _add_credit()
+    _add_sealed_test_sets()
     _add_reports()
     _add_what_ratings_read()
     _add_table_keys()
@@ -102,3 +104,31 @@ def _add_table_keys() -> None:
         with np.load(io.BytesIO(b"".join(pa.decompress(data, size, "zstd") for size, data in packed))) as arrays:
             key = table_key(arrays["X"], np.array([feature["kind"] == "nominal" for feature in features]))
         connection.execute(datasets.update().where(this).values(table_key=key))
+
+
+def _add_credit() -> None:
+    for name in ("description", "source", "licence"):
+        op.add_column("datasets", sa.Column(name, sa.Text(), nullable=False, server_default=""))
+
+
+def _add_sealed_test_sets() -> None:
+    op.add_column("datasets", sa.Column("seal", sa.Text()))
+    op.add_column("datasets", sa.Column("sealing", sa.JSON(none_as_null=True)))
+    op.add_column("datasets", sa.Column("closes_at", sa.DateTime()))
+    op.add_column("datasets", sa.Column("attempts_per_day", sa.BigInteger()))
+    op.create_index(op.f("ix_datasets_seal"), "datasets", ["seal"])
+    op.add_column("submissions", sa.Column("scored_on", sa.Text()))
+    op.add_column("submissions", sa.Column("public_score", sa.Double()))
+    op.add_column("submissions", sa.Column("held", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.create_table(
+        "final_results",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("dataset_id", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(none_as_null=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_final_results")),
+        sa.ForeignKeyConstraint(["id"], ["submissions.id"], name=op.f("fk_final_results_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name=op.f("fk_final_results_dataset_id"), ondelete="CASCADE"
+        ),
+    )
+    op.create_index(op.f("ix_final_results_dataset_id"), "final_results", ["dataset_id"])

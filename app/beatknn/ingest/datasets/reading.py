@@ -9,6 +9,7 @@ from beatknn.ingest.cells.numbers import NumberReader, own_markers
 from beatknn.ingest.datasets.features import read_feature
 from beatknn.ingest.datasets.file import DatasetFile, Notes
 from beatknn.ingest.datasets.roles import assign_roles, column_names, tidy_name
+from beatknn.ingest.datasets.sealed import read_sealed_target
 from beatknn.ingest.datasets.second_file import append_test_file, given_split
 from beatknn.ingest.datasets.splits_file import read_splits
 from beatknn.ingest.datasets.splitting import read_folds, read_groups, read_times
@@ -18,7 +19,7 @@ from beatknn.ingest.formats import load
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
 from beatknn.ingest.raw import RawTable, ReadRequest, as_text
 from beatknn.ingest.wording import listed, quoted, tidy
-from beatknn.problem import Floats, Problem
+from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dropped, Feature, Table
 
 _BLOCK_CELLS = 2**18
@@ -79,11 +80,19 @@ def read_dataset(
     if test_file is not None:
         raw = append_test_file(raw, test_file, request)
     file = _open(raw, options)
-    target = read_target(file)
-    if splits is not None:
-        folds = read_splits(splits, file, target.used, limits)
+
+    def given_folds(used: Bools) -> Ints | None:
+        if splits is not None:
+            return read_splits(splits, file, used, limits)
+        return read_folds(file, used) if test_file is None else given_split(file, used)
+
+    if options.sealed:
+        split = _one_split(given_folds(np.ones(raw.n_rows, np.bool_)))
+        target = read_sealed_target(file, split != NEVER_TESTED)
+        folds: Ints | None = split[target.used]
     else:
-        folds = read_folds(file, target.used) if test_file is None else given_split(file, target.used)
+        target = read_target(file)
+        folds = given_folds(target.used)
     groups, times = read_groups(file, target.used), read_times(file, target.used)
     X, features, dropped = _read_features(file, target)
     note_duplicates(file, X, target.y)
@@ -120,6 +129,15 @@ def _check_one_way_to_split(options: ReadOptions, test_file: bytes | None, split
     given = [f"`{option}`" for option, is_given in ways.items() if is_given]
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} each decide which rows are tested. Give only one of them.")
+
+
+def _one_split(folds: Ints | None) -> Ints:
+    if folds is None or folds.max() > 0 or len(np.atleast_2d(folds)) > 1:
+        raise InputError(
+            "`sealed` needs one train/test split: in cross-validation, one fold's test targets are the others' "
+            "training data. Send the test rows as `test_file`, or name a `fold_column` that says train or test."
+        )
+    return folds.ravel()
 
 
 def _open(raw: RawTable, options: ReadOptions) -> DatasetFile:

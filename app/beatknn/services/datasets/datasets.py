@@ -23,12 +23,13 @@ from beatknn.services.schemas.datasets import (
     FeatureView,
     ReadingView,
 )
+from beatknn.services.sealed import seals
 from beatknn.services.statements import built_once
 from beatknn.store.documents.datasets import StoredReading
 from beatknn.store.tables import Dataset, Submission
 
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
-_WITH_READING = (undefer(Dataset.reading), *_WITH_SUMMARY)
+_WITH_READING = (undefer(Dataset.reading), undefer(Dataset.description), undefer(Dataset.sealing), *_WITH_SUMMARY)
 
 
 def _summary(dataset: Dataset) -> DatasetSummary:
@@ -51,6 +52,10 @@ def _summary(dataset: Dataset) -> DatasetSummary:
         public=dataset.public,
         hidden=dataset.hidden,
         created_at=dataset.created_at,
+        source=dataset.source,
+        licence=dataset.licence,
+        sealed=dataset.seal is not None,
+        closes_at=dataset.closes_at,
         baseline=BaselineState(id=run.id, status=run.job.status, score=run.score) if run else None,
     )
 
@@ -70,9 +75,14 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
-    reading = reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
+        seal = seals.seal_view(session, dataset, viewer)
+    summary, reading = _summary(dataset), reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
+    if dataset.sealing and seals.may_see_targets(dataset, viewer):
+        summary.sha256, reading.notes = dataset.sealing.sha256, [*dataset.sealing.notes, *reading.notes]
     return DatasetView(
-        **dict(_summary(dataset)) | dict(reading),
+        **dict(summary) | dict(reading),
+        description=dataset.description,
+        seal=seal,
         folding=dataset.reading.folding,
         grouped=dataset.reading.grouped,
         editable=viewer.controls(dataset.owner_id),
@@ -119,6 +129,9 @@ def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: Da
             dataset.hidden = change.hidden
         if change.public is not None:
             dataset.public = change.public
+        for field, text in change.model_dump(include={"description", "source", "licence"}, exclude_none=True).items():
+            setattr(dataset, field, text)
+        seals.change_rules(session, dataset, change)
         if change.name is not None:
             dataset.name, dataset.search_name = change.name, change.name.casefold()
             session.execute(

@@ -1,17 +1,20 @@
 """The CSV files that users download, as columns."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from beatknn.complexity import hardness_table
-from beatknn.errors import ConflictError
+from beatknn.errors import ConflictError, SealedError
 from beatknn.knn.tuning.objective import grid_metric
 from beatknn.problem import Floats, Ints, Predictions
 from beatknn.services import stored
-from beatknn.services.access import Viewer, not_found
+from beatknn.services.access import Viewer, find_dataset, not_found
 from beatknn.services.complexity.complexity import per_row_results
 from beatknn.services.context import Service
-from beatknn.services.datasets.datasets import visible_data
 from beatknn.services.runs import runs
+from beatknn.services.sealed import seals
+from beatknn.services.sealed.targets import SealedTargets, load_targets
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.spreadsheet import Column
@@ -49,13 +52,45 @@ def _prediction_columns(data: LoadedDataset, predictions: Predictions) -> list[C
     return _fold_columns(data) + answer_columns(data.table, predictions.values[tested], confidences)
 
 
+def _data_and_targets(service: Service, viewer: Viewer, dataset_id: str) -> tuple[LoadedDataset, SealedTargets | None]:
+    """The dataset and, if it is sealed and the viewer may see them, its test targets."""
+    with service.db.read() as session:
+        dataset = find_dataset(session, viewer, dataset_id)
+    opened = dataset.seal is not None and seals.may_see_targets(dataset, viewer)
+    return stored.load_data(service, dataset_id), load_targets(service, dataset_id) if opened else None
+
+
 def data_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
-    return _table_columns(visible_data(service, viewer, dataset_id).table, slice(None))
+    """A sealed target is an empty cell."""
+    data, targets = _data_and_targets(service, viewer, dataset_id)
+    split = data.for_entries()
+    table = split.table
+    if targets:
+        table = targets.unsealed(split).table
+    elif data.sealed:
+        table = replace(
+            table, problem=replace(table.problem, y=np.where(split.folds.tested[0], np.nan, table.problem.y))
+        )
+    return _table_columns(table, slice(None))
 
 
 def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     """With a single split, the training rows are those not listed."""
-    return _fold_columns(visible_data(service, viewer, dataset_id))
+    data, targets = _data_and_targets(service, viewer, dataset_id)
+    columns = _fold_columns(data.without_features().for_entries())
+    if targets:
+        columns += [Column("part", targets.public, ("private", "public")), Column("file_row", targets.file_rows)]
+    return columns
+
+
+def _entry_predictions(
+    service: Service, viewer: Viewer, dataset_id: str, entry_id: str, *, own: bool = False
+) -> list[Column]:
+    with service.db.read() as session:
+        if not (seals.may_see_targets(find_dataset(session, viewer, dataset_id), viewer) or own):
+            raise SealedError("Predictions for sealed test rows are for their author and the dataset's owner alone.")
+    data = stored.load_data(service, dataset_id).without_features().for_entries()
+    return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, entry_id))
 
 
 def grid_of(service: Service, viewer: Viewer, run_id: str) -> Arrays:
@@ -74,8 +109,11 @@ def grid_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
 
 def run_predictions_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
     dataset_id, _ = runs.finished_run(service, viewer, run_id)
+    if runs.get_run(service, viewer, run_id).baseline:
+        return _entry_predictions(service, viewer, dataset_id, run_id)
+    # A user's own run predicts no sealed row.
     data = stored.load_data(service, dataset_id)
-    return _prediction_columns(data, stored.load_predictions(service, dataset_id, run_id))
+    return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, run_id))
 
 
 def reduced_csv(service: Service, viewer: Viewer, run_id: str, reduction: str) -> list[Column]:
@@ -90,8 +128,8 @@ def submission_predictions_csv(service: Service, viewer: Viewer, submission_id: 
     submission = get_submission(service, viewer, submission_id)
     if submission.dataset_id is None or submission.evidence == "reported" or submission.status != "done":
         raise ConflictError("This submission has no scored predictions.")
-    data = stored.load_data(service, submission.dataset_id)
-    return _prediction_columns(data, stored.load_predictions(service, submission.dataset_id, submission_id))
+    own = submission.owner is not None and submission.owner == viewer.name
+    return _entry_predictions(service, viewer, submission.dataset_id, submission_id, own=own)
 
 
 def hardness_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:

@@ -22,6 +22,8 @@ from beatknn.services.datasets.resending import UploadIdentity
 from beatknn.services.jobs.queue import Plan
 from beatknn.services.runs import runs
 from beatknn.services.schemas.datasets import NO_FURTHER_FILES, DatasetView, FurtherFiles, PreviewView, UploadOptions
+from beatknn.services.sealed import sealing
+from beatknn.services.sealed.targets import TARGETS_BLOB
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
@@ -34,7 +36,7 @@ _ARCHIVE_SUFFIXES = (".gz", ".zip")
 @dataclass(frozen=True)
 class _Prepared:
     columns: dict[str, Any]
-    packed: blobs.Packed
+    packed: dict[str, blobs.Packed]
     baseline: Plan | None
     complexity: Plan | None
 
@@ -63,8 +65,11 @@ def _read(
 def _prepare(
     content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits, settings: Settings
 ) -> _Prepared:
-    data, reading = _read(content, further, options, limits)
-    problem, protocol = data.problem, protocol_numbered(options.protocol)
+    whole, reading = _read(content, further, options, limits)
+    sha256 = hashlib.sha256(content).hexdigest()
+    sealed = sealing.seal(whole, reading, sha256, options)
+    data, problem = sealed.data if sealed else whole, whole.problem
+    protocol = protocol_numbered(options.protocol)
     baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST, protocol)[0] if options.tune else None
     columns = {
         "task": problem.task,
@@ -73,15 +78,22 @@ def _prepare(
         "rows": problem.n_rows,
         "n_features": problem.n_features,
         "n_classes": problem.n_classes or None,
-        "folds": data.folds.n_folds,
-        "repeats": data.folds.n_repeats,
+        "folds": whole.folds.n_folds,
+        "repeats": whole.folds.n_repeats,
         "seed": data.seed,
         "reading": reading,
         "protocol": protocol.number,
-        "sha256": hashlib.sha256(content).hexdigest(),
+        "sha256": sha256,
+        **options.model_dump(include={"description", "source", "licence"}),
+        **(sealed.columns if sealed else {}),
     }
     measures = complexity.plan_complexity(data) if options.tune else None
-    return _Prepared(columns, blobs.pack(stored.table_arrays(data.table, data.folds)), baseline, measures)
+    packed = {
+        stored.TABLE_BLOB: blobs.pack(stored.table_arrays(data.table, data.folds) | stored.sealed_arrays(data.sealed))
+    }
+    if sealed:
+        packed[TARGETS_BLOB] = sealed.targets.pack()
+    return _Prepared(columns, packed, baseline, measures)
 
 
 def _name_of(filename: str | None) -> str:
@@ -127,7 +139,7 @@ def upload(
 
 def _keep_checksum(service: Service, dataset_id: str, content: bytes) -> None:
     """Schema 0001 kept no checksum of a file, so one is added when the file comes again."""
-    lacking = update(Dataset).where(Dataset.id == dataset_id, Dataset.sha256.is_(None))
+    lacking = update(Dataset).where(Dataset.id == dataset_id, Dataset.sha256.is_(None), Dataset.seal.is_(None))
     with service.db.write() as session:
         session.execute(lacking.values(sha256=hashlib.sha256(content).hexdigest()))
 
@@ -141,7 +153,7 @@ def _store(
     options: UploadOptions,
     prepared: _Prepared,
 ) -> str:
-    quotas.check_storage(session, service.settings, viewer, blobs.packed_size(prepared.packed))
+    quotas.check_storage(session, service.settings, viewer, sum(map(blobs.packed_size, prepared.packed.values())))
     dataset = Dataset(
         **prepared.columns,
         owner_id=viewer.require_account(),
@@ -157,7 +169,8 @@ def _store(
         runs.ensure_baseline(service, session, viewer, dataset, prepared.baseline)
     if prepared.complexity and prepared.complexity.seconds <= service.settings.max_job_seconds:
         complexity.enqueue_complexity(session, dataset, dataset.owner_id, prepared.complexity)
-    blobs.put(session, dataset.id, stored.TABLE_BLOB, prepared.packed, dataset.owner_id)
+    for blob, packed in prepared.packed.items():
+        blobs.put(session, dataset.id, blob, packed, dataset.owner_id)
     return dataset.id
 
 
@@ -166,6 +179,7 @@ def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limi
     reading, error = None, None
     try:
         data, described = _read(content, further, options, limits)
+        sealing.seal(data, described, "", options)  # for its refusals
         reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise

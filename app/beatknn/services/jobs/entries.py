@@ -13,9 +13,10 @@ from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
+from beatknn.services.sealed.scoring import Scorer
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import methods
-from beatknn.services.submissions.judging import FinishedBaseline, baseline_entry, judge, load_baseline
+from beatknn.services.submissions.judging import FinishedBaseline, load_baseline
 from beatknn.settings import Settings
 from beatknn.store import blobs
 from beatknn.store.tables import Account, Dataset, Job, Submission
@@ -25,18 +26,21 @@ OVERRUN = 3
 
 
 def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
+    data = data.for_entries()
     return ReferenceRun(name, data.problem, data.folds, metric=data.metric, seed=data.seed)
 
 
 def prepare_board(
-    service: Service, data: LoadedDataset, baseline: FinishedBaseline, ensemble: Predictions | None
+    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, ensemble: Predictions | None
 ) -> Commit:
     """Enters the baseline and its ensemble, and queues the reference methods."""
     budget = service.settings.reference_seconds
     references = REFERENCES[data.problem.task] if budget else {}
     plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
+    scorer = Scorer.of(service, dataset_id, baseline)
+    own_entry = scorer.baseline_entry()
     ensemble_entry = ensemble and (
-        judge(data, methods.ENSEMBLE, ensemble, baseline),
+        scorer.judge(methods.ENSEMBLE, ensemble),
         stored.pack_predictions(ensemble),
     )
 
@@ -61,7 +65,7 @@ def prepare_board(
 
         # Under the run's own id, so that the two share their predictions.
         words = baseline.result.settings_in_words
-        baseline_entry(baseline).write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
+        own_entry.write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
         if ensemble_entry:
             entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
             ensemble_entry[0].write_to(entry)
@@ -103,8 +107,8 @@ def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predict
     baseline = load_baseline(service, job.parameters["baseline_id"])
     if baseline is None:
         raise not_found("baseline")
-    predictions = computed or stored.load_predictions(service, job.dataset_id, job.id)
-    judgement = judge(data, job.parameters["method"], predictions, baseline)
+    predictions = computed or stored.load_unchecked_predictions(service, job.dataset_id, job.id)
+    judgement = Scorer.of(service, job.dataset_id, baseline).judge(job.parameters["method"], predictions)
     packed = computed and stored.pack_predictions(computed)
 
     def commit(session: Session, job: Job) -> None:

@@ -22,6 +22,8 @@ from beatknn.store import blobs
 from beatknn.store.documents.runs import StoredBestOfGrid, StoredEnsemble, StoredRun, StoredSetting, StoredVariant
 from beatknn.store.tables import Job, Run, utc_now
 
+_OF_TRAINING_ROWS = "The test rows are sealed, so this run's figures come from cross-validation on the training rows."
+
 
 def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[TuningResult]:
     if request.is_baseline:
@@ -31,7 +33,9 @@ def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) ->
     )
 
 
-def later_seconds(data: LoadedDataset, request: RunRequest) -> float:
+def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
+    if data.sealed and request.is_baseline:
+        return queue.Plan.of(tuning_work(data.for_entries(), request, protocol)).seconds
     if not request.asks_variants:
         return 0.0
     return trade_off_seconds(data.problem, data.folds, request.reduce or (), request.search or ())
@@ -80,7 +84,7 @@ def _describe(data: LoadedDataset, protocol: Protocol, tuned: TuningResult) -> S
             members=[StoredSetting.of(member) for member in tuned.ensemble_members],
             weights=tuned.ensemble_weights,
         ),
-        notes=tuned.notes,
+        notes=[_OF_TRAINING_ROWS, *tuned.notes] if data.sealed else tuned.notes,
     )
 
 
@@ -103,20 +107,41 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Tun
         stored.predictions_blob(job.id): stored.pack_predictions(tuned.predictions),
         stored.grid_blob(job.id): blobs.pack(_grid_arrays(tuned)),
     }
-    baseline = FinishedBaseline(job.id, result, tuned.predictions)
-    open_board = prepare_board(service, data, baseline, tuned.ensemble) if request.is_baseline else None
-    variants = queue.Plan.of(_variants_work(data, request, result)) if request.asks_variants else None
+    baseline, open_board = FinishedBaseline(job.id, result, tuned.predictions), None
+    following: tuple[str, queue.Plan] | None = None
+    if request.asks_variants:
+        following = "cheap", queue.Plan.of(_variants_work(data, request, result))
+    elif request.is_baseline and data.sealed:
+        following = "sealed", queue.Plan.of(SEALED.work(data, job))
+    elif request.is_baseline:
+        open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.ensemble)
 
     def commit(session: Session, job: Job) -> None:
         for name, parts in packed.items():
             blobs.put(session, job.dataset_id, name, parts, job.owner_id)
-        if variants:
+        if following:
             job.parameters = {**job.parameters, "tuned": result.model_dump(mode="json")}
-            queue.continue_as(session, job, "cheap", variants)
+            queue.continue_as(session, job, *following)
             return
         if open_board:
             open_board(session, job)
         _finish_run(session, job, result)
+
+    return commit
+
+
+def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: TuningResult) -> Commit:
+    """Of the tuning on a sealed split only the predictions are kept: its scores are against made-up targets."""
+    baseline, packed = (
+        FinishedBaseline(job.id, _tuned(job), tuned.predictions),
+        stored.pack_predictions(tuned.predictions),
+    )
+    open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.ensemble)
+
+    def commit(session: Session, job: Job) -> None:
+        blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
+        open_board(session, job)
+        _finish_run(session, job, baseline.result)
 
     return commit
 
@@ -161,3 +186,4 @@ def _conclude_variants(_service: Service, data: LoadedDataset, job: Job, variant
 
 TUNE = Kind(lambda data, job: tuning_work(data, _request(job), _protocol(job)), _conclude_tuning)
 CHEAP = Kind(lambda data, job: _variants_work(data, _request(job), _tuned(job)), _conclude_variants)
+SEALED = Kind(lambda data, job: tuning_work(data.for_entries(), _request(job), _protocol(job)), _conclude_sealed)

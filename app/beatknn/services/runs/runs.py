@@ -38,7 +38,7 @@ def plan_run(
     settings: Settings, data: LoadedDataset, request: RunRequest, protocol: Protocol
 ) -> tuple[queue.Plan, float]:
     """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
-    plan, later = queue.Plan.of(tuning_work(data, request, protocol)), later_seconds(data, request)
+    plan, later = queue.Plan.of(tuning_work(data, request, protocol)), later_seconds(data, request, protocol)
     cure = (
         "Upload fewer rows or features, or use fewer folds or repeats. tune=false stores the data as it is."
         if request.is_baseline

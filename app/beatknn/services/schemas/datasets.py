@@ -1,10 +1,10 @@
 """Datasets."""
 
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from beatknn.ingest import ReadOptions
 from beatknn.job_status import Status
@@ -12,9 +12,25 @@ from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import MetricName, Task
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
+from beatknn.store.tables import SealStatus
 from beatknn.table import Folding
 
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
+Description = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000, pattern=r"^[^\x00]*$")]
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"^[^\x00-\x1f\x7f]*$")]
+DailyAttempts = Annotated[int, Field(ge=1, le=1000)]
+
+ATTEMPTS_PER_DAY = 5
+PUBLIC_SHARE = 0.3
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 2000 <= moment.year < 9000:
+        raise ValueError("give a date and time, such as 2027-03-01T17:00+01:00")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
 class UploadOptions(StrictRequest):
@@ -48,6 +64,13 @@ class UploadOptions(StrictRequest):
         le=max(PROTOCOLS),
         description="Fixes the folds, the gold standard and the test. Default: the newest.",
     )
+    description: Description = ""
+    source: Line = Field("", description="Who made the data, and where it is from. Citations carry it.")
+    licence: Line = ""
+    sealed: bool = Field(False, description="With one split: hides the test rows' targets from all but you.")
+    closes_at: Moment | None = Field(None, description="When a sealed dataset closes. Without a zone it is UTC.")
+    attempts_per_day: DailyAttempts = Field(ATTEMPTS_PER_DAY, description="On a sealed dataset, for each account.")
+    public_share: float = Field(PUBLIC_SHARE, gt=0, lt=1, description="Of the sealed rows: scored until it closes.")
     public: bool = False
     tune: bool = Field(True, description="false stores the dataset and computes nothing until asked.")
     references: bool = Field(True, description="Whether the reference methods run after the baseline.")
@@ -78,6 +101,11 @@ class DatasetChange(StrictRequest):
     public: bool | None = None
     name: Name | None = None
     hidden: bool | None = Field(None, description="Administrators only. Its owner alone still sees it.")
+    description: Description | None = None
+    source: Line | None = None
+    licence: Line | None = None
+    closes_at: Moment | None = Field(None, description="Of a sealed dataset. null: when you say. A past time: now.")
+    attempts_per_day: DailyAttempts | None = None
 
 
 class DatasetQuery(Paging):
@@ -142,15 +170,31 @@ class DatasetSummary(BaseModel):
     seed: int
     protocol: int = Field(description="Of its baseline and its verdicts' test.")
     sha256: str | None = Field(
-        description="Of the uploaded file; null if version 0.1 stored it, until it is sent again."
+        description="Of the uploaded file; null if it is sealed or, until it is sent again, if version 0.1 stored it."
     )
     public: bool
     hidden: bool
     created_at: datetime
     baseline: BaselineState | None
+    source: str
+    licence: str
+    sealed: bool = Field(description="If so, its runs and complexity are of the training rows alone.")
+    closes_at: datetime | None = Field(description="When a sealed dataset closes, or closed.")
+
+
+class SealView(BaseModel):
+    status: SealStatus
+    training_rows: int
+    public_rows: int = Field(description="The test rows that are scored while it is open.")
+    private_rows: int = Field(description="The test rows that the final board is scored on.")
+    training_folds: int = Field(description="Runs are cross-validated on the training rows, in so many folds.")
+    attempts_per_day: int
+    attempts_left: int | None = Field(description="The caller's, now. null if no limit applies.")
 
 
 class DatasetView(ReadingView, DatasetSummary):
     folding: Folding = Field(description="With time, a fold trains on the earlier folds and on the rows in no fold.")
     grouped: bool
+    description: str
+    seal: SealView | None
     editable: bool = Field(description="Whether the caller may change or delete it.")

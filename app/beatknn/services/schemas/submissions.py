@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 from beatknn.job_status import Status
 from beatknn.problem import MetricName, Verdict
 from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest, View
-from beatknn.store.tables import Evidence
+from beatknn.store.tables import Evidence, TestPart
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
 _BARE_LINK = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
@@ -68,6 +68,9 @@ class SubmissionSummary(BaseModel):
     error: str | None
     metric: MetricName
     score: float | None
+    scored_on: TestPart | None = Field(None, description="On a sealed dataset: the test rows that score is of.")
+    public_score: float | None = Field(None, description="On a sealed dataset: what it showed while that was open.")
+    held: bool = Field(False, description="Whether score is its owner's earlier best, which it did not clearly beat.")
     score_interval: Interval | None = None
     baseline_score: float | None = None
     difference: float | None = Field(None, description="Positive favours the method.")

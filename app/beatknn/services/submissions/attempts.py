@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from beatknn.services import stored
 from beatknn.services.access import lock_dataset
 from beatknn.services.jobs import queue
+from beatknn.services.sealed import entering
 from beatknn.store import blobs
 from beatknn.store.tables import Submission
 
@@ -25,6 +26,7 @@ def update_standing(session: Session, submission: Submission) -> None:
     newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
     latest = session.scalar(newest_first.limit(1)) or ""
     session.execute(update(Submission).where(siblings).values(attempts=count, standing=Submission.id == latest))
+    entering.limit_standing(session, submission)
 
 
 def remove(session: Session, submission: Submission) -> None:

@@ -57,7 +57,7 @@ def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | No
         run = session.get(Run, run_id, options=[undefer(Run.result)]) if run_id else None
     if run is None or run.result is None:
         return None
-    return FinishedBaseline(run.id, run.result, stored.load_predictions(service, run.dataset_id, run.id))
+    return FinishedBaseline(run.id, run.result, stored.load_unchecked_predictions(service, run.dataset_id, run.id))
 
 
 def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: FinishedBaseline) -> Judgement:

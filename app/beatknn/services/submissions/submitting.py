@@ -1,7 +1,7 @@
 """Takes a submission: predictions to score, or a bare reported figure."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -18,9 +18,11 @@ from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import NoWork
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
+from beatknn.services.sealed import entering
+from beatknn.services.sealed.scoring import EntryJudgement, Scorer
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import attempts, methods
-from beatknn.services.submissions.judging import FinishedBaseline, Judgement, judge, load_baseline
+from beatknn.services.submissions.judging import load_baseline
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Submission, utc_now
@@ -30,26 +32,24 @@ from beatknn.store.tables import Dataset, Submission, utc_now
 class _Read:
     fingerprint: str
     packed: blobs.Packed
-    judgement: Judgement | None
+    judgement: EntryJudgement | None
 
 
-def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, baseline: FinishedBaseline | None) -> _Read:
+def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scorer: Scorer | None) -> _Read:
     predictions = read_predictions(content, data.table, data.folds, limits)
     # Of the predictions, not the bytes: the same ones in another order or format are no new attempt.
     digest = hashlib.sha256(predictions.values.tobytes())
     if predictions.confidences is not None:
         digest.update(predictions.confidences.tobytes())
-    judgement = judge(data, method, predictions, baseline) if baseline else None
+    judgement = scorer.judge(method, predictions) if scorer else None
     return _Read(digest.hexdigest(), stored.pack_predictions(predictions), judgement)
 
 
 def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes) -> _Read:
-    data = stored.load_data(service, dataset.id)
-    # Scoring needs no features, so they are not copied to the helper process.
-    slim = replace(data, table=replace(data.table, problem=replace(data.problem, X=data.problem.X[:, :0])))
+    data = stored.load_data(service, dataset.id).without_features().for_entries()
     baseline = load_baseline(service, dataset.baseline_id)
-    size = len(content) + slim.nbytes
-    return service.offloader.run(size, _read, content, slim, service.limits, method, baseline)
+    scorer = baseline and Scorer.of(service, dataset.id, baseline)
+    return service.offloader.run(len(content) + data.nbytes, _read, content, data, service.limits, method, scorer)
 
 
 def _check_reported(score: float, metric: MetricName) -> None:
@@ -69,6 +69,7 @@ def submit(
         name = methods.usable_name(session, viewer, options.method)
     if (content is None) == (options.score is None):
         raise InputError("Send either file, with out-of-fold predictions, or score, a figure without them.")
+    entering.check_open(dataset, has_predictions=content is not None)
     if options.score is not None:
         _check_reported(options.score, dataset.metric)
     read = None if content is None else _read_apart(service, dataset, name, content)
@@ -78,6 +79,7 @@ def submit(
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
+        entering.check_open(dataset, has_predictions=content is not None)
         identity = {
             "dataset_id": dataset_id,
             "method_id": methods.claim_method(service, session, viewer, name, options).id,
@@ -89,12 +91,13 @@ def submit(
             owner_id=owner_id,
             dataset_name=dataset.name,
             metric=dataset.metric,
-            evidence="scored" if read else "reported",
+            evidence=entering.evidence_of(dataset, viewer) if read else "reported",
             score=options.score,
             source=options.source,
         )
         submission.sent_at = utc_now()
         if earlier is None:
+            entering.check_attempts(session, dataset, viewer)
             _admit(service, session, viewer, submission, read)
         if read and submission.score is None:
             baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
@@ -114,7 +117,7 @@ def _admit(service: Service, session: Session, viewer: Viewer, submission: Submi
 
 
 def _decide(
-    session: Session, submission: Submission, method: str, baseline_id: str, judgement: Judgement | None
+    session: Session, submission: Submission, method: str, baseline_id: str, judgement: EntryJudgement | None
 ) -> None:
     """Gives the verdict now, or leaves it to a job that follows the baseline."""
     queue.discard(session, submission.id)

@@ -34,3 +34,15 @@ class StoredReading(Document):
     folding: Folding
     grouped: bool
     target_unit: str = ""
+
+
+class StoredSealing(Document):
+    """Of a dataset with a sealed test set."""
+
+    public_rows: int
+    private_rows: int
+    training_folds: int
+    sha256: str
+    """Of the file, which holds the targets. Like `notes`, it is for the owner alone until they are revealed."""
+    notes: tuple[str, ...]
+    """The reader's. They count and quote test targets, and name the lines that test rows are on."""

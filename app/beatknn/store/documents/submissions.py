@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from beatknn.problem import Verdict
 from beatknn.store.documents.base import Document, Interval, Part
 
 
@@ -56,3 +57,12 @@ class StoredEvaluation(Document):
     details: dict[str, Any] | None = None
     baseline_details: dict[str, Any] | None = None
     disagreements: StoredDisagreements | None = None
+
+
+class StoredFinalResult(Document):
+    """An entry judged on a sealed dataset's private rows, with every digit."""
+
+    score: float
+    verdict: Verdict | None
+    comparison: StoredComparison
+    evaluation: StoredEvaluation

@@ -16,6 +16,7 @@ from beatknn.services.schemas.datasets import (
     PreviewView,
     UploadOptions,
 )
+from beatknn.services.sealed import seals
 from beatknn.web.api.replies import (
     DatasetItem,
     DatasetReply,
@@ -87,8 +88,22 @@ async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetVie
 
 @router.patch("/{dataset_id}", response_model=DatasetReply)
 def change_dataset(call: Call, dataset_id: str, change: DatasetChange) -> DatasetView:
-    """Publish, rename or hide it."""
+    """Publish, rename, describe or hide it, or move a sealed one's closing time."""
     return datasets.change_dataset(call.service, call.viewer, dataset_id, change)
+
+
+@router.post("/{dataset_id}/close", response_model=DatasetReply)
+def close_dataset(call: Call, dataset_id: str) -> DatasetView:
+    """End a sealed dataset's submissions now. The standing attempts' private scores become its final board."""
+    seals.close(call.service, call.viewer, dataset_id)
+    return datasets.get_dataset(call.service, call.viewer, dataset_id)
+
+
+@router.post("/{dataset_id}/reveal", response_model=DatasetReply)
+def reveal_targets(call: Call, dataset_id: str) -> DatasetView:
+    """Show a closed dataset's test targets, and all predictions for them, to everyone who can see it."""
+    seals.reveal(call.service, call.viewer, dataset_id)
+    return datasets.get_dataset(call.service, call.viewer, dataset_id)
 
 
 @router.delete("/{dataset_id}", status_code=204)
@@ -99,7 +114,7 @@ def delete_dataset(call: Call, dataset_id: str) -> None:
 
 @router.get("/{dataset_id}/data.csv", **CSV)
 def download_data(call: Call, dataset_id: str) -> CsvResponse:
-    """row_id, the features as read, and the target."""
+    """row_id, the features as read, and the target, which is empty where it is sealed."""
     return CsvResponse(downloads.data_csv(call.service, call.viewer, dataset_id))
 
 

@@ -1,0 +1,116 @@
+"""What a sealed dataset's board shows of an entry. Every figure that leaves is named here, and rounded.
+
+Callers hold the dataset's lock.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, object_session
+
+from beatknn.metrics import METRICS, Metric
+from beatknn.services.sealed import ladder
+from beatknn.services.submissions import methods
+from beatknn.services.submissions.judging import Judgement
+from beatknn.store.documents.base import Interval
+from beatknn.store.documents.submissions import StoredComparison, StoredFinalResult
+from beatknn.store.tables import Dataset, FinalResult, Submission
+
+_VERDICTS = {
+    "better": "It beats tuned k-NN.",
+    "worse": "It is worse than tuned k-NN.",
+    "equivalent": "It is equivalent to tuned k-NN.",
+    "inconclusive": "That is inconclusive.",
+}
+
+
+@dataclass(frozen=True)
+class SealedJudgement:
+    """Both parts are scored at once, so that closing is one quick transaction that no attempt can race."""
+
+    public_score: float
+    public_baseline_score: float
+    public_rows: int
+    private: Judgement
+
+    def write_to(self, submission: Submission) -> None:
+        session, private = object_session(submission), self.private
+        assert session is not None
+        dataset = session.get_one(Dataset, submission.dataset_id)
+        self._show_public(session, submission)
+        result = StoredFinalResult.model_validate(private)
+        session.merge(FinalResult(id=submission.id, dataset_id=dataset.id, result=result))
+        if dataset.seal != "open" and (submission.scored_on == "private" or submission.evidence == "server"):
+            show_final(submission, result, revealed=dataset.seal == "revealed")
+
+    def _show_public(self, session: Session, submission: Submission) -> None:
+        metric = METRICS[submission.metric]
+        baseline_score = ladder.rounded(metric, self.public_baseline_score, ladder.PUBLIC_DIGITS)
+        score, best = ladder.rounded(metric, self.public_score, ladder.PUBLIC_DIGITS), _best_so_far(session, submission)
+        name, shown = submission.method.name, f"on the public test rows; tuned k-NN has {metric.format(baseline_score)}"
+        if best is not None and not ladder.climbs(metric, self.public_score, best, self.public_rows):
+            step = metric.format_size(ladder.step(metric, best, self.public_rows)) + metric.difference_unit
+            score, submission.held = best, True
+            summary = (
+                f"This attempt does not beat its entrant's best by more than {step}, so its own score is not shown. "
+                f"That best is {metric.format(best)} {shown}."
+            )
+        elif name == methods.BASELINE:
+            summary = f"The gold standard scores {metric.format(score)} on the public test rows."
+        else:
+            summary = f"{name} scores {metric.format(score)} {shown}."
+        submission.score = submission.public_score = score
+        submission.gain, submission.protocol = metric.gain(score, baseline_score), self.private.protocol
+        submission.scored_on = submission.scored_on or "public"
+        submission.comparison = StoredComparison(
+            summary=f"{summary} Only the final board has verdicts.",
+            baseline_score=baseline_score,
+            difference=_difference(metric, score, baseline_score),
+        )
+
+
+def _best_so_far(session: Session, submission: Submission) -> float | None:
+    """Over all of the account's methods: another name is no fresh start. None for whoever needs no Ladder."""
+    if submission.evidence != "sealed":
+        return None
+    mine = select(Submission.public_score).filter_by(dataset_id=submission.dataset_id, owner_id=submission.owner_id)
+    scores = [score for score in session.scalars(mine) if score is not None]
+    return max(scores, key=lambda score: METRICS[submission.metric].sign * score, default=None)
+
+
+def _difference(metric: Metric, score: float, baseline_score: float) -> float:
+    return float(f"{metric.difference(score, baseline_score):.10g}")
+
+
+def show_final(submission: Submission, result: StoredFinalResult, *, revealed: bool) -> None:
+    """Revealing adds the per-class and per-row detail, and moves no figure of the board."""
+    metric, found = METRICS[submission.metric], result.comparison
+
+    def figure(value: float) -> float:
+        return ladder.rounded(metric, value, ladder.FINAL_DIGITS)
+
+    def bounds(interval: Interval | None) -> Interval | None:
+        return interval and (figure(interval[0]), figure(interval[1]))
+
+    score, baseline_score = figure(result.score), figure(found.baseline_score or 0.0)
+    comparison = StoredComparison(
+        summary="",
+        score_interval=bounds(found.score_interval),
+        baseline_score=baseline_score,
+        difference=_difference(metric, score, baseline_score),
+        interval=bounds(found.interval),
+        p_value=found.p_value and float(f"{found.p_value:.2g}"),
+        margin=found.margin and figure(found.margin),
+        not_worse=found.not_worse,
+    )
+    summary = f"{submission.method.name} scores {metric.format(score)} on the private test rows"
+    if result.verdict:
+        difference = metric.describe_difference(metric.format_difference(comparison.difference or 0.0))
+        interval = " to ".join(map(metric.format_difference, comparison.interval or ()))
+        summary += f", against tuned k-NN's {metric.format(baseline_score)}: {difference}"
+        summary += f" (95% interval {interval})" if interval else ""
+    summary += f". {_VERDICTS[result.verdict] if result.verdict else 'It is the gold standard.'}"
+    submission.score, submission.gain, submission.verdict = score, metric.gain(score, baseline_score), result.verdict
+    submission.scored_on, submission.held = "private", False
+    submission.comparison = comparison.model_copy(update={"summary": summary})
+    submission.evaluation = result.evaluation if revealed else None

@@ -1,0 +1,98 @@
+"""Parts an uploaded split into what entrants get and what stays sealed.
+
+What entrants get depends on no private target: not the classes, the rows' ids or order, or which rows are public.
+"""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from beatknn.errors import InputError
+from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.knn.order import first_seen
+from beatknn.metrics import METRICS, Metric
+from beatknn.problem import Bools, Floats, Ints, Problem
+from beatknn.services.sealed.targets import SealedTargets
+from beatknn.services.stored import LoadedDataset, UnlabelledRows
+from beatknn.store.tables import TestPart
+from beatknn.table import Table
+
+FEWEST_ROWS_A_PART = 2
+_PARTS: tuple[TestPart, ...] = ("public", "private")
+
+
+@dataclass(frozen=True)
+class SealedSplit:
+    training: Table
+    test_rows: UnlabelledRows
+    targets: SealedTargets
+    notes: list[str]
+    """For the owner alone."""
+
+
+def split_off_targets(data: LoadedDataset, public_share: float) -> SealedSplit:
+    """Rows are numbered anew, training rows first: in a file sorted by class, a row's position tells its target."""
+    table, tested = data.table, data.folds.tested[0]
+    problem, classes, unseen = table.problem, table.classes, tuple[str, ...]()
+    if classes:
+        # The reader has put the training rows' classes first.
+        n_seen = int(problem.y[~tested].max()) + 1
+        if problem.positive is not None and problem.positive >= n_seen:
+            raise InputError(f"No training row has the `positive` class, {quoted(classes[problem.positive])}.")
+        classes, unseen = classes[:n_seen], classes[n_seen:]
+    in_file_order = problem.take(tested)
+    public = _public_rows(in_file_order, public_share, data.seed)
+    order = _order_by_features(in_file_order, public)
+    test, n_training = in_file_order.take(order), int((~tested).sum())
+    targets = SealedTargets(test.y, public[order], table.row_ids[tested][order], unseen)
+
+    # `take` would settle the positive class by the class sizes of all rows.
+    trained = replace(problem.take(~tested), n_classes=len(classes or ()), positive=problem.positive)
+    _check_parts(targets, METRICS[data.metric], trained.positive_class)
+    training = replace(table, problem=trained, row_ids=np.arange(n_training), classes=classes, given_folds=None)
+    return SealedSplit(training, UnlabelledRows(test.X, test.groups), targets, _notes(targets))
+
+
+def _public_rows(test: Problem, share: float, seed: int) -> Bools:
+    """A random share of the rows or, if there are groups, of the groups. It is not stratified: that would tell."""
+    units = np.arange(test.n_rows) if test.groups is None else first_seen(test.groups)
+    n_units = int(units.max()) + 1
+    return np.asarray(np.random.default_rng(seed).permutation(n_units)[units] < round(share * n_units))
+
+
+def _order_by_features(test: Problem, public: Bools) -> Ints:
+    """An order that says nothing of the file's. A shuffle by `seed` would, as anyone could undo it."""
+    keys = np.array([hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in test.X + 0.0])
+    # Equal rows are shuffled, seeded with what only the owner knows.
+    secret = hashlib.sha256(keys.tobytes() + test.y[public].tobytes()).digest()
+    shuffled = np.random.default_rng(int.from_bytes(secret)).permutation(test.n_rows)
+    return np.asarray(shuffled[np.argsort(keys[shuffled], kind="stable")])
+
+
+def _check_parts(targets: SealedTargets, metric: Metric, positive: int | None) -> None:
+    """Scoring an entry must never fail for a reason that lies in the targets, since its message would tell."""
+    cure = "Send more test rows with targets, or change `public_share` or `seed`."
+    for part in _PARTS:
+        y: Floats = targets.y[targets.scored(part)]
+        if len(y) < FEWEST_ROWS_A_PART:
+            raise InputError(
+                f"Too few test rows to seal: the {part} part would have {counted(len(y), 'row')} with a target, "
+                f"and needs at least {FEWEST_ROWS_A_PART}. {cure}"
+            )
+        ranks_classes = metric.needs_confidences and not metric.relative
+        lacks_positive = metric.uses_positive and positive is not None and positive not in y
+        if lacks_positive or (ranks_classes and len(np.unique(y)) < 2):
+            raise InputError(f"The {part} test rows lack a class that {metric.label} needs. {cure}")
+
+
+def _notes(targets: SealedTargets) -> list[str]:
+    notes = []
+    if targets.unseen_classes:
+        notes.append(
+            "Only test rows have these classes, so entrants are not told of them and cannot get those rows right: "
+            f"{listed(map(quoted, targets.unseen_classes))}."
+        )
+    if missing := int(np.isnan(targets.y).sum()):
+        notes.append(f"{counted(missing, 'test row')} without a target: predicted like the others, and never scored.")
+    return notes

@@ -1,0 +1,166 @@
+"""`beatknn import openml`, through the real openml package, from a stand-in on loopback into a running service."""
+
+import io
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from beatknn.cli import main
+from beatknn.client import Client
+from tests.openml_site import OpenMLSite, Task
+from tests.servers import Serve
+
+ROWS = 36
+CREDIT = {
+    "description": "Leaves <b>& stems</b>.",
+    "creator": ["A. Botanist", "B. Gardener"],
+    "licence": "CC BY 4.0",
+    "citation": "Botanist and Gardener (1999)",
+}
+
+
+def invented(task_id, name, *, regression=False, repeats=1, **more):
+    random = np.random.default_rng(task_id)
+    frame = pd.DataFrame(
+        {
+            "serial": np.arange(ROWS) * 7.0,
+            "note": random.normal(size=ROWS).round(2),
+            "width": random.normal(size=ROWS).round(3) * (np.arange(ROWS) % 4 > 0),
+            "y": random.integers(1, 4, ROWS).astype(float) if regression else pd.Categorical(["0", "1"] * (ROWS // 2)),
+            "region": pd.Categorical(random.choice(["0", "1", "2"], ROWS)),
+        }
+    )
+    fold_of = np.stack([random.permutation(ROWS) % 3 for _ in range(repeats)])
+    about = CREDIT | {"row_id_attribute": "serial", "ignore_attribute": "note"}
+    kind = {"type": "Supervised Regression"} if regression else {}
+    return Task(task_id, name, frame, "y", **{"fold_of": fold_of, "about": about, **kind, **more})
+
+
+TASKS = [
+    invented(1, "leaves", repeats=2, measure="area_under_roc_curve"),
+    invented(2, "yields", regression=True, form="Parquet", measure="mean_absolute_error"),
+    invented(3, "words", form="Sparse_ARFF"),
+    invented(4, "held", fold_of=np.array([[0, -1, -1] * (ROWS // 3)])),
+]
+
+
+@pytest.fixture(scope="module")
+def access(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    with Serve(folder, "--workers", 1, auth="token", reference_seconds=0, quota_queued_jobs=2) as serve:
+        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
+        yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
+
+
+@pytest.fixture
+def client(access):
+    with Client(*access.values()) as client:
+        yield client
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """The package reads its folders when it is imported, and never gets the real site's address."""
+    for name, value in {"XDG_CONFIG_HOME": tmp_path, "OPENML_CACHE_DIR": tmp_path, "NO_PROXY": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, str(value))
+    import openml
+
+    with OpenMLSite() as site:
+        openml.config.set_root_cache_directory(tmp_path)
+        openml.config.set_retry_policy("human", 1)
+        monkeypatch.setattr(openml.config, "server", site.api)
+        site.add(*TASKS)
+        yield site
+
+
+@pytest.fixture
+def run_import(access, stand_in):
+    def run(*arguments, exit_code=0):
+        command = ["import", "openml", "--server", stand_in.api, "--no-tune", *map(str, arguments)]
+        result = CliRunner().invoke(main, command, env=access, catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return run
+
+
+def table(client, dataset_id, name):
+    return pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset_id}/{name}.csv").content))
+
+
+def test_a_suite_arrives_with_its_official_rows_folds_targets_and_credit(run_import, stand_in, client):
+    stand_in.add_suite(99, "Invented (v1)", [task.id for task in TASKS])
+    result = run_import("--suite", 99, "--json")
+    done = json.loads(result.stdout)
+    assert (done["suite"], done["failed"]) == ("Invented-v1", {})
+    assert "[1/4] task 1: uploaded leaves, 36 rows, 2 features, 2 x 3 folds, by auc" in result.stderr
+    assert set(client.request("GET", "suites/Invented-v1").json()["datasets"]) == set(done["datasets"].values())
+
+    for task, metric in zip(TASKS, ("auc", "mae", "accuracy", "accuracy"), strict=True):
+        dataset = client.dataset(done["datasets"][str(task.id)])
+        assert (dataset["name"], dataset["target"], dataset["metric"]) == (task.name, "y", metric)
+        assert [(f["name"], f["kind"]) for f in dataset["features"]] == [("width", "numeric"), ("region", "nominal")]
+        rows = table(client, dataset["id"], "data")
+        assert np.array_equal(rows[["width", "region", "y"]], task.frame[["width", "region", "y"]].astype(float))
+        folds, fold_of = table(client, dataset["id"], "folds"), np.full(task.fold_of.shape, -1)
+        fold_of[folds["repeat"], folds["row_id"]] = folds["fold"]
+        assert np.array_equal(fold_of, task.fold_of)
+        assert dataset["source"] == (
+            f"A. Botanist, B. Gardener. OpenML dataset {task.id + 1000} (version 1), "
+            f"task {task.id}: {stand_in.url}/t/{task.id}"
+        )
+        assert dataset["licence"] == "CC BY 4.0"
+        assert dataset["description"] == "Please cite: Botanist and Gardener (1999)\n\nLeaves <b>& stems</b>."
+
+
+def test_a_second_run_goes_on_where_the_first_stopped(run_import, stand_in, client, tmp_path):
+    import openml
+
+    late = invented(5, "late")
+    stand_in.add_suite(7, "stopping", [1, 5, 4])
+    first = run_import("--suite", "stopping", exit_code=2)
+    assert "[2/3] task 5: not imported. Cannot get task 5" in first.stderr and "Unknown task" in first.stderr
+    assert "2 of 3 tasks are imported. These are not: 5." in first.stderr
+
+    stand_in.add(late)
+    stand_in.asked.clear()
+    openml.config.set_root_cache_directory(tmp_path / "another machine")
+    second = run_import("--suite", "stopping", "--public")
+    assert "task 1: leaves is there already, and now public" in second.stderr
+    assert [path for path in stand_in.asked if "/task/" in path] == ["/api/v1/xml/task/5"]
+    listed = client.request("GET", "datasets", params={"suite": "stopping"}).json()["items"]
+    assert sorted((one["name"], one["public"]) for one in listed) == [("held", True), ("late", True), ("leaves", True)]
+
+    other = json.loads(run_import("--task", 1, "--task", 2, "--metric", "brier", "--json").stdout)
+    assert other["suite"] == "openml"
+    assert [client.dataset(each)["metric"] for each in other["datasets"].values()] == ["brier", "mae"]
+
+
+def test_what_cannot_be_a_dataset_is_named_and_the_rest_goes_on(stand_in, client):
+    stand_in.add(invented(6, "groups", type="Clustering"), invented(7, "curve", untrained=5))
+    done = client.import_openml(tasks=[6, 7, 4], into="mixed", tune=False)
+    assert list(done["datasets"]) == [4]
+    assert "Its type is Clustering" in done["failed"][6]
+    assert "does not train on exactly the rows that it does not test" in done["failed"][7]
+
+
+def test_an_import_waits_for_room_in_the_queue(access, stand_in):
+    with Client(*access.values(), patience=0) as client:
+        lines = []
+        done = client.import_openml(tasks=[3, 4], into="tuned", protocol=1, progress=lines.append)
+        assert not done["failed"]
+        for dataset_id in done["datasets"].values():
+            assert client.run(client.dataset(dataset_id)["baseline"]["id"])["status"] == "done"
+
+
+def test_wrong_requests_are_refused_in_words(run_import, stand_in, monkeypatch):
+    assert "Give --task or --suite" in run_import(exit_code=2).stderr
+    assert "`metric` is accuracy" in run_import("--task", 1, "--metric", "f2", exit_code=2).stderr
+    assert stand_in.asked == []
+    assert "Cannot get suite 404" in run_import("--suite", 404, exit_code=2).stderr
+    monkeypatch.setitem(sys.modules, "openml", None)
+    assert "pip install 'beatknn[openml]'" in run_import("--task", 1, exit_code=2).stderr
