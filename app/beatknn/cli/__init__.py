@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from beatknn.cli import accounts, complexity, generate, local, remote, reproduce, serving
+from beatknn.cli import accounts, complexity, generate, importing, local, remote, reproduce, sealing, serving
 from beatknn.cli.printing import printable
 from beatknn.errors import BeatknnError
 
@@ -35,6 +35,8 @@ class _Commands(click.Group):
         local.tune,
         local.predict,
         remote.upload,
+        importing.command,
+        sealing.command,
         remote.submit,
         remote.leaderboard,
         remote.retry,

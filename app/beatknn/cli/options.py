@@ -44,6 +44,15 @@ _SCORING: dict[str, dict[str, Any]] = {
     "splits": {"type": EXISTING_FILE, "help": "Your own folds, with repeats: OpenML's split file, or a folds.csv."},
     "protocol": {"type": int, "help": "Fixes the folds, the gold standard and the test. Default: the newest."},
 }
+_PUBLISHING: dict[str, dict[str, Any]] = {
+    "description": {"help": "What the data is."},
+    "source": {"help": "Who made the data, and where it is from. Citations carry it."},
+    "licence": {},
+    "sealed": {"is_flag": True, "default": None, "help": "With one split: hide the test targets from all but you."},
+    "closes_at": {"help": "When a sealed dataset closes, such as 2027-03-01T17:00+01:00. UTC unless it says."},
+    "attempts_per_day": {"type": int, "help": "On a sealed dataset, for each account. Default: 5."},
+    "public_share": {"type": float, "help": "Of the sealed rows: those scored until it closes. Default: 0.3."},
+}
 
 
 def _gathered(declared: dict[str, dict[str, Any]], build: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -71,6 +80,7 @@ def _as_read_options(**given: Any) -> Any:
 
 read_options = _gathered(_READING, _as_read_options)
 upload_options = _gathered(_READING | _SCORING, dict)
+remote_upload_options = _gathered(_READING | _SCORING | _PUBLISHING, dict)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
 data_dir = click.option("--data-dir", type=FOLDER, help="Where SQLite keeps its file. Default: ./beatknn-data.")

@@ -44,6 +44,21 @@ def reading(dataset: Json) -> list[str]:
         f"{dataset['rows']:,} rows, {dataset['n_features']:,} features{classes}",
         *(f"  left out {column['name']!r}: {column['reason']}" for column in dataset["dropped"]),
         *(f"  note: {note}" for note in dataset["notes"]),
+        *(f"  {line}" for line in seal(dataset)),
+    ]
+
+
+def seal(dataset: Json) -> list[str]:
+    found, closes_at = dataset.get("seal"), dataset.get("closes_at")
+    if not found:
+        return []
+    if found["status"] != "open":
+        return [
+            f"Closed at {closes_at}. The test targets are {'revealed' if found['status'] == 'revealed' else 'sealed'}."
+        ]
+    return [
+        f"Sealed until {closes_at or 'its owner closes it'}: {found['public_rows']:,} public and "
+        f"{found['private_rows']:,} private test rows, {found['attempts_per_day']} attempts a day."
     ]
 
 
@@ -70,6 +85,12 @@ def verdict(submission: Json) -> list[str]:
     return [*heading, submission["summary"], *submission["flags"]]
 
 
+def _public_score(entry: Json) -> str | None:
+    if entry.get("scored_on") != "public":
+        return None
+    return "(its entrant's best public score)" if entry["held"] else "(public score)"
+
+
 def board(found: Json) -> list[str]:
     metric = found["metric"]
     rows = (
@@ -78,7 +99,7 @@ def board(found: Json) -> list[str]:
             entry["method"],
             figure(entry["score"], metric),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
-            "gold standard" if entry["is_baseline"] else entry["verdict"],
+            "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),
             entry["evidence"],
         )
         for entry in found["entries"]

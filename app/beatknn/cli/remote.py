@@ -16,7 +16,7 @@ def _require_done(what: str, ended: dict[str, Any]) -> None:
 
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
-@options.upload_options
+@options.remote_upload_options
 @click.option("--public", is_flag=True, help="Let anyone see the dataset and its board.")
 @click.option("--tune/--no-tune", default=True, help="--no-tune stores it and computes nothing.")
 @click.option("--references/--no-references", default=True, help="Whether the reference methods run.")

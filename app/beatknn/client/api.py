@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -32,7 +34,11 @@ def _file_part(file: File | None, field: str = "file") -> Json:
 
 
 def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+    return {name: _as_sent(value) for name, value in fields.items() if value is not None}
+
+
+def _as_sent(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _path(*parts: str) -> str:
@@ -104,6 +110,40 @@ class Client:
 
     def dataset(self, dataset_id: str) -> Json:
         return self._json("GET", _path("datasets", dataset_id))
+
+    def change_dataset(self, dataset_id: str, **fields: Any) -> Json:
+        """`fields` are name, public, description, source, licence and a sealed one's closes_at and attempts_per_day."""
+        change = {name: _as_sent(value) for name, value in fields.items()}
+        return self._json("PATCH", _path("datasets", dataset_id), json=change)
+
+    def close_dataset(self, dataset_id: str) -> Json:
+        """Ends a sealed dataset's submissions now. Its board is then final."""
+        return self._json("POST", _path("datasets", dataset_id, "close"))
+
+    def reveal_targets(self, dataset_id: str) -> Json:
+        """Shows a closed dataset's test targets to all who can see it."""
+        return self._json("POST", _path("datasets", dataset_id, "reveal"))
+
+    def import_openml(
+        self,
+        *,
+        tasks: Sequence[int] = (),
+        suite: int | str | None = None,
+        into: str | None = None,
+        metrics: Sequence[str] = (),
+        server: str | None = None,
+        progress: Callable[[str], object] = lambda line: None,
+        **options: Any,
+    ) -> Json:
+        """Downloads OpenML's tasks here, and uploads those that you lack into the suite `into`. Needs `openml`.
+
+        Each task gets the first of `metrics` that fits it, else its own. `options` are the upload's: public, protocol,
+        tune and references. Returns the `suite`'s name and, by task, its `datasets`' ids and why others `failed`.
+        """
+        from beatknn.client.openml_import import OpenMLImport
+        from beatknn.client.openml_tasks import OpenML
+
+        return OpenMLImport(self, OpenML(server), metrics, options, progress).run(tasks, suite, into)
 
     def start_run(self, dataset_id: str, **request: Any) -> Json:
         """The baseline or, with `grid`, `sample`, `reduce` or `search`, your own experiment."""

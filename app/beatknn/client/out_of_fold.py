@@ -53,6 +53,6 @@ def predict_out_of_fold(estimator: Any, dataset: dict[str, Any], data: bytes, fo
         if dataset["classes"] and hasattr(model, "predict_proba"):
             shares = pd.DataFrame(model.predict_proba(X.loc[tested]), fold.index, model.classes_)
             # A training fold may lack a rare class.
-            answer = answer.join(shares.reindex(columns=y.unique(), fill_value=0.0).add_prefix("confidence."))
+            answer = answer.join(shares.reindex(columns=y.dropna().unique(), fill_value=0.0).add_prefix("confidence."))
         answers.append(answer)
     return str(pd.concat(answers).to_csv(index=False)).encode()
