@@ -7,7 +7,8 @@ from scipy import stats
 from beatknn.compare.disagreements import disagreements
 from beatknn.compare.paired import compare, summarise
 from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.problem import METRICS, Folds, Predictions
+from beatknn.metrics import metrics_for
+from beatknn.problem import Folds, Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
 
 
@@ -168,7 +169,7 @@ def test_tiny_and_degenerate_cases_give_finite_figures_that_agree():
         y, groups = rng.integers(0, n_classes or rng.integers(1, 4), n) * unit, rng.permutation(n) // 2
         problem = problem_of(y, n_classes, groups if rng.random() < 0.3 else None)
         folds = one_split(n, rng.integers(1, n)) if rng.random() < 0.3 else dealt_folds(n, 2, rng.integers(1, 4), rng)
-        metric = METRICS[problem.task][rng.integers(2)]
+        metric = metrics_for(problem.task)[rng.integers(2)].name
         method, baseline = (noisy(problem, folds, unit * rng.choice([0, 0.2, 1]), rng) for _ in range(2))
         found = compare(problem, folds, method, baseline, metric)
         json.dumps([vars(found), vars(evaluate(problem, folds, method, metric))], allow_nan=False)

@@ -18,7 +18,8 @@ from beatknn.compare.references.fitting import fit_and_predict
 from beatknn.compare.references.quiet import quiet
 from beatknn.compare.scores import pooled_score
 from beatknn.errors import InputError
-from beatknn.problem import METRICS, Folds, Problem
+from beatknn.metrics import default_metric, metrics_for
+from beatknn.problem import Folds, Problem
 from beatknn.staged import estimated_seconds, run_here
 from tests.compare.builders import dealt_folds, one_split
 
@@ -45,7 +46,9 @@ def awkward(task, n=90):
 
 
 def predictions(name, problem, folds, metric=None):
-    return run_here(ReferenceRun(name, problem, folds, metric=metric or METRICS[problem.task][0], seed=2**40), 1)
+    return run_here(
+        ReferenceRun(name, problem, folds, metric=metric or default_metric(problem.task).name, seed=2**40), 1
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -54,7 +57,7 @@ def test_learns_awkward_data_whatever_the_file_order_and_class_names_and_test_ta
     problem, folds = awkward(task), one_split(90, 25)
     found = predictions(name, problem, folds)
     if name not in ("Majority class", "Average target"):
-        score = pooled_score(problem, folds, found, METRICS[task][0])
+        score = pooled_score(problem, folds, found, default_metric(task).name)
         assert score >= 0.7 if problem.n_classes else score < 0.8 * problem.y[:25].std()
     assert np.isnan(found.values[0, 25:]).all()
     if found.confidences is not None:
@@ -81,7 +84,7 @@ def test_runs_on_degenerate_training_rows(task, name):
         n_classes = 2 if task == "classification" else 0
         train = Problem(np.array(X, float)[:, None], np.zeros(1, bool), np.array(y, float), n_classes)
         with quiet():
-            answer = fit_and_predict(REFERENCES[task][name], train, np.array([[1e300]]), METRICS[task][1], 0)
+            answer = fit_and_predict(REFERENCES[task][name], train, np.array([[1e300]]), metrics_for(task)[1], 0)
         assert all(np.isfinite(part).all() for part in answer if part is not None)
 
 
@@ -137,7 +140,7 @@ def test_balanced_accuracy_is_aimed_at(name):
     rng = np.random.default_rng(5)
     y = (rng.random(400) < 0.12) * 1.0
     problem, folds = Problem(rng.normal(y)[:, None], np.zeros(1, bool), y, 2), one_split(400, 250)
-    plain, aimed = (predictions(name, problem, folds, metric) for metric in METRICS["classification"])
+    plain, aimed = (predictions(name, problem, folds, metric) for metric in ("accuracy", "balanced_accuracy"))
     scores = [pooled_score(problem, folds, one, "balanced_accuracy") for one in (plain, aimed)]
     assert scores[1] > scores[0] + 0.05
 
@@ -145,7 +148,7 @@ def test_balanced_accuracy_is_aimed_at(name):
 def test_estimates_grow_with_the_data_and_unknown_names_are_refused():
     for task, name in EVERY_METHOD:
         small, large = (
-            ReferenceRun(name, awkward(task, n), dealt_folds(n), metric=METRICS[task][0]) for n in (100, 5000)
+            ReferenceRun(name, awkward(task, n), dealt_folds(n), metric=default_metric(task).name) for n in (100, 5000)
         )
         assert 0 < estimated_seconds(small) < estimated_seconds(large)
         assert REFERENCES[task][name].tuned == ("tuned by" in REFERENCES[task][name].description)
@@ -163,3 +166,25 @@ def test_only_the_quiet_thread_is_silenced():
             other.join()
         warnings.warn("after", stacklevel=1)
     assert [str(one.message) for one in heard] == ["other thread", "after"]
+
+
+@pytest.mark.parametrize("name", ["1-NN", "SVM", "Decision tree", "Majority class"])
+def test_a_metric_of_confidences_gets_them_from_every_method(name):
+    rng = np.random.default_rng(0)
+    y = np.r_[np.arange(59) % 2, 2].astype(float)
+    problem, folds = Problem(rng.normal(size=(60, 2)) + 2 * y[:, None], np.zeros(2, bool), y, 3), dealt_folds(60, 3)
+    found = predictions(name, problem, folds, "brier")
+    assert found.confidences.sum(axis=2) == pytest.approx(1)
+    assert (pooled_score(problem, folds, found, "brier") < 0.4) == (name != "Majority class")
+
+
+def test_in_time_order_no_later_target_reaches_a_fit():
+    rng = np.random.default_rng(0)
+    X, times = rng.normal(size=(80, 2)), np.arange(80)
+    folds, y = Folds(times[None] // 20 - 1, forward=True), X[:, 0] + rng.normal(size=80)
+    plain, changed = (
+        predictions("Linear model", Problem(X, np.zeros(2, bool), target, 0, times=times), folds).values[0]
+        for target in (y, np.where(times < 40, y, 9.0))
+    )
+    assert plain[20:60] == pytest.approx(changed[20:60])
+    assert plain[60:] != pytest.approx(changed[60:])

@@ -11,6 +11,8 @@ from beatknn.errors import InputError
 from beatknn.problem import Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
 
+OF_CONFIDENCES = {"log_loss", "auc", "average_precision", "brier"}
+
 
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_classification_figures_match_scikit_learn(n_classes):
@@ -78,9 +80,9 @@ def test_a_perfect_score_is_not_certain():
 @pytest.mark.parametrize(
     ("y", "n_classes", "n_test", "confidences", "undefined"),
     [
-        ([0, 1, 0, 1], 2, 4, None, {"log_loss", "auc"}),
-        ([0, 1, 0, 1], 2, 4, 0.0, {"log_loss", "auc"}),
-        ([0, 1, 0, 1], 2, 4, np.nan, {"log_loss", "auc"}),
+        ([0, 1, 0, 1], 2, 4, None, OF_CONFIDENCES),
+        ([0, 1, 0, 1], 2, 4, 0.0, OF_CONFIDENCES),
+        ([0, 1, 0, 1], 2, 4, np.nan, OF_CONFIDENCES),
         ([0, 0, 1, 1], 2, 2, 0.5, {"auc", "per_class"}),
         ([3, 3, 1, 2], 0, 2, None, {"r2"}),
         ([3, 3, 1, 2], 0, 1, None, {"r2", "interval"}),
@@ -101,7 +103,7 @@ def test_undefined_figures_are_null_with_a_reason(y, n_classes, n_test, confiden
 def test_a_sure_mistake_has_a_finite_log_loss():
     problem, folds = problem_of([0, 1]), dealt_folds(2, 2)
     predictions = Predictions(np.zeros((1, 2)), np.array([[[1.0, 0], [1, 0]]]))
-    assert evaluate(problem, folds, predictions, "accuracy").details["log_loss"] == pytest.approx(17.269, 1e-4)
+    assert evaluate(problem, folds, predictions, "accuracy").details["log_loss"] == pytest.approx(18.022, 1e-4)
 
 
 def test_confusion_matrix_of_many_classes_keeps_the_largest_and_every_count():

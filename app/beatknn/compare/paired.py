@@ -1,36 +1,23 @@
-"""A method against k-NN on the same folds: the paired test, the verdict and its wording."""
+"""One method against another on the same folds: the paired test and its verdict."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from beatknn.compare.pooled import fold_scores, pool
-from beatknn.compare.uncertainty import ALPHA, Estimate, estimate
-from beatknn.problem import Folds, Metric, Predictions, Problem, higher_is_better
+from beatknn.compare.plausibility import implausibility_flags
+from beatknn.compare.pooled import Pooled, fold_scores, pool
+from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate
+from beatknn.compare.wording import TUNED_KNN, verdict_sentence
+from beatknn.metrics import Metric, get_metric
+from beatknn.problem import Folds, MetricName, Predictions, Problem, Verdict
 
-__all__ = ["Comparison", "Verdict", "compare", "summarise"]
-
-Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
-
-MARGIN = 0.01
-"""One point of accuracy, or this share of the baseline's error."""
+__all__ = ["Comparison", "Verdict", "compare", "paired_difference", "summarise", "verdict_of"]
 
 SAME_PREDICTION = 1e-6
-"""Numbers this close, as a share of the baseline's error, differ only by how a file rounded them."""
+"""Confidences this close, or numbers within this share of the baseline's error, differ only by a file's rounding."""
 
 _SAME_SCORE = 1e-12
 """Scores this close differ only by the order of their sums."""
-
-IMPLAUSIBLE_ERROR_SHARE = 0.1
-IMPLAUSIBLE_MIN_MISTAKES = 5
-
-_METRIC_NAMES: dict[Metric, str] = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "rmse": "RMSE",
-    "mae": "MAE",
-}
 
 
 @dataclass(frozen=True)
@@ -41,7 +28,7 @@ class Comparison:
     baseline_score: float
     difference: float
     interval: tuple[float, float] | None
-    """95%, around `difference`. None, like `p_value` and `probabilities`, if too few rows are tested."""
+    """95%, around `difference`. None, like the test's other figures, if too few rows are tested."""
     p_value: float | None
     verdict: Verdict
     margin: float
@@ -49,62 +36,132 @@ class Comparison:
     probabilities: dict[str, float] | None
     """That the true difference is above the margin ("better"), within it ("equivalent") or "worse"."""
     fold_differences: list[float]
+    """Empty if some fold gives the metric no value."""
     test: str
     flags: list[str]
     """Sentences on why the score is implausible; mostly none."""
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    detectable: float | None = None
+    """The true difference that this test would find four times in five."""
+    variance_factor: float | None = None
+    """See `Terms`."""
 
 
-def compare(problem: Problem, folds: Folds, method: Predictions, baseline: Predictions, metric: Metric) -> Comparison:
-    ours, theirs = pool(problem, folds, method, metric), pool(problem, folds, baseline, metric)
-    score, baseline_score = ours.value, theirs.value
-    by_fold = zip(*(fold_scores(problem, folds, one, metric) for one in (method, baseline)), strict=True)
-    if higher_is_better(metric):
-        gain, difference, margin = ours.minus(theirs), score - baseline_score, MARGIN
-        fold_differences, tolerance = [a - b for a, b in by_fold], 0.0
-    else:
-        gain, difference, margin = theirs.minus(ours), baseline_score - score, MARGIN * baseline_score
-        fold_differences, tolerance = [b - a for a, b in by_fold], SAME_PREDICTION * baseline_score
+def paired_difference(
+    problem: Problem,
+    folds: Folds,
+    method: Predictions,
+    baseline: Predictions,
+    metric: MetricName,
+    *,
+    test: str = FIRST_TEST,
+) -> Estimate:
+    """How much better `method` is, with the standard error, the degrees of freedom and the terms behind them."""
+    record = get_metric(metric)
+    ours, theirs = (pool(problem, folds, one, record) for one in (method, baseline))
+    return _estimate(problem, folds, ours, theirs, record, test)
 
-    if abs(difference) <= _SAME_SCORE * baseline_score:
-        difference = 0.0
-    found = replace(estimate(problem, folds, gain), value=difference)
-    interval: tuple[float, float] | None = None
-    p_value: float | None = None
-    probabilities: dict[str, float] | None = None
-    verdict: Verdict = "inconclusive"
-    if np.abs(method.values - baseline.values)[folds.tested].max() <= tolerance:
-        interval, p_value, verdict = (min(difference, 0.0), max(difference, 0.0)), 1.0, "equivalent"
-        probabilities = {"better": 0.0, "equivalent": 1.0, "worse": 0.0}
-    elif _can_test(found):
-        low, high = found.interval()
-        limit = 1.0 if higher_is_better(metric) else np.inf
-        interval = max(min(low, difference), -limit), min(max(high, difference), limit)
-        p_value, verdict = found.p_value(), _verdict(*interval, margin)
-        worse, not_better = found.probability_below(-margin), found.probability_below(margin)
-        probabilities = {"better": 1 - not_better, "equivalent": not_better - worse, "worse": worse}
 
-    return Comparison(
-        score=score,
-        baseline_score=baseline_score,
-        difference=difference,
-        interval=interval,
-        p_value=p_value,
-        verdict=verdict,
+def compare(
+    problem: Problem,
+    folds: Folds,
+    method: Predictions,
+    baseline: Predictions,
+    metric: MetricName,
+    *,
+    test: str = FIRST_TEST,
+    margin: float | None = None,
+) -> Comparison:
+    """Test one method's out-of-fold predictions against another's.
+
+    Parameters
+    ----------
+    problem, folds
+        The dataset and its folds. The features are not used.
+    method, baseline : Predictions
+        The baseline may be any other method.
+    metric : str
+        A key of `beatknn.metrics.METRICS`.
+    test : str
+        A key of `beatknn.compare.significance.TESTS`. Each protocol names its own.
+    margin : float, optional
+        The largest difference that is of no practical matter, in the metric's units. Default: the metric's.
+
+    Raises
+    ------
+    UndefinedMetricError
+        If the metric needs confidences and a method has none.
+
+    Examples
+    --------
+    >>> rows = np.arange(200)
+    >>> problem, folds = Problem(np.zeros((200, 0)), np.zeros(0, bool), rows % 2.0, 2), Folds(rows[None] // 20)
+    >>> ours, theirs = (Predictions((problem.y + (rows % gap == 0))[None] % 2) for gap in (19, 5))
+    >>> found = compare(problem, folds, ours, theirs, "accuracy", test="paired_rows")
+    >>> found.verdict, round(found.difference, 3), found.degrees_of_freedom
+    ('better', 0.145, 199)
+    """
+    record = get_metric(metric)
+    ours, theirs = (pool(problem, folds, one, record) for one in (method, baseline))
+    found = _estimate(problem, folds, ours, theirs, record, test)
+    margin = record.default_margin(theirs.value) if margin is None else margin
+    by_fold = zip(*(fold_scores(problem, folds, one, record) for one in (method, baseline)), strict=True)
+    untested = Comparison(
+        score=ours.value,
+        baseline_score=theirs.value,
+        difference=found.value,
+        interval=None,
+        p_value=None,
+        verdict="inconclusive",
         margin=margin,
-        not_worse=verdict == "equivalent" or (interval is not None and interval[0] > -margin),
-        probabilities=probabilities,
-        fold_differences=fold_differences,
+        not_worse=False,
+        probabilities=None,
+        fold_differences=[record.difference(*pair) for pair in by_fold],
         test=found.test,
-        flags=_flags(problem, folds, baseline, score, baseline_score),
+        flags=implausibility_flags(problem, folds, method, baseline, record, (ours, theirs)),
+    )
+    if _same_predictions(folds, method, baseline, record, untested):
+        return replace(
+            untested,
+            interval=(min(found.value, 0.0), max(found.value, 0.0)),
+            p_value=1.0,
+            verdict="equivalent",
+            not_worse=True,
+            probabilities={"better": 0.0, "equivalent": 1.0, "worse": 0.0},
+            standard_error=0.0,
+            degrees_of_freedom=found.degrees_of_freedom,
+            detectable=0.0,
+            variance_factor=found.terms.variance_factor,
+        )
+    if not can_test(found):
+        return untested
+    low, high = found.interval()
+    widest = record.bounds[1] - record.bounds[0]
+    low, high = max(min(low, found.value), -widest), min(max(high, found.value), widest)
+    verdict = verdict_of(low, high, margin)
+    worse, not_better = found.probability_below(-margin), found.probability_below(margin)
+    return replace(
+        untested,
+        interval=(low, high),
+        p_value=found.p_value(),
+        verdict=verdict,
+        not_worse=verdict == "equivalent" or low > -margin,
+        probabilities={"better": 1 - not_better, "equivalent": not_better - worse, "worse": worse},
+        standard_error=found.standard_error,
+        degrees_of_freedom=found.degrees_of_freedom,
+        detectable=found.detectable(),
+        variance_factor=found.terms.variance_factor,
     )
 
 
-def _can_test(found: Estimate) -> bool:
+def can_test(found: Estimate) -> bool:
     """A handful of rows that all show the same difference gives an interval of no width, and no evidence."""
-    return found.degrees > 0 and (found.standard_error > 0 or found.value == 0 or found.p_value() < ALPHA)
+    return found.degrees_of_freedom > 0 and (found.standard_error > 0 or found.value == 0 or found.p_value() < ALPHA)
 
 
-def _verdict(low: float, high: float, margin: float) -> Verdict:
+def verdict_of(low: float, high: float, margin: float) -> Verdict:
+    """From the ends of the difference's interval."""
     if low > 0:
         return "better"
     if high < 0:
@@ -112,60 +169,25 @@ def _verdict(low: float, high: float, margin: float) -> Verdict:
     return "equivalent" if -margin < low and high < margin else "inconclusive"
 
 
-def _flags(problem: Problem, folds: Folds, baseline: Predictions, score: float, baseline_score: float) -> list[str]:
-    mistakes = np.count_nonzero((baseline.values != problem.y) & folds.tested) / folds.n_repeats
-    error, baseline_error = (1 - score, 1 - baseline_score) if problem.n_classes else (score, baseline_score)
-    if mistakes >= IMPLAUSIBLE_MIN_MISTAKES and error < IMPLAUSIBLE_ERROR_SHARE * baseline_error:
-        return [
-            "Implausibly good: the error is under a tenth of tuned k-NN's. Check that no test row's "
-            "target reached training, feature selection or tuning."
-        ]
-    if problem.n_classes and 2 * score < 1 / problem.n_classes < baseline_score / 1.5:
-        return [
-            "Implausibly poor: under half of what guessing would score. Check that the labels are not "
-            "swapped and that each prediction has its own row_id."
-        ]
-    return []
-
-
-def summarise(comparison: Comparison, method_name: str, metric: Metric) -> str:
+def summarise(comparison: Comparison, method_name: str, metric: MetricName, *, against: str = TUNED_KNN) -> str:
     """The verdict as one sentence of plain text."""
-    opening = {
-        "better": f"{method_name} beats tuned k-NN",
-        "worse": f"{method_name} is worse than tuned k-NN",
-        "equivalent": f"{method_name} is practically equivalent to tuned k-NN",
-        "inconclusive": f"These data cannot tell {method_name} from tuned k-NN",
-    }[comparison.verdict]
-    points = higher_is_better(metric)
-    scores = _told_apart(comparison, points)
-    sentence = f"{opening}: {_METRIC_NAMES[metric]} {scores[0]} against {scores[1]}"
-    if comparison.interval is None or comparison.p_value is None:
-        return f"{sentence}, on too few test rows for a test."
-    if comparison.p_value == 1 and comparison.verdict == "equivalent" and not any(comparison.interval):
-        return f"{sentence}, with no difference in any fold."
-    gain, low, high = (_signed(value, points) for value in (comparison.difference, *comparison.interval))
-    p_value = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
-    change = f"a difference of {gain} points" if points else f"an error reduction of {gain}"
-    return f"{sentence}, {change} (95% interval {low} to {high}, {p_value})."
+    return verdict_sentence(comparison, method_name, against, get_metric(metric))
 
 
-def _told_apart(comparison: Comparison, percent: bool) -> list[str]:
-    """Both scores, with a little more precision if they would otherwise look the same."""
-    scores = comparison.score, comparison.baseline_score
-    for more in range(3):
-        shown = [f"{score:.{1 + more}%}" if percent else _digits(score, 4 + more) for score in scores]
-        if shown[0] != shown[1] or not comparison.difference:
-            break
-    return shown
+def _estimate(problem: Problem, folds: Folds, ours: Pooled, theirs: Pooled, metric: Metric, test: str) -> Estimate:
+    found = TESTS[test](problem, folds).estimate(ours.minus(theirs) if metric.higher_is_better else theirs.minus(ours))
+    difference = metric.difference(ours.value, theirs.value)
+    return replace(found, value=difference if abs(difference) > _SAME_SCORE * theirs.value else 0.0)
 
 
-def _signed(value: float, points: bool) -> str:
-    sign, size = "+" if value > 0 else "-" if value else "", abs(value)
-    if not points:
-        return sign + _digits(size, 3)
-    return sign + (f"{100 * size:.1f}" if size >= 0.001 else _digits(100 * size, 1))
-
-
-def _digits(value: float, digits: int) -> str:
-    """At least so many significant digits: a price reads 23,456, not 2.346e+04."""
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:.{digits}g}"
+def _same_predictions(
+    folds: Folds, method: Predictions, baseline: Predictions, metric: Metric, scores: Comparison
+) -> bool:
+    if not metric.needs_confidences:
+        tolerance = SAME_PREDICTION * scores.baseline_score if metric.unit == "target" else 0.0
+        return bool(np.abs(method.values - baseline.values)[folds.tested].max() <= tolerance)
+    assert method.confidences is not None and baseline.confidences is not None
+    # Tiny confidences can all be that close and still be ranked otherwise, so the scores must agree too.
+    return abs(scores.difference) <= metric.default_margin(scores.baseline_score) / 10 and bool(
+        np.abs(method.confidences - baseline.confidences)[folds.tested].max() <= SAME_PREDICTION
+    )

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from beatknn.metrics.scorers import Scored, TestRows
+from beatknn.metrics.scorers import Scored, TestRows, all_rows
 from beatknn.problem import Floats, Ints, MetricName, Task
 
 Loss = Literal["zero_one", "log", "brier", "squared", "absolute"]
@@ -42,6 +42,8 @@ class Metric:
     """Whether the score is the square root of the mean `loss`."""
     uses_positive: bool = False
     """Whether the score is that of one class, `Problem.positive_class`."""
+    effective_rows: Callable[[TestRows], int] = all_rows
+    """How many rows limit what is known of the score. A test has at most this many degrees of freedom, less one."""
 
     def score(self, rows: TestRows) -> float:
         return self.scorer(rows).score
@@ -68,6 +70,11 @@ class Metric:
     def balanced(self) -> bool:
         """Whether every class weighs the same, however rare."""
         return self.class_balance == 1
+
+    @property
+    def rewards_majority(self) -> bool:
+        """Whether always predicting a large class scores well."""
+        return self.loss == "zero_one" and not self.class_balance
 
     def class_weights(self, class_sizes: Ints | Floats) -> Floats:
         """What to multiply each class's probability by before predicting the largest. 0 for an absent class."""

@@ -20,9 +20,17 @@ _ALL = (
     _of_labels(
         "balanced_accuracy", "balanced accuracy", scorer=scorers.balanced_accuracy, unit="percent", class_balance=1.0
     ),
-    _of_labels("macro_f1", "macro-F1", scorer=scorers.macro_f1, class_balance=0.5),
-    _of_ranking("auc", "AUC", scorer=scorers.auc),
-    _of_ranking("average_precision", "average precision", scorer=scorers.average_precision, uses_positive=True),
+    _of_labels(
+        "macro_f1", "macro-F1", scorer=scorers.macro_f1, class_balance=0.5, effective_rows=scorers.rows_of_rarer_classes
+    ),
+    _of_ranking("auc", "AUC", scorer=scorers.auc, effective_rows=scorers.rows_of_rarer_classes),
+    _of_ranking(
+        "average_precision",
+        "average precision",
+        scorer=scorers.average_precision,
+        uses_positive=True,
+        effective_rows=scorers.positive_rows,
+    ),
     _of_probabilities("log_loss", "log loss", scorer=scorers.log_loss, loss="log"),
     _of_probabilities("brier", "Brier score", scorer=scorers.brier, loss="brier", bounds=(0.0, 2.0)),
     _of_numbers("rmse", "RMSE", scorer=scorers.rmse, loss="squared", is_root=True),

@@ -61,6 +61,18 @@ def balancing_weights(truth: Floats) -> Floats:
     return np.asarray(len(labels) / (np.count_nonzero(sizes) * sizes[labels]))
 
 
+def all_rows(rows: TestRows) -> int:
+    return len(rows.truth)
+
+
+def rows_of_rarer_classes(rows: TestRows) -> int:
+    return len(rows.truth) - int(np.bincount(rows.labels).max())
+
+
+def positive_rows(rows: TestRows) -> int:
+    return rows_of_rarer_classes(rows) if rows.positive is None else int(np.count_nonzero(rows.labels == rows.positive))
+
+
 def accuracy(rows: TestRows) -> Scored:
     return _average((rows.truth == rows.predicted).astype(np.float64))
 

@@ -18,6 +18,8 @@ class Size:
     """Columns of the design."""
     c: int
     """Classes; 0 for regression."""
+    confidences: bool = False
+    """Whether the metric needs them, which costs an SVM more fits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,8 @@ def _boosting_seconds(s: Size) -> float:
 
 
 def _svm_seconds(s: Size) -> float:
-    return 2e-3 + s.n * (s.n + s.m) * (3.5e-8 + 8e-10 * s.d) * (1 if s.c else 3) + 1e-5 * s.c**2
+    once = 2e-3 + s.n * (s.n + s.m) * (3.5e-8 + 8e-10 * s.d) * (1 if s.c else 3) + 1e-5 * s.c**2
+    return models.CALIBRATION_FOLDS * (once + 2e-3 * s.c) if s.confidences else once
 
 
 def _mlp_seconds(s: Size) -> float:

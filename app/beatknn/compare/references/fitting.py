@@ -1,15 +1,17 @@
 """One reference method on one training fold: preprocessing, tuning and the prediction."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from beatknn.compare.pooled import score_of
 from beatknn.compare.references import models
 from beatknn.compare.references.catalogue import Reference, Size
 from beatknn.compare.references.design import Design, centre_and_spread, designs
+from beatknn.errors import UndefinedMetricError
 from beatknn.knn.order import first_seen
-from beatknn.problem import Floats, Ints, Metric, Problem, higher_is_better
+from beatknn.metrics import Metric, TestRows
+from beatknn.problem import Floats, Folds, Problem
 
 INNER_FOLDS = 3
 MAX_TUNING_ROWS = 2000
@@ -31,28 +33,43 @@ def fit_seconds(reference: Reference, size: Size) -> float:
     if not reference.tuned:
         return once(size)
     rows = min(size.n, MAX_TUNING_ROWS)
-    inner = Size(rows - rows // INNER_FOLDS, rows // INNER_FOLDS, size.d, size.c)
+    inner = replace(size, n=rows - rows // INNER_FOLDS, m=rows // INNER_FOLDS)
     return once(size) + INNER_FOLDS * len(reference.candidates) * once(inner)
 
 
-def _inner_folds(sample: Problem) -> Ints:
+def _inner_folds(sample: Problem) -> Folds:
+    """They keep what the outer folds keep: the order of time, whole groups, or the classes' shares."""
+    if sample.times is not None:
+        earlier = np.sort(sample.times).searchsorted(sample.times)
+        blocks = np.unique(earlier * (INNER_FOLDS + 1) // sample.n_rows, return_inverse=True)[1]
+        return Folds(blocks[None] - 1, forward=True)
     if sample.groups is not None:
-        return first_seen(sample.groups) % INNER_FOLDS
+        return Folds(first_seen(sample.groups)[None] % INNER_FOLDS)
     strata = first_seen(sample.labels) if sample.n_classes else np.zeros(sample.n_rows)
-    return np.argsort(np.argsort(strata, kind="stable")) % INNER_FOLDS
+    return Folds(np.argsort(np.argsort(strata, kind="stable"))[None] % INNER_FOLDS)
 
 
 def _best_options(reference: Reference, sample: Problem, metric: Metric, seed: int) -> Mapping[str, float]:
-    if not reference.tuned or not (fold_of := _inner_folds(sample)).any():
+    if not reference.tuned or (folds := _inner_folds(sample)).n_folds < (1 if folds.forward else 2):
         return reference.candidates[0]
-    predicted = np.empty((len(reference.candidates), sample.n_rows))
-    for held in (fold_of == fold for fold in np.unique(fold_of)):
-        train = sample.take(~held)
+    values = np.empty((len(reference.candidates), sample.n_rows))
+    confidences = np.empty((*values.shape, sample.n_classes if metric.needs_confidences else 0))
+    for split in folds.splits():
+        train, held = sample.take(folds.train_mask(*split)), folds.test_mask(*split)
         pair = designs(train, sample.X[held])
-        for values, options in zip(predicted, reference.candidates, strict=True):
-            values[held] = _predict(reference, options, train, pair, metric, seed)[0]
-    scores = [score_of(sample.y, values, metric) for values in predicted]
-    return reference.candidates[int(np.argmax(scores) if higher_is_better(metric) else np.argmin(scores))]
+        for place, options in enumerate(reference.candidates):
+            values[place, held], given = _predict(reference, options, train, pair, metric, seed)
+            if metric.needs_confidences:
+                confidences[place, held] = given
+    tested = folds.tested[0]
+    try:
+        scores = [
+            metric.score(TestRows(sample.y[tested], predicted[tested], confidence[tested], sample.positive_class))
+            for predicted, confidence in zip(values, confidences, strict=True)
+        ]
+    except UndefinedMetricError:  # the sample lacks the class that the metric is about
+        return reference.candidates[0]
+    return reference.candidates[int(np.argmax(metric.sign * np.array(scores)))]
 
 
 def _predict(
@@ -79,10 +96,12 @@ def _predict(
     classes = train.labels[np.unique(codes, return_index=True)[1]]
     found = answer(codes.astype(np.float64))
     if found.ndim == 1:
-        return classes[found.astype(np.int64)].astype(np.float64), None
+        if not metric.needs_confidences:
+            return classes[found.astype(np.int64)].astype(np.float64), None
+        found = (found[:, None] == np.arange(len(classes))).astype(np.float64)
     support = found
-    if metric == "balanced_accuracy" and has_signal and reference.model is not models.constant:
-        support = found / np.bincount(codes)
+    if has_signal and reference.model is not models.constant:
+        support = found / np.bincount(codes) ** metric.class_balance
     confidences = np.zeros((len(test), train.n_classes))
     confidences[:, classes] = found
     return classes[support.argmax(axis=1)].astype(np.float64), confidences

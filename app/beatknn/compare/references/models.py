@@ -11,7 +11,10 @@ from scipy.special import softmax
 
 from beatknn.compare.references.design import Design
 from beatknn.compare.references.quiet import FILTERS_IN_USE
-from beatknn.problem import Floats, Metric, higher_is_better
+from beatknn.metrics import Metric
+from beatknn.problem import Floats
+
+CALIBRATION_FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Fit:
 
     @property
     def classifies(self) -> bool:
-        return higher_is_better(self.metric)
+        return self.metric.task == "classification"
 
 
 def _answer(fit: Fit, classifier: Any, regressor: Any, **options: Any) -> Floats:
@@ -39,7 +42,7 @@ def _answer(fit: Fit, classifier: Any, regressor: Any, **options: Any) -> Floats
 def constant(fit: Fit) -> Floats:
     if fit.classifies:
         return np.tile(np.bincount(fit.y.astype(np.int64)) / len(fit.y), (len(fit.test), 1))
-    return np.full(len(fit.test), np.median(fit.y) if fit.metric == "mae" else np.mean(fit.y))
+    return np.full(len(fit.test), np.median(fit.y) if fit.metric.loss == "absolute" else np.mean(fit.y))
 
 
 def nearest_neighbour(fit: Fit) -> Floats:
@@ -84,9 +87,22 @@ def svm(fit: Fit, C: float, gamma: float) -> Floats:
     from sklearn.svm import SVC, SVR
 
     options: dict[str, Any] = {"C": C, "gamma": gamma / (fit.train.width * fit.train.matrix().var())}
-    if fit.metric == "balanced_accuracy":
-        options["class_weight"] = "balanced"
+    if fit.metric.needs_confidences:
+        return _answer(fit, _calibrated, None, estimator=SVC(**options), y=fit.y)
+    if balance := fit.metric.class_balance:
+        sizes = np.bincount(fit.y.astype(np.int64))
+        options["class_weight"] = dict(enumerate((len(fit.y) / (len(sizes) * sizes)) ** balance))
     return _answer(fit, SVC, SVR, **options)
+
+
+def _calibrated(estimator: Any, y: Floats) -> Any:
+    """Platt's scaling, which gives an SVM probabilities. A class of one row cannot be held out for it."""
+    from sklearn.calibration import CalibratedClassifierCV
+
+    smallest, every_row = int(np.bincount(y.astype(np.int64)).min()), np.arange(len(y))
+    if smallest < 2:
+        return CalibratedClassifierCV(estimator, cv=[(every_row, every_row)], ensemble=True)
+    return CalibratedClassifierCV(estimator, cv=min(smallest, CALIBRATION_FOLDS), ensemble=False)
 
 
 def mlp(fit: Fit) -> Floats:

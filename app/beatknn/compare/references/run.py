@@ -13,7 +13,9 @@ from beatknn.compare.references.fitting import fit_and_predict, fit_seconds
 from beatknn.compare.references.quiet import quiet
 from beatknn.errors import InputError
 from beatknn.knn.folds import row_rank
-from beatknn.problem import Folds, Ints, Metric, Predictions, Problem
+from beatknn.knn.tuning.nested_cv import MAX_CONFIDENCES
+from beatknn.metrics import get_metric
+from beatknn.problem import Folds, Ints, MetricName, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick
 
 ONE_SHARD_SECONDS = 10.0
@@ -22,16 +24,18 @@ ONE_SHARD_SECONDS = 10.0
 class ReferenceRun:
     """`Staged[Predictions]`: one shard if the method is cheap on this data, else one a fold."""
 
-    def __init__(self, name: str, problem: Problem, folds: Folds, *, metric: Metric, seed: int = 0) -> None:
+    def __init__(self, name: str, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0) -> None:
         known = REFERENCES[problem.task]
         if name not in known:
             raise InputError(f"{name!r} is no reference method for {problem.task}. Use: {', '.join(known)}.")
         self._reference, self._problem, self._folds = known[name], problem, folds
-        self._metric, self._seed = metric, seed
+        self._metric, self._seed = get_metric(metric), seed
+        self._keeps_confidences = folds.fold_of.size * problem.n_classes <= MAX_CONFIDENCES
 
         splits, width = folds.splits(), design_width(problem)
-        tested = [int(folds.test_mask(*split).sum()) for split in splits]
-        costs = [fit_seconds(self._reference, Size(problem.n_rows - m, m, width, problem.n_classes)) for m in tested]
+        sizes = [(int(folds.train_mask(*split).sum()), int(folds.test_mask(*split).sum())) for split in splits]
+        wanted = self._metric.needs_confidences
+        costs = [fit_seconds(self._reference, Size(n, m, width, problem.n_classes, wanted)) for n, m in sizes]
         together = sum(costs) <= ONE_SHARD_SECONDS
         self._shards = [splits] if together else [[split] for split in splits]
         self._costs = [sum(costs)] if together else costs
@@ -53,14 +57,14 @@ class ReferenceRun:
         with threadpool_limits(1), quiet(), unchecked:
             for done, (repeat, fold) in enumerate(splits):
                 tick(done / len(splits))
-                in_test = self._folds.test_mask(repeat, fold)[self._by_rank]
-                train, test = self._problem.take(self._by_rank[~in_test]), self._by_rank[in_test]
+                train = self._problem.take(self._by_rank[self._folds.train_mask(repeat, fold)[self._by_rank]])
+                test = self._by_rank[self._folds.test_mask(repeat, fold)[self._by_rank]]
                 values, confidences = fit_and_predict(
                     self._reference, train, self._problem.X[test], self._metric, self._seed % 2**32
                 )
                 file_order = np.argsort(test)
                 arrays[f"values_{repeat}_{fold}"] = values[file_order]
-                if confidences is not None:
+                if confidences is not None and self._keeps_confidences:
                     arrays[f"confidences_{repeat}_{fold}"] = confidences[file_order]
         return arrays
 

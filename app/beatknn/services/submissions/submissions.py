@@ -3,7 +3,6 @@
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.compare.paired import MARGIN
 from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
 from beatknn.job_status import ACTIVE, Status
 from beatknn.metrics import METRICS
@@ -151,7 +150,7 @@ def gate(submission: SubmissionView, require: Requirement) -> GateView:
     if submission.verdict is None:
         raise ConflictError(f"There is no verdict to gate on. {submission.summary}")
     if not (submission.verdict == "better" if require == "better" else submission.not_worse):
-        margin = f"{100 * MARGIN:g} point of accuracy, or {MARGIN:.0%} of k-NN's error"
+        margin = "the margin"
         needs = "a gain" if require == "better" else f"that any loss is under {margin}"
         raise ConflictError(f"require={require} does not hold: the interval must show {needs}. {submission.summary}")
     return GateView(
