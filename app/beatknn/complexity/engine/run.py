@@ -11,9 +11,9 @@ import numpy as np
 
 from beatknn.complexity.engine import shards
 from beatknn.complexity.engine.budget import budget
+from beatknn.complexity.engine.collector import SummaryCollector
 from beatknn.complexity.engine.data import PreparedData, prepare
 from beatknn.complexity.engine.options import Options
-from beatknn.complexity.engine.report import Report
 from beatknn.complexity.measures.registry import MEASURES, Measure
 from beatknn.complexity.measures.undefined import NEEDS_CLASSES
 from beatknn.complexity.rows import hardness, projection
@@ -91,7 +91,7 @@ class ComplexityRun:
         return self._shards[index].run(tick)
 
     def finish(self, outputs: Outputs) -> ComplexityResult:
-        data, report = self._data(), Report()
+        data, report = self._data(), SummaryCollector()
         parts = (outputs(0, index) for index in range(len(self._shards)))
         dataset_outputs = [next(parts) for _ in self._dataset_shards]
         near = Neighbourhoods.join(data, [next(parts) for _ in self._searches])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from beatknn.complexity.engine.budget import Budget
+from beatknn.complexity.engine.collector import SummaryCollector
 from beatknn.complexity.engine.data import PreparedData, class_members
-from beatknn.complexity.engine.report import Report
 from beatknn.complexity.measures.lorena.columns import Columns
 from beatknn.complexity.measures.lorena.geometry import Geometry
 from beatknn.complexity.measures.lorena.pairs import Pair
@@ -24,7 +24,7 @@ _ONE_CLASS = "The sample that it is estimated from has a single class."
 
 def whole_data(data: PreparedData, measures: Sequence[Measure], tick: Tick) -> Arrays:
     """The measures and findings that take a pass or two over all rows, and the 2-D map's coordinates."""
-    report = Report()
+    report = SummaryCollector()
     for measure in measures:
         if measure.source == "data":
             report.add_measure(measure, data)
@@ -43,7 +43,7 @@ def whole_data(data: PreparedData, measures: Sequence[Measure], tick: Tick) -> A
     return {"report": report.pack(), "map_rows": rows, "map_points": points}
 
 
-def _add_fisher_by_feature(report: Report, data: PreparedData, ratios: Floats) -> None:
+def _add_fisher_by_feature(report: SummaryCollector, data: PreparedData, ratios: Floats) -> None:
     if not data.n_classes:
         report.undefined("f1_by_feature", NEEDS_CLASSES)
         return
@@ -56,7 +56,7 @@ def _add_fisher_by_feature(report: Report, data: PreparedData, ratios: Floats) -
 
 def columns_and_pairs(data: PreparedData, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
     """Lorena's measures of single columns, and those of two classes averaged over the pairs of classes."""
-    report, rows = Report(), data.sample(budget.column_rows)
+    report, rows = SummaryCollector(), data.sample(budget.column_rows)
     columns = Columns.of(data, rows)
     for measure in measures:
         if measure.source == "columns":
@@ -94,7 +94,7 @@ def _class_pairs(n_classes: int, most: int, random: np.random.RandomState) -> In
 
 def pairs_of_rows(data: PreparedData, measures: Sequence[Measure], budget: Budget, tick: Tick) -> Arrays:
     """Lorena's measures that need the distance between every two rows."""
-    report, rows = Report(), data.sample(budget.geometry_rows)
+    report, rows = SummaryCollector(), data.sample(budget.geometry_rows)
     wanted = [measure for measure in measures if measure.source == "geometry"]
     try:
         if not np.ptp(data.labels[rows]):

@@ -15,7 +15,7 @@ from beatknn.complexity.measures.undefined import UndefinedError
 
 
 @dataclass
-class Report:
+class SummaryCollector:
     """The figures so far, why some are null, and which were estimated from a sample."""
 
     values: dict[str, Any] = field(default_factory=dict)
