@@ -1,6 +1,7 @@
 """Methods against k-NN: on one dataset, fold by fold, and across datasets."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -93,16 +94,25 @@ def critical_difference(
 
 
 def gain_against(
-    measure: str, method: str, names: Sequence[str], values: Sequence[float], gains: Sequence[float]
+    measure: str,
+    method: str,
+    names: Sequence[str],
+    values: Sequence[float],
+    gains: Sequence[float],
+    units: Sequence[str] | None = None,
 ) -> Figure:
-    """A point for each dataset."""
+    """A point for each dataset. Gains with the same text in `units` share a marker."""
     figure, axes = plot_area((7.2, 4))
-    axes.plot(values, gains, "o", color=BLUE, alpha=0.8, markersize=7 if len(names) < 100 else 4)
+    units, size = units or ["points"] * len(names), 7 if len(names) < 100 else 4
+    for unit, marker, colour in zip(dict.fromkeys(units), cycle("os^Dv"), cycle((BLUE, ORANGE, GREEN, GREY))):
+        points = np.array([values, gains])[:, np.array(units) == unit]
+        axes.plot(*points, marker, color=colour, alpha=0.8, markersize=size, label=unit)
     if len(names) <= _MOST_NAMED_POINTS:
         for name, value, gain in zip(names, values, gains, strict=True):
             axes.annotate(label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
     axes.margins(0.1)
-    axes.set(xlabel=measure, ylabel="Gain over tuned k-NN (points)", title=label(method, 60))
+    axes.set(xlabel=measure, ylabel="Gain over tuned k-NN", title=label(method, 60))
     point_ticks(axes.yaxis)
     zero_line(axes)
+    legend_below(figure, 2)
     return figure

@@ -52,6 +52,11 @@ def gain_scale(metric: Metric, baseline_score: float) -> float:
     return 1 / baseline_score if baseline_score else np.nan
 
 
+def gain_unit(metric: Metric) -> str:
+    """The unit of 100 times a gain."""
+    return f"percent of k-NN's {metric.label}" if metric.relative else f"points of {metric.label}"
+
+
 def mean_gain(gains: Floats, errors: Floats, degrees: Floats | None = None, tables: Ints | None = None) -> MeanGain:
     """The mean of datasets' gains, from their standard errors, with Welch and Satterthwaite's degrees of freedom.
 

@@ -34,17 +34,22 @@ def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown
 
 def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> MeasureRanking:
     """Datasets from easiest to hardest by one measure, with a method's gain on each."""
-    gain = (
-        select(Submission.gain)
-        .join(Method, Method.id == Submission.method_id)
-        .where(Submission.dataset_id == Dataset.id, Submission.standing, Submission.gain.is_not(None))
-        .where(Method.key == name_key(query.method or ""))
-        .scalar_subquery()
+    of_method = (
+        (Submission.dataset_id == Dataset.id)
+        & (
+            Submission.method_id
+            == select(Method.id).where(Method.key == name_key(query.method or "")).scalar_subquery()
+        )
+        & Submission.standing
+        & Submission.gain.is_not(None)
     )
     measured = (
-        select(Dataset.id, Dataset.name, Dataset.metric, Complexity.measures, Run.score, gain.label("gain"))
+        select(Dataset.id, Dataset.name, Dataset.metric, Dataset.protocol, Complexity.measures, Run.score)
+        .add_columns(Submission.gain, Submission.flagged)
+        .select_from(Dataset)
         .join(Complexity, Complexity.dataset_id == Dataset.id)
         .outerjoin(Run, Run.id == Dataset.baseline_id)
+        .outerjoin(Submission, of_method)
         .where(Complexity.options_key == complexity.options_key(complexity.DEFAULTS))
         .order_by(Dataset.created_at, Dataset.id)
     )
@@ -68,6 +73,8 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
                 metric=rows[entry.dataset].metric,
                 baseline_score=rows[entry.dataset].score,
                 gain=rows[entry.dataset].gain,
+                protocol=rows[entry.dataset].protocol,
+                flagged=bool(rows[entry.dataset].flagged),
             )
             for entry in ranking.entries
         ],

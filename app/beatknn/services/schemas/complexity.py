@@ -67,6 +67,8 @@ class RankedDataset(BaseModel):
     metric: MetricName
     baseline_score: float | None
     gain: float | None = Field(description="The difference in accuracy, or the share of k-NN's error removed.")
+    protocol: int = Field(description="Of the baseline behind baseline_score and gain.")
+    flagged: bool = Field(description="Whether the method's score is implausible.")
 
 
 class MeasureRanking(BaseModel):

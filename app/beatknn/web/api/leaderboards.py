@@ -6,10 +6,13 @@ from fastapi import APIRouter, Query
 
 from beatknn.services.datasets import suites
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.method_results import method_results
 from beatknn.services.leaderboards.standings import standings
-from beatknn.services.schemas.common import Page
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import (
     Board,
+    MethodResults,
     Standings,
     StandingsQuery,
     SuiteChange,
@@ -26,6 +29,10 @@ from beatknn.web.dependencies import Call, PagingQuery
 router = APIRouter(tags=["Leaderboards"])
 
 
+class MethodResultsQuery(MeasureQuery, Paging):
+    pass
+
+
 @router.get("/datasets/{dataset_id}/leaderboard", response_model=BoardReply)
 def get_dataset_leaderboard(call: Call, dataset_id: str, paging: PagingQuery) -> Board:
     """Each method's latest attempt on this dataset, ranked with k-NN."""
@@ -34,8 +41,16 @@ def get_dataset_leaderboard(call: Call, dataset_id: str, paging: PagingQuery) ->
 
 @router.get("/leaderboard")
 def get_leaderboard(call: Call, query: Annotated[StandingsQuery, Query()]) -> Standings:
-    """Methods across datasets: mean ranks, wins and losses, and Wilcoxon's test with Holm's correction."""
+    """Methods across datasets: ratings, mean ranks, wins and losses, and verdicts against k-NN."""
     return standings(call.service, call.viewer, query)
+
+
+@router.get("/methods/{method_id}/results")
+def get_method_results(call: Call, method_id: str, query: Annotated[MethodResultsQuery, Query()]) -> MethodResults:
+    """Its rating, its result on every dataset, the datasets that it lacks, and its wins by a complexity measure."""
+    found = method_results(call.service, call.viewer, method_id, query, query)
+    call.with_next(found.results, query)
+    return found
 
 
 @router.get("/suites")

@@ -22,7 +22,7 @@ from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.submissions import methods
 from beatknn.services.submissions.submissions import get_submission
-from beatknn.web.pages.formats import held
+from beatknn.web.pages.formats import gain_unit, held
 
 Drawing = partial[Figure]
 Chart = Callable[[Service, Viewer, Any], Drawing]
@@ -45,7 +45,9 @@ def _by_k_and_p(draw: Callable[..., Figure], service: Service, viewer: Viewer, d
 def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     board = leaderboards.dataset_board(service, viewer, dataset_id, _MOST_INTERVALS)
     differences = [
-        comparison.Difference(entry.method, entry.difference or 0.0, entry.interval, entry.verdict)
+        comparison.Difference(
+            "(implausible) " * bool(entry.flags) + entry.method, entry.difference or 0.0, entry.interval, entry.verdict
+        )
         for entry in board.entries
         if entry.rank
     ]
@@ -100,18 +102,36 @@ def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
 
 def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
     board = standings(service, viewer, query)
-    names = board.diagram
-    if len(names) < 2:
+    if len(board.diagram) < 2:
         raise _nothing_to_draw()
-    mean_rank = {entry.method: entry.mean_rank or 0.0 for entry in board.entries}
-    groups = [(names.index(group[0]), names.index(group[-1])) for group in board.groups]
-    mean_ranks = [mean_rank[name] for name in names]
-    return partial(comparison.critical_difference, names, mean_ranks, groups, names.index(methods.BASELINE))
+    lines = {line.method: line for line in board.entries}
+    shown = {name: lines[name].mean_rank or 0.0 for name in board.diagram}
+    return rank_diagram(shown, board.groups, {name for name in shown if lines[name].flagged})
+
+
+def rank_diagram(mean_ranks: dict[str, float], groups: list[list[str]], flagged: set[str]) -> Drawing:
+    """`mean_ranks` has the methods best first."""
+    names = list(mean_ranks)
+    bars = [(names.index(group[0]), names.index(group[-1])) for group in groups]
+    labels = ["(implausible) " * (name in flagged) + name for name in names]
+    return partial(comparison.critical_difference, labels, [*mean_ranks.values()], bars, names.index(methods.BASELINE))
 
 
 def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
     ranking = rank_by_measure(service, viewer, query)
-    points = [(e.name, e.value, e.gain) for e in ranking.entries if e.value is not None and e.gain is not None]
+    several_protocols = len({entry.protocol for entry in ranking.entries if entry.gain is not None}) > 1
+    points = [
+        (
+            entry.name,
+            entry.value,
+            entry.gain,
+            gain_unit(entry.metric)
+            + f", protocol {entry.protocol}" * several_protocols
+            + ", implausible" * entry.flagged,
+        )
+        for entry in ranking.entries
+        if entry.value is not None and entry.gain is not None
+    ]
     if not points:
         raise _nothing_to_draw()
     title = f"{ranking.title} ({query.measure})"

@@ -41,7 +41,9 @@ def of_comparison(submission: SubmissionView) -> str:
             f"(p {p if p.startswith('<') else f'= {p}'}); the verdict is {submission.verdict}."
         )
     attempts = f" {submission.attempts:,} attempts were submitted in all." if submission.attempts > 1 else ""
+    unchecked = " The service scored its predictions, and did not check how they were made."
+    cautions = unchecked * (submission.evidence == "scored") + "".join(f" {flag}" for flag in submission.flags)
     return (
         f"On the same test rows, {submission.method} reached {score(submission.score, metric)}, {gain}. "
-        f"{test}{attempts}"
+        f"{test}{attempts}{cautions}"
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
 from beatknn.spreadsheet import csv_text
 from beatknn.web.exports import latex
@@ -16,6 +17,8 @@ class Heading:
     """In LaTeX, where a page has room for fewer columns. None leaves the column out of it."""
     shown: Callable[[Any], str] | None = None
     """How a figure is rounded. None for text."""
+    value: Callable[[Any], Any] | None = None
+    """How `Sheet.of` gets the cell from an item. Default: its attribute `name`."""
     is_key: bool = False
     """Whether it says what a row is about; see `LatexColumn.is_key`."""
 
@@ -25,6 +28,12 @@ class Sheet:
     caption: str
     headings: Sequence[Heading]
     rows: Sequence[Sequence[Any]]
+
+    @classmethod
+    def of(cls, caption: str, headings: Sequence[Heading], items: Sequence[object]) -> Self:
+        """A row for each item."""
+        getters = [heading.value or attrgetter(heading.name or "") for heading in headings]
+        return cls(caption, headings, [[get(item) for get in getters] for item in items])
 
     def csv(self) -> str:
         kept = [index for index, heading in enumerate(self.headings) if heading.name is not None]

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
+from beatknn.compare import across
 from beatknn.knn.grid import DISTANCES, VOTES
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
@@ -48,6 +49,19 @@ def difference(value: float | None, metric: MetricName) -> str:
 def interval(ends: tuple[float, float] | None, metric: MetricName) -> str:
     """Of a difference."""
     return " to ".join(difference(end, metric) for end in ends) if ends else NOTHING
+
+
+def gain_unit(metric: MetricName) -> str:
+    """Of a gain as `points` shows it."""
+    return across.gain_unit(METRICS[metric])
+
+
+def rating(value: float) -> str:
+    return f"{value:.0f}".replace("-", "−")
+
+
+def rating_interval(ends: tuple[float, float]) -> str:
+    return NOTHING if ends[0] == ends[1] else " to ".join(map(rating, ends))
 
 
 def p_value(value: float | None) -> str:

@@ -1,4 +1,4 @@
-"""The pages that look across datasets: the leaderboard, and complexity."""
+"""The pages that look across datasets: the leaderboard, a method's results, and complexity."""
 
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
@@ -7,6 +7,7 @@ from beatknn.complexity import MEASURES
 from beatknn.services.complexity import gains
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.method_results import method_results
 from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
@@ -21,24 +22,44 @@ from beatknn.web.pages.rendering import page as render
 router = APIRouter()
 
 _MOST_CHOICES = Paging(limit=200)
+_MEASURES = [measure for measure in MEASURES.values() if not measure.by_class]
 
 
 @router.get("/")
-def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1) -> HTMLResponse:
+def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1, places: PageNumber = 1) -> HTMLResponse:
     service, viewer, chosen = call.service, call.viewer, query_as(StandingsQuery, call.request)
     listed, won = Pager("page", page, 20), Pager("wins", wins, 8)
     search = query_as(DatasetQuery, call.request).model_copy(update=listed.paging.model_dump())
+    board = standings(service, viewer, chosen)
     return render(
         call.request,
         "home/page.html",
         chosen=chosen,
         suite=suites.get_suite(service, viewer, chosen.suite) if chosen.suite else None,
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
-        standings=standings(service, viewer, chosen),
-        winners=leaderboards.winners(service, viewer, chosen, won.paging),
+        standings=board,
+        standings_pager=Pager("places", places, 40),
+        winners=leaderboards.winners(
+            service, viewer, chosen.model_copy(update={"protocol": board.protocol}), won.paging
+        ),
         winners_pager=won,
         datasets=datasets.list_datasets(service, viewer, search),
         datasets_pager=listed,
+    )
+
+
+@router.get("/methods/{method_id}")
+def method_page(call: Call, method_id: str, page: PageNumber = 1) -> HTMLResponse:
+    chosen, pager = query_as(MeasureQuery, call.request), Pager("page", page, 50)
+    return render(
+        call.request,
+        "method/page.html",
+        chosen=chosen,
+        found=method_results(call.service, call.viewer, method_id, chosen, pager.paging),
+        measure=MEASURES[chosen.measure],
+        measures=_MEASURES,
+        suites=suites.list_suites(call.service, call.viewer, _MOST_CHOICES).items,
+        pager=pager,
     )
 
 
@@ -52,7 +73,7 @@ def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
         chosen=chosen,
         ranking=ranking,
         measure=MEASURES[chosen.measure],
-        measures=[measure for measure in MEASURES.values() if not measure.by_class],
+        measures=_MEASURES,
         suites=suites.list_suites(call.service, call.viewer, _MOST_CHOICES).items,
         methods=[
             method.name

@@ -1,0 +1,132 @@
+"""The pages' tables, as sheets to download. Each reads what the viewer may see."""
+
+from functools import partial
+
+from beatknn.charts.names import metric_name
+from beatknn.errors import ConflictError
+from beatknn.metrics import METRICS
+from beatknn.services.complexity import gains
+from beatknn.services.datasets import datasets
+from beatknn.services.leaderboards import leaderboards
+from beatknn.services.leaderboards.standings import standings
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.complexity import MeasureQuery
+from beatknn.services.schemas.leaderboards import Entry, StandingsQuery
+from beatknn.services.submissions import submissions
+from beatknn.web.dependencies import Caller
+from beatknn.web.exports.tables import Heading, Sheet
+from beatknn.web.pages import formats
+from beatknn.web.pages.inputs import query_as
+
+_WHOLE_BOARD = Paging.model_construct(limit=100_000, offset=0)
+FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
+
+
+def _with_remarks(entry: Entry) -> str:
+    remarks = [] if entry.evidence == "server" else [entry.evidence]
+    remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > 1 else []
+    return entry.method + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
+
+
+def dataset_board(call: Caller) -> Sheet:
+    dataset = datasets.get_dataset(call.service, call.viewer, call.request.path_params["dataset_id"])
+    entries = leaderboards.dataset_board(call.service, call.viewer, dataset.id, _WHOLE_BOARD).entries
+    metric = dataset.metric
+    caption = (
+        f"{METRICS[metric].title} on {dataset.name}, by {formats.validation(dataset)}. Differences from tuned "
+        f"k-NN{', in points,' if METRICS[metric].percent else ''} favour the method when positive. The service ran "
+        "the methods without a remark. Scored predictions were submitted; reported scores are not checked."
+    )
+    return Sheet.of(
+        f"{caption} {FLAG_LEGEND}" if any(entry.flags for entry in entries) else caption,
+        [
+            Heading("rank", "Rank", str),
+            Heading("method", None),
+            Heading(None, "Method", value=_with_remarks, is_key=True),
+            Heading("evidence", None),
+            Heading("score", "Score", partial(formats.score, metric=metric)),
+            Heading("difference", "Diff.", partial(formats.difference, metric=metric)),
+            Heading(None, "95% interval", partial(formats.interval, metric=metric), lambda entry: entry.interval),
+            Heading("interval_low", None, value=lambda entry: entry.interval and entry.interval[0]),
+            Heading("interval_high", None, value=lambda entry: entry.interval and entry.interval[1]),
+            Heading("p_value", "p", formats.p_value),
+            Heading("verdict", "Verdict"),
+            Heading("attempts", None),
+            Heading("flags", None, value=lambda entry: " ".join(entry.flags)),
+        ],
+        entries,
+    )
+
+
+def across_datasets(call: Caller) -> Sheet:
+    found = standings(call.service, call.viewer, query_as(StandingsQuery, call.request))
+    caption = (
+        f"Methods against tuned k-NN on {found.datasets} datasets{f' of {found.suite}' if found.suite else ''}"
+        f"{f', under protocol {found.protocol}' if found.protocol else ''}. Ratings are on the Elo scale. The verdicts "
+        "are on a method's own datasets, by its mean gain, and on datasets like these, by Wilcoxon's signed-rank "
+        "test; neither is corrected for the other methods. * Submitted predictions."
+    )
+    by_mean_rank = "rank", "method", "datasets", "mean_rank", "mean_gain", "wins", "ties", "losses", "p_holm", "verdict"
+    return Sheet.of(
+        f"{caption} {FLAG_LEGEND}" if any(line.flagged for line in found.by_rating) else caption,
+        [
+            *(Heading(name, None) for name in (*by_mean_rank, "p_value")),
+            Heading("place", "#", str),
+            Heading(
+                None,
+                "Method",
+                value=lambda line: line.method + "*" * (line.evidence != "server") + FLAG_MARK * bool(line.flagged),
+                is_key=True,
+            ),
+            Heading("rating", "Rating", formats.rating),
+            Heading(None, "95% interval", formats.rating_interval, lambda line: line.rating_interval),
+            Heading("rating_low", None, value=lambda line: line.rating_interval[0]),
+            Heading("rating_high", None, value=lambda line: line.rating_interval[1]),
+            Heading(None, "Sets", str, lambda line: line.datasets),
+            Heading("on_these_datasets", "On these"),
+            Heading("on_datasets_like_these", "Like these"),
+            *(Heading(name, None) for name in ("evidence", "flagged", "sealed")),
+        ],
+        found.by_rating,
+    )
+
+
+def by_complexity(call: Caller) -> Sheet:
+    found = gains.rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
+    of_method = [
+        Heading("gain", f"Gain of {found.method}", formats.points),
+        Heading(None, "Unit", value=lambda entry: formats.gain_unit(entry.metric) + FLAG_MARK * entry.flagged),
+        Heading("metric", None),
+        Heading("protocol", "Protocol", str),
+        Heading("flagged", None),
+    ]
+    legend = FLAG_LEGEND * any(entry.flagged for entry in found.entries)
+    return Sheet.of(
+        f"Datasets from easiest to hardest by {found.measure}: {found.title}. {found.warning or ''} {legend}".strip(),
+        [
+            Heading("rank", "Rank", str),
+            Heading("name", "Dataset", is_key=True),
+            Heading("value", "Value", formats.number),
+            *(of_method if found.method else ()),
+        ],
+        found.entries,
+    )
+
+
+def folds(call: Caller) -> Sheet:
+    found = submissions.get_submission(call.service, call.viewer, call.request.path_params["submission_id"])
+    if not found.baseline_fold_scores:
+        raise ConflictError("This submission has no folds to compare.")
+    score, change = (partial(shown, metric=found.metric) for shown in (formats.score, formats.difference))
+    columns = found.fold_scores, found.baseline_fold_scores, found.fold_differences
+    subject = f"{formats.sentence(metric_name(found.metric))} of {found.method} and tuned k-NN on {found.dataset_name}."
+    return Sheet(
+        " ".join([subject, *found.flags]),
+        [
+            Heading("fold", "Fold", str, is_key=True),
+            Heading("score", found.method, score),
+            Heading("baseline_score", "Tuned k-NN", score),
+            Heading("difference", "Difference", change),
+        ],
+        [(fold, *figures) for fold, figures in enumerate(zip(*columns, strict=True))],
+    )
