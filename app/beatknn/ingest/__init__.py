@@ -11,6 +11,7 @@ from beatknn.ingest.datasets.reading import FirstRows, preview, read_dataset, wa
 from beatknn.ingest.datasets.roles import named_columns
 from beatknn.ingest.options import Limits, ReadOptions
 from beatknn.ingest.predictions.reading import PredictionFile, read_prediction_file, read_predictions
+from beatknn.ingest.predictions.sizes import check_predictions_will_fit
 from beatknn.ingest.rows import read_rows
 
 Preview = FirstRows
@@ -21,6 +22,7 @@ __all__ = [
     "PredictionFile",
     "Preview",
     "ReadOptions",
+    "check_predictions_will_fit",
     "named_columns",
     "preview",
     "read_dataset",

@@ -11,6 +11,7 @@ from beatknn.ingest.predictions import weka
 from beatknn.ingest.predictions.columns import PREDICTION_NAMES, ROW_NAMES, PredictionColumns, is_header
 from beatknn.ingest.predictions.confidences import check_against_predictions, read_confidences
 from beatknn.ingest.predictions.places import find_places
+from beatknn.ingest.predictions.sizes import limits_for_predictions
 from beatknn.ingest.predictions.truth import check_truth
 from beatknn.ingest.raw import ReadRequest
 from beatknn.ingest.wording import listed, quoted
@@ -49,7 +50,7 @@ def read_prediction_file(
         Whether true values in the file are checked against the dataset's. With False, which a sealed test set
         needs, `table.problem` is never read, so no result or message depends on a target.
     """
-    raw = load(content, ReadRequest(NO_OPTIONS, limits, is_header, guess_layout=False))
+    raw = load(content, ReadRequest(NO_OPTIONS, limits_for_predictions(limits, folds), is_header, guess_layout=False))
     if table.classes and weka.is_from_weka(raw):
         weka.rewrite(raw, table.classes)
     file = PredictionColumns(raw)

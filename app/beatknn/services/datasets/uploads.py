@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from beatknn import ingest
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import protocol_numbered
+from beatknn.metrics import get_metric
 from beatknn.problem import METRICS
 from beatknn.services import stored
 from beatknn.services.access import Viewer
@@ -51,6 +52,9 @@ def _read(
         raise InputError(
             f"metric={metric} does not fit {task}. Use {' or '.join(METRICS[task])}, or set the task option."
         )
+    ingest.check_predictions_will_fit(
+        table, options.repeats, limits, needs_confidences=get_metric(metric).needs_confidences
+    )
     folds, notes = protocol_numbered(options.protocol).make_folds(
         table.problem,
         folds=options.folds,
