@@ -86,7 +86,8 @@ def test_every_library_that_the_source_imports_is_declared_and_locked():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module.partition(".")[0])
     libraries = {module for module in modules - sys.stdlib_module_names if not module.startswith("beatknn")}
-    declared = names(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared, optional = names(project["dependencies"]), names(project["optional-dependencies"]["openml"])
     providers = packages_distributions()
-    assert {module for module in libraries if not names(providers[module]) & declared} == set()
+    assert {module for module in libraries if not names(providers[module]) & (declared | optional)} == set()
     assert declared <= names((ROOT / "requirements.txt").read_text().splitlines())

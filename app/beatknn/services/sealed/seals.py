@@ -99,7 +99,10 @@ def reveal(service: Service, viewer: Viewer, dataset_id: str) -> None:
 
 def check_closing_time(closes_at: datetime | None) -> None:
     if closes_at is not None and closes_at <= utc_now():
-        raise InputError(f"`closes_at` is in the past: it is now {utc_now():%Y-%m-%d %H:%M} UTC. Give a later time.")
+        raise InputError(
+            f"`closes_at` is in the past: it is now {utc_now():%Y-%m-%d %H:%M} UTC. Give a later time.",
+            field="closes_at",
+        )
 
 
 def change_rules(session: Session, dataset: Dataset, change: DatasetChange) -> None:

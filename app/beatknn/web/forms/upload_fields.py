@@ -83,6 +83,8 @@ UPLOAD_FIELDS = (
         choices={"": "Open to all who see the dataset", "true": "Sealed: you alone see them"},
     ),
     UploadField("closes_at", "splits", "Closing time", "In UTC. Then a sealed board is final.", kind="moment"),
+    UploadField("attempts_per_day", "splits", "Attempts a day", "For each account, if sealed.", "5", kind="number"),
+    UploadField("public_share", "splits", "Public share", "Of the sealed rows: scored until closing.", "30%"),
     UploadField("description", "about", "Description", kind="lines", previewed=False),
     UploadField("source", "about", "Source", "An address or a citation.", previewed=False),
     UploadField("licence", "about", "Licence", placeholder="Such as CC BY 4.0", previewed=False),

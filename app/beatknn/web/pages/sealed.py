@@ -1,0 +1,38 @@
+"""What the owner of a sealed dataset can do on its page."""
+
+from fastapi import APIRouter, Response
+
+from beatknn.errors import InputError
+from beatknn.services.datasets import datasets
+from beatknn.services.schemas.datasets import DatasetChange
+from beatknn.services.sealed import seals
+from beatknn.web.dependencies import Call
+from beatknn.web.links import links
+from beatknn.web.pages.dataset import Dataset
+from beatknn.web.pages.inputs import Posted, done
+
+router = APIRouter(prefix="/datasets/{dataset_id}")
+
+
+@router.post("/rules")
+def change_rules_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+    change = form.changes(DatasetChange)
+    seals.check_closing_time(change.closes_at)  # a mistyped year must not close it for good
+    datasets.change_dataset(call.service, call.viewer, dataset.id, change)
+    return done(f"{links(dataset)['page']}#rules", "Saved." if change.model_fields_set else "Nothing was changed.")
+
+
+@router.post("/close")
+def close_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+    if not form["sure"]:
+        raise InputError("Tick the box to confirm: closing cannot be undone.", field="sure")
+    seals.close(call.service, call.viewer, dataset.id)
+    return done(links(dataset)["page"], "It is closed, and the board is final.")
+
+
+@router.post("/reveal")
+def reveal_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+    if not form["sure"]:
+        raise InputError("Tick the box to confirm: revealing cannot be undone.", field="sure")
+    seals.reveal(call.service, call.viewer, dataset.id)
+    return done(links(dataset)["page"], "The test targets are revealed.")

@@ -1,0 +1,82 @@
+"""A sealed test set, and a dataset's credit, from the pages alone."""
+
+from playwright.sync_api import expect
+
+from tests import sealed_sets
+from tests.browser.web import as_file
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def test_a_lecturer_seals_a_test_set_takes_an_entry_closes_and_reveals(web):
+    lecturer, student = web.member(), web.member()
+    page = lecturer.open("/upload")
+    page.locator("input[name=file]").set_input_files(as_file(sealed_sets.as_file(sealed_sets.rows_of())))
+    page.get_by_text("Folds and test rows").click()
+    page.get_by_label("Test rows’ targets").select_option("true")
+    expect(page.get_by_text("needs one train/test split").first).to_be_visible()
+    page.get_by_label("Column of folds").fill("part")
+    page.get_by_label("Closing time").fill("2100-03-01T17:00")
+    page.get_by_label("Public share").fill("40%")
+    page.get_by_label("Folds", exact=True).fill("3")
+    page.get_by_label("Seen by").select_option("true")
+    lecturer.press("Upload")
+    expect(page.locator("#seal")).to_contain_text("close on 1 Mar 2100, 17:00 UTC. Until then, scores come from 40 ")
+    here = "/datasets/" + page.url.rpartition("/")[2]
+    web.work()
+
+    lecturer.open(here)
+    page.get_by_role("link", name="Rules and closing").click()
+    page.get_by_label("Closing time").fill("2020-03-01T17:00")
+    page.get_by_label("Attempts a day").fill("2")
+    lecturer.press("Save the rules")
+    expect(page.locator("#rules").get_by_role("alert")).to_contain_text("in the past")
+    page.get_by_label("Closing time").fill("")
+    lecturer.press("Save the rules")
+    expect(page.locator("#seal")).to_contain_text("when the owner says")
+    lecturer.check()
+
+    known, theirs = sealed_sets.answers(lecturer.api, here.rpartition("/")[2]), student.page
+    for left, wrong in (("2 attempts", 4), ("1 attempt", 3)):
+        student.open(f"{here}#submit")
+        expect(theirs.locator("#submit")).to_contain_text(f"You have {left} left")
+        theirs.get_by_label("Method’s name").fill(student.name)
+        predictions = sealed_sets.predictions(known, wrong_public=wrong)
+        theirs.get_by_label("Predictions", exact=True).set_input_files(as_file(predictions))
+        student.press("Get the public score")
+        expect(theirs.locator(".card").first).to_contain_text("90.0%")
+    expect(theirs.locator(".card").first).to_contain_text("its own score is not shown")
+    student.check()
+    student.open(here)
+    expect(theirs.locator("#board")).to_contain_text("shows its entrant’s best")
+    student.check()
+
+    page.get_by_label("Stop submissions now").check()
+    lecturer.press("Close now")
+    expect(page.get_by_role("row").filter(has_text=student.name)).to_contain_text("better", ignore_case=True)
+    page.get_by_role("link", name="Rules and closing").click()
+    page.get_by_label("Show the test targets").check()
+    lecturer.press("Reveal the targets")
+    expect(page.locator("#seal")).to_contain_text("The targets are now in the data")
+    student.open(here)
+    expect(theirs.get_by_role("link", name="Submit a method")).to_have_count(0)
+    student.check()
+
+
+def test_a_description_a_source_and_a_licence_show_on_the_page_and_in_the_citation(sqlite_web):
+    alice = sqlite_web.member()
+    dataset = alice.api.upload(public="true", description=f"Leaves.\n{HOSTILE}", licence="CC0", folds=3)
+    sqlite_web.work()
+    page = alice.open(dataset["links"]["page"] + "#about")
+    page.get_by_label("Source of the data").fill(f"{HOSTILE} https://example.org/leaves javascript:alert(1)")
+    page.get_by_label("Licence").fill("CC BY 4.0")
+    alice.press("Save the description")
+    expect(page.locator(".notice")).to_have_text("Saved.")
+
+    reader = sqlite_web.visitor()
+    page = reader.open(dataset["links"]["page"])
+    expect(page.locator(".facts a")).to_have_text(["https://example.org/leaves"])
+    expect(page.locator("#about")).to_contain_text(f"Leaves.\n{HOSTILE}")
+    expect(page.locator("#take")).to_contain_text(f"The data's source is {HOSTILE} https://example.org/leaves")
+    expect(page.locator("#take")).to_contain_text("CC BY 4.0")
+    reader.check()
