@@ -5,8 +5,7 @@ import pytest
 
 from beatknn.compare.scores import pooled_score
 from beatknn.ingest import read_dataset
-from beatknn.knn.folds import make_folds
-from beatknn.knn.tuning.nested_cv import PROTOCOL, Tuning
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.staged import run_here
 from tests.site import blobs_csv, ok, refused, to_csv
 
@@ -37,15 +36,16 @@ def test_an_upload_is_described_and_queued(site):
     assert run["seconds_left"] is not None
 
 
-def test_the_result_is_the_engines_and_the_downloads_bear_it_out(site):
-    dataset = site.api.upload(repeats=2, folds=4, seed=7)
+@pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=map(str, PROTOCOLS))
+def test_the_result_is_the_engines_and_the_downloads_bear_it_out(site, protocol):
+    dataset = site.api.upload(repeats=2, folds=4, seed=7, protocol=protocol.number)
     run = finished(site, dataset)
     result = run["result"]
     problem = read_dataset(blobs_csv()).problem
-    folds, _ = make_folds(problem, folds=4, repeats=2, seed=7)
-    direct = run_here(Tuning(problem, folds, metric="accuracy", seed=7))
+    folds, _ = protocol.make_folds(problem, folds=4, repeats=2, seed=7)
+    direct = run_here(protocol.baseline(problem, folds, metric="accuracy", seed=7))
     assert result["score"] == pooled_score(problem, folds, direct.predictions, "accuracy")
-    assert (result["protocol"], result["settings"]) == (PROTOCOL, direct.settings.as_dict())
+    assert (result["protocol"], result["settings"]) == (protocol.number, direct.grid.settings.as_dict())
 
     truth = {row["row_id"]: row["target"] for row in ok(site.api.get(f"datasets/{dataset['id']}/data.csv"))}
     predictions = ok(site.api.get(f"runs/{run['id']}/predictions.csv"))
@@ -75,7 +75,7 @@ def test_a_single_split_tests_its_test_rows_alone(site):
     header, *rows = (line.split(",") for line in blobs_csv().decode().splitlines())
     parts = ["test" if index % 4 == 0 else "train" for index in range(len(rows))]
     content = to_csv([["part", *header], *([part, *row] for part, row in zip(parts, rows, strict=True))])
-    dataset = site.api.upload(content, protocol=1, fold_column="part")
+    dataset = site.api.upload(content, fold_column="part")
     run = finished(site, dataset)
     tested = [int(row["row_id"]) for row in ok(site.api.get(f"runs/{run['id']}/predictions.csv"))]
     assert (dataset["folds"], tested) == (1, list(range(0, 60, 4)))

@@ -159,6 +159,10 @@ def grid_blob(run_id: str) -> str:
     return f"grid/{run_id}"
 
 
+def model_blob(run_id: str) -> str:
+    return f"model/{run_id}"
+
+
 def kept_rows_blob(run_id: str) -> str:
     return f"kept/{run_id}"
 

@@ -13,6 +13,7 @@ from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
+from beatknn.services.jobs.run_results import CompanionEntry
 from beatknn.services.sealed.scoring import Scorer
 from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions import methods
@@ -31,18 +32,18 @@ def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
 
 
 def prepare_board(
-    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, ensemble: Predictions | None
+    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, companions: list[CompanionEntry]
 ) -> Commit:
-    """Enters the baseline and its ensemble, and queues the reference methods."""
+    """Enters the baseline and its companions, and queues the reference methods."""
     budget = service.settings.reference_seconds
     references = REFERENCES[data.problem.task] if budget else {}
     plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
     scorer = Scorer.of(service, dataset_id, baseline)
     own_entry = scorer.baseline_entry()
-    ensemble_entry = ensemble and (
-        scorer.judge(methods.ENSEMBLE, ensemble),
-        stored.pack_predictions(ensemble),
-    )
+    judged = [
+        (each, scorer.judge(each.method, each.predictions), stored.pack_predictions(each.predictions))
+        for each in companions
+    ]
 
     def commit(session: Session, job: Job) -> None:
         dataset = session.get_one(Dataset, job.dataset_id)
@@ -64,12 +65,13 @@ def prepare_board(
             return entry
 
         # Under the run's own id, so that the two share their predictions.
-        words = baseline.result.settings_in_words
+        words = baseline.result.model_in_words
         own_entry.write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
-        if ensemble_entry:
-            entry = enter(methods.ENSEMBLE, "Tuned. An average of k-NNs picked inside each training fold.")
-            ensemble_entry[0].write_to(entry)
-            blobs.put(session, dataset.id, stored.predictions_blob(entry.id), ensemble_entry[1], dataset.owner_id)
+        for companion, judgement, packed in judged:
+            if not companion.is_reference or (budget and dataset.with_references):
+                entry = enter(companion.method, companion.source)
+                judgement.write_to(entry)
+                blobs.put(session, dataset.id, stored.predictions_blob(entry.id), packed, dataset.owner_id)
         for name, plan in plans.items() if dataset.with_references else ():
             reference = references[name]
             how = "Tuned" if reference.tuned else "Defaults"

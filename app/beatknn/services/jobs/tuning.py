@@ -1,17 +1,13 @@
 """A run: tune k-NN and then, if asked, try the ways of making prediction faster."""
 
-import numpy as np
 from sqlalchemy.orm import Session
 
-from beatknn import __version__
-from beatknn.compare.scores import evaluate, pooled_score
+from beatknn.knn.baseline import Baseline, BaselineResult
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.knn.reduction.trade_off import SpeedTradeOff, Variant, trade_off_seconds
-from beatknn.knn.tuning.nested_cv import TuningResult
-from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.context import Service
-from beatknn.services.jobs import queue
+from beatknn.services.jobs import queue, run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
 from beatknn.services.schemas.runs import RunRequest
@@ -19,18 +15,17 @@ from beatknn.services.stored import LoadedDataset
 from beatknn.services.submissions.judging import FinishedBaseline
 from beatknn.staged import Arrays, Staged
 from beatknn.store import blobs
-from beatknn.store.documents.runs import StoredBestOfGrid, StoredEnsemble, StoredRun, StoredSetting, StoredVariant
+from beatknn.store.documents.runs import StoredRun, StoredSetting, StoredVariant
 from beatknn.store.tables import Job, Run, utc_now
 
-_OF_TRAINING_ROWS = "The test rows are sealed, so this run's figures come from cross-validation on the training rows."
 
-
-def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[TuningResult]:
+def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[BaselineResult]:
     if request.is_baseline:
         return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
-    return protocol.tune_grid(
+    tuning = protocol.tune_grid(
         data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
     )
+    return Baseline(tuning)
 
 
 def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
@@ -55,45 +50,6 @@ def _tuned(job: Job) -> StoredRun:
     return StoredRun.model_validate(job.parameters["tuned"])
 
 
-def _score(data: LoadedDataset, predictions: Predictions) -> float:
-    return pooled_score(data.problem, data.folds, predictions, data.metric)
-
-
-def _describe(data: LoadedDataset, protocol: Protocol, tuned: TuningResult) -> StoredRun:
-    scores = evaluate(data.problem, data.folds, tuned.predictions, data.metric, data.table.classes)
-    return StoredRun(
-        protocol=protocol.number,
-        version=__version__,
-        metric=data.metric,
-        score=scores.score,
-        interval=scores.interval,
-        fold_scores=scores.fold_scores,
-        details=scores.details,
-        settings=StoredSetting.of(tuned.settings),
-        settings_in_words=tuned.settings.describe(),
-        fold_settings=[StoredSetting.of(setting) for setting in tuned.fold_settings],
-        best_of_grid=StoredBestOfGrid(
-            score=float(tuned.grid_scores[tuned.best_of_grid]),
-            settings=StoredSetting.of(tuned.grid_settings[tuned.best_of_grid]),
-        ),
-        grid_size=len(tuned.grid_settings),
-        sample=tuned.sample,
-        ensemble=tuned.ensemble
-        and StoredEnsemble(
-            score=_score(data, tuned.ensemble),
-            members=[StoredSetting.of(member) for member in tuned.ensemble_members],
-            weights=tuned.ensemble_weights,
-        ),
-        notes=[_OF_TRAINING_ROWS, *tuned.notes] if data.sealed else tuned.notes,
-    )
-
-
-def _grid_arrays(tuned: TuningResult) -> Arrays:
-    keys = tuned.settings.as_dict()
-    columns = {key: np.array([getattr(setting, key) for setting in tuned.grid_settings]) for key in keys}
-    return {**columns, "score": tuned.grid_scores}
-
-
 def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
     run = session.get_one(Run, job.id)
     seconds = (utc_now() - (job.started_at or job.created_at)).total_seconds()
@@ -101,12 +57,9 @@ def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
     queue.end(session, job, "done")
 
 
-def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: TuningResult) -> Commit:
-    request, result = _request(job), _describe(data, _protocol(job), tuned)
-    packed = {
-        stored.predictions_blob(job.id): stored.pack_predictions(tuned.predictions),
-        stored.grid_blob(job.id): blobs.pack(_grid_arrays(tuned)),
-    }
+def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: BaselineResult) -> Commit:
+    request, result = _request(job), run_results.describe(data, _protocol(job), tuned)
+    packed = run_results.pack(job.id, tuned)
     baseline, open_board = FinishedBaseline(job.id, result, tuned.predictions), None
     following: tuple[str, queue.Plan] | None = None
     if request.asks_variants:
@@ -114,7 +67,7 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Tun
     elif request.is_baseline and data.sealed:
         following = "sealed", queue.Plan.of(SEALED.work(data, job))
     elif request.is_baseline:
-        open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.ensemble)
+        open_board = prepare_board(service, job.dataset_id, data, baseline, run_results.companions_of(tuned))
 
     def commit(session: Session, job: Job) -> None:
         for name, parts in packed.items():
@@ -130,13 +83,13 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Tun
     return commit
 
 
-def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: TuningResult) -> Commit:
+def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: BaselineResult) -> Commit:
     """Of the tuning on a sealed split only the predictions are kept: its scores are against made-up targets."""
     baseline, packed = (
         FinishedBaseline(job.id, _tuned(job), tuned.predictions),
         stored.pack_predictions(tuned.predictions),
     )
-    open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.ensemble)
+    open_board = prepare_board(service, job.dataset_id, data, baseline, run_results.companions_of(tuned))
 
     def commit(session: Session, job: Job) -> None:
         blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
@@ -168,7 +121,7 @@ def _conclude_variants(_service: Service, data: LoadedDataset, job: Job, variant
             note=variant.note,
             kind=variant.kind,
             approximate=variant.approximate,
-            score=variant.predictions and _score(data, variant.predictions),
+            score=variant.predictions and run_results.score_of(data, variant.predictions),
             kept_share=variant.predictions and variant.kept_share,
             seconds_per_row=variant.predictions and variant.seconds_per_row,
             reason=variant.reason,

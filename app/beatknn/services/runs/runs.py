@@ -18,6 +18,7 @@ from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.runs import (
     BestOfGrid,
     EnsembleView,
+    LearnedView,
     RunRequest,
     RunResult,
     RunView,
@@ -169,6 +170,8 @@ def _result_view(result: StoredRun) -> RunResult:
         grid_size=result.grid_size,
         sample=result.sample,
         ensemble=EnsembleView.model_validate(result.ensemble) if result.ensemble else None,
+        learned=LearnedView.model_validate(result.learned) if result.learned else None,
+        model_in_words=result.model_in_words,
         variants=[VariantView.model_validate(variant) for variant in result.variants],
         notes=result.notes,
         seconds=result.seconds,

@@ -97,7 +97,22 @@ class VariantView(View):
         return self.kind == "reduce" and self.reason is None
 
 
+class ImportanceView(View):
+    name: str
+    importance: float = Field(description="Its share of the squared distance between two random rows.")
+
+
+class LearnedView(View):
+    """The k-NN that learns its space, which is protocol 2's gold standard."""
+
+    description: str
+    classic_score: float = Field(description="The nested score of Classic k-NN, which is tuned over the grid.")
+    features: list[ImportanceView] = Field(description="The 20 most important. features.csv has all, with curves.")
+
+
 class RunResult(BaseModel):
+    """Where `learned` is there, the score is that model's, and the settings and the grid are Classic k-NN's."""
+
     protocol: int
     metric: MetricName
     score: float = Field(description="The nested score: settings were chosen inside each training fold.")
@@ -110,7 +125,9 @@ class RunResult(BaseModel):
     best_of_grid: BestOfGrid
     grid_size: int
     sample: int | None = Field(description="If settings were chosen on a sample of rows, its size.")
-    ensemble: EnsembleView | None
+    ensemble: EnsembleView | None = Field(description="An average of k-NNs. A learned k-NN is one itself.")
+    learned: LearnedView | None = None
+    model_in_words: str = Field("", description="What predicts: the learned k-NN if there is one, else `settings`.")
     variants: Sequence[VariantView] = []
     notes: list[str]
     seconds: float = Field(description="Wall time from the first shard to the result.")

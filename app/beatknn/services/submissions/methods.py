@@ -18,6 +18,10 @@ from beatknn.store.tables import Dataset, Method, Submission
 
 BASELINE = "Tuned k-NN"
 ENSEMBLE = "k-NN ensemble"
+CLASSIC = "Classic k-NN"
+ADDITIVE = "Additive model"
+_OURS = "{} (beatknn)"
+"""The name of a method of the service whose plain name an account took before it was reserved."""
 
 
 def name_key(name: str) -> str:
@@ -27,9 +31,15 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", shown)
 
 
-_RESERVED = {
-    name_key(name) for name in (BASELINE, ENSEMBLE, "k-NN", *(n for known in REFERENCES.values() for n in known))
-}
+_SERVICE_NAMES = (
+    BASELINE,
+    ENSEMBLE,
+    CLASSIC,
+    ADDITIVE,
+    "k-NN",
+    *(name for task in REFERENCES.values() for name in task),
+)
+_RESERVED = {name_key(spelling) for name in _SERVICE_NAMES for spelling in (name, _OURS.format(name))}
 
 
 def _ensure(service: Service, session: Session, name: str, owner_id: str | None) -> Method:
@@ -38,7 +48,8 @@ def _ensure(service: Service, session: Session, name: str, owner_id: str | None)
 
 
 def service_method(service: Service, session: Session, name: str) -> Method:
-    return _ensure(service, session, name, None)
+    method = _ensure(service, session, name, None)
+    return method if method.owner_id is None else _ensure(service, session, _OURS.format(name), None)
 
 
 def usable_name(session: Session, viewer: Viewer, name: str) -> str:
@@ -46,9 +57,9 @@ def usable_name(session: Session, viewer: Viewer, name: str) -> str:
     key = name_key(name)
     if not key:
         raise InputError("A method's name needs a letter or a digit.")
-    if key in _RESERVED:
-        raise ForbiddenError(f"{name!r} names a method that the service runs. Choose a name of your own.")
     known = session.scalar(select(Method).where(Method.key == key))
+    if key in _RESERVED and not (known and known.owner_id):
+        raise ForbiddenError(f"{name!r} names a method that the service runs. Choose a name of your own.")
     if known and known.owner_id != viewer.require_account():
         raise ForbiddenError(f"The method {name!r} belongs to another account. Choose a name of your own.")
     return known.name if known else name

@@ -49,6 +49,19 @@ class StoredVariant(Part):
     reason: str | None
 
 
+class StoredImportance(Part):
+    name: str
+    importance: float
+
+
+class StoredLearned(Part):
+    """The model itself is a blob."""
+
+    description: str
+    classic_score: float
+    features: list[StoredImportance]
+
+
 class StoredRun(Document):
     protocol: int
     version: str
@@ -64,7 +77,12 @@ class StoredRun(Document):
     grid_size: int
     sample: int | None
     ensemble: StoredEnsemble | None
+    learned: StoredLearned | None = None
     notes: list[str]
     variants: list[StoredVariant] = []
     seconds: float = 0.0
     """Wall time from the first shard to the result."""
+
+    @property
+    def model_in_words(self) -> str:
+        return self.learned.description if self.learned else self.settings_in_words
