@@ -21,7 +21,10 @@ from beatknn.web.pages.rendering import templates
 from tests.browser import controls
 from tests.browser.web import LiveSite, Web
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+# The headless shell comes first, as it takes far less processor time.
+CHROMIUM = next(
+    filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"))), None
+)
 
 expect.set_options(timeout=Web.PATIENCE_MS)
 

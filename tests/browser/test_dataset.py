@@ -73,7 +73,7 @@ def test_a_reported_score_is_taken_as_people_write_it(sqlite_web):
     for typed, shown in (("95.3%", "95.30%"), ("0,78", "78.00%")):
         page = alice.open(f"{dataset['links']['page']}#submit")
         page.get_by_label("Method’s name").fill(f"{alice.name}’s paper")
-        page.get_by_label("Reported score").fill(typed)
+        page.get_by_label("Reported score", exact=True).fill(typed)
         alice.press("Get the verdict")
         expect(page.locator(".card .figure").first).to_have_text(shown)
 
@@ -171,7 +171,7 @@ def test_cheaper_prediction_is_tried_and_text_is_copied(sqlite_web):
     page.get_by_role("link", name="Cite and download").click()
     page.get_by_role("button", name="Copy the methods paragraph").click()
     expect(page.get_by_role("button", name="Copy the methods paragraph")).to_have_text("Copied")
-    assert "k-NN" in page.evaluate("navigator.clipboard.readText()")
+    assert page.evaluate("navigator.clipboard.readText()") == page.locator("#take pre").first.text_content()
 
 
 def test_the_report_is_one_file_that_needs_no_server(sqlite_web, tmp_path):

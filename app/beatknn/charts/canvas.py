@@ -11,7 +11,11 @@ from typing import Any, Literal
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.rcsetup import cycler
+from matplotlib.transforms import Bbox
+
+from beatknn.charts.labels import label
 
 __all__ = [
     "BLUE",
@@ -41,6 +45,13 @@ BLUE, ORANGE, GREEN, RED = COLOURS[:4]
 INK, GREY = "#1F2933", "#7B8794"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 
+# An SVG holds its text as text, so the reader's own fonts draw any script. A PDF can only use the fonts installed here:
+# these are tried for what matplotlib's font lacks. All are TrueType, which is what it can embed.
+_FALLBACK_FONTS = (
+    *("WenQuanYi Micro Hei", "Droid Sans Fallback", "Lohit Devanagari", "Noto Sans Devanagari"),  # Linux
+    *("Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Nirmala UI"),  # macOS and Windows
+)
+
 _STYLE = {
     "axes.axisbelow": True,
     "axes.edgecolor": GREY,
@@ -52,6 +63,8 @@ _STYLE = {
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
+    "font.family": ["sans-serif", *(name for name in _FALLBACK_FONTS if name in get_font_names())],
+    "font.sans-serif": ["DejaVu Sans", "Segoe UI", "Helvetica", "Arial"],
     "font.size": 10,
     "grid.color": "#E4E7EB",
     "legend.fontsize": 9,
@@ -60,6 +73,7 @@ _STYLE = {
     "lines.markersize": 5,
     "pdf.fonttype": 42,
     "savefig.dpi": 150,
+    "svg.fonttype": "none",
     "svg.hashsalt": "beatknn",
     "text.color": INK,
     "text.parse_math": False,
@@ -89,18 +103,17 @@ def new_figure(width: float = 6.4, height: float = 3.8) -> Figure:
     return Figure(figsize=(width, height), layout="constrained", facecolor="white")
 
 
-def label(text: str, longest: int = 32) -> str:
-    """A user's text made fit for a chart: one printable line, cut short, never hidden by a legend."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    if len(line) > longest:
-        line = line[: longest - 1] + "…"
-    # A legend passes over labels that start with an underscore.
-    return " " + line if line.startswith("_") else line
+def _whole_drawing(figure: Figure) -> Bbox:
+    """Lays the figure out, and gives its area, widened by any text that long names have pushed over an edge."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return Bbox.union([figure.bbox_inches, figure.get_tightbbox().padded(0.03)])
 
 
 def render(figure: Figure, format: Format = "svg") -> bytes:
     """The figure's file. The same drawing gives the same bytes."""
     buffer = io.BytesIO()
     with _DRAWING:
-        figure.savefig(buffer, format=format, metadata=_NO_METADATA[format])
+        figure.savefig(buffer, format=format, bbox_inches=_whole_drawing(figure), metadata=_NO_METADATA[format])
     return buffer.getvalue()

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beatknn.charts.axes import legend_below, plot_area, point_ticks, score_ticks, zero_line
-from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, Style, label
+from beatknn.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, Style
+from beatknn.charts.labels import label, labels
 from beatknn.charts.names import metric_name
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
@@ -32,7 +33,7 @@ def intervals(differences: Sequence[Difference], metric: MetricName) -> Figure:
         if difference.interval:
             axes.plot(difference.interval, (row, row), color=colour)
         axes.plot(difference.value, row, "o", color=colour)
-    axes.set_yticks(range(len(differences)), [label(difference.method) for difference in differences])
+    axes.set_yticks(range(len(differences)), labels([difference.method for difference in differences]))
     axes.set_ylim(len(differences) - 0.4, -0.6)
     record = METRICS[metric]
     amount = f"Points of {record.label}" if record.percent else record.title
@@ -65,14 +66,14 @@ def critical_difference(
     figure, axes = plot_area((7.6, 0.75 + 0.25 * (bars + half)))
     left, right = np.floor(min(mean_ranks)), np.ceil(max(*mean_ranks, min(mean_ranks) + 0.5))
     overhang = 0.03 * (right - left)
-    for index, (name, rank) in enumerate(zip(names, mean_ranks, strict=True)):
+    for index, (name, rank) in enumerate(zip(labels(names, 26), mean_ranks, strict=True)):
         is_left = index < half
         depth = bars + 0.6 + (index if is_left else count - 1 - index)
         end, ours = left - overhang if is_left else right + overhang, index == baseline
         line: Style = {"color": BLUE if ours else GREY, "linewidth": 2 if ours else 1, "clip_on": False}
         axes.plot((rank, rank, end), (0, depth, depth), **line)
         axes.annotate(
-            f"{label(name, 26)}  {rank:.2f}" if is_left else f"{rank:.2f}  {label(name, 26)}",
+            f"{name}  {rank:.2f}" if is_left else f"{rank:.2f}  {name}",
             (end, depth),
             (-4 if is_left else 4, 0),
             textcoords="offset points",
@@ -108,8 +109,8 @@ def gain_against(
         points = np.array([values, gains])[:, np.array(units) == unit]
         axes.plot(*points, marker, color=colour, alpha=0.8, markersize=size, label=unit)
     if len(names) <= _MOST_NAMED_POINTS:
-        for name, value, gain in zip(names, values, gains, strict=True):
-            axes.annotate(label(name, 20), (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
+        for name, value, gain in zip(labels(names, 20), values, gains, strict=True):
+            axes.annotate(name, (value, gain), (0, 7), textcoords="offset points", ha="center", size=8)
     axes.margins(0.1)
     axes.set(xlabel=measure, ylabel="Gain over tuned k-NN", title=label(method, 60))
     point_ticks(axes.yaxis)

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beatknn.charts.axes import legend_below, plot_area
-from beatknn.charts.canvas import BLUE, COLOURS, GREY, INK, MARKERS, Style, label
+from beatknn.charts.canvas import BLUE, COLOURS, GREY, INK, MARKERS, Style
+from beatknn.charts.labels import label, labels
 from beatknn.complexity.rows.hardness import OVERLAPPING
 from beatknn.complexity.rows.projection import OVERLAP_LEVEL
 from beatknn.problem import Floats
@@ -45,8 +46,8 @@ def data_map(arrays: Arrays, titles: Sequence[str], classes: Sequence[str] | Non
 def _by_class(axes: Axes, points: Floats, codes: Floats, size: float, classes: Sequence[str]) -> None:
     largest = np.sort(np.argsort(-np.bincount(codes.astype(int)), kind="stable")[:_MOST_COLOURED_CLASSES])
     style: Style = {"markersize": size, "markeredgewidth": 0, "alpha": 0.85}
-    for index, code in enumerate(largest):
-        name = label(classes[code], 18)
+    names = labels([classes[code] for code in largest], 18)
+    for index, (code, name) in enumerate(zip(largest, names, strict=True)):
         axes.plot(*points[codes == code].T, MARKERS[index], color=COLOURS[index], label=name, **style)
     if (others := ~np.isin(codes, largest)).any():
         axes.plot(*points[others].T, "o", color=GREY, label="Other classes", zorder=1, **style)
