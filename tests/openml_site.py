@@ -100,7 +100,7 @@ class Task:
             for at, (name, levels) in enumerate((name, self.levels(name)) for name in self.frame)
         )
         parquet = io.BytesIO()
-        self.frame.to_parquet(parquet)
+        self.frame.astype({name: "uint8" for name in self.frame if self.levels(name)}).to_parquet(parquet)
         return {
             f"/api/v1/xml/task/{self.id}": document("task", task),
             f"/api/v1/xml/data/{data_id}": document("data_set_description", description),

@@ -145,7 +145,7 @@ def test_what_cannot_be_a_dataset_is_named_and_the_rest_goes_on(stand_in, client
     done = client.import_openml(tasks=[6, 7, 4], into="mixed", tune=False)
     assert list(done["datasets"]) == [4]
     assert "Its type is Clustering" in done["failed"][6]
-    assert "does not train on exactly the rows that it does not test" in done["failed"][7]
+    assert "train once on every row that it does not test" in done["failed"][7]
 
 
 def test_an_import_waits_for_room_in_the_queue(access, stand_in):

@@ -83,13 +83,13 @@ class OpenMLImport:
         options = task.options | self.options | {"metric": metric}
         while True:
             try:
-                dataset = self.client.upload(task.table, splits=task.splits, **options)
+                dataset = self.client.upload(task.file, splits=task.splits, **options)
                 break
             except ServiceError as error:
                 if error.status != HTTPStatus.TOO_MANY_REQUESTS or not self._wait_for_a_baseline(heading):
                     raise
         self._stored.append(dataset)
-        left_out = "".join(f"; left out {column['name']!r} ({column['reason']})" for column in dataset["dropped"])
+        left_out = "".join(f"; left out {column['name']!r}" for column in dataset["dropped"])
         self.progress(
             f"{heading}: uploaded {dataset['name']}, {dataset['rows']:,} rows, {dataset['n_features']:,} features, "
             f"{dataset['repeats']} x {dataset['folds']} folds, by {dataset['metric']}{left_out}"

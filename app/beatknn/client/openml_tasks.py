@@ -1,14 +1,16 @@
 """Downloads OpenML's tasks on the user's machine, through the `openml` package, as uploads for the service."""
 
-import io
+import gzip
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from beatknn.errors import BeatknnError
 from beatknn.problem import MetricName, Task
@@ -35,11 +37,11 @@ class OpenMLSuite:
 
 @dataclass(frozen=True)
 class OpenMLTask:
-    table: bytes
-    """Parquet, which keeps OpenML's nominal columns nominal even where their values are numbers."""
+    file: Path
+    """OpenML's own Parquet or ARFF file, in the package's cache."""
     splits: bytes
     options: dict[str, Any]
-    """The upload's fields: name, target, task, credit, and the metric if the task names one of ours."""
+    """The upload's fields: name, target, task, columns, credit, and the metric if the task names one of ours."""
 
 
 class OpenML:
@@ -81,37 +83,44 @@ class OpenML:
             if task.task_type not in _TASKS:
                 raise OpenMLError(f"Its type is {task.task_type}, not supervised classification or regression.")
             dataset = self._package.datasets.get_dataset(task.dataset_id, download_data=True)
-            # This leaves out the columns that OpenML marks as row ids or to be ignored.
-            frame = dataset.get_data()[0]
-            table, splits = _as_parquet(frame), _as_folds_csv(task.download_split(), len(frame))
+            columns, splits = _column_options(dataset, task.target_name), _as_csv(task.download_split())
         options = {
             "name": dataset.name[:120],
             "target": task.target_name,
             "task": _TASKS[task.task_type],
             "metric": _METRICS.get(str(task.evaluation_measure)),
+            **columns,
             **_credit(dataset, task_id, self.page_of(task_id)),
         }
-        return OpenMLTask(table, splits, options)
+        return OpenMLTask(Path(dataset.parquet_file or dataset.data_file), splits, options)
 
 
-def _as_parquet(frame: pd.DataFrame) -> bytes:
-    columns = {name: np.asarray(c) if isinstance(c.dtype, pd.SparseDtype) else c for name, c in frame.items()}
-    buffer = io.BytesIO()
-    pd.DataFrame(columns).to_parquet(buffer, index=False)
-    return buffer.getvalue()
+def _column_options(dataset: Any, target: str) -> dict[str, str | None]:
+    """Leaves out what OpenML marks as a row id or to be ignored. Its Parquet files may not say what is nominal."""
+    kinds = {feature.name: feature.data_type for feature in dataset.features.values()}
+    names = [
+        name
+        for name in (pq.read_schema(dataset.parquet_file).names if dataset.parquet_file else kinds)
+        if name != target
+    ]
+    marked = {dataset.row_id_attribute, *(dataset.ignore_attribute or ())}
+    chosen = {
+        "ignore": [name for name in names if name in marked],
+        "nominal": [
+            name for name in names if dataset.parquet_file and kinds.get(name) == "nominal" and name not in marked
+        ],
+    }
+    return {option: ",".join(f'"{name}"' for name in found) or None for option, found in chosen.items()}
 
 
-def _as_folds_csv(split: Any, n_rows: int) -> bytes:
-    """The test rows alone, which is a tenth of OpenML's file for ten folds."""
-    parts = []
-    for repeat, fold in np.ndindex(split.repeats, split.folds):
-        train, test = split.get(repeat=repeat, fold=fold)
-        if not np.array_equal(np.sort(np.concatenate([train, test])), np.arange(n_rows)):
-            raise OpenMLError(
-                f"Fold {fold} of repeat {repeat} does not train on exactly the rows that it does not test."
-            )
-        parts.append(pd.DataFrame({"row_id": np.sort(test), "repeat": repeat, "fold": fold}))
-    return str(pd.concat(parts).to_csv(index=False)).encode()
+def _as_csv(split: Any) -> bytes:
+    """With the training rows too, so that the service can check that each fold trains on all that it does not test."""
+    parts = [
+        pd.DataFrame({"type": kind, "rowid": rows, "repeat": repeat, "fold": fold})
+        for repeat, fold in np.ndindex(split.repeats, split.folds)
+        for kind, rows in zip(("TRAIN", "TEST"), split.get(repeat=repeat, fold=fold), strict=True)
+    ]
+    return gzip.compress(pd.concat(parts).to_csv(index=False).encode(), compresslevel=1, mtime=0)
 
 
 def _credit(dataset: Any, task_id: int, page: str) -> dict[str, str | None]:
