@@ -1,0 +1,1 @@
+"""Chosen methods on chosen datasets: frozen reports, and one method against another."""

@@ -1,0 +1,179 @@
+"""Recomputes a beatknn report from its archive, offline. It needs only numpy and scipy.
+
+Unzip the archive and run `python recompute.py`. It prints the table and the tests, and exits with 1 if a figure
+differs from report.json's.
+
+The scores, the mean ranks and Wilcoxon's tests are computed from the predictions. The p-values on each
+dataset, and of the mean gains, are computed from those scores and the standard errors in report.json.
+
+datasets/N.npz belongs to row N of the table, from 0. A sealed dataset has no file, and keeps its reported scores.
+
+    row_id, target   (rows,) A class is a position in `classes`.
+    fold             (repeats, rows) The fold in which a row is tested, or -1 if it never is.
+    group            (rows,) If rows are kept together.
+    positive         The class that average precision is about, if it is about one.
+    prediction_M     (repeats, rows) Of the method in column M of the table, from 0.
+    confidence_M     (repeats, rows, classes) If the metric needs them.
+"""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+Array = Any
+Json = dict[str, Any]
+
+
+def auc_of_class(confidence: Array, member: Array) -> float:
+    inside, outside = member.sum(), (~member).sum()
+    return float((stats.rankdata(confidence)[member].sum() - inside * (inside + 1) / 2) / (inside * outside))
+
+
+def average_precision_of_class(confidence: Array, member: Array) -> float:
+    called = stats.rankdata(-confidence, "max")[member]
+    return float(np.mean(stats.rankdata(-confidence[member], "max") / called))
+
+
+def over_classes(of_class: Callable[[Array, Array], float], y: Array, confidence: Array, only: int | None) -> float:
+    classes = np.unique(y).astype(int) if only is None else [only]
+    return float(np.mean([of_class(confidence[:, code], y == code) for code in classes]))
+
+
+def macro_f1(y: Array, predicted: Array) -> float:
+    counts = [(((y == c) & (predicted == c)).sum(), (y == c).sum() + (predicted == c).sum()) for c in {*y, *predicted}]
+    return float(np.mean([2 * right / mentions for right, mentions in counts]))
+
+
+def brier(y: Array, confidence: Array) -> float:
+    errors = confidence - (y[:, None] == np.arange(confidence.shape[1]))
+    return float((errors**2).sum(axis=1).mean() / (2 if confidence.shape[1] == 2 else 1))
+
+
+def log_loss(y: Array, confidence: Array) -> float:
+    tiny = np.finfo(float).eps
+    return float(-np.log(np.clip(confidence[np.arange(len(y)), y.astype(int)], tiny, 1 - tiny)).mean())
+
+
+# Each takes the targets, the predictions, the confidences and the positive class.
+SCORES: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
+    "accuracy": lambda y, p, c, k: np.mean(y == p),
+    "balanced_accuracy": lambda y, p, c, k: float(np.mean([np.mean(p[y == code] == code) for code in np.unique(y)])),
+    "macro_f1": lambda y, p, c, k: macro_f1(y, p),
+    "auc": lambda y, p, c, k: over_classes(auc_of_class, y, c, 1 if c.shape[1] == 2 else None),
+    "average_precision": lambda y, p, c, k: over_classes(average_precision_of_class, y, c, k),
+}
+ERRORS: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
+    "log_loss": lambda y, p, c, k: log_loss(y, c),
+    "brier": lambda y, p, c, k: brier(y, c),
+    "rmse": lambda y, p, c, k: np.hypot.reduce(np.abs(y - p)) / np.sqrt(len(y)),
+    "mae": lambda y, p, c, k: np.abs(y - p).mean(),
+}
+
+
+def score(arrays: Json, column: int, metric: str) -> float:
+    """The metric over each repeat's pooled test rows, averaged over the repeats."""
+    positive = int(arrays["positive"]) if "positive" in arrays else None
+    confidences, by_repeat = arrays.get(f"confidence_{column}"), []
+    for repeat, tested in enumerate(arrays["fold"] >= 0):
+        confidence = None if confidences is None else confidences[repeat, tested].astype(float)
+        predicted = arrays[f"prediction_{column}"][repeat, tested]
+        by_repeat.append((SCORES | ERRORS)[metric](arrays["target"][tested], predicted, confidence, positive))
+    return float(np.mean(by_repeat))
+
+
+def table_of(folder: Path, report: Json) -> Array:
+    scores = np.array(report["scores"])
+    for row, dataset in enumerate(report["datasets"]):
+        if not dataset["sealed"]:
+            with np.load(folder / "datasets" / f"{row}.npz") as file:
+                arrays = dict(file)
+            scores[row] = [score(arrays, column, dataset["metric"]) for column in range(scores.shape[1])]
+    return scores
+
+
+def gains_of(scores: Array, metric: str) -> Array:
+    """Over k-NN, which is last: the difference, or the share of its error that is removed."""
+    if metric in SCORES:
+        return scores - scores[-1]
+    return np.maximum(1 - scores / scores[-1], -1e6) if scores[-1] else -1e6 * (scores > 0)
+
+
+def wilcoxon(leads: Array) -> float:
+    """Zeros are left out. Exact up to 50 other values, with ties too, which scipy's own test is not."""
+    leads = leads[leads != 0]
+    if len(leads) > 50:
+        return float(stats.wilcoxon(leads, correction=False).pvalue)
+    ranks, ways = stats.rankdata(np.abs(leads)), Counter({0.0: 1})
+    for rank in ranks:
+        ways = Counter({s + rank: n for s, n in ways.items()}) + Counter({s - rank: n for s, n in ways.items()})
+    return float(sum(n for s, n in ways.items() if abs(s) >= abs(np.sign(leads) @ ranks)) / 2 ** len(leads))
+
+
+def holm(p_values: list[float]) -> list[float]:
+    ascending = sorted(p_values)
+    return [min(1, max(q * (len(ascending) - i) for i, q in enumerate(ascending) if q <= p)) for p in p_values]
+
+
+def t_test(value: float, error: float, degrees: float) -> float:
+    return float(2 * stats.t.sf(abs(value) / error, degrees)) if error else float(value == 0)
+
+
+def mean_gain_and_p(report: Json, pair: Json, scores: Array, leads: Array) -> tuple[float, float]:
+    """The mean gain and its p-value, by Welch and Satterthwaite. Copies of one table are averaged first."""
+    units = [row[-1] if one["metric"] in ERRORS else 1 for one, row in zip(report["datasets"], scores, strict=True)]
+    errors, degrees = np.array([(one["standard_error"], one["degrees_of_freedom"]) for one in pair["by_dataset"]]).T
+    tables = [dataset["table"] for dataset in report["datasets"]]
+    leads, errors, degrees = (np.bincount(tables, v) / np.bincount(tables) for v in (leads, errors / units, degrees))
+    pooled_degrees = (errors**2).sum() ** 2 / (errors**4 / degrees).sum() if errors.any() else 1
+    return leads.mean(), t_test(leads.mean(), np.sqrt((errors**2).sum()) / len(leads), pooled_degrees)
+
+
+def main(folder: Path) -> int:
+    report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+    methods, datasets, pairs = report["methods"], report["datasets"], report["pairs"]
+    wrong = []
+
+    def check(what: str, computed: Any, reported: Any) -> None:
+        if not np.allclose(computed, reported, rtol=1e-6, atol=1e-9):
+            wrong.append(f"{what}: {computed}, where the report has {reported}")
+
+    scores = table_of(folder, report)
+    print("dataset", "metric", *methods, sep="\t")
+    for dataset, row, reported in zip(datasets, scores, report["scores"], strict=True):
+        print(dataset["name"], dataset["metric"] + " (sealed: as reported)" * dataset["sealed"], *row, sep="\t")
+        check(f"Scores on {dataset['name']}", row, reported)
+    gains = np.array([gains_of(row, dataset["metric"]) for dataset, row in zip(datasets, scores, strict=True)])
+    mean_ranks = stats.rankdata(-gains.round(10), axis=1).mean(axis=0)
+    print("mean rank", "", *mean_ranks, sep="\t")
+    check("Mean ranks", mean_ranks, report["mean_ranks"])
+
+    print("\na", "b", "mean gain", "its p", "Wilcoxon's p", sep="\t")
+    of_means, of_ranks = [], []
+    for pair in pairs:
+        a, b = methods.index(pair["a"]), methods.index(pair["b"])
+        for dataset, row, test in zip(datasets, scores, pair["by_dataset"], strict=True):
+            difference = (row[a] - row[b]) * (-1 if dataset["metric"] in ERRORS else 1)
+            if test["standard_error"] and not dataset["sealed"]:
+                p_value = t_test(difference, test["standard_error"], test["degrees_of_freedom"])
+                check(f"{pair['a']} against {pair['b']} on {dataset['name']}", p_value, test["p_value"])
+        leads = (gains[:, a] - gains[:, b]).round(10)
+        mean, p_value = mean_gain_and_p(report, pair, scores, leads) if pair["on_these_datasets"] else (np.nan, 1.0)
+        of_means.append(p_value)
+        of_ranks.append(wilcoxon(leads))
+        print(pair["a"], pair["b"], mean, p_value, of_ranks[-1], sep="\t")
+    check("Wilcoxon's tests after Holm", holm(of_ranks), [pair["p_holm"] for pair in pairs])
+    reported_means = [(pair["on_these_datasets"] or {"p_holm": 1})["p_holm"] for pair in pairs]
+    check("The mean gains' tests after Holm", holm(of_means), reported_means)
+
+    print("", *(wrong or ["Every figure agrees with the report."]), sep="\n")
+    return int(bool(wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(__file__).parent))
