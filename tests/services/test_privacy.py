@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 from tests.site import ORIGIN, blobs_csv, ok
 
 # A route with a parameter that is in neither of these fails the walk, until it is put in one.
-PRIVATE_PARAMETERS = ("dataset_id", "run_id", "submission_id", "method_id", "token_id", "job_id")
+PRIVATE_PARAMETERS = ("dataset_id", "run_id", "submission_id", "method_id", "token_id", "job_id", "report_id")
 OTHER_PARAMETERS = {"reduction": "drop3", "name": "secret-suite"}
 
 VALID_BODIES = {
@@ -32,8 +32,9 @@ def stock(site, alice):
     site.work()
     entry = ok(alice.send_predictions(dataset["id"], "secret-method", alice.true_predictions(dataset["id"])))
     ok(alice.post("suites", json={"name": "secret-suite", "datasets": [dataset["id"]]}))
+    report = ok(alice.post("reports", json={"suite": "secret-suite", "methods": ["secret-method"]}))
     token = ok(alice.post("tokens", json={"label": "secret-label"}))
-    ids = (dataset["id"], run["id"], entry["id"], entry["method_id"], token["id"], run["id"])
+    ids = (dataset["id"], run["id"], entry["id"], entry["method_id"], token["id"], run["id"], report["id"])
     return dict(zip(PRIVATE_PARAMETERS, ids, strict=True)) | OTHER_PARAMETERS
 
 

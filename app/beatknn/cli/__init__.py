@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from beatknn.cli import accounts, complexity, generate, importing, local, remote, reproduce, sealing, serving
+from beatknn.cli import accounts, complexity, generate, importing, local, remote, reports, reproduce, sealing, serving
 from beatknn.cli.printing import printable
 from beatknn.errors import BeatknnError
 
@@ -39,6 +39,8 @@ class _Commands(click.Group):
         sealing.command,
         remote.submit,
         remote.leaderboard,
+        reports.report,
+        reports.versus,
         remote.retry,
         accounts.token,
         accounts.account,

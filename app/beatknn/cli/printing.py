@@ -100,7 +100,7 @@ def board(found: Json) -> list[str]:
             figure(entry["score"], metric),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
             "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),
-            entry["evidence"],
+            entry["evidence"] + ", implausible" * bool(entry["flags"]),
         )
         for entry in found["entries"]
     )
@@ -111,15 +111,17 @@ def board(found: Json) -> list[str]:
 def standings(found: Json) -> list[str]:
     rows = (
         (
-            entry["rank"],
-            entry["method"],
-            entry["mean_rank"] and f"{entry['mean_rank']:.2f}",
+            entry["place"],
+            entry["method"] + (f" ({entry['flagged']} implausible)" if entry["flagged"] else ""),
+            f"{entry['rating']:.0f}",
+            "" if entry["is_baseline"] else "{:.0f} to {:.0f}".format(*entry["rating_interval"]),
             f"{entry['datasets']} of {found['datasets']}",
             "" if entry["is_baseline"] else f"{entry['wins']}/{entry['ties']}/{entry['losses']}",
-            entry["p_holm"] and f"{entry['p_holm']:.3g}",
-            entry["verdict"],
+            entry["on_these_datasets"],
+            entry["on_datasets_like_these"],
+            entry["evidence"],
         )
-        for entry in (*found["entries"], *found["unranked"])
+        for entry in sorted(found["entries"] + found["unranked"], key=lambda one: (not one["place"], -one["rating"]))
     )
-    header = ("rank", "method", "mean rank", "datasets", "win/tie/loss", "p (Holm)", "verdict")
+    header = ("place", "method", "rating", "95%", "datasets", "win/tie/loss", "on these", "like these", "evidence")
     return [*table(header, rows), *found["notes"]]

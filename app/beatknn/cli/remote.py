@@ -57,6 +57,9 @@ def upload(
 @click.option("--method", required=True, help="Its name.")
 @click.option("--score", type=float, help="A figure reported without predictions, in place of FILE.")
 @click.option("--source", help="Where the figure or the predictions come from.")
+@click.option("--parameters", help="This attempt's settings, as text or JSON.")
+@click.option("--seed", type=int, help="This attempt's random seed.")
+@click.option("--commit", help="The version of the code that made this attempt.")
 @click.option("--description", help="Of the method.")
 @click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
 @click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds.")
@@ -89,14 +92,18 @@ def submit(
 @click.command()
 @click.argument("dataset_id", required=False)
 @click.option("--suite", help="Rank methods across this suite's datasets.")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="Only the datasets of this task.")
+@click.option("--protocol", type=int, help="Only the datasets of this protocol. Default: the most used.")
 @options.as_json
 @options.service_address
-def leaderboard(dataset_id: str | None, suite: str | None, as_json: bool, url: str | None, token: str | None) -> None:
+def leaderboard(
+    dataset_id: str | None, suite: str | None, as_json: bool, url: str | None, token: str | None, **chosen: Any
+) -> None:
     """Print a dataset's board or, without DATASET_ID, the methods across datasets."""
     if dataset_id and suite:
         raise click.UsageError("Give DATASET_ID or --suite, not both.")
     with Client(url, token) as client:
-        found = client.leaderboard(dataset_id) if dataset_id else client.standings(suite)
+        found = client.leaderboard(dataset_id) if dataset_id else client.standings(suite, **chosen)
     if as_json:
         printing.show_json(found)
     else:

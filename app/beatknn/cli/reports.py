@@ -49,7 +49,13 @@ def report(
 @click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds.")
 @_datasets_and_metric
 def versus(
-    method: str, against: str | None, require: str | None, as_json: bool, url: str | None, token: str | None, **asked: Any
+    method: str,
+    against: str | None,
+    require: str | None,
+    as_json: bool,
+    url: str | None,
+    token: str | None,
+    **asked: Any,
 ) -> None:
     """Compare METHOD with AGAINST, or with tuned k-NN, across datasets: by default, those that both have."""
     with Client(url, token) as client:
@@ -58,7 +64,11 @@ def versus(
         printing.show_json(found)
     else:
         rows = (
-            (one["name"], *(printing.figure(one[key], one["metric"]) for key in ("score", "against_score")), one["verdict"])
+            (
+                one["name"],
+                *(printing.figure(one[key], one["metric"]) for key in ("score", "against_score")),
+                one["verdict"],
+            )
             for one in found["datasets"]
         )
         table = printing.table(("dataset", found["method"], found["against"], "verdict"), rows)

@@ -1,5 +1,6 @@
 """The REST API, a method a task."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from beatknn.errors import BeatknnError
+from beatknn.errors import BeatknnError, InputError
 
 Json = dict[str, Any]
 File = str | os.PathLike[str] | bytes
@@ -39,6 +40,10 @@ def _given(fields: Json) -> Json:
 
 def _as_sent(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
+
+
+def _listed(names: Sequence[str] | None) -> list[str] | None:
+    return [names] if isinstance(names, str) else list(names or ()) or None
 
 
 def _path(*parts: str) -> str:
@@ -174,7 +179,12 @@ class Client:
         timeout: float | None = None,
         **fields: Any,
     ) -> Json:
-        """Sends predictions, or `score=`, and waits for the verdict. `fields` are the submission's."""
+        """Sends predictions, or `score=`, and waits for the verdict. `fields` are the submission's.
+
+        `parameters` may be text, or a dict.
+        """
+        if isinstance(fields.get("parameters"), dict):
+            fields["parameters"] = json.dumps(fields["parameters"], default=repr, ensure_ascii=False)
         path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
         sent = self._json("POST", path, data=data, files=_file_part(file))
         return self._ended(_path("submissions", sent["id"]), timeout)
@@ -189,17 +199,84 @@ class Client:
             return False
         return True
 
-    def evaluate(self, estimator: Any, dataset_id: str, method: str, *, encode: bool = True, **fields: Any) -> Json:
-        """Fits a scikit-learn estimator here, on the dataset's folds, and returns its verdict.
+    def evaluate(
+        self,
+        estimator: Any,
+        dataset_id: str | None = None,
+        method: str | None = None,
+        *,
+        suite: str | None = None,
+        encode: bool = True,
+        **fields: Any,
+    ) -> Any:
+        """Fits a scikit-learn estimator here, on a dataset's folds, and returns its submission, with the verdict.
 
-        With `encode`, nominal columns are one-hot and missing numbers the training fold's median.
-        Without it the estimator gets the DataFrame as it is. `fields` go to `submit`.
+        With `suite` in place of `dataset_id` it returns a list, one submission a dataset. For a suite with both tasks,
+        `estimator` is `{"classification": ..., "regression": ...}`.
+
+        With `encode`, nominal columns are one-hot and missing numbers the training fold's median. Without it the
+        estimator gets the DataFrame as it is. `fields` go to `submit`; `parameters` and `seed` default to the
+        estimator's own.
         """
-        from beatknn.client.out_of_fold import predict_out_of_fold
+        from beatknn.client.out_of_fold import estimator_for, predict_out_of_fold, provenance_of
 
-        data, folds = (self.request("GET", _path("datasets", dataset_id, f"{n}.csv")) for n in ("data", "folds"))
-        predictions = predict_out_of_fold(estimator, self.dataset(dataset_id), data.content, folds.content, encode)
-        return self.submit(dataset_id, method, predictions, **fields)
+        if method is None or (dataset_id is None) == (suite is None):
+            raise InputError("Give `method`, and either `dataset_id` or `suite`.")
+        ids = [dataset_id] if dataset_id else self._json("GET", _path("suites", suite or ""))["datasets"]
+        datasets, timeout, sent = [self.dataset(one) for one in ids], fields.pop("timeout", None), []
+        for dataset, model in zip(datasets, [estimator_for(one, estimator) for one in datasets], strict=True):
+            data, folds = (self.request("GET", _path("datasets", dataset["id"], f"{n}.csv")) for n in ("data", "folds"))
+            predictions = predict_out_of_fold(model, dataset, data.content, folds.content, encode)
+            sent.append(self.submit(dataset["id"], method, predictions, timeout=0, **provenance_of(model) | fields))
+        ended = [self._ended(_path("submissions", one["id"]), timeout) for one in sent]
+        return ended if suite else ended[0]
+
+    def report(
+        self,
+        methods: Sequence[str],
+        datasets: Sequence[str] | None = None,
+        *,
+        suite: str | None = None,
+        metric: str | None = None,
+        title: str | None = None,
+        timeout: float | None = None,
+    ) -> Json:
+        """Freezes these methods' results on these datasets. It waits up to `timeout` for those still running."""
+        asked = {"datasets": _listed(datasets), "suite": suite, "metric": metric, "title": title}
+        return self._when_ready("POST", "reports", timeout, {}, json=_given({"methods": _listed(methods), **asked}))
+
+    def get_report(self, report_id: str) -> Json:
+        return self._json("GET", _path("reports", report_id))
+
+    def report_archive(self, report_id: str) -> bytes:
+        """A zip file with the predictions, a script that recomputes the table, and the files for a paper."""
+        return self.request("GET", _path("reports", report_id, "archive.zip")).content
+
+    def versus(
+        self,
+        method: str,
+        against: str | None = None,
+        *,
+        datasets: Sequence[str] | None = None,
+        suite: str | None = None,
+        metric: str | None = None,
+        margin: float | None = None,
+        timeout: float | None = None,
+    ) -> Json:
+        """One method against another, or against tuned k-NN, across datasets: by default, those that both have."""
+        asked = {"against": against, "datasets": _listed(datasets), "suite": suite, "metric": metric, "margin": margin}
+        return self._when_ready("GET", "comparison", timeout, _given({"method": method, **asked}))
+
+    def _when_ready(self, method: str, path: str, timeout: float | None, query: Json, **options: Any) -> Json:
+        """For the routes whose 409 means that a result is still running."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            wait = min(max(deadline - time.monotonic(), 0), _LONGEST_WAIT)
+            try:
+                return self._json(method, path, params=query | {"wait": wait}, **options)
+            except ServiceError as error:
+                if error.status != httpx.codes.CONFLICT or time.monotonic() >= deadline:
+                    raise
 
     def leaderboard(self, dataset_id: str) -> Json:
         """A dataset's board, with the entries of all its pages."""
@@ -210,9 +287,9 @@ class Client:
             board["entries"] += page["entries"]
         return {**board, "next": None}
 
-    def standings(self, suite: str | None = None) -> Json:
+    def standings(self, suite: str | None = None, *, task: str | None = None, protocol: int | None = None) -> Json:
         """Methods across a suite's datasets, or across all that you can see."""
-        return self._json("GET", "leaderboard", params=_given({"suite": suite}))
+        return self._json("GET", "leaderboard", params=_given({"suite": suite, "task": task, "protocol": protocol}))
 
     def add_to_suite(self, name: str, dataset_ids: list[str]) -> Json:
         """Makes the suite if there is none."""

@@ -36,10 +36,27 @@ def _behind_an_encoder(estimator: Any, dataset: dict[str, Any]) -> Any:
     return make_pipeline(encoder, estimator)
 
 
+def estimator_for(dataset: dict[str, Any], estimator: Any) -> Any:
+    """`estimator`, or its entry for the dataset's task if it is a dict. Raises if it is for the other task."""
+    chosen = estimator.get(dataset["task"]) if isinstance(estimator, dict) else estimator
+    if chosen is None or (is_regressor(chosen) if dataset["classes"] else is_classifier(chosen)):
+        given = "the estimators' dict lacks" if chosen is None else f"{type(chosen).__name__} does not do"
+        raise InputError(f"The task of {dataset['name']} is {dataset['task']}, which {given}.")
+    return chosen
+
+
+def provenance_of(estimator: Any) -> dict[str, Any]:
+    """A submission's `parameters`, as scikit-learn prints them, and its `seed` if the estimator has exactly one."""
+    seeds = {
+        value
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and isinstance(value, int)
+    }
+    return {"parameters": " ".join(repr(estimator).split())[:2000], "seed": seeds.pop() if len(seeds) == 1 else None}
+
+
 def predict_out_of_fold(estimator: Any, dataset: dict[str, Any], data: bytes, folds: bytes, encode: bool) -> bytes:
     """The predictions file. Each fold gets a fresh copy of the estimator, which never sees a test label."""
-    if is_regressor(estimator) if dataset["classes"] else is_classifier(estimator):
-        raise InputError(f"This dataset's task is {dataset['task']}, which {type(estimator).__name__} does not do.")
     X, y = _read_table(dataset, data)
     template = _behind_an_encoder(estimator, dataset) if encode else estimator
     answers = []

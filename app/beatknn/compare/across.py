@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from beatknn.compare.uncertainty import ALPHA
+from beatknn.compare.significance import ALPHA
 from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Verdict
 

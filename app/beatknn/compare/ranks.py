@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from beatknn.compare.uncertainty import ALPHA
+from beatknn.compare.significance import ALPHA
 from beatknn.compare.wilcoxon import holm, mid_ranks, signed_rank_test, signed_rank_verdicts
 from beatknn.metrics import METRICS
 from beatknn.metrics.record import WORST_GAIN as WORST_GAIN

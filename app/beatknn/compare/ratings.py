@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from beatknn.compare.uncertainty import ALPHA
+from beatknn.compare.significance import ALPHA
 from beatknn.problem import Floats
 
 BASELINE_RATING = 1000.0

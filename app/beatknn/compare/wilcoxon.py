@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr
 
-from beatknn.compare.uncertainty import ALPHA
+from beatknn.compare.significance import ALPHA
 from beatknn.problem import Floats
 
 MAX_EXACT = 50

@@ -3,6 +3,7 @@
 from functools import singledispatch
 
 from beatknn.services.schemas.datasets import DatasetSummary
+from beatknn.services.schemas.reports import ReportSummary
 from beatknn.services.schemas.runs import RunView, VariantView
 from beatknn.services.schemas.submissions import GateView, SubmissionSummary
 
@@ -42,6 +43,14 @@ def _of_submission(submission: SubmissionSummary) -> dict[str, str]:
 @links.register
 def _of_gate(gate: GateView) -> dict[str, str]:
     return submission_links(gate.submission_id)
+
+
+@links.register
+def _of_report(report: ReportSummary) -> dict[str, str]:
+    path, page = f"{API}/reports/{report.id}", f"/reports/{report.id}"
+    files = {"table": "table.tex", "pairs": "pairs.tex", "methods": "methods.tex", "citation": "citation.bib"}
+    exports = {name: f"{page}/{file}" for name, file in (files | {"diagram": "charts/ranks.pdf"}).items()}
+    return {"self": path, "page": page, "archive": f"{path}/archive.zip", **exports}
 
 
 def submission_links(submission_id: str) -> dict[str, str]:

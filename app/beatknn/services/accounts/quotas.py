@@ -10,7 +10,7 @@ from beatknn.job_status import ACTIVE
 from beatknn.services.access import Viewer
 from beatknn.services.jobs.queue import Priority
 from beatknn.settings import MEGABYTE, Settings
-from beatknn.store.tables import Account, Blob, Job, Submission, utc_now
+from beatknn.store.tables import Account, Blob, Job, Report, Submission, utc_now
 
 _DAY = timedelta(days=1)
 
@@ -31,7 +31,9 @@ def lock_account(session: Session, viewer: Viewer) -> str:
 
 
 def stored_bytes(session: Session, account_id: str | None) -> int:
-    return int(session.scalar(select(func.sum(func.length(Blob.data))).where(Blob.payer_id == account_id)) or 0)
+    arrays = select(func.sum(func.length(Blob.data))).where(Blob.payer_id == account_id)
+    reports = select(func.sum(Report.size)).where(Report.owner_id == account_id)
+    return sum(int(session.scalar(size) or 0) for size in (arrays, reports))
 
 
 def queued_work(session: Session, account_id: str | None) -> tuple[int, float]:
@@ -60,7 +62,7 @@ def check_storage(session: Session, settings: Settings, viewer: Viewer, more_byt
     if used + more_bytes > settings.quota_storage_mb * MEGABYTE:
         raise QuotaError(
             f"Your account stores {used / MEGABYTE:,.2f} MB, this adds {more_bytes / MEGABYTE:,.2f} MB, and "
-            f"the quota is {settings.quota_storage_mb:,g} MB. Delete a dataset or a run first.",
+            f"the quota is {settings.quota_storage_mb:,g} MB. Delete a dataset, run or report first.",
             seconds=3600,
         )
 

@@ -1,6 +1,7 @@
 """Stored datasets: read, list, change, delete."""
 
 import hashlib
+import re
 
 from sqlalchemy import Select, delete, null, select, update
 from sqlalchemy.orm import joinedload, undefer
@@ -28,6 +29,7 @@ from beatknn.services.statements import built_once
 from beatknn.store.documents.datasets import StoredReading
 from beatknn.store.tables import Dataset, Submission
 
+_MOST_SEARCHED_WORDS = 20
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
 _WITH_READING = (undefer(Dataset.reading), undefer(Dataset.description), undefer(Dataset.sealing), *_WITH_SUMMARY)
 
@@ -103,8 +105,14 @@ def _newest_first(viewer: Viewer) -> Select[Dataset]:
 
 def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page[DatasetSummary]:
     datasets = _newest_first(viewer)
-    if query.q:
-        datasets = datasets.where(Dataset.search_name.contains(query.q.strip().casefold(), autoescape=True))
+    if typed := (query.q or "").strip().casefold():
+        # Names part their words with spaces, underscores or hyphens, and people do not recall which.
+        words = re.findall(r"[^\s_-]+", typed)[:_MOST_SEARCHED_WORDS] or [typed]
+        datasets = datasets.where(*(Dataset.search_name.contains(word, autoescape=True) for word in words))
+    if query.task:
+        datasets = datasets.where(Dataset.task == query.task)
+    if query.protocol:
+        datasets = datasets.where(Dataset.protocol == query.protocol)
     if query.mine:
         datasets = datasets.where(Dataset.owner_id == viewer.require_account())
     with service.db.read() as session:

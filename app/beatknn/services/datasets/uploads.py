@@ -9,6 +9,7 @@ from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from beatknn import ingest
+from beatknn.compare.copies import table_key
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import get_metric
@@ -86,6 +87,7 @@ def _prepare(
         "repeats": whole.folds.n_repeats,
         "seed": data.seed,
         "reading": reading,
+        "table_key": table_key(problem.X, problem.nominal),
         "protocol": protocol.number,
         "sha256": sha256,
         **options.model_dump(include={"description", "source", "licence"}),

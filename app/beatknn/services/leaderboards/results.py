@@ -54,8 +54,10 @@ class BoardDatasets:
 
 @built_once
 def _tuned(choice: DatasetChoice) -> Select[*tuple[Any, ...]]:
-    columns = Dataset.id, Dataset.name, Dataset.owner_id, Dataset.metric, Dataset.table_key, Run.protocol, Run.score
-    tuned = select(*columns).join(Run, Run.id == Dataset.baseline_id).where(choice.condition, Run.score.is_not(None))
+    columns = Dataset.id, Dataset.name, Dataset.owner_id, Dataset.metric, Dataset.table_key, Dataset.seal
+    tuned = select(*columns, Run.protocol, Run.score).join(Run, Run.id == Dataset.baseline_id)
+    # A sealed dataset has no verdicts until it closes.
+    tuned = tuned.where(choice.condition, Run.score.is_not(None), Dataset.seal.is_distinct_from("open"))
     return tuned.order_by(Dataset.created_at, Dataset.id)
 
 

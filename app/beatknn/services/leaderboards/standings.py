@@ -12,7 +12,7 @@ from beatknn.compare.ranks import rank_methods
 from beatknn.compare.ratings import BASELINE_RATING, rate
 from beatknn.compare.wilcoxon import signed_rank_test, signed_rank_verdicts
 from beatknn.metrics import METRICS
-from beatknn.problem import Floats, Verdict
+from beatknn.problem import Bools, Floats, Verdict
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
 from beatknn.services.leaderboards.leaderboards import DatasetChoice
@@ -104,7 +104,7 @@ def _figures(
         "better": np.nansum(better, axis=1).tolist(),
         "worse": np.nansum(worse, axis=1).tolist(),
         "flagged": np.nansum(flagged, axis=1).tolist(),
-        "sealed": [0] * len(shown),
+        "sealed": np.count_nonzero(~np.isnan(gains) & _sealed_from(datasets, owners), axis=1).tolist(),
         "mean_gains": _mean_gains(datasets, gains),
         "on_these_datasets": map(_verdict_of_the_mean, table_gains, table_errors),
         # The test leaves zeros out, and so the missing tables too.
@@ -122,6 +122,13 @@ def _table_weights(datasets: BoardDatasets, gains: Floats, owners: list[str | No
     by_another = ~np.isnan(datasets.by_table(gains)) & (entrants != "") & (entrants != uploaders)
     trusted, counts = set(uploaders[by_another.any(axis=0)]), Counter(uploaders)
     return np.array([1.0 if uploader in trusted else counts[uploader] ** -0.5 for uploader in uploaders])
+
+
+def _sealed_from(datasets: BoardDatasets, owners: list[str | None]) -> Bools:
+    """For each method and dataset, whether the test targets were hidden from the method's owner."""
+    keepers = np.array([row.owner_id if row.seal else "" for row in datasets.rows])
+    entrants = np.array([owner or "" for owner in owners])[:, None]
+    return np.asarray((keepers != "") & (entrants != "") & (entrants != keepers))
 
 
 def _mean_gains(datasets: BoardDatasets, gains: Floats) -> list[dict[str, float]]:

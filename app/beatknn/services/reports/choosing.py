@@ -96,13 +96,17 @@ def _metric(dataset: Dataset, asked: DatasetsAndMetric) -> Metric:
     if dataset.seal == "open":
         raise InputError(f"{dataset.name} is sealed and still open, so its scores are not final. Leave it out.")
     if dataset.seal and metric.name != dataset.metric:
-        raise InputError(f"`metric`: {dataset.name} is sealed, so it is scored by {METRICS[dataset.metric].label} only.")
+        raise InputError(
+            f"`metric`: {dataset.name} is sealed, so it is scored by {METRICS[dataset.metric].label} only."
+        )
     return metric
 
 
 def _check_size(datasets: list[Dataset], metrics: list[Metric], n_methods: int) -> None:
     pairs, rows = n_methods * (n_methods - 1) // 2, [dataset.rows * dataset.repeats for dataset in datasets]
-    widths = [1 + (one.n_classes or 0) * metric.needs_confidences for one, metric in zip(datasets, metrics, strict=True)]
+    widths = [
+        1 + (one.n_classes or 0) * metric.needs_confidences for one, metric in zip(datasets, metrics, strict=True)
+    ]
     values = n_methods * sum(count * width for count, width in zip(rows, widths, strict=True))
     for count, limit, what in (
         (values, MOST_VALUES, "predictions and confidences"),
@@ -110,7 +114,9 @@ def _check_size(datasets: list[Dataset], metrics: list[Metric], n_methods: int) 
         (pairs * sum(rows), MOST_TESTED_ROWS, "rows, counted once for each pair of methods"),
     ):
         if count > limit:
-            raise TooLargeError(f"This takes {count:,} {what}; the limit is {limit:,}. Choose fewer methods or datasets.")
+            raise TooLargeError(
+                f"This takes {count:,} {what}; the limit is {limit:,}. Choose fewer methods or datasets."
+            )
 
 
 def _check_baseline(dataset: Dataset) -> None:

@@ -50,7 +50,12 @@ def findings_of(chosen: list[ChosenDataset], scored: list[DatasetScores], tested
 
 
 def _pairs(
-    methods: list[str], tested: Pairs, gains: Floats, differences: list[list[DatasetDifference]], scales: Floats, tables: Ints
+    methods: list[str],
+    tested: Pairs,
+    gains: Floats,
+    differences: list[list[DatasetDifference]],
+    scales: Floats,
+    tables: Ints,
 ) -> list[MethodPair]:
     first, second = np.array(tested).T
     leads, by_pair = (gains[first] - gains[second]).round(GAIN_DECIMALS), list(zip(*differences, strict=True))
@@ -165,7 +170,9 @@ def _notes_on(datasets: list[ReportDataset]) -> list[str]:
         units = "; ".join(gain_unit(METRICS[name]) for name in metrics)
         notes.append(f"The tests across datasets pool gains of different units: {units}.")
     if any(dataset.metric != dataset.declared_metric for dataset in datasets):
-        notes.append(f"{METRICS[datasets[0].metric].title} is not the metric that every dataset declared at its upload.")
+        notes.append(
+            f"{METRICS[datasets[0].metric].title} is not the metric that every dataset declared at its upload."
+        )
     if any(dataset.sealed for dataset in datasets):
         notes.append("A sealed dataset's figures are its final board's, which tests each method against k-NN alone.")
     return notes

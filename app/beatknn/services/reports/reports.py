@@ -1,7 +1,7 @@
 """Frozen reports: make, read, list, delete. A report copies all that it shows, and never looks at its sources again."""
 
-from itertools import combinations
 from importlib.resources import files
+from itertools import combinations
 
 from sqlalchemy import Select, delete, insert, select, true
 from sqlalchemy.orm import Session, undefer

@@ -1,14 +1,14 @@
 """The chosen methods on one dataset: their scores, the test of every pair, and the arrays behind them."""
 
-from beatknn.compare.scores import pooled_score
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from beatknn.compare.across import MANY_DEGREES, NORMAL_HALF_WIDTH
 from beatknn.compare.paired import compare
+from beatknn.compare.scores import pooled_score
 from beatknn.errors import InputError
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import MetricName, Predictions
@@ -40,7 +40,9 @@ def score_dataset(service: Service, chosen: ChosenDataset, pairs: Pairs, *, with
     data = stored.load_data(service, dataset.id).without_features()
     predictions = []
     for attempt in chosen.attempts:
-        predictions.append(stored.load_predictions(service, dataset.id, attempt.id, confidences=metric.needs_confidences))
+        predictions.append(
+            stored.load_predictions(service, dataset.id, attempt.id, confidences=metric.needs_confidences)
+        )
         if metric.needs_confidences and predictions[-1].confidences is None:
             raise InputError(
                 f"`metric`: {metric.label} needs confidences, and {attempt.method.name} gave none on {dataset.name}."

@@ -1,9 +1,9 @@
 """Sentences about a report's findings."""
 
-from beatknn.compare.across import gain_unit
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from beatknn.compare.across import gain_unit
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.store.documents.reports import Findings, ReportDataset
@@ -48,7 +48,9 @@ def methods_paragraph(found: Findings) -> str:
     for column, method in enumerate(found.methods):
         attempts = [row[column] for row in found.attempts]
         if (made := sum(attempt.attempts for attempt in attempts)) > len(attempts):
-            sentences.append(f"{method} was submitted {made:,} times in all; the latest attempt on each dataset counts.")
+            sentences.append(
+                f"{method} was submitted {made:,} times in all; the latest attempt on each dataset counts."
+            )
         if flagged := sum(bool(attempt.flags) for attempt in attempts):
             sentences.append(f"The service flagged {flagged} of the scores of {method} as implausible.")
     if any(attempt.evidence == "scored" for row in found.attempts for attempt in row):

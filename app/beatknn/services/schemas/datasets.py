@@ -109,7 +109,9 @@ class DatasetChange(StrictRequest):
 
 
 class DatasetQuery(Paging):
-    q: Prose | None = Field(None, description="Part of a name.")
+    q: Prose | None = Field(None, description="Parts of a name, in any order.")
+    task: Task | None = None
+    protocol: int | None = Field(None, ge=1, le=1000)
     suite: Prose | None = None
     mine: bool = False
 

@@ -33,6 +33,9 @@ class SubmissionOptions(MethodChange):
     method: Name = Field(description="Its name. The first account to use a name owns it.")
     score: float | None = Field(None, description="A figure reported without predictions, in place of file.")
     source: Prose | None = Field(None, description="Where the figure or the predictions come from.")
+    parameters: Prose | None = Field(None, description="This attempt's settings, as text or JSON.")
+    seed: int | None = Field(None, gt=-(2**53), lt=2**53, description="This attempt's random seed.")
+    commit: Name | None = Field(None, description="The version of the code that made this attempt.")
 
 
 class SubmissionChange(StrictRequest):
@@ -83,6 +86,9 @@ class SubmissionSummary(BaseModel):
     summary: str
     flags: list[str] = Field([], description="Why the score is implausible, if it is.")
     source: str | None
+    parameters: str | None
+    seed: int | None
+    commit: str | None
     attempts: int = Field(description="How many this method has on this dataset.")
     latest: bool = Field(description="Whether this attempt is the one on the board.")
     hidden: bool

@@ -94,6 +94,9 @@ def submit(
             evidence=entering.evidence_of(dataset, viewer) if read else "reported",
             score=options.score,
             source=options.source,
+            parameters=options.parameters,
+            seed=options.seed,
+            commit=options.commit,
         )
         submission.sent_at = utc_now()
         if earlier is None:

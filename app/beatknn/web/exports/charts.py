@@ -11,11 +11,13 @@ from fastapi import APIRouter, Request, Response
 
 from beatknn.charts.canvas import MEDIA_TYPES, Format, render
 from beatknn.charts.dark import darken
+from beatknn.services.reports.reports import get_report
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.settings import MEGABYTE
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import drawings
+from beatknn.web.exports.report import rank_diagram
 from beatknn.web.pages.inputs import query_as
 
 router = APIRouter()
@@ -60,6 +62,7 @@ def _in_path(name: str) -> Callable[[Request], Any]:
 for _format in _FORMATS:
     _add("/charts/ranks", drawings.ranks, lambda request: query_as(StandingsQuery, request), _format)
     _add("/charts/gains", drawings.gains, lambda request: query_as(MeasureQuery, request), _format)
+    _add("/reports/{report_id}/charts/ranks", lambda *of: rank_diagram(get_report(*of)), _in_path("report_id"), _format)
     for _subjects, _charts in drawings.OF_A_SUBJECT.items():
         _id = f"{_subjects.removesuffix('s')}_id"
         for _name, _chart in _charts.items():

@@ -93,14 +93,14 @@ class LatexColumn:
 
 def escaped(text: str) -> str:
     """Any text as ASCII LaTeX. Scripts that pdflatex has no font for are transliterated, and long words may break."""
-    return " ".join(_word(word, len(word) > _LONGEST_WORD) for word in _supported(text).split())
+    return " ".join(_word(word, len(word) > _LONGEST_WORD) for word in transliterated(text).split())
 
 
 def paragraph(text: str) -> str:
     return f"\\begin{{sloppypar}}\n{escaped(text)}\n\\end{{sloppypar}}\n"
 
 
-def table(caption: str, columns: Sequence[LatexColumn]) -> str:
+def table(caption: str, columns: Sequence[LatexColumn], *, rule_above_last_row: bool = False) -> str:
     """One `table` float, or several if there are more columns or rows than a page holds."""
     floats: list[str] = []
     for block in _blocks_of_columns(columns):
@@ -108,7 +108,11 @@ def table(caption: str, columns: Sequence[LatexColumn]) -> str:
         widths = _column_widths(block, size)
         titles = [column.title for column in block]
         caption_lines = math.ceil(1.1 * _width(caption, cut=False) / _PAGE_WIDTH) + 1
-        for rows in _pages_of_rows(block, widths, _LINES_A_PAGE - caption_lines - _lines(titles, widths)):
+        pages = list(_pages_of_rows(block, widths, _LINES_A_PAGE - caption_lines - _lines(titles, widths)))
+        for rows in pages:
+            body = [_row(row, block, widths, size, "t") for row in rows]
+            if rule_above_last_row and rows is pages[-1] and len(rows) > 1:
+                body.insert(-1, r"\midrule")
             lines = [
                 r"\begin{table}",
                 rf"\caption{{{'Continued.' if floats else escaped(caption)}}}",
@@ -117,7 +121,7 @@ def table(caption: str, columns: Sequence[LatexColumn]) -> str:
                 r"\toprule",
                 _row(titles, block, widths, size, "b"),
                 r"\midrule",
-                *(_row(row, block, widths, size, "t") for row in rows),
+                *body,
                 r"\bottomrule",
                 r"\end{tabular}",
                 r"\end{table}",
@@ -133,8 +137,8 @@ def _accented(character: str) -> str | None:
     return None
 
 
-def _supported(text: str) -> str:
-    """Only characters that `_word` can write."""
+def transliterated(text: str) -> str:
+    """With only the characters that pdflatex's default fonts have."""
     printable = (character if character.isprintable() else " " for character in unicodedata.normalize("NFC", text))
     return "".join(c if c.isascii() or c in _COMMANDS or _accented(c) else anyascii(c) for c in printable)
 
@@ -152,12 +156,14 @@ def _word(word: str, may_break: bool) -> str:
 
 def _shortened(cell: str) -> str:
     """The middle is left out, since long names tend to differ at their end."""
-    text = re.sub(" +", " ", _supported(cell)).strip()
+    text = re.sub(" +", " ", transliterated(cell)).strip()
     return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 31]}…{text[-30:]}"
 
 
 def _width(text: str, cut: bool = True) -> float:
-    width = sum(_WIDTHS.get(character, _OTHER_WIDTH) for character in (_shortened(text) if cut else _supported(text)))
+    width = sum(
+        _WIDTHS.get(character, _OTHER_WIDTH) for character in (_shortened(text) if cut else transliterated(text))
+    )
     return width * _BOLD if isinstance(text, Bold) else width
 
 

@@ -1,7 +1,7 @@
 """A report as files for a paper: its tables, its paragraph, its citation, and a whole LaTeX document."""
 
-from collections.abc import Callable
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from beatknn.metrics import METRICS
@@ -34,12 +34,19 @@ def score_cells(report: ReportView) -> list[list[ScoreCell]]:
     """A row a dataset, and a column a method."""
     against_knn = [pair.by_dataset for pair in report.pairs if pair.b == report.methods[-1]]
     cells = []
-    for row, (dataset, scores, attempts) in enumerate(zip(report.datasets, report.scores, report.attempts, strict=True)):
+    for row, (dataset, scores, attempts) in enumerate(
+        zip(report.datasets, report.scores, report.attempts, strict=True)
+    ):
         best = max(scores) if METRICS[dataset.metric].higher_is_better else min(scores)
         verdicts = [*(tests[row].verdict for tests in against_knn), None]
         cells.append(
             [
-                ScoreCell(formats.score(score, dataset.metric), abs(score - best) <= _SAME_SCORE * best, verdict, bool(attempt.flags))
+                ScoreCell(
+                    formats.score(score, dataset.metric),
+                    abs(score - best) <= _SAME_SCORE * best,
+                    verdict,
+                    bool(attempt.flags),
+                )
                 for score, verdict, attempt in zip(scores, verdicts, attempts, strict=True)
             ]
         )
@@ -97,7 +104,8 @@ def _pairs(report: ReportView) -> Sheet:
     return Sheet.of(
         f"A against B. On these datasets: the mean gain, in {gain_unit_of(report.datasets)}. On datasets like these: "
         "Wilcoxon's signed-rank test. Each p-value has Holm's correction over the pairs in this table."
-        + f" {FLAG_LEGEND}" * bool(flagged),
+        + f" {FLAG_LEGEND}"
+        * bool(flagged),
         [
             Heading(None, "A against B", value=lambda pair: f"{named(pair.a)} vs {named(pair.b)}", is_key=True),
             *(Heading(name, None) for name in ("a", "b", "wins", "ties", "losses")),
@@ -146,7 +154,11 @@ def _bibtex(report: ReportView, origin: str) -> str:
         "howpublished": rf"\texttt{{{field(origin + links(report)['page'])}}}",
         "note": field(f"Report by beatknn {report.version}, protocol {report.protocol}{flags}{credits}"),
     }
-    return f"@misc{{{_citation_key(report)},\n" + "".join(f"  {name} = {{{text}}},\n" for name, text in fields.items()) + "}\n"
+    return (
+        f"@misc{{{_citation_key(report)},\n"
+        + "".join(f"  {name} = {{{text}}},\n" for name, text in fields.items())
+        + "}\n"
+    )
 
 
 def latex_document(report: ReportView) -> str:

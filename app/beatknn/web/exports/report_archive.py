@@ -27,7 +27,9 @@ def archive_of(call: Caller, report: ReportView) -> ZipResponse:
                 for name, content in _files(call, report):
                     entry = zipfile.ZipInfo(name, report.created_at.timetuple()[:6])
                     entry.external_attr = 0o644 << 16
-                    archive.writestr(entry, content, zipfile.ZIP_STORED if name.endswith(".npz") else zipfile.ZIP_DEFLATED)
+                    archive.writestr(
+                        entry, content, zipfile.ZIP_STORED if name.endswith(".npz") else zipfile.ZIP_DEFLATED
+                    )
             file.seek(0)
             while chunk := file.read(MEGABYTE):
                 yield chunk

@@ -19,6 +19,9 @@ LABELS = {field.name: field.label for field in UPLOAD_FIELDS} | {
     "links": "Links",
     "against": "Compare with",
     "margin": "Margin",
+    "methods": "Methods",
+    "datasets": "Datasets",
+    "suite": "Suite",
 }
 """What a page calls each option."""
 
