@@ -1,4 +1,7 @@
-"""200 waiting pollers, 50 readers and 10 uploaders at once, on loopback, while a large job runs."""
+"""200 waiting pollers, 50 readers and 10 uploaders at once, on loopback, while a large job runs.
+
+With --api-processes N it measures instead how many reads a second one API process answers, and how many N do.
+"""
 
 import asyncio
 import itertools
@@ -10,6 +13,7 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks import api_processes
 from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, row, table, warm_service
 from tests.servers import until
 
@@ -101,7 +105,11 @@ def measure(title, duration, celery_workers):
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--seconds", type=float, default=45)
-    duration = parser.parse_args().seconds
+    parser.add_argument("--api-processes", type=int)
+    arguments = parser.parse_args()
+    if arguments.api_processes:
+        raise SystemExit(api_processes.compare(arguments.api_processes))
+    duration = arguments.seconds
     table(
         "Mode",
         "Reads",

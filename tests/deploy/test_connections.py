@@ -1,0 +1,68 @@
+"""Many workers on a default Postgres, and PgBouncer for more."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from sqlalchemy import text
+
+from beatknn.services import health
+from tests.servers import PgBouncer, Process, environment, pgbouncer_program, postgres_folder, until
+from tests.site import Site, ok
+from tests.workers.toy_jobs import enqueue_toy, stored_job
+
+WORKERS = 40
+
+
+def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
+    url, gate = postgres.new_database(), tmp_path / "gate"
+    gate.touch()
+    command = [sys.executable, "-m", "tests.workers.swarm", WORKERS, gate]
+    env = environment(database_url=url, lease_seconds=120)
+    with closing(Site(url)) as site, psycopg.connect(url, autocommit=True) as observer:
+        dataset_id = site.api.upload(tune="false")["id"]
+        long_job = enqueue_toy(site.service, dataset_id, shards=WORKERS)
+        with Process(command, tmp_path / "swarm.log", env=env, cwd=Path(__file__).parents[2]) as swarm:
+            until(lambda: health.queue_state(site.service).running_shards == WORKERS, 300)
+            # Now all three threads of each worker use the database, and so do more requests than the API's pool.
+            small_job = enqueue_toy(site.service, dataset_id, shards=WORKERS, cost=0.1)
+            with ThreadPoolExecutor(30) as users:
+                list(users.map(lambda _: ok(site.api.get("datasets")), range(60)))
+            until(lambda: stored_job(site.service, small_job).status == "done", 300)
+            others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            [connections] = observer.execute(f"SELECT count(*) {others} AND usename = 'test'").fetchone()
+            subprocess.run([postgres_folder() / "pg_dump", url], check=True, capture_output=True)
+            gate.unlink()
+            assert swarm.process.wait(300) == 0, swarm.log()
+        assert stored_job(site.service, long_job).status == "done"
+        [ever] = observer.execute("SELECT sessions FROM pg_stat_database WHERE datname = current_database()").fetchone()
+    most = WORKERS + site.service.settings.database_connections
+    assert WORKERS < connections <= most <= 80
+    assert ever <= most + 2, "apart from the observer's and pg_dump's, none came and went in between"
+
+
+@pytest.mark.skipif(not pgbouncer_program(), reason="PgBouncer is not installed")
+def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
+    with PgBouncer(postgres, connections=2) as bouncer:
+        url = bouncer.in_front_of(postgres.new_database())
+        with closing(Site(url)) as site:
+            dataset = site.api.upload(protocol=1)
+            with ThreadPoolExecutor(6) as threads:
+                workers = [threads.submit(site.work) for _ in range(2)]
+                list(threads.map(lambda _: ok(site.api.get(f"datasets/{dataset['id']}")), range(40)))
+                for worker in workers:
+                    worker.result()
+            entry = ok(site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"])))
+            assert entry["score"] == 1
+
+            # The guard against frozen processes holds on whichever session a write gets, and stays on none.
+            timeout = text("SHOW idle_in_transaction_session_timeout")
+            for _ in range(3):
+                with site.service.db.write() as session:
+                    assert session.scalar(timeout) == "30s"
+            with site.service.db.read() as session:
+                assert session.scalar(timeout) == "0"
