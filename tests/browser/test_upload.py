@@ -161,6 +161,29 @@ def test_a_file_uploaded_again_says_that_it_exists_and_who_sees_it(web):
     expect(page.get_by_role("status").first).to_contain_text("which you alone can see. Nothing new was stored.")
 
 
+def test_further_files_and_sealing_are_previewed_and_stored(web):
+    alice = web.member()
+    page = alice.open("/upload")
+    choose(page, as_file(blobs_csv()))
+    page.get_by_text("A sealed test set").click()
+    page.get_by_label("Test rows’ targets").select_option("true")
+    expect(page.get_by_role("alert")).to_contain_text("split")
+    page.get_by_text("Folds and test rows").click()
+    page.get_by_label("File of test rows").set_input_files(as_file(blobs_csv(40, seed=1)))
+    page.get_by_label("Public share").fill("50%")
+    page.get_by_label("Closing time").fill("2099-01-31T17:00")
+    dataset = stored(alice)
+    assert (dataset["rows"], dataset["folds"], dataset["closes_at"]) == (100, 1, "2099-01-31T17:00:00Z")
+    assert dataset["seal"]["public_rows"] == 20
+
+    other = alice.api.upload(repeats=2, folds=3, tune="false")
+    choose(alice.open("/upload"), as_file(blobs_csv()))
+    page.get_by_text("Folds and test rows").click()
+    page.get_by_label("File of folds").set_input_files(as_file(alice.api.page(other["links"]["folds"]).content))
+    dataset = stored(alice)
+    assert (dataset["folds"], dataset["repeats"], dataset["folding"]) == (3, 2, "given")
+
+
 def test_without_scripts_the_choices_outlast_the_preview(sqlite_web):
     alice = sqlite_web.member(java_script_enabled=False)
     page = alice.open("/upload")

@@ -215,3 +215,11 @@ def test_wording():
         "100%",
     ]
     assert listed(list("abcde")) == "“a”, “b”, “c” and 2 more"
+
+
+def test_a_linear_svm_that_only_names_the_largest_class_is_not_praised():
+    random = np.random.default_rng(0)
+    noise = problem_of(random.normal(size=(300, 2)), (np.arange(300) % 7 == 0).astype(int))
+    sentences = " ".join(explain(measured(noise).summary))
+    assert "Neither a straight boundary nor 1-NN" in sentences
+    assert "does better" not in sentences

@@ -12,6 +12,8 @@ import beatknn
 from beatknn.errors import InputError
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.services.schemas.submissions import SubmissionOptions
+from beatknn.web.api.datasets import UploadForm
+from beatknn.web.forms.upload_fields import UPLOAD_FIELDS
 from beatknn.web.forms.values import Typed
 from beatknn.web.forms.wording import LABELS, in_words
 from tests.site import ORIGIN
@@ -72,6 +74,16 @@ def test_a_refused_form_leads_to_no_other_site_and_to_nothing_private(make_site)
     for page, status in ((secret["links"]["page"], 404), ("//elsewhere.test", 422)):
         reply = bob.post(f"{ORIGIN}{own['links']['page']}/change", data={"_page": page, "name": "\t"}, headers=HTML)
         assert (reply.status_code, "top secret" in reply.text) == (status, False)
+
+
+def test_the_upload_form_has_every_option_and_file_that_the_api_takes(make_site):
+    form = make_site(auth="token").account("alice").page("/upload").text
+    controls = set(re.findall(r'<(?:input|select|textarea)[^>]* name="(\w+)"', form))
+    assert (
+        controls - {"csrf", "_form", "_page"}
+        == set(UploadForm.model_fields)
+        == {"file", *(f.name for f in UPLOAD_FIELDS)}
+    )
 
 
 def messages_of(package):

@@ -16,6 +16,7 @@ from structlog.contextvars import bound_contextvars
 from beatknn.logs import log
 from beatknn.services.access import ANONYMOUS
 from beatknn.web import problems
+from beatknn.web.download_names import content_disposition
 from beatknn.web.large_reads import LargeReads
 from beatknn.web.security import Gatekeeper
 
@@ -63,6 +64,8 @@ class RequestMiddleware:
                 headers = MutableHeaders(scope=message)
                 permit.start_reply(streamed=message["status"] == 200 and "content-length" not in headers)
                 status = message["status"]
+                if status == 200 and (disposition := await content_disposition(request)):
+                    headers.setdefault("Content-Disposition", disposition)
                 if request.state.by_cookie:  # or Back would show a private page after signing out
                     headers.setdefault("Cache-Control", "no-store")
                 for name, value in {**_DEFAULT_HEADERS, "X-Request-Id": request_id}.items():

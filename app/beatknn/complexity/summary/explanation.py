@@ -98,7 +98,9 @@ def _boundary(summary: Summary) -> Iterator[str]:
     if summary["data"]["classes"] != 2 or linear is None or local is None or columns_a_row > 0.1:
         return
     rates = f"a linear SVM gets {percent(linear)} of its training rows wrong (L2), 1-NN {percent(local)} (N3)"
-    if linear < 0.8 * local - 0.01:
+    if linear < 0.8 * local - 0.01 and linear >= 0.8 * (1 - summary["accuracy"]["majority"]):
+        yield f"Neither a straight boundary nor 1-NN does much better than always naming the largest class: {rates}."
+    elif linear < 0.8 * local - 0.01:
         yield f"A straight boundary does better than the nearest neighbour: {rates}."
     elif local < 0.8 * linear - 0.01:
         yield f"The boundary is not straight, which favours k-NN: {rates}."

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 
-Group = Literal["columns", "main", "reading", "splits", "about", "work"]
+Group = Literal["columns", "main", "reading", "splits", "sealing", "about", "work"]
 
 FOLDED: dict[Group, tuple[str, str]] = {
     "reading": ("How to read the file", "Header, delimiter, missing values, sheet"),
@@ -14,6 +15,7 @@ FOLDED: dict[Group, tuple[str, str]] = {
         "Folds and test rows",
         "10-fold cross-validation, unless you choose groups, time order or your own split",
     ),
+    "sealing": ("A sealed test set", "For a benchmark or a class: entrants never see the test rows’ targets"),
     "about": ("Description and credit", "What the data is, its source and its licence"),
     "work": ("What is computed", "The protocol and the reference methods"),
 }
@@ -77,14 +79,14 @@ UPLOAD_FIELDS = (
     UploadField("splits", "splits", "File of folds", "OpenML’s split file, or a folds.csv from here.", kind="file"),
     UploadField(
         "sealed",
-        "splits",
+        "sealing",
         "Test rows’ targets",
-        "Sealing needs one split.",
+        "Sealing needs a file of test rows, or a column of train and test.",
         choices={"": "Open to all who see the dataset", "true": "Sealed: you alone see them"},
     ),
-    UploadField("closes_at", "splits", "Closing time", "In UTC. Then a sealed board is final.", kind="moment"),
-    UploadField("attempts_per_day", "splits", "Attempts a day", "For each account, if sealed.", "5", kind="number"),
-    UploadField("public_share", "splits", "Public share", "Of the sealed rows: scored until closing.", "30%"),
+    UploadField("closes_at", "sealing", "Closing time", "In UTC. Then a sealed board is final.", kind="moment"),
+    UploadField("attempts_per_day", "sealing", "Attempts a day", "For each account.", "5", kind="number"),
+    UploadField("public_share", "sealing", "Public share", "Of the sealed rows: scored until closing.", "30%"),
     UploadField("description", "about", "Description", kind="lines", previewed=False),
     UploadField("source", "about", "Source", "An address or a citation.", previewed=False),
     UploadField("licence", "about", "Licence", placeholder="Such as CC BY 4.0", previewed=False),
@@ -93,7 +95,7 @@ UPLOAD_FIELDS = (
         "work",
         "Protocol",
         "An older one repeats older results exactly.",
-        choices={"": "The newest", "1": "1"},
+        choices={"": f"The newest, {max(PROTOCOLS)}"} | {str(number): str(number) for number in sorted(PROTOCOLS)[:-1]},
     ),
     UploadField("tune", "work", "Tuning", choices={"": "Starts at once", "false": "Waits until you ask"}),
     UploadField(

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from beatknn.errors import BeatknnError, ConflictError, InputError
 from beatknn.services.datasets import datasets, uploads
-from beatknn.services.schemas.datasets import DatasetView, UploadOptions
+from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
 from beatknn.web import problems
-from beatknn.web.dependencies import Call, Caller
+from beatknn.web.dependencies import Call, Caller, content_of
 from beatknn.web.forms.refusals import WHOLE_FORM, SentForm, errors_by_field
 from beatknn.web.forms.upload_fields import FOLDED, UPLOAD_FIELDS
 from beatknn.web.forms.values import Typed
@@ -26,7 +26,7 @@ _NO_PREVIEW: dict[str, Any] = {"preview": None, "columns": [], "copies": []}
 
 
 def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **shown: Any) -> Response:
-    fields = [field for field in UPLOAD_FIELDS if field.name in UploadOptions.model_fields]
+    fields = [field for field in UPLOAD_FIELDS if field.name in UploadOptions.model_fields or field.kind == "file"]
     return page(call.request, "upload/page.html", status, sent, fields=fields, folded=FOLDED, **_NO_PREVIEW | shown)
 
 
@@ -48,15 +48,18 @@ def _parse(form: Typed) -> tuple[UploadFile, UploadOptions]:
     return form.file, options
 
 
+def _further_files(form: Typed) -> FurtherFiles:
+    return FurtherFiles(content_of(form.attached("test_file")), content_of(form.attached("splits")))
+
+
 async def _preview(call: Caller, form: Typed) -> dict[str, Any]:
     file, options = _parse(form)
 
     def read(content: bytes) -> dict[str, Any]:
-        preview = uploads.preview(call.service, call.viewer, content, options)
+        preview = uploads.preview(call.service, call.viewer, content, options, _further_files(form))
         copies = datasets.uploaded_from(call.service, call.viewer, content)
         return {"preview": preview, "columns": column_rows(preview, form), "copies": copies}
 
-    await file.seek(0)
     return await call.with_content(file, read)
 
 
@@ -69,7 +72,10 @@ def _seen_by(call: Caller, dataset: DatasetView) -> str:
 async def _upload(call: Caller, form: Typed) -> Response:
     file, options = _parse(form)
     dataset, is_new = await call.with_content(
-        file, lambda content: uploads.upload(call.service, call.viewer, content, file.filename, options)
+        file,
+        lambda content: uploads.upload(
+            call.service, call.viewer, content, file.filename, options, _further_files(form)
+        ),
     )
     if is_new:
         return done(links(dataset)["page"], f"Stored as {dataset.name}{_seen_by(call, dataset)}.")

@@ -1,9 +1,9 @@
 """The upload form's table of columns: how each is read, and which of the form's fields name it."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from beatknn.ingest import named_columns
 from beatknn.services.schemas.datasets import PreviewView, ReadingView
 from beatknn.web.forms.values import Typed
 
@@ -39,14 +39,6 @@ def _position(index: int, names: set[str]) -> str:
     return position
 
 
-def named_columns(names: list[str], typed: str) -> list[tuple[str, int | None]]:
-    """Each part of a field, with the column that it names."""
-    places = {str(at + 1): at for at in range(len(names))} | {name.casefold(): at for at, name in enumerate(names)}
-    parts = [typed] if typed in names else re.findall(r'\s*"[^"]*"|[^,]+', typed)
-    keys = [(part, part.strip().strip('"').casefold()) for part in parts if part]
-    return [(part, places.get(key, places.get(key.lstrip("0")))) for part, key in keys]
-
-
 def _uses(reading: ReadingView) -> dict[str, str]:
     kinds = {"numeric": "numbers", "nominal": "categories"}
     uses = {
@@ -63,7 +55,7 @@ def column_rows(preview: PreviewView, form: Typed) -> list[ColumnRow]:
     for option in _OPTIONS:
         for words, index in named_columns(names, form[option]):
             if index is not None:
-                typed[index].setdefault(option, []).append(words.strip())
+                typed[index].setdefault(option, []).append(words)
     # A first column with no name has one once it is used.
     read_as = [uses.get(name, "" if name else uses.get("column_1", "")) for name in names]
     listed = [
