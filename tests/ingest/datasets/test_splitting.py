@@ -74,6 +74,11 @@ def test_a_date_suggests_time_order_and_a_repeating_id_suggests_groups():
     assert "_column`" not in notes(read(content, time_column="day", group_column="patient_id"))
 
 
+def test_a_column_of_many_values_that_each_have_one_class_suggests_groups():
+    table = read(table_with(sorted(CLASSES), recording=[f"S{row // 4}" for row in range(N)]))
+    assert "`group_column` keeps them together: 'recording'" in notes(table)
+
+
 NAMES = ["size", "colour", "y"]
 ROWS = [[size, ("red", "blue", "green")[row % 2 + (row > 35)], CLASSES[row]] for row, size in enumerate(SIZES)]
 TRAIN = delimited(NAMES, ROWS[:30])

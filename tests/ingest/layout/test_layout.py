@@ -43,6 +43,7 @@ def test_awkward_layouts(name, options, rows, features, target, classes):
         [NAMES, ["[mm]", "[mm]", "[-]"]],
         [NAMES, ["mm", "1/s", ""]],
         [NAMES, ["cm", "", ""]],
+        [NAMES, ["10^9/L", "%", ""]],
         [NAMES, ["Length of the leaf", "Its width", "Tree"], ["(mm)", "(mm)", ""]],
         [NAMES, ["How long?\nIn mm", "How wide?", "Which?"], IMPORT_IDS],
         [["Leaf", "Leaf", ""], NAMES],
@@ -63,6 +64,24 @@ def test_question_rows_above_words_only():
     answers = [[("agree", "disagree")[row % 3 > 0], ("often", "never")[row % 5 > 1], CLASSES[row]] for row in range(N)]
     for more in ([["Do you agree?", "How often", "Again"]], [["Q", "R", "S"], IMPORT_IDS]):
         assert plain_rows(read(stacked([["Q1", "Q2", "Q3"], *more], answers))) == answers
+
+
+def test_the_second_row_of_surveymonkey():
+    header = [["Age", "Which?", "", "Again?"], ["", "Tea", "Coffee", "Response"]]
+    rows = [[SIZES[row], "Tea" * (row % 2), "Coffee" * (row % 3 > 0), CLASSES[row]] for row in range(N)]
+    table = read(stacked(header, rows))
+    assert ([*names(table), table.target], table.problem.n_rows) == (["Age", "Which? Tea", "Coffee", "Again?"], N)
+
+
+def test_limits_in_the_first_row_do_not_make_it_a_header():
+    assert read(stacked([["<0.1", "<0.5", "yes"]], ROWS)).problem.n_rows == N + 1
+    assert names(read(stacked([["<18", ">65", "kind"]], ROWS))) == ["<18", ">65"]
+
+
+def test_summaries_inside_the_table_get_a_note():
+    rows = [row[::-1] for row in ROWS]
+    assert "labelled 'Mean'" in notes(read(stacked([NAMES[::-1]], rows[:20], [["Mean", 1, 2]], rows[20:])))
+    assert "starts with 'Mean'" in refusal(stacked([NAMES], ROWS, [[], ["Mean"], [1, 2, "yes"]]))
 
 
 def test_headings_over_groups_of_columns_are_joined_to_the_names():

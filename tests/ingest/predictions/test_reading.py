@@ -85,7 +85,7 @@ def test_an_export_is_read_as_it_is(tool):
     file = submitted(EXPORTS[tool])
     assert [TABLE.classes[int(code)] for code in file.predictions.values[0]] == GUESS
     assert file.predictions.confidences[0].tolist() == [likelihoods(row)[::-1] for row in range(12)]
-    assert not file.warnings
+    assert not file.warnings and "folds are not" not in " ".join(file.notes)
     assert ("from 1" in " ".join(file.notes)) == (tool != "confidences alone")
 
 
@@ -126,9 +126,9 @@ def test_repeats_are_read_from_the_names_of_resamples():
     assert ((file.predictions.values == TABLE.problem.y).sum(axis=1).tolist(), file.warnings) == ([12, 10], ())
 
 
-def test_another_tools_folds_that_are_not_the_datasets_get_a_warning():
+def test_another_tools_folds_that_are_not_the_datasets_get_a_note():
     assert (
-        "folds are not the dataset's" in submitted(EXPORTS["caret"], TABLE, Folds(np.arange(12)[None] // 6)).warnings[0]
+        "folds are not the dataset's" in submitted(EXPORTS["caret"], TABLE, Folds(np.arange(12)[None] // 6)).notes[-1]
     )
 
 

@@ -17,8 +17,13 @@ DURATION = "h:mm:ss"
 """The unit of a column of durations. Its values are seconds."""
 
 _DURATION = (
-    r"^(?P<sign>[-+]?)(?:(?P<days>[0-9]{1,6}) days?,? )?(?:(?P<hours>[0-9]{1,6}):)?"
+    r"^[-+]?(?:(?P<days>[0-9]{1,6}) days?,? )?(?:(?P<hours>[0-9]{1,6}):)?"
     r"(?P<minutes>[0-9]{1,6}):(?P<seconds>[0-5][0-9](?:[.,][0-9]{1,9})?)$"
+)
+_SPELLED_DURATION = (
+    r"(?i)^(?:PT?)?(?:(?P<days>[0-9]{1,6}) ?d(?:ays?)?[ ,T]*)?(?:(?P<hours>[0-9]{1,6}) ?h(?:ours?|rs?)?[ ,]*)?"
+    r"(?:(?P<minutes>[0-9]{1,6}) ?m(?:in(?:ute)?s?)?[ ,]*)?"
+    r"(?:(?P<seconds>[0-9]{1,6}(?:[.,][0-9]{1,9})?) ?s(?:ec(?:ond)?s?)?)?$"
 )
 _SECONDS_IN = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _DURATION_NAME = re.compile(r"dur|elapsed|lap|pace|length|runtime|wait|delay|spent|taken|split|finish", re.IGNORECASE)
@@ -39,7 +44,7 @@ def read_measurements(reader: NumberReader, cells: Cells) -> Numbers:
     words = spread_sample(cells.filter(plain.words), 200).to_pylist()
     n_words, n_numbers = int(plain.words.sum()), int((~np.isnan(plain.values)).sum())
     units = units_among(words)
-    units[DURATION] = sum(re.match(_DURATION, word) is not None for word in words)
+    units[DURATION] = sum(map(_is_plainly_a_duration, words))
     unit, count = units.most_common(1)[0]
     if count / len(words) * n_words <= (n_words + n_numbers) / 2:
         unit = ""
@@ -87,6 +92,12 @@ def may_be_times_of_day(cells: Cells, name: str) -> bool:
     return fits and not _DURATION_NAME.search(name)
 
 
+def _is_plainly_a_duration(text: str) -> bool:
+    """`3:42` and `2h 50m` are, but `50m` alone may be metres."""
+    spelled = re.match(_SPELLED_DURATION, text)
+    return bool(re.match(_DURATION, text) or (spelled and sum(map(bool, spelled.groups())) > 1))
+
+
 def _unit_pattern(unit: str) -> str:
     """Matches the unit in any case and in the plural, and captures what precedes it. Only mW is not MW."""
     prefix = unit[0] if len(unit) == 2 and unit[0] in "mM" else ""
@@ -99,13 +110,15 @@ def _unit_pattern(unit: str) -> str:
 def _read_durations(reader: NumberReader, cells: Cells) -> Numbers:
     """Any other cell is read as in a column of numbers: as seconds, as a gap, or as a stray word."""
     encoded = joined(cells).dictionary_encode()
-    parts = pc.extract_regex(encoded.dictionary, _DURATION)
-    seconds = np.zeros(len(parts))
-    for part, length in _SECONDS_IN.items():
-        digits = pc.replace_substring(pc.struct_field(parts, part).fill_null(""), ",", ".")
-        seconds += length * pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy()
-    seconds[as_mask(pc.starts_with(encoded.dictionary, "-"))] *= -1
-    codes = as_ints(encoded.indices)
-    is_duration = as_mask(parts.is_valid())[codes]
+    texts, codes = encoded.dictionary, as_ints(encoded.indices)
+    seconds, fits = np.zeros(len(texts)), np.zeros(len(texts), np.bool_)
+    for pattern in (_DURATION, _SPELLED_DURATION):
+        parts = pc.extract_regex(texts, pattern)
+        for part, length in _SECONDS_IN.items():
+            digits = pc.replace_substring(pc.struct_field(parts, part).fill_null(""), ",", ".")
+            seconds += length * pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy()
+            fits |= as_mask(pc.not_equal(digits, ""))
+    seconds[as_mask(pc.starts_with(texts, "-"))] *= -1
+    is_duration = fits[codes]
     others = reader.read(pc.if_else(is_duration, "0", cells))
     return replace(others, values=np.where(is_duration, seconds[codes], others.values))

@@ -33,12 +33,12 @@ _GAP = "[ \xa0\u202f\u2009'’]"
 
 
 def _written_with(mark: str, thousands: str) -> str:
-    """A pattern for both `re` and Arrow. Accountants put a negative number in brackets."""
+    """A pattern for both `re` and Arrow. Accountants put a negative number in brackets, or its sign last."""
     grouped = rf"[1-9][0-9]{{0,2}}(?:(?:{thousands}|{_GAP})[0-9]{{3}})+"
     digits = rf"(?:(?:[0-9]+|{grouped})(?:{mark}[0-9]*)?|{mark}[0-9]+)"
     plain = rf"(?:{_CURRENCY}{_GAP}?[-−]?)?{digits}"
     ending = rf"(?:[eE][-+−]?|D[-+])[0-9]+|{_GAP}?(?:%|{_CURRENCY})"
-    return rf"^(?:[-+−]?{plain}(?:{ending})?|\({_CURRENCY}?{digits}\))$"
+    return rf"^(?:[-+−]?{plain}(?:{ending})?|\({_CURRENCY}?{digits}\)|(?:[0-9]+|{grouped}){mark}[0-9]+-)$"
 
 
 _PATTERNS = {".": _written_with(r"\.", ","), ",": _written_with(",", r"\.")}
@@ -206,10 +206,11 @@ def _readable(texts: Cells) -> tuple[Bools, Bools]:
 
 def _to_floats(texts: Cells, thousands: str) -> Floats:
     texts = pc.replace_substring(pc.replace_substring(texts, thousands, ""), ",", ".")
-    if pc.any(pc.match_substring_regex(texts, r"[^-+.0-9eE]")).as_py():
+    if pc.any(pc.match_substring_regex(texts, r"[^-+.0-9eE]|-$")).as_py():
         for pattern, replacement in (
             (rf"{_CURRENCY}|{_GAP}|\)", ""),
             ("[−(]", "-"),
+            ("^(.+)-$", r"-\1"),
             ("^[-+]-", "-"),
             ("D", "e"),
             ("%", "e-2"),

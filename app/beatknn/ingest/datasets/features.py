@@ -7,7 +7,7 @@ from beatknn.ingest.cells.measurements import DURATION, may_be_times_of_day, rea
 from beatknn.ingest.cells.numbers import Numbers, is_numeric
 from beatknn.ingest.datasets.file import DatasetFile
 from beatknn.ingest.datasets.identifiers import DATE, judge_numbers, judge_text, might_be_dates, names_groups
-from beatknn.ingest.datasets.warning_signs import note_gap_codes
+from beatknn.ingest.datasets.warning_signs import gives_away, note_gap_codes
 from beatknn.ingest.raw import spread_sample
 from beatknn.ingest.wording import listed, quoted
 from beatknn.problem import Bools, Floats
@@ -80,6 +80,8 @@ def _nominal_feature(
         reason, suspect = judge_text(filled, file.names[at], at in file.raw.declared)
         if reason and units:
             return _left_out(file, at, f"numbers in several units: {listed(map(quoted, units))}")
+        if reason and reason != DATE and numbers and (~np.isnan(numbers.values)).sum() > 0.75 * len(filled):
+            return _left_out(file, at, f"{reason}, mostly numbers, but also {file.first_word(at, numbers)}")
         if suspect or names_groups(name):
             _suggest_groups(file, at)
         if reason:
@@ -100,6 +102,14 @@ def _nominal_feature(
     file.note_markers_kept(at, categories.levels)
     file.note_new_name(at)
     return Feature(name, "nominal", int(missing[used].sum()), categories.levels), categories.codes.astype(np.float64)
+
+
+def note_if_it_gives_away(file: DatasetFile, at: int, values: Floats, y: Floats, classification: bool) -> None:
+    if gives_away(values, y, classification):
+        file.notes.about(file.name(at), "Kept, but gives the target away (`ignore` leaves it out)")
+        # Many values that each have one class are what a patient's id looks like.
+        if classification and len(np.unique(values)) >= 5 * len(np.unique(y)):
+            _suggest_groups(file, at)
 
 
 def _several_units(texts: list[str]) -> list[str]:

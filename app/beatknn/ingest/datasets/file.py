@@ -18,14 +18,14 @@ class Notes:
     """What the reader guessed or noticed. Columns with the same remark share a note, so notes stay few."""
 
     def __init__(self) -> None:
-        self._notes: defaultdict[str, list[str]] = defaultdict(list)
+        self._notes: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     def add(self, *notes: str | None) -> None:
         for note in filter(None, notes):
-            self._notes[note] = []
+            self._notes[note] = {}
 
     def about(self, name: str, remark: str, detail: str = "") -> None:
-        self._notes[remark].append(quoted(name) + (f" ({detail})" if detail else ""))
+        self._notes[remark][quoted(name) + (f" ({detail})" if detail else "")] = None
 
     def all(self) -> tuple[str, ...]:
         return tuple(f"{note}: {listed(names, 8)}." if names else note for note, names in self._notes.items())

@@ -17,7 +17,11 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"(?:.*[ _.])?(?:no|nr|num|number|#)\.?|row|obs|case|instant|serial", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|day|datum|datetime|timestamp)(?:[ _.-].*)?", re.IGNORECASE)
-_GROUP_NAME = re.compile(r"(?:patient|subject|participant|speaker|user|customer|person)(?:[ _.]?(?:no|nr|#))?", re.I)
+_GROUP_NAME = re.compile(
+    r"(?:patient|subject|subj|participant|speaker|user|customer|person)(?:[ _.]?(?:id|no|nr|num|number|code|name|#))?"
+    r"|[psu]id",
+    re.IGNORECASE,
+)
 
 
 def _is_whole(values: Floats) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.ingest.cells.numbers import NumberReader, own_markers
-from beatknn.ingest.datasets.features import read_feature
+from beatknn.ingest.datasets.features import note_if_it_gives_away, read_feature
 from beatknn.ingest.datasets.file import DatasetFile, Notes
 from beatknn.ingest.datasets.roles import assign_roles, column_names, tidy_name
 from beatknn.ingest.datasets.sealed import read_sealed_target
@@ -14,7 +14,7 @@ from beatknn.ingest.datasets.second_file import append_test_file, given_split
 from beatknn.ingest.datasets.splits_file import read_splits
 from beatknn.ingest.datasets.splitting import read_folds, read_groups, read_times
 from beatknn.ingest.datasets.target import Target, read_target
-from beatknn.ingest.datasets.warning_signs import gives_away, note_duplicates, note_samples_as_columns
+from beatknn.ingest.datasets.warning_signs import note_duplicates, note_samples_as_columns
 from beatknn.ingest.formats import load
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
 from beatknn.ingest.raw import RawTable, ReadRequest, as_text
@@ -169,8 +169,7 @@ def _read_features(file: DatasetFile, target: Target) -> tuple[Floats, list[Feat
         feature, values = column
         X[:, len(features)] = values
         features.append(feature)
-        if gives_away(values, target.y, target.classes is not None):
-            file.notes.about(feature.name, "Kept, but gives the target away (`ignore` leaves it out)")
+        note_if_it_gives_away(file, at, values, target.y, target.classes is not None)
     if not features:
         why = listed(f"{quoted(column.name)} ({column.reason})" for column in dropped)
         raise InputError(f"No features are left after leaving out {why}. Name a column in `keep`, or ignore fewer.")

@@ -91,7 +91,8 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
         outputs = listed(quoted(names[at]) for at in declared)
         raise InputError(f"The file declares several outputs: {outputs}. Choose one with `target`.")
     if declared:
-        return declared[0], f"The target is {quoted(names[declared[0]])}, {raw.target_reason}; `target` picks another."
+        name = names[declared[0]] or placeholder(0)
+        return declared[0], f"The target is {quoted(name)}, {raw.target_reason}; `target` picks another."
     unfit = taken.union(raw.left_out, *raw.vectors.values())
     free = [at for at in range(len(names)) if at not in unfit]
     if not free:

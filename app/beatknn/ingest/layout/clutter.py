@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from beatknn.ingest.cells.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
 from beatknn.ingest.layout.records import Records, commonest
 from beatknn.ingest.raw import as_mask
+from beatknn.ingest.wording import listed, quoted
 from beatknn.problem import Bools
 
 # Not a spreadsheet's error value, such as #N/A.
@@ -17,12 +18,12 @@ _RULE = re.compile(r"[-=:+ ]*")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale?):?", re.IGNORECASE)
 _STATISTIC = re.compile(
     r"((overall |column )?(average|avg|mean)( ?(±|\+/-|\() ?\w+\)?)?|median|mittelwert|moyenne|variance|minimum|maximum"
-    r"|(std?|standard)[ ._]*(dev|deviation|err|error)|std|stabw)\.?:?",
+    r"|(std?|standard)[ ._]*(dev|deviation|err|error)|std|stabw|skew(ness)?|kurtosis)\.?:?",
     re.IGNORECASE,
 )
 # These are also names and codes: Max, or SD for South Dakota.
 _SHORT_STATISTIC = re.compile(
-    r"(s\.?d|s\.?e\.?m?|n|count|min|max|var|cv|range|mode|iqr|q[13]|[257][05]%)\.?:?", re.IGNORECASE
+    r"(s\.?d|s\.?e\.?m?|n|count|min|max|var|cv|range|mode|iqr|rsd|(95% ?)?ci|q[13]|[257][05]%)\.?:?", re.IGNORECASE
 )
 _GAPS = {*MISSING_MARKERS, *MISSING_NUMBERS}
 _MOST_FOOTERS = 20
@@ -77,8 +78,9 @@ def skip_block_titles(records: Records, keep: Bools, repeated_headers: Bools, wi
         set_apart = at > 0 and records.lines[at] > records.lines[at - 1] + 1
         if repeated_headers[at + 1]:
             keep[at], repeated_headers[at] = False, True
-        elif width > 2 and (numbered or set_apart) and _is_prose(first_cells[at].as_py()):
-            keep[at] = False
+        elif (numbered or (set_apart and width > 2)) and _is_prose(text := first_cells[at].as_py()):
+            # Under a title such as Mean, the rows are no data either.
+            keep[at] = _STATISTIC.fullmatch(text) is not None
 
 
 def skip_footer(records: Records, keep: Bools, width: int) -> None:
@@ -102,6 +104,18 @@ def skip_footer(records: Records, keep: Bools, width: int) -> None:
     short = [at for at, label in labels.items() if _SHORT_STATISTIC.fullmatch(label)]
     certain = numbered or any(map(_STATISTIC.fullmatch, labels.values())) or len(short) > 2
     keep[[at for at in labels if certain or at not in short]] = False
+
+
+def note_summaries_left(records: Records, keep: Bools, line_word: str) -> list[str]:
+    """A note on rows inside the table that are labelled as summaries are. They stay, as they may be data."""
+    labelled = keep & records.starting_with(r"(?i:(?:grand |sub)?total|mean|median|std\.? ?dev\.?|stdev):?$")
+    if not 0 < labelled.sum() < 0.2 * keep.sum():
+        return []
+    label = records.row(int(labelled.argmax()), 1)[0]
+    return [
+        f"Kept rows that are labelled {quoted(label)} or the like, on {line_word} {listed(records.lines[labelled])}. "
+        "If they summarise other rows, remove them."
+    ]
 
 
 def _summary_label(records: Records, at: int, keep: Bools) -> str | None:

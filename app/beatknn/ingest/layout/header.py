@@ -9,6 +9,10 @@ from beatknn.ingest.cells.labels import TARGET_NAME
 from beatknn.ingest.cells.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
 
 _MOST_COLUMNS = 60
+_LIMIT = re.compile(r"[<>≤≥]=? ?[-.,]?\d")
+_UNIT_WITH_DIGITS = re.compile(r"1|1/\D.*|10[\^*²³⁶⁹].*")
+# SurveyMonkey writes these under its questions.
+_ANSWER_KINDS = ("Response", "Open-Ended Response")
 _BRACKETED = re.compile(r"\[[^\]]*\]|\([^)]*\)")
 
 
@@ -27,7 +31,9 @@ class DataSample:
         }
 
     def _cells(self, row: Sequence[str]) -> dict[int, str]:
-        return {at: row[at] for at in self._columns if at < len(row) and row[at] not in self._missing}
+        """The row's cells that tell a header from data. A gap or a limit, such as <18, can be in either."""
+        cells = {at: row[at] for at in self._columns if at < len(row) and row[at] not in self._missing}
+        return {at: cell for at, cell in cells.items() if at not in self._numeric or not _LIMIT.match(cell)}
 
     def values(self, at: int) -> set[str]:
         return set(self._columns.get(at, ()))
@@ -46,12 +52,18 @@ class DataSample:
     def is_more_header(self, row: Sequence[str]) -> bool:
         """Whether a row under the names holds units, questions or more names: nothing in it is like the data."""
         cells = self._cells(row)
+        if not row[0] and any(cell in _ANSWER_KINDS and cell not in self._columns[at] for at, cell in cells.items()):
+            return True
+        over_numbers = [cell for at, cell in cells.items() if at in self._numeric]
+        # A measurement such as 12kg starts with its digits, as no name and few units do.
+        words = [cell for cell in over_numbers if not re.match(r"[=~ ]*[-+.]?\d", cell)]
+        units = [cell for cell in over_numbers if _UNIT_WITH_DIGITS.fullmatch(cell)]
+        if len(words) >= max(1, len(units)) + ("1" in units):
+            row = ["" if cell in units else cell for cell in row]
         if self.fits(row):
             return False
-        # A measurement such as <0.01 or 12kg starts with its digits, as no name or unit does.
-        over_numbers = [cell for at, cell in cells.items() if at in self._numeric]
         if over_numbers:
-            return not any(re.match(r"[<>≤≥=~ ]*[-+.]?\d(?!/)", cell) for cell in over_numbers)
+            return bool(words) and len(words) + len(units) == len(over_numbers)
         categorical = [at for at in cells if 0 < len(self.values(at)) <= len(self._columns[at]) / 4]
         return len(categorical) >= 3 or (len(categorical) == 2 and any("?" in cell for cell in cells.values()))
 
@@ -116,6 +128,8 @@ def joined_names(rows: Sequence[list[str]]) -> list[str]:
     headings for groups of columns, the rows are joined: `Sepal` above `length` gives `Sepal length`.
     """
     rows = [rows[0], *(row for row in rows[1:] if not is_annotation(row))]
+    if "" in rows[0][1:]:
+        rows[1:] = [["" if cell in _ANSWER_KINDS else cell for cell in row] for row in rows[1:]]
     width = max(map(len, rows))
     best = max(rows, key=lambda row: len(set(row) - {""}))
     if len(rows) == 1 or len(set(best) - {""}) >= width - (best[:1] == [""]):

@@ -112,7 +112,7 @@ class _TableFinder:
                 f"Skipped {counted(int(skipped.sum()), word)} of titles, comments, totals, summary statistics or "
                 f"repeated headers: {listed(lines[skipped])}.{override}"
             )
-        return notes
+        return notes + clutter.note_summaries_left(self.records, keep, word)
 
     def _first_row(self) -> tuple[int, bool]:
         """The table's first row, and whether it is a header."""

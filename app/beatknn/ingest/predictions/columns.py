@@ -30,7 +30,7 @@ class PredictionColumns:
     """A prediction file's columns, and what has been noticed in them so far.
 
     `faults` refuse the file, and are reported all at once. `warnings` cast doubt on its score. `notes` say what was
-    guessed.
+    guessed or left unused.
     """
 
     def __init__(self, raw: RawTable) -> None:

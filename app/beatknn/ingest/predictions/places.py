@@ -126,7 +126,7 @@ def _repeats(file: PredictionColumns, folds: Folds) -> tuple[Ints, Bools]:
 
 
 def _check_other_tools_folds(file: PredictionColumns, expected: Ints, repeats: Ints) -> None:
-    """Warns unless the tool's folds hold the same rows as the dataset's, under whatever names."""
+    """Adds a note unless the tool's folds hold the same rows as the dataset's, under whatever names."""
     numbered = _number_after(file, "(?:fold|resample)")
     if numbered is not None:
         given = numbered.astype(np.int64)
@@ -137,7 +137,7 @@ def _check_other_tools_folds(file: PredictionColumns, expected: Ints, repeats: I
     given = given + repeats * (given.max() + 1)
     pairs = len(np.unique(given * (expected.max() + 1) + expected))
     if not pairs == len(np.unique(given)) == len(np.unique(expected)):
-        file.warnings.append(
+        file.notes.append(
             "The file's folds are not the dataset's, so this method and k-NN were trained on different rows. "
             f"{_SAME_FOLDS}`splits`."
         )

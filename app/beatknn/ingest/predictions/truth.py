@@ -34,7 +34,7 @@ def check_truth(file: PredictionColumns, table: Table, truth: Floats, predicted:
         file.notes.append(f"{name} does not hold the dataset's target values, so the rows were not checked by it.")
         return
     margin = 0.0 if table.classes else _rounding(values, truth)
-    wrong = stated & ~(np.abs(values - truth) <= margin)
+    wrong = stated & (np.abs(values - truth) > margin)
     if not wrong.any():
         return
 
