@@ -5,8 +5,9 @@ from fastapi import FastAPI
 
 from beatknn import __version__
 from beatknn.services.context import Service
-from beatknn.web import api, operations, pages, problems
+from beatknn.web import api, operations, problems
 from beatknn.web.middleware import RequestMiddleware
+from beatknn.web.pages.routes import install_pages
 from beatknn.web.security import Gatekeeper
 from beatknn.web.waiting import Waiter
 
@@ -36,5 +37,5 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(RequestMiddleware, gatekeeper=Gatekeeper(service), durations=durations)
     app.include_router(operations.router)
     app.include_router(api.router)
-    pages.install(app)
+    install_pages(app)
     return app
