@@ -10,4 +10,4 @@ def test_grid_scores_in_another_metric_than_the_datasets_say_so(site):
     assert [row["metric"] for row in rows] == ["brier", "brier"]
     assert result["best_of_grid"]["score"] == min(float(row["score"]) for row in rows)
     assert "cross-validated Brier score of one fixed setting" in site.api.page(f"/datasets/{dataset['id']}").text
-    assert "Cross-validated Brier score" in site.api.page(f"/datasets/{dataset['id']}/charts/curves").text
+    assert "Cross-validated Brier score" in site.api.page(f"/datasets/{dataset['id']}/charts/curves.svg").text
