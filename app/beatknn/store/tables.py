@@ -309,6 +309,14 @@ class Submission(Record):
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
 
+    @validates("comparison")
+    def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:
+        self.flagged = bool(comparison and comparison.flags)
+        self.half_width = None
+        if comparison and comparison.interval and comparison.difference is not None:
+            self.half_width = max(abs(end - comparison.difference) for end in comparison.interval)
+        return comparison
+
 
 class FinalResult(Base):
     """Kept apart from its submission, so that no view of one can show it. Only services/sealed reads this table."""
@@ -318,14 +326,6 @@ class FinalResult(Base):
     id: Mapped[str] = _part_of("submissions", primary_key=True)
     dataset_id: Mapped[str] = _part_of("datasets", index=True)
     result: Mapped[StoredFinalResult] = mapped_column(DocumentColumn(StoredFinalResult))
-
-    @validates("comparison")
-    def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:
-        self.flagged = bool(comparison and comparison.flags)
-        self.half_width = None
-        if comparison and comparison.interval and comparison.difference is not None:
-            self.half_width = max(abs(end - comparison.difference) for end in comparison.interval)
-        return comparison
 
 
 class Suite(Record):

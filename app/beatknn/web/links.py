@@ -32,7 +32,8 @@ def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
 @links.register
 def _of_run(run: RunView) -> dict[str, str]:
     path = f"{API}/runs/{run.id}"
-    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv"}
+    learned = {"features": f"{path}/features.csv"} if run.result and run.result.learned else {}
+    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv", **learned}
 
 
 @links.register

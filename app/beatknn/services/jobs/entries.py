@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceRun
@@ -13,6 +14,7 @@ from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
+from beatknn.services.jobs.rejudging import adopt_baseline
 from beatknn.services.jobs.run_results import CompanionEntry
 from beatknn.services.sealed.scoring import Scorer
 from beatknn.services.stored import LoadedDataset
@@ -20,10 +22,13 @@ from beatknn.services.submissions import methods
 from beatknn.services.submissions.judging import FinishedBaseline, load_baseline
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.tables import Account, Dataset, Job, Submission
+from beatknn.store.tables import Account, Dataset, Job, Method, Submission
 
 OVERRUN = 3
 """A reference method is stopped once it has run for this many times its budget."""
+_SERVER_ENTRIES = (
+    select(Method.name).join(Submission).where(Submission.dataset_id == bindparam("dataset"), Method.owner_id.is_(None))
+)
 
 
 def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
@@ -47,6 +52,11 @@ def prepare_board(
 
     def commit(session: Session, job: Job) -> None:
         dataset = session.get_one(Dataset, job.dataset_id)
+        if baseline.result.protocol < dataset.protocol:
+            return  # an old baseline was run again, after a newer one had taken its place
+        if baseline.result.protocol > dataset.protocol:
+            adopt_baseline(session, dataset, baseline)
+        entered = set(session.scalars(_SERVER_ENTRIES, {"dataset": dataset.id}))
 
         def enter(name: str, source: str, entry_id: str | None = None) -> Submission:
             entry = Submission(
@@ -73,6 +83,8 @@ def prepare_board(
                 judgement.write_to(entry)
                 blobs.put(session, dataset.id, stored.predictions_blob(entry.id), packed, dataset.owner_id)
         for name, plan in plans.items() if dataset.with_references else ():
+            if name in entered:
+                continue
             reference = references[name]
             how = "Tuned" if reference.tuned else "Defaults"
             entry = enter(name, f"{how}. {reference.description} (scikit-learn {version('scikit-learn')})")
@@ -114,13 +126,16 @@ def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predict
     packed = computed and stored.pack_predictions(computed)
 
     def commit(session: Session, job: Job) -> None:
-        judgement.write_to(session.get_one(Submission, job.id))
         if packed:
             # The dataset's owner pays for a reference method's predictions. Past the quota, the job fails.
             account = session.get_one(Account, job.owner_id)
             owner = Viewer(account.id, account.name, admin=account.admin or account.name == accounts.LOCAL)
             quotas.check_storage(session, service.settings, owner, blobs.packed_size(packed))
             blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
+        if job.parameters["baseline_id"] != baseline.run_id:  # a newer baseline came into force meanwhile
+            queue.continue_as(session, job, "verdict", queue.Plan.of(NoWork()))
+            return
+        judgement.write_to(session.get_one(Submission, job.id))
         queue.end(session, job, "done")
 
     return commit

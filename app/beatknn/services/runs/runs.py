@@ -49,20 +49,21 @@ def plan_run(
     return plan, later
 
 
-def _enqueue(
+def enqueue_run(
     session: Session,
     dataset: Dataset,
     owner_id: str,
     request: RunRequest,
     plan: queue.Plan,
     later: float = 0.0,
+    after_id: str | None = None,
 ) -> str:
     asked = request.model_dump(exclude_none=True)
     run = Run(
         dataset_id=dataset.id,
         owner_id=owner_id,
         is_baseline=request.is_baseline,
-        protocol=dataset.protocol,
+        protocol=request.protocol or dataset.protocol,
         request=asked,
     )
     session.add(run)
@@ -77,6 +78,7 @@ def _enqueue(
         priority=queue.Priority.AWAITED,
         parameters={"request": asked, "protocol": run.protocol},
         later_seconds=later,
+        after_id=after_id,
     )
     return run.id
 
@@ -96,7 +98,7 @@ def ensure_baseline(
     if plan is None:
         raise ConflictError("The baseline was stopped just now. Send this again to restart it.")
     quotas.check_queue(session, service.settings, viewer, plan.seconds)
-    dataset.baseline_id = _enqueue(session, dataset, viewer.require_account(), BASELINE_REQUEST, plan)
+    dataset.baseline_id = enqueue_run(session, dataset, viewer.require_account(), BASELINE_REQUEST, plan)
     return dataset.baseline_id
 
 
@@ -122,14 +124,15 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
         return get_run(service, viewer, run_id)
 
     with service.db.read() as session:
-        protocol = PROTOCOLS[find_dataset(session, viewer, dataset_id).protocol]
+        dataset = find_dataset(session, viewer, dataset_id)
+    protocol = PROTOCOLS[request.protocol or dataset.protocol]
     plan, later = plan_run(service.settings, stored.load_data(service, dataset_id), request, protocol)
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
         quotas.check_storage(session, service.settings, viewer, 0)
         quotas.check_queue(session, service.settings, viewer, plan.seconds + later)
-        run_id = _enqueue(session, dataset, owner_id, request, plan, later)
+        run_id = enqueue_run(session, dataset, owner_id, request, plan, later)
     return get_run(service, viewer, run_id)
 
 
@@ -233,7 +236,7 @@ def cancel_run(service: Service, viewer: Viewer, run_id: str) -> RunView:
 def delete_run(service: Service, viewer: Viewer, run_id: str) -> None:
     with service.transaction() as session:
         dataset, job = _lock_run(session, viewer, run_id)
-        if dataset.baseline_id == run_id:
+        if dataset.baseline_id == run_id or (session.get_one(Run, run_id).is_baseline and job.status == "done"):
             raise ConflictError("The baseline stays as long as its dataset: verdicts rest on it.")
         queue.discard(session, job.id)
         for blob in (stored.predictions_blob, stored.grid_blob, stored.kept_rows_blob):

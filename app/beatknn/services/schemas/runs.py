@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
 from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
 from beatknn.problem import MetricName
 from beatknn.services.schemas.common import Interval, Progress, StrictRequest, View
@@ -34,6 +35,9 @@ class GridRequest(StrictRequest):
 class RunRequest(StrictRequest):
     """Empty, this is the baseline. Anything else is your own experiment on the same folds."""
 
+    protocol: int | None = Field(
+        None, ge=1, le=max(PROTOCOLS), description="Default: the dataset's. A newer one gives it that baseline."
+    )
     grid: GridRequest | None = None
     sample: int | None = Field(None, ge=1, le=10**9, description="Choose settings on this many rows.")
     reduce: list[str] | None = _names(REDUCTIONS, "Reference vector selections to try.")

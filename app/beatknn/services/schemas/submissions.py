@@ -114,6 +114,20 @@ class DisagreementsView(View):
     rows: list[DisagreementRow]
 
 
+class EarlierVerdict(BaseModel):
+    """Against the baseline that the dataset had before it was given a newer protocol."""
+
+    protocol: int
+    baseline_run_id: str | None
+    baseline_score: float | None
+    difference: float | None
+    interval: Interval | None
+    p_value: float | None
+    test: str | None
+    verdict: Verdict
+    summary: str
+
+
 class SubmissionView(SubmissionSummary):
     method_description: str
     method_links: list[str]
@@ -126,6 +140,7 @@ class SubmissionView(SubmissionSummary):
     details: dict[str, Any] | None = Field(None, description="Other metrics of the same predictions.")
     baseline_details: dict[str, Any] | None = None
     disagreements: DisagreementsView | None = None
+    earlier_verdicts: list[EarlierVerdict] = []
 
 
 class GateView(BaseModel):

@@ -40,11 +40,12 @@ class Judgement:
     evaluation: StoredEvaluation
 
     def write_to(self, submission: Submission) -> None:
+        earlier = submission.evaluation.earlier if submission.evaluation else []
         submission.score, submission.gain, submission.verdict = self.score, self.gain, self.verdict
         submission.protocol, submission.comparison, submission.evaluation = (
             self.protocol,
             self.comparison,
-            self.evaluation,
+            self.evaluation.model_copy(update={"earlier": earlier}),
         )
         if submission.evidence == "server":
             # What the service ran itself cannot have seen a test label, however good it looks.

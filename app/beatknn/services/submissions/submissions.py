@@ -12,6 +12,7 @@ from beatknn.services.paging import page_of
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
     DisagreementsView,
+    EarlierVerdict,
     GateView,
     Probabilities,
     Requirement,
@@ -20,7 +21,7 @@ from beatknn.services.schemas.submissions import (
     SubmissionView,
 )
 from beatknn.services.submissions import attempts, methods
-from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation
+from beatknn.store.documents.submissions import StoredComparison, StoredEarlierVerdict, StoredEvaluation
 from beatknn.store.tables import Dataset, Run, Submission
 
 
@@ -107,6 +108,21 @@ def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submiss
     return row[0], row[1]
 
 
+def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
+    comparison = earlier.comparison
+    return EarlierVerdict(
+        protocol=earlier.protocol,
+        baseline_run_id=earlier.evaluation.baseline_run_id,
+        baseline_score=comparison.baseline_score,
+        difference=comparison.difference,
+        interval=comparison.interval,
+        p_value=comparison.p_value,
+        test=earlier.evaluation.test,
+        verdict=earlier.verdict,
+        summary=comparison.summary,
+    )
+
+
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
         submission, baseline_score = _find(session, viewer, submission_id)
@@ -125,6 +141,7 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
         details=evaluation.details,
         baseline_details=evaluation.baseline_details,
         disagreements=DisagreementsView.model_validate(disagreements) if disagreements else None,
+        earlier_verdicts=[_earlier_verdict(earlier) for earlier in evaluation.earlier],
     )
 
 

@@ -15,7 +15,7 @@ from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue
-from beatknn.services.jobs.kind import NoWork
+from beatknn.services.jobs.rejudging import queue_verdict
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
 from beatknn.services.sealed import entering
@@ -74,6 +74,7 @@ def submit(
         _check_reported(options.score, dataset.metric)
     read = None if content is None else _read_apart(service, dataset, name, content)
     reported = hashlib.sha256(repr((options.score, options.source)).encode()).hexdigest()
+    judged_against = dataset.baseline_id  # it may be replaced while the file is read
     baseline_plan = runs.plan_baseline(service, viewer, dataset_id) if read else None
 
     with service.transaction() as session:
@@ -104,7 +105,11 @@ def submit(
             _admit(service, session, viewer, submission, read)
         if read and submission.score is None:
             baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
-            _decide(session, submission, name, baseline_id, read.judgement)
+            if read.judgement and baseline_id == judged_against:
+                queue.discard(session, submission.id)
+                read.judgement.write_to(submission)
+            else:
+                queue_verdict(session, submission, name, baseline_id, owner_id)
         attempts.update_standing(session, submission)
     return get_submission(service, viewer, submission.id), earlier is None
 
@@ -117,24 +122,3 @@ def _admit(service: Service, session: Session, viewer: Viewer, submission: Submi
         quotas.check_storage(session, service.settings, viewer, blobs.packed_size(read.packed))
         name = stored.predictions_blob(submission.id)
         blobs.put(session, str(submission.dataset_id), name, read.packed, viewer.account_id)
-
-
-def _decide(
-    session: Session, submission: Submission, method: str, baseline_id: str, judgement: EntryJudgement | None
-) -> None:
-    """Gives the verdict now, or leaves it to a job that follows the baseline."""
-    queue.discard(session, submission.id)
-    if judgement:
-        judgement.write_to(submission)
-        return
-    queue.enqueue(
-        session,
-        submission.id,
-        kind="verdict",
-        dataset_id=str(submission.dataset_id),
-        owner_id=str(submission.owner_id),
-        plan=queue.Plan.of(NoWork()),
-        priority=queue.Priority.AWAITED,
-        parameters={"method": method, "baseline_id": baseline_id},
-        after_id=baseline_id,
-    )

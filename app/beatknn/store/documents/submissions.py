@@ -57,6 +57,7 @@ class StoredEvaluation(Document):
     details: dict[str, Any] | None = None
     baseline_details: dict[str, Any] | None = None
     disagreements: StoredDisagreements | None = None
+    earlier: list["StoredEarlierVerdict"] = []
 
 
 class StoredFinalResult(Document):
@@ -66,3 +67,15 @@ class StoredFinalResult(Document):
     verdict: Verdict | None
     comparison: StoredComparison
     evaluation: StoredEvaluation
+
+
+class StoredEarlierVerdict(Part):
+    """A verdict against the baseline that the dataset had before it was given a newer protocol."""
+
+    protocol: int
+    verdict: Verdict
+    comparison: StoredComparison
+    evaluation: StoredEvaluation
+
+
+StoredEvaluation.model_rebuild()

@@ -6,8 +6,9 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import Field
 
 from beatknn.services.datasets import downloads
-from beatknn.services.runs import predicting, runs
+from beatknn.services.runs import explaining, learned, predicting, runs, upgrading
 from beatknn.services.schemas.common import Page, StrictRequest
+from beatknn.services.schemas.explanations import Explanations
 from beatknn.services.schemas.runs import RunRequest, RunView
 from beatknn.web.api.replies import (
     RunReply,
@@ -18,15 +19,21 @@ from beatknn.web.links import links
 router = APIRouter(tags=["Runs"])
 
 
-class PredictForm(StrictRequest):
+class RowsForm(StrictRequest):
     file: UploadFile
+
+
+class PredictForm(RowsForm):
     neighbours: bool = Field(False, description="Add each neighbour's row_id and distance, nearest first.")
 
 
 @router.post("/datasets/{dataset_id}/runs", status_code=202, response_model=RunReply)
 def start_run(call: Call, dataset_id: str, response: Response, request: RunRequest | None = None) -> RunView:
-    """`{}` is the baseline. With `grid` it is your own experiment on the same folds."""
-    run = runs.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
+    """`{}` is the baseline, and `{"protocol": 2}` gives an older dataset the newer one.
+
+    With `grid` it is your own experiment on the same folds.
+    """
+    run = upgrading.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
     response.headers["Location"] = links(run)["self"]
     return run
 
@@ -75,9 +82,23 @@ def download_reduced(call: Call, run_id: str, reduction: str) -> CsvResponse:
 
 @router.post("/runs/{run_id}/predict", **CSV)
 async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]) -> CsvResponse:
-    """Predict new rows with the run's settings, fitted on the whole dataset."""
+    """Predict new rows with the run's model, fitted on the whole dataset."""
     columns = await call.with_content(
         form.file,
         lambda content: predicting.predict(call.service, call.viewer, run_id, content, neighbours=form.neighbours),
     )
     return CsvResponse(columns)
+
+
+@router.post("/runs/{run_id}/explain")
+async def explain(call: Call, run_id: str, form: Annotated[RowsForm, Form(media_type=MULTIPART)]) -> Explanations:
+    """The learned k-NN's predictions for new rows, each with the neighbours, weights and adjustments that make it."""
+    return await call.with_content(
+        form.file, lambda content: explaining.explain(call.service, call.viewer, run_id, content)
+    )
+
+
+@router.get("/runs/{run_id}/features.csv", **CSV)
+def download_features(call: Call, run_id: str) -> CsvResponse:
+    """Each feature's importance in the learned space, where its values lie there, and its additive effect."""
+    return CsvResponse(learned.features_csv(call.service, call.viewer, run_id))
