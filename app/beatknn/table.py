@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
-from beatknn.problem import Ints, Problem
+from beatknn.problem import Bools, Ints, Problem
 
 Folding = Literal["random", "given", "time"]
 
@@ -55,6 +55,8 @@ class Table:
     """The user's own markers, which rows to predict are read with too."""
     target_unit: str = ""
     """As `Feature.unit`, for a regression target."""
+    unlabelled: Bools | None = None
+    """(rows,) The test rows of a sealed upload that have no target. Their `y` is only a filler."""
 
     @property
     def folding(self) -> Folding:

@@ -88,10 +88,10 @@ def read_dataset(
 
     if options.sealed:
         split = _one_split(given_folds(np.ones(raw.n_rows, np.bool_)))
-        target = read_sealed_target(file, split != NEVER_TESTED)
+        target, unlabelled = read_sealed_target(file, split != NEVER_TESTED)
         folds: Ints | None = split[target.used]
     else:
-        target = read_target(file)
+        target, unlabelled = read_target(file), None
         folds = given_folds(target.used)
     groups, times = read_groups(file, target.used), read_times(file, target.used)
     X, features, dropped = _read_features(file, target)
@@ -111,6 +111,7 @@ def read_dataset(
         columns=tuple(name if name in dropped_names else file.name(at) for at, name in enumerate(file.names)),
         missing_markers=own_markers(options.missing),
         target_unit=target.unit,
+        unlabelled=unlabelled,
     )
 
 

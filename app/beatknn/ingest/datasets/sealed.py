@@ -14,8 +14,8 @@ from beatknn.ingest.wording import quoted
 from beatknn.problem import Bools, Floats
 
 
-def read_sealed_target(file: DatasetFile, is_test: Bools) -> Target:
-    """Every test row is used, with NaN if it has no target. Classes that only test rows have come last."""
+def read_sealed_target(file: DatasetFile, is_test: Bools) -> tuple[Target, Bools]:
+    """The target, and `Table.unlabelled`: every test row is used. Classes that only test rows have come last."""
     at, columns = file.roles.target, list(file.raw.columns)
     cells = file.raw.text(at)
     columns[at] = pc.if_else(is_test, "", cells)
@@ -25,7 +25,7 @@ def read_sealed_target(file: DatasetFile, is_test: Bools) -> Target:
         file.notes.add(f"The task is {task}, judged by the training rows' targets; `task` overrides this.")
     whole = read_target(replace(file, options=replace(file.options, task=task)))
 
-    y, classes = np.full(len(is_test), np.nan), None
+    y, classes = np.full(len(is_test), training.y[0]), None
     if training.classes and whole.classes:
         y[whole.used], classes = _coded_as_in_training(whole, training, cells.filter(whole.used))
     else:
@@ -37,7 +37,7 @@ def read_sealed_target(file: DatasetFile, is_test: Bools) -> Target:
             )
     y[training.used] = training.y
     used = training.used | is_test
-    return Target(used, y[used], classes, training.unit)
+    return Target(used, y[used], classes, training.unit), (is_test & ~whole.used)[used]
 
 
 def _coded_as_in_training(whole: Target, training: Target, cells: Cells) -> tuple[Floats, tuple[str, ...]]:

@@ -41,7 +41,8 @@ def split_off_targets(data: LoadedDataset, public_share: float) -> SealedSplit:
         if problem.positive is not None and problem.positive >= n_seen:
             raise InputError(f"No training row has the `positive` class, {quoted(classes[problem.positive])}.")
         classes, unseen = classes[:n_seen], classes[n_seen:]
-    in_file_order = problem.take(tested)
+    assert table.unlabelled is not None
+    in_file_order = replace(problem.take(tested), y=np.where(table.unlabelled, np.nan, problem.y)[tested])
     public = _public_rows(in_file_order, public_share, data.seed)
     order = _order_by_features(in_file_order, public)
     test, n_training = in_file_order.take(order), int((~tested).sum())
@@ -50,7 +51,9 @@ def split_off_targets(data: LoadedDataset, public_share: float) -> SealedSplit:
     # `take` would settle the positive class by the class sizes of all rows.
     trained = replace(problem.take(~tested), n_classes=len(classes or ()), positive=problem.positive)
     _check_parts(targets, METRICS[data.metric], trained.positive_class)
-    training = replace(table, problem=trained, row_ids=np.arange(n_training), classes=classes, given_folds=None)
+    training = replace(
+        table, problem=trained, row_ids=np.arange(n_training), classes=classes, given_folds=None, unlabelled=None
+    )
     return SealedSplit(training, UnlabelledRows(test.X, test.groups), targets, _notes(targets))
 
 
