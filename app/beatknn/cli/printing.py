@@ -82,7 +82,7 @@ def tuned(result: Json) -> list[str]:
 
 def verdict(submission: Json) -> list[str]:
     heading = [f"Verdict: {submission['verdict']}"] if submission["verdict"] else []
-    return [*heading, submission["summary"], *submission["flags"]]
+    return [*heading, submission["summary"], *submission["flags"], *submission.get("notes", ())]
 
 
 def _public_score(entry: Json) -> str | None:

@@ -26,7 +26,7 @@ from beatknn.store.documents.complexity import StoredComplexity
 from beatknn.store.documents.datasets import StoredReading, StoredSealing
 from beatknn.store.documents.reports import StoredReport
 from beatknn.store.documents.runs import StoredRun
-from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation, StoredFinalResult
+from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation, StoredFileRemarks, StoredFinalResult
 
 Json = dict[str, Any]
 Evidence = Literal["server", "sealed", "scored", "reported"]
@@ -299,6 +299,7 @@ class Submission(Record):
     """Of the difference's interval. Like `flagged`, it follows `comparison`, so that the boards parse no JSON."""
     flagged: Mapped[bool] = mapped_column(default=False)
     comparison: Mapped[StoredComparison | None] = mapped_column(DocumentColumn(StoredComparison))
+    file_remarks: Mapped[StoredFileRemarks | None] = mapped_column(DocumentColumn(StoredFileRemarks))
     evaluation: Mapped[StoredEvaluation | None] = mapped_column(DocumentColumn(StoredEvaluation), deferred=True)
     scored_on: Mapped[TestPart | None]
     """On a sealed dataset, the rows that `score` is of. Closing makes it private for the standing attempts."""
@@ -309,9 +310,14 @@ class Submission(Record):
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
 
+    @property
+    def flags(self) -> list[str]:
+        """The reasons to doubt the score: from the comparison with k-NN, and from the file."""
+        return [flag for source in (self.comparison, self.file_remarks) if source for flag in source.flags]
+
     @validates("comparison")
     def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:
-        self.flagged = bool(comparison and comparison.flags)
+        self.flagged = any(source and source.flags for source in (comparison, self.file_remarks))
         self.half_width = None
         if comparison and comparison.interval and comparison.difference is not None:
             self.half_width = max(abs(end - comparison.difference) for end in comparison.interval)

@@ -23,6 +23,7 @@ def upgrade() -> None:
     _add_reports()
     _add_what_ratings_read()
     _add_table_keys()
+    _add_file_remarks()
     _add_worker_reports()
 
 
@@ -33,6 +34,10 @@ def _add_protocols() -> None:
     op.add_column("runs", sa.Column("protocol", sa.BigInteger(), nullable=False, server_default="1"))
     op.add_column("submissions", sa.Column("protocol", sa.BigInteger()))
     op.execute("UPDATE submissions SET protocol = 1 WHERE evaluation IS NOT NULL")
+
+
+def _add_file_remarks() -> None:
+    op.add_column("submissions", sa.Column("file_remarks", sa.JSON(none_as_null=True)))
 
 
 def _add_worker_reports() -> None:

@@ -25,11 +25,12 @@ from beatknn.table import Table
 
 def _table_columns(table: Table, rows: Ints | slice) -> list[Column]:
     X = table.problem.X[rows]
+    names = table.download_names
     features = [
-        Column(feature.name, X[:, index], feature.levels if feature.kind == "nominal" else None)
+        Column(names[index], X[:, index], feature.levels if feature.kind == "nominal" else None)
         for index, feature in enumerate(table.features)
     ]
-    target = Column(table.target, table.problem.y[rows], table.classes)
+    target = Column(names[-1], table.problem.y[rows], table.classes)
     return [Column("row_id", table.row_ids[rows]), *features, target]
 
 

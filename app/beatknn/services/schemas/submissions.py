@@ -131,6 +131,7 @@ class EarlierVerdict(BaseModel):
 class SubmissionView(SubmissionSummary):
     method_description: str
     method_links: list[str]
+    notes: list[str] = Field([], description="What was guessed, or left unused, in reading the file.")
     baseline_run_id: str | None = None
     test: str | None = None
     probabilities: Probabilities | None = None

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from beatknn.errors import InputError
-from beatknn.ingest import Limits, read_predictions
+from beatknn.ingest import Limits, read_prediction_file
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
 from beatknn.services import stored
@@ -25,28 +25,34 @@ from beatknn.services.submissions import attempts, methods
 from beatknn.services.submissions.judging import load_baseline
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.store import blobs
+from beatknn.store.documents.submissions import StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission, utc_now
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
 class _Read:
     fingerprint: str
     packed: blobs.Packed
+    remarks: StoredFileRemarks
     judgement: EntryJudgement | None
 
 
 def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scorer: Scorer | None) -> _Read:
-    predictions = read_predictions(content, data.table, data.folds, limits)
+    entries = data.for_entries()
+    file = read_prediction_file(content, entries.table, entries.folds, limits, use_targets=data.sealed is None)
+    predictions, remarks = file.predictions, StoredFileRemarks(notes=list(file.notes), flags=list(file.warnings))
     # Of the predictions, not the bytes: the same ones in another order or format are no new attempt.
     digest = hashlib.sha256(predictions.values.tobytes())
     if predictions.confidences is not None:
         digest.update(predictions.confidences.tobytes())
     judgement = scorer.judge(method, predictions) if scorer else None
-    return _Read(digest.hexdigest(), stored.pack_predictions(predictions), judgement)
+    return _Read(digest.hexdigest(), stored.pack_predictions(predictions), remarks, judgement)
 
 
 def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes) -> _Read:
-    data = stored.load_data(service, dataset.id).without_features().for_entries()
+    data = stored.load_data(service, dataset.id).without_features()
     baseline = load_baseline(service, dataset.baseline_id)
     scorer = baseline and Scorer.of(service, dataset.id, baseline)
     return service.offloader.run(len(content) + data.nbytes, _read, content, data, service.limits, method, scorer)
@@ -100,6 +106,8 @@ def submit(
             commit=options.commit,
         )
         submission.sent_at = utc_now()
+        if read:
+            _keep_remarks(submission, read.remarks)
         if earlier is None:
             entering.check_attempts(session, dataset, viewer)
             _admit(service, session, viewer, submission, read)
@@ -112,6 +120,16 @@ def submit(
                 queue_verdict(session, submission, name, baseline_id, owner_id)
         attempts.update_standing(session, submission)
     return get_submission(service, viewer, submission.id), earlier is None
+
+
+def _keep_remarks(submission: Submission, remarks: StoredFileRemarks) -> None:
+    """The same predictions in another file add their remarks: leaving out a column takes no flag away."""
+    kept = submission.file_remarks or StoredFileRemarks()
+    if remarks.notes or remarks.flags:
+        submission.file_remarks = StoredFileRemarks(
+            notes=list(dict.fromkeys(kept.notes + remarks.notes))[-_MOST_NOTES:], flags=remarks.flags or kept.flags
+        )
+        submission.flagged = bool(submission.flags)
 
 
 def _admit(service: Service, session: Session, viewer: Viewer, submission: Submission, read: _Read | None) -> None:

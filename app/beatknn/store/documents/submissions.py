@@ -6,6 +6,13 @@ from beatknn.problem import Verdict
 from beatknn.store.documents.base import Document, Interval, Part
 
 
+class StoredFileRemarks(Document):
+    """What reading a submission's prediction file noticed."""
+
+    notes: list[str] = []
+    flags: list[str] = []
+
+
 class StoredComparison(Document):
     """What a leaderboard shows. The baseline's own entry, and a reported score, have no test."""
 
