@@ -37,6 +37,7 @@ _READING: dict[str, dict[str, Any]] = {
 _SCORING: dict[str, dict[str, Any]] = {
     "name": {"help": "Default: the file's."},
     "metric": {"type": click.Choice(list(METRICS), case_sensitive=False)},
+    "positive": {"help": "The class of average precision. Default: the rarer of two."},
     "folds": {"type": int, "help": "Default: 10."},
     "repeats": {"type": int, "help": "Default: 1."},
     "seed": {"type": int, "help": "Default: 0."},

@@ -1,12 +1,13 @@
 """Sentences that go with a score when it may not mean what it seems to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from beatknn.compare.paired import Comparison, compare
 from beatknn.compare.pooled import pool
+from beatknn.compare.wording import what_would_settle
 from beatknn.metrics import Metric, default_metric
 from beatknn.problem import Folds, Predictions, Problem
 
@@ -18,7 +19,7 @@ UNEVEN = 2 / 3
 _BETTER_METRICS = "`metric=auc`, `metric=average_precision` or `metric=balanced_accuracy`"
 
 
-def imbalance_note(problem: Problem, metric: Metric, classes: Sequence[str] | None) -> str | None:
+def imbalance_note(problem: Problem, metric: Metric, classes: Sequence[str]) -> str | None:
     """For a dataset, before any method has run."""
     if not metric.rewards_majority:
         return None
@@ -26,19 +27,22 @@ def imbalance_note(problem: Problem, metric: Metric, classes: Sequence[str] | No
     if (share := sizes.max() / problem.n_rows) < IMBALANCED:
         return None
     return (
-        f"The classes are imbalanced: always predicting the majority class, {_name(sizes.argmax(), classes)}, scores "
+        f"The classes are imbalanced: always predicting the majority class, {classes[sizes.argmax()]!r}, scores "
         f"{metric.format(share)}, so {metric.label} can hardly tell a model from it. Use {_BETTER_METRICS}."
     )
 
 
-def predicts_one_class(problem: Problem, folds: Folds, method: Predictions, metric: Metric) -> bool:
-    """Whether all that this metric sees of the method is a constant, although the rows differ in class."""
-    if not problem.n_classes or metric.needs_confidences:
-        return False
-    return bool(np.ptp(method.values[folds.tested]) == 0 < np.ptp(problem.y[folds.tested.any(axis=0)]))
+@dataclass(frozen=True)
+class Explained:
+    warnings: list[str]
+    """Why the verdict may mislead. They name no class, so they can outlive the dataset."""
+    advice: str | None
+    """For an inconclusive verdict: what could have been found, and what would settle it."""
+    predicts_one_class: bool
+    """Whether all that the metric sees of the method is a constant, although the rows differ in class."""
 
 
-def verdict_warnings(
+def explain(
     problem: Problem,
     folds: Folds,
     methods: Sequence[tuple[str, Predictions]],
@@ -46,21 +50,23 @@ def verdict_warnings(
     comparison: Comparison,
     *,
     test: str,
-    classes: Sequence[str] | None = None,
-) -> list[str]:
+) -> Explained:
     """`methods` are the names and predictions of the two that were compared, the judged one first."""
-    (name, method), found = methods[0], []
-    if predicts_one_class(problem, folds, method, metric):
-        found.append(f"{name} predicts {_name(method.values[folds.tested][0], classes)} for every row.")
+    (name, method), tested = methods[0], folds.tested.any(axis=0)
+    of_labels = bool(problem.n_classes) and not metric.needs_confidences
+    constant = of_labels and bool(np.ptp(method.values[folds.tested]) == 0 < np.ptp(problem.y[tested]))
+    warnings = [f"{name} predicts the same class for every row." if constant else None]
     if metric.rewards_majority:
-        found.append(_no_better_than_majority(problem, folds, methods, metric, test, classes) or "")
+        warnings.append(_no_better_than_majority(problem, folds, methods, metric, test))
     elif metric.class_balance:
-        found.append(_only_the_threshold(problem, folds, methods, metric, comparison, test) or "")
-    return [sentence for sentence in found if sentence]
-
-
-def _name(code: float, classes: Sequence[str] | None) -> str:
-    return f"'{classes[int(code)]}'" if classes else f"number {code:.0f}"
+        warnings.append(_only_the_threshold(problem, folds, methods, metric, comparison, test))
+    advice = None
+    if comparison.verdict == "inconclusive":
+        units = np.count_nonzero(tested) if problem.groups is None else len(np.unique(problem.groups[tested]))
+        advice = what_would_settle(comparison, metric, int(units), "row" if problem.groups is None else "group")
+        if of_labels:
+            advice += " The Brier score, which uses confidences, often decides on fewer."
+    return Explained(list(filter(None, warnings)), advice, constant)
 
 
 def _no_better_than_majority(
@@ -69,7 +75,6 @@ def _no_better_than_majority(
     methods: Sequence[tuple[str, Predictions]],
     metric: Metric,
     test: str,
-    classes: Sequence[str] | None,
 ) -> str | None:
     sizes = np.bincount(problem.labels[folds.tested.any(axis=0)])
     if (share := sizes.max() / sizes.sum()) < UNEVEN or share == 1:
@@ -83,7 +88,7 @@ def _no_better_than_majority(
     if not unproven:
         return None
     return (
-        f"The classes are imbalanced: always predicting the majority class, {_name(sizes.argmax(), classes)}, scores "
+        f"The classes are imbalanced: always predicting the majority class scores "
         f"{metric.format(share)}, and {metric.label} does not show {' or '.join(unproven)} to be better than that. "
         f"Compare with {_BETTER_METRICS}."
     )

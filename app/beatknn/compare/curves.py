@@ -17,7 +17,7 @@ class Curve(NamedTuple):
     y: Floats
 
 
-class Curves(NamedTuple):
+class ClassCurves(NamedTuple):
     roc: Curve
     """The true positive rate against the false positive rate."""
     precision_recall: Curve
@@ -28,7 +28,7 @@ class Curves(NamedTuple):
     """Of the tested rows that are of the class."""
 
 
-def curves_of(problem: Problem, folds: Folds, predictions: Predictions, code: int) -> Curves:
+def curves_of(problem: Problem, folds: Folds, predictions: Predictions, code: int) -> ClassCurves:
     """For the class with this code, over the predictions of all repeats."""
     repeats = repeats_of(problem, folds, predictions, confidences=True)
     parts = [(rows.probabilities[:, code].copy(), rows.labels == code) for rows in repeats]
@@ -43,7 +43,7 @@ def curves_of(problem: Problem, folds: Folds, predictions: Predictions, code: in
     steps = np.linspace(0, along[-1], MOST_POINTS)
     kept = np.arange(len(along)) if len(along) <= MOST_POINTS else np.unique(along.searchsorted(steps))
     precision = (hits / called)[kept]
-    return Curves(
+    return ClassCurves(
         Curve(np.r_[0, false_rate[kept]], np.r_[0, recall[kept]]),
         Curve(np.r_[0, recall[kept]], np.r_[precision[0], precision]),
         _calibration(confidence, member),

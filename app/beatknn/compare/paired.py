@@ -1,6 +1,6 @@
 """One method against another on the same folds: the paired test and its verdict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Comparison:
     """The true difference that this test would find four times in five."""
     variance_factor: float | None = None
     """See `Terms`."""
+    fold_terms: list[float] = field(default_factory=list)
+    """If the test takes folds as its units, the value that it takes for each. Their weighted mean is `difference`."""
 
 
 def paired_difference(
@@ -118,6 +120,7 @@ def compare(
         not_worse=False,
         probabilities=None,
         fold_differences=[record.difference(*pair) for pair in by_fold],
+        fold_terms=(found.value + found.terms.deviations).tolist() if found.terms.unit == "fold" else [],
         test=found.test,
         flags=implausibility_flags(problem, folds, method, baseline, record, (ours, theirs)),
     )

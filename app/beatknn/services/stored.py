@@ -93,6 +93,7 @@ def sealed_arrays(rows: UnlabelledRows | None) -> Arrays:
 def table_reading(table: Table, notes: list[str]) -> StoredReading:
     counts = np.bincount(table.problem.labels).tolist() if table.classes else []
     classes = [StoredClass(label=label, rows=rows) for label, rows in zip(table.classes or (), counts, strict=True)]
+    positive = table.problem.positive_class
     return StoredReading(
         features=[StoredFeature.model_validate(feature) for feature in table.features],
         classes=classes or None,
@@ -102,6 +103,7 @@ def table_reading(table: Table, notes: list[str]) -> StoredReading:
         missing_markers=table.missing_markers,
         folding=table.folding,
         target_unit=table.target_unit,
+        positive=None if not table.classes or positive is None else table.classes[positive],
         grouped=table.problem.groups is not None,
     )
 
@@ -109,14 +111,22 @@ def table_reading(table: Table, notes: list[str]) -> StoredReading:
 def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
     reading = dataset.reading
     nominal = np.array([feature.kind == "nominal" for feature in reading.features])
+    labels = [entry.label for entry in reading.classes or ()]
+    positive = None if reading.positive is None else labels.index(reading.positive)
     table = Table(
         problem=Problem(
-            arrays["X"], nominal, arrays["y"], dataset.n_classes or 0, arrays.get("groups"), arrays.get("times")
+            arrays["X"],
+            nominal,
+            arrays["y"],
+            dataset.n_classes or 0,
+            arrays.get("groups"),
+            arrays.get("times"),
+            positive,
         ),
         row_ids=arrays["row_ids"],
         features=tuple(Feature(**dict(feature)) for feature in reading.features),
         target=dataset.target,
-        classes=tuple(entry.label for entry in reading.classes) if reading.classes else None,
+        classes=tuple(labels) or None,
         dropped=tuple(Dropped(dropped.name, dropped.reason) for dropped in reading.dropped),
         notes=reading.notes,
         columns=reading.columns,

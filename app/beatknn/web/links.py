@@ -1,11 +1,13 @@
 """The addresses of what the services return. The API's replies and the pages both take them from here."""
 
 from functools import singledispatch
+from urllib.parse import urlencode
 
+from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary
 from beatknn.services.schemas.reports import ReportSummary
 from beatknn.services.schemas.runs import RunView, VariantView
-from beatknn.services.schemas.submissions import GateView, SubmissionSummary
+from beatknn.services.schemas.submissions import SubmissionSummary
 
 API = "/api/v1"
 
@@ -54,9 +56,25 @@ def _of_report(report: ReportSummary) -> dict[str, str]:
     return {"self": path, "page": page, "archive": f"{path}/archive.zip", **exports}
 
 
+@links.register
+def _of_comparison(comparison: ComparisonView) -> dict[str, str]:
+    asked = urlencode({"against": comparison.against_id, "metric": comparison.metric, "margin": comparison.margin})
+    submission = submission_links(comparison.submission_id)
+    return {
+        "self": f"{submission['comparison']}?{asked}",
+        "page": f"{submission['page']}?{asked}#compare",
+        "terms": f"{submission['comparison']}/terms.csv?{asked}",
+    }
+
+
 def submission_links(submission_id: str) -> dict[str, str]:
     path = f"{API}/submissions/{submission_id}"
-    return {"self": path, "page": f"/submissions/{submission_id}", "gate": f"{path}/gate"}
+    return {
+        "self": path,
+        "page": f"/submissions/{submission_id}",
+        "gate": f"{path}/gate",
+        "comparison": f"{path}/comparison",
+    }
 
 
 def reduced_set_link(run: RunView, variant: VariantView) -> str | None:

@@ -69,6 +69,7 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
         rows=rows,
         features=[FeatureView.model_validate(feature) for feature in reading.features],
         classes=[ClassView.model_validate(entry) for entry in reading.classes] if reading.classes else None,
+        positive=reading.positive,
         dropped=[DroppedView.model_validate(dropped) for dropped in reading.dropped],
         notes=list(reading.notes),
     )

@@ -9,17 +9,17 @@ from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from beatknn import ingest
+from beatknn.compare.cautions import imbalance_note
 from beatknn.compare.copies import table_key
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import protocol_numbered
-from beatknn.metrics import get_metric
-from beatknn.problem import METRICS
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas
 from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
 from beatknn.services.datasets.datasets import get_dataset, reading_view
+from beatknn.services.datasets.metric_choice import check_defined, choose_metric, with_positive
 from beatknn.services.datasets.resending import UploadIdentity
 from beatknn.services.jobs.queue import Plan
 from beatknn.services.runs import runs
@@ -47,15 +47,8 @@ def _read(
     content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits
 ) -> tuple[LoadedDataset, StoredReading]:
     table = ingest.read_dataset(content, options.read_options(), limits, **further.given())
-    task = table.problem.task
-    metric = options.metric or METRICS[task][0]
-    if metric not in METRICS[task]:
-        raise InputError(
-            f"metric={metric} does not fit {task}. Use {' or '.join(METRICS[task])}, or set the task option."
-        )
-    ingest.check_predictions_will_fit(
-        table, options.repeats, limits, needs_confidences=get_metric(metric).needs_confidences
-    )
+    table, metric = with_positive(table, options.positive), choose_metric(options.metric, table.problem.task)
+    ingest.check_predictions_will_fit(table, options.repeats, limits, needs_confidences=metric.needs_confidences)
     folds, notes = protocol_numbered(options.protocol).make_folds(
         table.problem,
         folds=options.folds,
@@ -64,7 +57,10 @@ def _read(
         given=table.given_folds,
         classes=table.classes,
     )
-    return LoadedDataset(table, folds, metric, options.seed), stored.table_reading(table, notes)
+    check_defined(table.problem, folds, metric)
+    if imbalance := imbalance_note(table.problem, metric, table.classes or ()):
+        notes = [imbalance, *notes]
+    return LoadedDataset(table, folds, metric.name, options.seed), stored.table_reading(table, notes)
 
 
 def _prepare(

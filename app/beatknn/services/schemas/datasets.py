@@ -38,6 +38,9 @@ class UploadOptions(StrictRequest):
     target: Prose | None = Field(None, description="A name or 1-based position. Default: declared, or last.")
     task: Task | None = Field(None, description="Default: inferred.")
     metric: MetricName | None = Field(None, description="Default: accuracy, or rmse.")
+    positive: Prose | None = Field(
+        None, description="The class of average precision and of the curves. Default: the rarer of two."
+    )
     ignore: Columns | None = Field(None, description="Columns to leave out, comma-separated.")
     keep: Columns | None = Field(None, description="Columns to keep that would be left out.")
     nominal: Columns | None = Field(None, description="Columns whose numbers are categories.")
@@ -140,6 +143,7 @@ class ReadingView(BaseModel):
     rows: int
     features: list[FeatureView]
     classes: list[ClassView] | None
+    positive: str | None = Field(None, description="The class of average precision. null: the mean over the classes.")
     dropped: list[DroppedView]
     notes: list[str]
 

@@ -79,12 +79,18 @@ class SubmissionSummary(BaseModel):
     difference: float | None = Field(None, description="Positive favours the method.")
     interval: Interval | None = Field(None, description="95%, of the difference.")
     p_value: float | None = None
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    detectable: float | None = Field(None, description="The true difference that the test finds four times in five.")
     margin: float | None = None
     verdict: Verdict | None
     protocol: int | None = Field(None, description="Of the baseline and the test behind the verdict.")
     not_worse: bool | None = None
     summary: str
     flags: list[str] = Field([], description="Why the score is implausible, if it is.")
+    warnings: list[str] = Field([], description="Why the verdict may mislead, as accuracy does on imbalanced classes.")
+    advice: str | None = Field(None, description="For an inconclusive verdict: what would settle it.")
+    predicts_one_class: bool = Field(False, description="If so, it passes no gate on this metric.")
     source: str | None
     parameters: str | None
     seed: int | None
@@ -138,15 +144,9 @@ class SubmissionView(SubmissionSummary):
     fold_scores: list[float] = []
     baseline_fold_scores: list[float] = []
     fold_differences: list[float] = []
+    fold_terms: list[float] = Field([], description="If the test is on folds: the value that it takes for each.")
+    variance_factor: float | None = None
     details: dict[str, Any] | None = Field(None, description="Other metrics of the same predictions.")
     baseline_details: dict[str, Any] | None = None
     disagreements: DisagreementsView | None = None
     earlier_verdicts: list[EarlierVerdict] = []
-
-
-class GateView(BaseModel):
-    passed: Literal[True] = True
-    submission_id: str
-    require: Requirement
-    verdict: Verdict
-    summary: str

@@ -102,6 +102,7 @@ def show_final(submission: Submission, result: StoredFinalResult, *, revealed: b
         p_value=found.p_value and float(f"{found.p_value:.2g}"),
         margin=found.margin and figure(found.margin),
         not_worse=found.not_worse,
+        predicts_one_class=found.predicts_one_class,
     )
     summary = f"{submission.method.name} scores {metric.format(score)} on the private test rows"
     if result.verdict:

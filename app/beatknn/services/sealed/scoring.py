@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from beatknn.compare.scores import evaluate, pooled_score
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.context import Service
@@ -46,7 +47,8 @@ class Scorer:
         """The run's own figures are of the training rows, so they are replaced by the private rows'."""
         data = targets.dataset_of("private", self.data)
         predictions = targets.predictions_of("private", self.baseline.predictions)
-        scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes)
+        test = PROTOCOLS[self.baseline.result.protocol].test
+        scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
         figures = {name: getattr(scores, name) for name in ("score", "interval", "fold_scores", "details")}
         result = self.baseline.result.model_copy(update=figures)
         return data, replace(self.baseline, result=result, predictions=predictions)

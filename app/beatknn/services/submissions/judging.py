@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import undefer
 
+from beatknn.compare.cautions import explain
 from beatknn.compare.disagreements import disagreements
 from beatknn.compare.paired import compare, summarise
-from beatknn.compare.ranks import gain
 from beatknn.compare.scores import evaluate
+from beatknn.compare.wording import TUNED_KNN
+from beatknn.knn.protocols import PROTOCOLS
+from beatknn.metrics import METRICS
 from beatknn.problem import Predictions, Verdict
 from beatknn.services import stored
 from beatknn.services.context import Service
@@ -62,8 +65,11 @@ def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | No
 
 
 def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: FinishedBaseline) -> Judgement:
-    found = compare(data.problem, data.folds, predictions, baseline.predictions, data.metric)
-    scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes)
+    metric, test = METRICS[data.metric], PROTOCOLS[baseline.result.protocol].test
+    found = compare(data.problem, data.folds, predictions, baseline.predictions, data.metric, test=test)
+    scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
+    named = (method, predictions), (TUNED_KNN, baseline.predictions)
+    explained = explain(data.problem, data.folds, named, metric, found, test=test)
     comparison = StoredComparison(
         score_interval=scores.interval,
         baseline_score=found.baseline_score,
@@ -74,6 +80,12 @@ def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: 
         not_worse=bool(found.not_worse),
         summary=summarise(found, method, data.metric),
         flags=found.flags,
+        standard_error=found.standard_error,
+        degrees_of_freedom=found.degrees_of_freedom,
+        detectable=found.detectable,
+        advice=explained.advice,
+        warnings=explained.warnings,
+        predicts_one_class=explained.predicts_one_class,
     )
     evaluation = StoredEvaluation(
         baseline_run_id=baseline.run_id,
@@ -82,11 +94,13 @@ def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: 
         fold_scores=scores.fold_scores,
         baseline_fold_scores=baseline.result.fold_scores,
         fold_differences=found.fold_differences,
+        fold_terms=found.fold_terms,
+        variance_factor=found.variance_factor,
         details=scores.details,
         baseline_details=baseline.result.details,
         disagreements=_disagreements(data, predictions, baseline.predictions),
     )
-    method_gain = gain(found.score, found.baseline_score, data.metric)
+    method_gain = metric.gain(found.score, found.baseline_score)
     return Judgement(found.score, method_gain, found.verdict, baseline.result.protocol, comparison, evaluation)
 
 

@@ -1,10 +1,10 @@
-"""Stored submissions: read, list, gate, and what an administrator may do to them."""
+"""Stored submissions: read, list, and what an administrator may do to them."""
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.errors import ConflictError, ForbiddenError, UnavailableError
-from beatknn.job_status import ACTIVE, Status
+from beatknn.errors import ForbiddenError
+from beatknn.job_status import Status
 from beatknn.metrics import METRICS
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
 from beatknn.services.context import Service
@@ -13,9 +13,7 @@ from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
     DisagreementsView,
     EarlierVerdict,
-    GateView,
     Probabilities,
-    Requirement,
     SubmissionChange,
     SubmissionSummary,
     SubmissionView,
@@ -84,6 +82,12 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
         interval=comparison.interval,
         p_value=comparison.p_value,
         margin=comparison.margin,
+        standard_error=comparison.standard_error,
+        degrees_of_freedom=comparison.degrees_of_freedom,
+        detectable=comparison.detectable,
+        advice=comparison.advice,
+        warnings=comparison.warnings,
+        predicts_one_class=comparison.predicts_one_class,
         verdict=submission.verdict,
         protocol=submission.protocol,
         not_worse=comparison.not_worse,
@@ -100,7 +104,7 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
     )
 
 
-def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
+def find_submission(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
     rows = submissions_seen_by(viewer).where(Submission.id == submission_id)
     row = session.execute(rows.options(undefer(Submission.evaluation))).first()
     if row is None:
@@ -125,7 +129,7 @@ def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
 
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
-        submission, baseline_score = _find(session, viewer, submission_id)
+        submission, baseline_score = find_submission(session, viewer, submission_id)
     evaluation = submission.evaluation or StoredEvaluation()
     probabilities, disagreements = evaluation.probabilities, evaluation.disagreements
     return SubmissionView(
@@ -139,6 +143,8 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
         fold_scores=evaluation.fold_scores,
         baseline_fold_scores=evaluation.baseline_fold_scores,
         fold_differences=evaluation.fold_differences,
+        fold_terms=evaluation.fold_terms,
+        variance_factor=evaluation.variance_factor,
         details=evaluation.details,
         baseline_details=evaluation.baseline_details,
         disagreements=DisagreementsView.model_validate(disagreements) if disagreements else None,
@@ -167,23 +173,8 @@ def list_submissions(
         return page_of(session, rows, paging, summary_of)
 
 
-def gate(submission: SubmissionView, require: Requirement) -> GateView:
-    """Raises unless the requirement holds."""
-    if submission.status in ACTIVE:
-        raise UnavailableError("There is no verdict yet. Ask again, with wait=60.", seconds=5)
-    if submission.verdict is None:
-        raise ConflictError(f"There is no verdict to gate on. {submission.summary}")
-    if not (submission.verdict == "better" if require == "better" else submission.not_worse):
-        margin = "the margin"
-        needs = "a gain" if require == "better" else f"that any loss is under {margin}"
-        raise ConflictError(f"require={require} does not hold: the interval must show {needs}. {submission.summary}")
-    return GateView(
-        submission_id=submission.id, require=require, verdict=submission.verdict, summary=submission.summary
-    )
-
-
 def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
-    submission, _ = _find(session, viewer, submission_id)
+    submission, _ = find_submission(session, viewer, submission_id)
     viewer.require_admin()
     if submission.method.name == methods.BASELINE:
         raise ForbiddenError("The baseline's entry stays as long as its dataset.")

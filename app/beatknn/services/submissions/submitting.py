@@ -43,6 +43,12 @@ def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scor
     entries = data.for_entries()
     file = read_prediction_file(content, entries.table, entries.folds, limits, use_targets=data.sealed is None)
     predictions, remarks = file.predictions, StoredFileRemarks(notes=list(file.notes), flags=list(file.warnings))
+    if (metric := METRICS[data.metric]).needs_confidences and predictions.confidences is None:
+        raise InputError(
+            f"This dataset is judged on {metric.label}, which needs confidences, but the file has only labels. "
+            f"Add a column for each class with its probability, such as confidence.{(data.table.classes or ('',))[0]}.",
+            field="file",
+        )
     # Of the predictions, not the bytes: the same ones in another order or format are no new attempt.
     digest = hashlib.sha256(predictions.values.tobytes())
     if predictions.confidences is not None:

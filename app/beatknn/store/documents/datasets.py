@@ -34,6 +34,8 @@ class StoredReading(Document):
     folding: Folding
     grouped: bool
     target_unit: str = ""
+    positive: str | None = None
+    """A label of `classes`; see `Problem.positive_class`."""
 
 
 class StoredSealing(Document):

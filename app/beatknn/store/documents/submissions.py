@@ -11,6 +11,12 @@ class StoredFileRemarks(Document):
 
     notes: list[str] = []
     flags: list[str] = []
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    detectable: float | None = None
+    advice: str | None = None
+    warnings: list[str] = []
+    predicts_one_class: bool = False
 
 
 class StoredComparison(Document):
@@ -61,6 +67,8 @@ class StoredEvaluation(Document):
     fold_scores: list[float] = []
     baseline_fold_scores: list[float] = []
     fold_differences: list[float] = []
+    fold_terms: list[float] = []
+    variance_factor: float | None = None
     details: dict[str, Any] | None = None
     baseline_details: dict[str, Any] | None = None
     disagreements: StoredDisagreements | None = None

@@ -5,10 +5,11 @@ from typing import Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
+from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary, DatasetView
 from beatknn.services.schemas.leaderboards import Board, Entry
 from beatknn.services.schemas.runs import RunResult, RunView, VariantView
-from beatknn.services.schemas.submissions import GateView, SubmissionSummary, SubmissionView
+from beatknn.services.schemas.submissions import SubmissionSummary, SubmissionView
 from beatknn.web.links import links, reduced_set_link
 
 
@@ -32,6 +33,10 @@ class SubmissionItem(SubmissionSummary, Linked):
 
 
 class SubmissionReply(SubmissionView, Linked):
+    pass
+
+
+class ComparisonReply(ComparisonView, Linked):
     pass
 
 

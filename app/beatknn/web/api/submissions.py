@@ -10,10 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from beatknn.services.datasets import downloads
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
-    GateView,
     MethodChange,
     MethodView,
-    Requirement,
     SubmissionChange,
     SubmissionOptions,
     SubmissionSummary,
@@ -21,7 +19,6 @@ from beatknn.services.schemas.submissions import (
 )
 from beatknn.services.submissions import methods, submissions, submitting
 from beatknn.web.api.replies import (
-    GateReply,
     SubmissionItem,
     SubmissionReply,
 )
@@ -82,12 +79,6 @@ def list_submissions(call: Call, query: Annotated[SubmissionQuery, Query()]) -> 
 async def get_submission(call: Call, submission_id: str, wait: Wait = 0) -> SubmissionView:
     """The verdict and all behind it. It is queued while the baseline is not done."""
     return await call.waited(lambda: submissions.get_submission(call.service, call.viewer, submission_id), wait)
-
-
-@router.get("/submissions/{submission_id}/gate", response_model=GateReply)
-async def gate(call: Call, submission_id: str, require: Requirement = "better", wait: Wait = 0) -> GateView:
-    """200 if the requirement holds, 409 if not, 503 while undecided: made for `curl --fail-with-body`."""
-    return submissions.gate(await get_submission(call, submission_id, wait), require)
 
 
 @router.get("/submissions/{submission_id}/predictions.csv", **CSV)

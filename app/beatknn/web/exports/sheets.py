@@ -118,7 +118,7 @@ def folds(call: Caller) -> Sheet:
     if not found.baseline_fold_scores:
         raise ConflictError("This submission has no folds to compare.")
     score, change = (partial(shown, metric=found.metric) for shown in (formats.score, formats.difference))
-    columns = found.fold_scores, found.baseline_fold_scores, found.fold_differences
+    columns = [found.fold_scores, found.baseline_fold_scores, found.fold_differences, *filter(None, [found.fold_terms])]
     subject = f"{formats.sentence(metric_name(found.metric))} of {found.method} and tuned k-NN on {found.dataset_name}."
     return Sheet(
         " ".join([subject, *found.flags]),
@@ -127,6 +127,7 @@ def folds(call: Caller) -> Sheet:
             Heading("score", found.method, score),
             Heading("baseline_score", "Tuned k-NN", score),
             Heading("difference", "Difference", change),
+            *([Heading("term", "In the test", change)] if found.fold_terms else []),
         ],
         [(fold, *figures) for fold, figures in enumerate(zip(*columns, strict=True))],
     )

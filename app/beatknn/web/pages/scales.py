@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
+from beatknn.services.schemas.comparisons import ComparisonView
 from beatknn.services.schemas.submissions import SubmissionSummary
 
 _EDGE = 4
@@ -16,7 +17,7 @@ class Scale:
     high: float
 
     @classmethod
-    def around(cls, entries: Iterable[SubmissionSummary]) -> "Scale":
+    def around(cls, entries: Iterable[SubmissionSummary | ComparisonView]) -> "Scale":
         """A very poor method runs off the left end rather than squeeze all the others."""
         judged = [entry for entry in entries if entry.verdict]
         ends = [end for entry in judged for end in entry.interval or [entry.difference or 0.0]]

@@ -16,7 +16,8 @@ from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Posted, see
+from beatknn.web.pages.comparison_view import comparison_context
+from beatknn.web.pages.inputs import Asked, Posted, see
 from beatknn.web.pages.rendering import page
 from beatknn.web.pages.scales import Scale
 
@@ -41,7 +42,7 @@ def methods_paragraph(call: Caller, submission: SubmissionView) -> str | None:
 
 
 @router.get("")
-def submission_page(call: Call, submission: Submission) -> Response:
+def submission_page(call: Call, submission: Submission, form: Asked) -> Response:
     service, viewer, breakdown, attempts = call.service, call.viewer, None, None
     if submission.dataset_id:
         attempts = submissions.list_submissions(
@@ -59,6 +60,7 @@ def submission_page(call: Call, submission: Submission) -> Response:
         attempts=attempts,
         may_retry=retrying.may_retry(service, viewer, submission.id),
         paragraph=methods_paragraph(call, submission),
+        **comparison_context(call, submission, form),
     )
 
 
