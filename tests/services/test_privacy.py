@@ -12,6 +12,7 @@ PRIVATE_PARAMETERS = ("dataset_id", "run_id", "submission_id", "method_id", "tok
 OTHER_PARAMETERS = {"reduction": "drop3", "name": "secret-suite"}
 
 VALID_BODIES = {
+    "POST /api/v1/runs/{run_id}/explain": {"files": {"file": blobs_csv()}},
     "PATCH /api/v1/submissions/{submission_id}": {"json": {"hidden": True}},
     "POST /api/v1/runs/{run_id}/predict": {"files": {"file": blobs_csv()}},
     "POST /api/v1/datasets/{dataset_id}/submissions": {"data": {"method": "theirs", "score": 0.5}},
@@ -46,13 +47,15 @@ def site(make_site):
 def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
     alice, bob = site.account("alice"), site.account("bob")
     real = stock(site, alice)
+    baseline_id = ok(alice.get(f"datasets/{real['dataset_id']}"))["baseline"]["id"]
     made_up = real | dict.fromkeys(PRIVATE_PARAMETERS, "0" * 24)
     walked = [(method, path) for method, path in routes(site.app) if set(parameters(path)) - {"name"}]
     assert len(walked) > 30
     for method, path in walked:
         body = VALID_BODIES.get(f"{method} {path}", {} if method in ("GET", "DELETE") else {"json": {}})
         if method == "GET":  # which also fills any cache
-            assert alice.page(path.format(**real)).status_code == 200, path
+            of_baseline = {"run_id": baseline_id} if "features" in path else {}
+            assert alice.page(path.format(**real | of_baseline)).status_code == 200, path
         for stranger, status in ((bob, 404), (site.api, 404 if method == "GET" else 401)):
             private, missing = (stranger.request(method, ORIGIN + path.format(**v), **body) for v in (real, made_up))
             assert (private.status_code, private.text) == (status, missing.text), (method, path)

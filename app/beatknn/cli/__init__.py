@@ -37,6 +37,7 @@ class _Commands(click.Group):
         remote.upload,
         importing.command,
         sealing.command,
+        remote.baseline,
         remote.submit,
         remote.leaderboard,
         reports.report,

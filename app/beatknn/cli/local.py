@@ -1,5 +1,6 @@
 """The commands that need no server: tune, predict."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
 @click.argument("file", type=options.EXISTING_FILE)
 @options.upload_options
 @click.option("--neighbours", is_flag=True, help="Add each neighbour's row_id and distance, nearest first.")
+@click.option("--explain", is_flag=True, help="Give JSON, with the neighbours and weights that make each prediction.")
 @click.option("--out", type=options.NEW_FILE, help="Default: standard output.")
 @options.service_address
 def predict(
@@ -67,6 +69,7 @@ def predict(
     file: Path,
     options: dict[str, Any],
     neighbours: bool,
+    explain: bool,
     out: Path | None,
     url: str | None,
     token: str | None,
@@ -77,23 +80,27 @@ def predict(
     """
     refuse_overwrite(out, Path(source), file)
     if Path(source).is_file():
-        predictions = _predict_here(Path(source), file, options, neighbours)
+        predictions = _predict_here(Path(source), file, options, neighbours, explain)
     elif options or not source.isalnum():
         raise click.UsageError(f"There is no file {source!r}. With a run's id, leave the upload options out.")
     else:
         with Client(url, token) as client:
-            predictions = client.predict(client.run(source)["id"], file, neighbours=neighbours)
+            run_id = client.run(source)["id"]
+            if explain:
+                predictions = json.dumps(client.explain(run_id, file)).encode()
+            else:
+                predictions = client.predict(run_id, file, neighbours=neighbours)
     if out:
         out.write_bytes(predictions)
     else:
         click.echo(predictions, nl=False)
 
 
-def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool) -> bytes:
+def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool, explain: bool) -> bytes:
     from beatknn.cli.scratch import scratch_service
     from beatknn.ingest import read_rows
     from beatknn.services import stored
-    from beatknn.services.runs import predicting
+    from beatknn.services.runs import explaining, predicting
     from beatknn.spreadsheet import csv_chunks
 
     with scratch_service() as scratch:
@@ -102,4 +109,6 @@ def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbour
         read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
         run = scratch.finish(dataset.id)
         printing.show(printing.tuned(run.model_dump()["result"]), err=True)
+        if explain:
+            return explaining.explain(service, scratch.viewer, run.id, rows).model_dump_json().encode()
         return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))

@@ -1,4 +1,4 @@
-"""The commands that are clients of a running service: upload, submit, leaderboard, retry."""
+"""The commands that are clients of a running service: upload, baseline, submit, leaderboard, retry."""
 
 from pathlib import Path
 from typing import Any
@@ -118,3 +118,19 @@ def retry(job_id: str, url: str | None, token: str | None) -> None:
     with Client(url, token) as client:
         job = client.retry(job_id)
     printing.show([f"The job is {job['status']}.", *filter(None, [job["notice"]])])
+
+
+@click.command()
+@click.argument("dataset_id", metavar="DATASET")
+@click.option("--protocol", type=int, help="Default: the dataset's. A newer one gives it that gold standard.")
+@options.as_json
+@options.service_address
+def baseline(dataset_id: str, protocol: int | None, as_json: bool, url: str | None, token: str | None) -> None:
+    """Wait for tuned k-NN on DATASET, starting it if need be, and print its result."""
+    with Client(url, token) as client:
+        run = client.run(client.start_run(dataset_id, protocol=protocol)["id"])
+    _require_done("baseline", run)
+    if as_json:
+        printing.show_json(run)
+    else:
+        printing.show(printing.tuned(run["result"]))

@@ -151,7 +151,10 @@ class Client:
         return OpenMLImport(self, OpenML(server), metrics, options, progress).run(tasks, suite, into)
 
     def start_run(self, dataset_id: str, **request: Any) -> Json:
-        """The baseline or, with `grid`, `sample`, `reduce` or `search`, your own experiment."""
+        """The baseline or, with `grid`, `sample`, `reduce` or `search`, your own experiment.
+
+        `protocol=2` gives an older dataset the newer baseline.
+        """
         return self._json("POST", _path("datasets", dataset_id, "runs"), json=request)
 
     def run(self, run_id: str, *, timeout: float | None = None) -> Json:
@@ -169,6 +172,10 @@ class Client:
         """The predictions, as CSV."""
         path = _path("runs", run_id, "predict")
         return self.request("POST", path, files=_file_part(file), data={"neighbours": neighbours}).content
+
+    def explain(self, run_id: str, file: File) -> Json:
+        """The learned k-NN's predictions, each with the neighbours, weights and adjustments that add up to it."""
+        return self._json("POST", _path("runs", run_id, "explain"), files=_file_part(file))
 
     def submit(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from beatknn.charts import comparison, hardness, tuning
+from beatknn.charts import comparison, features, hardness, tuning
 from beatknn.errors import NotFoundError
 from beatknn.knn.tuning.objective import grid_metric
 from beatknn.services.access import Viewer
@@ -16,7 +16,7 @@ from beatknn.services.context import Service
 from beatknn.services.datasets import datasets, downloads
 from beatknn.services.leaderboards import leaderboards
 from beatknn.services.leaderboards.standings import standings
-from beatknn.services.runs import grids, runs
+from beatknn.services.runs import grids, learned, runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
@@ -93,6 +93,20 @@ def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     return partial(tuning.tradeoffs, variants, result.metric)
 
 
+def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
+    table, curves = learned.feature_curves(service, viewer, run_id)
+    names = table.classes or (table.target,)
+    # The curves of two classes mirror each other, so one says it all.
+    lines = slice(1, 2) if len(names) == 2 else slice(features.MOST_LINES)
+    panels = []
+    for curve in curves[: features.MOST_FEATURES]:
+        feature = table.features[curve.column]
+        shown = curve.values[: features.MOST_LEVELS] if curve.nominal else curve.values
+        points = [str(learned.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
+        panels.append(features.FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))
+    return partial(features.effect_curves, panels, names[lines], "Higher favours" if table.classes else "The effect on")
+
+
 def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
     found = get_submission(service, viewer, submission_id)
     if not found.baseline_fold_scores:
@@ -147,7 +161,7 @@ OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
         "n2": partial(_distribution, "N2", "A row's N2: above 1, another class is nearer than its own"),
         "d2": partial(_distribution, "D2", "log10 of a row's D2: the volume around its neighbours"),
     },
-    "runs": {"tradeoffs": _tradeoffs},
+    "runs": {"tradeoffs": _tradeoffs, "features": _features},
     "submissions": {"folds": _folds},
 }
 """By the first part of the address, then by name."""

@@ -1,6 +1,7 @@
 """The methods paragraph, to paste into a paper."""
 
 from beatknn.charts.names import metric_name
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
@@ -9,22 +10,24 @@ from beatknn.web.pages.formats import difference, interval, p_value, score, vali
 
 
 def of_baseline(dataset: DatasetView, result: RunResult) -> str:
-    metric, unit = result.metric, "group" if dataset.grouped else "row"
-    split = "given with the data" if dataset.folding == "given" else f"seed {dataset.seed}"
-    grouping = ", with the rows of a group kept together" if dataset.grouped else ""
-    part = "the training part" if dataset.folds == 1 else "each training fold"
-    sample = f", on a sample of at most {result.sample:,} rows" if result.sample else ""
+    metric = result.metric
+    split = {"given": " (given with the data)", "random": f" (seed {dataset.seed})", "time": ""}[dataset.folding]
+    grouping = ", with the rows of a group kept together, also while tuning" if dataset.grouped else ""
     spread = f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})" if result.interval else ""
     pooling = "On the test rows" if dataset.folds == 1 else "Over the pooled out-of-fold predictions"
+    if dataset.seal:
+        pooling = "By cross-validation on the training rows"
     averaging = ", averaged over the repeats" if dataset.repeats > 1 else ""
+    grid = f"{result.grid_size:,} settings" + (f", on at most {result.sample:,} rows" if result.sample else "")
+    closing = f"The choice was among {grid}; on all rows it gives {result.settings_in_words}."
+    if result.learned:
+        closing = f"Classic k-NN, chosen among {grid}, reached {score(result.learned.classic_score, metric)}."
     return (
         f"As a baseline on {dataset.name} ({dataset.rows:,} rows, {dataset.n_features:,} features) we used "
         f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
-        f"{validation(dataset)} ({split}){grouping}. Within {part}, one of {result.grid_size:,} settings "
-        f"of k, the distance, the vote and the features' scaling and weights was chosen by leaving out one {unit} "
-        f"at a time{sample}; no test label took part in any fit or choice. {pooling}{averaging}, its "
-        f"{metric_name(metric)} was {score(result.score, metric)}{spread}. The same selection on all rows gives "
-        f"{result.settings_in_words}."
+        f"{validation(dataset)}{split}{grouping}. {PROTOCOLS[result.protocol].words} No test label took part in any "
+        f"fit or choice. {pooling}{averaging}, its {metric_name(metric)} was {score(result.score, metric)}{spread}. "
+        f"{closing}"
     )
 
 

@@ -10,7 +10,7 @@ from beatknn.errors import InputError
 from beatknn.metrics import METRICS
 from beatknn.services.complexity import complexity
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.runs import runs
+from beatknn.services.runs import runs, upgrading
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
 from beatknn.services.schemas.leaderboards import SuiteRequest
 from beatknn.services.schemas.runs import RunRequest
@@ -51,8 +51,8 @@ async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
 
 
 @router.post("/datasets/{dataset_id}/start")
-def start_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
-    runs.start_run(call.service, call.viewer, dataset.id, runs.BASELINE_REQUEST)
+def start_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+    upgrading.start_run(call.service, call.viewer, dataset.id, form.parse(RunRequest))
     return done(links(dataset)["page"], "Tuning has begun.")
 
 

@@ -7,6 +7,7 @@ from cachetools import LRUCache, cached
 
 from beatknn.complexity import MEASURES
 from beatknn.job_status import ACTIVE
+from beatknn.knn.protocols import NEWEST
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
 from beatknn.knn.tuning.objective import grid_metric
 from beatknn.problem import MetricName
@@ -15,8 +16,9 @@ from beatknn.services.complexity import complexity
 from beatknn.services.context import Service
 from beatknn.services.datasets import datasets, downloads
 from beatknn.services.leaderboards import leaderboards
-from beatknn.services.runs import grids, runs
+from beatknn.services.runs import grids, runs, upgrading
 from beatknn.services.schemas.common import Paging
+from beatknn.spreadsheet import csv_text
 from beatknn.web.exports import paragraph
 from beatknn.web.pages.rendering import Pager
 from beatknn.web.pages.scales import Scale
@@ -39,10 +41,15 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
     experiments = runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS, baselines=False).items
+    is_old = dataset.protocol < NEWEST.number
+    upgrade = upgrading.baseline_under(service, viewer, dataset_id, NEWEST.number) if is_old else None
     return {
         "dataset": dataset,
         "run": run,
         "result": result,
+        "upgrade": upgrade,
+        "newest_protocol": NEWEST.number,
+        "rows_header": csv_text([[feature.name for feature in dataset.features]]),
         "board": board,
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),
@@ -53,5 +60,5 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "reductions": REDUCTIONS,
         "searches": SEARCHES,
         "paragraph": result and paragraph.of_baseline(dataset, result),
-        "working": any(job and job.status in ACTIVE for job in (run, measured, *experiments, *board.pending)),
+        "working": any(job and job.status in ACTIVE for job in (run, upgrade, measured, *experiments, *board.pending)),
     }

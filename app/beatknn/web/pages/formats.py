@@ -11,7 +11,7 @@ from beatknn.compare import across
 from beatknn.knn.grid import DISTANCES, VOTES
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
-from beatknn.services.schemas.datasets import DatasetSummary
+from beatknn.services.schemas.datasets import DatasetView
 
 NOTHING = "–"
 
@@ -88,7 +88,9 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def validation(dataset: DatasetSummary) -> str:
+def validation(dataset: DatasetView) -> str:
+    if dataset.folding == "time":
+        return f"forward chaining over {dataset.folds + 1} blocks of time"
     if dataset.folds == 1:
         return "one train/test split"
     return f"{f'{dataset.repeats} × ' if dataset.repeats > 1 else ''}{dataset.folds}-fold cross-validation"
