@@ -17,6 +17,7 @@ BOARD_PATHS = (
     "/datasets/{dataset}",
     "/submissions/{submission}",
     "/complexity?method=method+0",
+    "/methods/{method}",
 )
 
 
@@ -43,7 +44,7 @@ def crowd(site, datasets, methods):
         copies = [(dataset_id, new_id(), new_id()) for dataset_id in ids[1:]]
         add(
             Dataset,
-            [dataset | {"id": d, "fingerprint": d, "name": d, "baseline_id": r} for d, r, _ in copies],
+            [dataset | {"id": d, "fingerprint": d, "table_key": d, "name": d, "baseline_id": r} for d, r, _ in copies],
         )
         add(Run, [run | {"id": r, "dataset_id": d} for d, r, _ in copies])
         add(Complexity, [measured | {"id": c, "dataset_id": d} for d, _, c in copies])
@@ -68,4 +69,4 @@ def crowd(site, datasets, methods):
                 ],
             )
     ok(site.api.post("suites", json={"name": "crowd", "datasets": ids}))
-    return [path.format(dataset=real, submission=entry) for path in BOARD_PATHS]
+    return [path.format(dataset=real, submission=entry, method=method_id) for path in BOARD_PATHS]

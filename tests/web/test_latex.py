@@ -1,0 +1,93 @@
+"""Every LaTeX export compiles with pdflatex, and stays inside a default article's page."""
+
+import re
+import shutil
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from beatknn.web.exports import latex
+from tests.site import Site, ok
+from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
+
+pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+
+NAMES = [
+    r"[*]\input{/no/such} $x^2$ 100% #1 a_b & ~ <|> }{ }",
+    "W" * 120,
+    "随机森林" * 30,
+    "Метод ближайших соседей",
+    "हिन्दी مرحبا ไทย 😀",
+    "Kővári–Sánchez β-VAE ąę đ ß ×2",
+    'a--b ?` !` "q" ^^5c @misc{',
+    "a method with a long and quite ordinary name, as people give to one of their ablations, with no tuning",
+]
+
+
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+    return done.stdout
+
+
+def typeset(folder, name):
+    """The PDF's text."""
+    run(folder, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", name)
+    log = (folder / f"{name}.log").read_text(errors="replace")
+    assert re.findall(r"(?:Overfull|Float too large|Missing character).*\n.*", log) == []
+    return run(folder, "pdftotext", "-layout", f"{name}.pdf", "-")
+
+
+def article(folder, body):
+    (folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    return typeset(folder, "paper")
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    with closing(Site(f"sqlite:///{tmp_path_factory.mktemp('latex')}/db")) as site:
+        api = site.api
+        ids = [upload_tables(api, 1, seed, name=NAMES[seed], source=NAMES[6], licence=NAMES[0])[0] for seed in range(2)]
+        numbers = upload_tables(api, 1, 2, labels=None, name=NAMES[2])[0]
+        site.work()
+        for wrong, name in enumerate(NAMES):
+            entries = [enter(api, dataset_id, name, 4 * wrong) for dataset_id in ids]
+            ok(api.send_predictions(numbers, name, noisy_predictions(api, numbers, 10.0 ** (wrong - 3))))
+        report = ok(api.post("reports", json={"datasets": [*ids, numbers], "methods": NAMES, "title": NAMES[0]}))
+        yield api, [*ids, numbers], entries[0], report
+
+
+def test_the_boards_compile_with_booktabs_alone(hostile, tmp_path):
+    api, ids, entry, report = hostile
+    replies = [
+        api.page("/leaderboard.tex"),
+        api.page("/complexity.tex", params={"method": NAMES[1], "measure": "lorena2019.T2"}),
+        api.page(f"{entry['links']['page']}/folds.tex"),
+        *(api.page(f"/datasets/{dataset_id}/leaderboard.tex") for dataset_id in ids),
+        *(api.page(report["links"][name]) for name in ("table", "pairs", "methods")),
+    ]
+    assert {reply.status_code for reply in replies} == {200}
+    text = article(tmp_path, "\\clearpage\n".join(reply.text for reply in replies))
+    assert "Metod" in text and "100% #1" in text
+
+
+def test_a_reports_archive_compiles_and_so_does_its_citation(hostile, tmp_path):
+    api, _, _, report = hostile
+    text = typeset(unpack_archive(api, report, tmp_path), "report")
+    assert all(f"{100 * score:.2f}%" in text for score in report["scores"][0])
+    article(tmp_path, r"\nocite{*}\bibliographystyle{plain}\bibliography{citation}")
+    run(tmp_path, "bibtex", "paper")
+    assert report["id"] in re.sub(r"\s", "", typeset(tmp_path, "paper"))
+
+
+def test_a_table_of_many_columns_and_rows_is_split_and_loses_no_cell(tmp_path):
+    names = latex.LatexColumn("Dataset", [f"{NAMES[row % 8]} {row}" for row in range(70)], is_text=True, is_key=True)
+    columns = [
+        latex.LatexColumn(NAMES[column % 8], [latex.Bold(f"▲{column}.{row:03}%") for row in range(70)])
+        for column in range(25)
+    ]
+    cells = re.findall(r"\d+\.\d{3}%", article(tmp_path, latex.table(" ".join(NAMES[:2]), [names, *columns])))
+    assert len(cells) == len(set(cells)) == 25 * 70
