@@ -1,5 +1,0 @@
-"""The level of every test."""
-
-from beatknn.compare.significance import ALPHA
-
-__all__ = ["ALPHA"]
