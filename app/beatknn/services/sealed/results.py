@@ -16,6 +16,7 @@ from beatknn.store.documents.base import Interval
 from beatknn.store.documents.submissions import StoredComparison, StoredFinalResult
 from beatknn.store.tables import Dataset, FinalResult, Submission
 
+_IMPLAUSIBLE = "This score is implausibly good, and its author could read the test targets."
 _VERDICTS = {
     "better": "It beats tuned k-NN.",
     "worse": "It is worse than tuned k-NN.",
@@ -102,6 +103,7 @@ def show_final(submission: Submission, result: StoredFinalResult, *, revealed: b
         p_value=found.p_value and float(f"{found.p_value:.2g}"),
         margin=found.margin and figure(found.margin),
         not_worse=found.not_worse,
+        flags=[_IMPLAUSIBLE] if found.flags and submission.evidence == "scored" else [],
         predicts_one_class=found.predicts_one_class,
     )
     summary = f"{submission.method.name} scores {metric.format(score)} on the private test rows"

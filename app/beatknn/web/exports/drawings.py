@@ -49,7 +49,7 @@ def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
             "(implausible) " * bool(entry.flags) + entry.method, entry.difference or 0.0, entry.interval, entry.verdict
         )
         for entry in board.entries
-        if entry.rank
+        if entry.rank and entry.scored_on != "public"
     ]
     if not differences:
         raise _nothing_to_draw()

@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse
 
 from beatknn.charts.names import metric_name
 from beatknn.errors import ConflictError
+from beatknn.metrics import METRICS
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionView
 from beatknn.web.dependencies import Call, Caller
@@ -74,13 +75,16 @@ def dataset_badge(dataset: Dataset) -> Response:
     baseline = dataset.baseline
     if baseline is None or baseline.score is None:
         return _badge("tuned k-NN", baseline.status if baseline else "not run")
-    return _badge("tuned k-NN", f"{metric_name(dataset.metric)} {formats.score(baseline.score, dataset.metric)}")
+    finding = f"{metric_name(dataset.metric)} {formats.score(baseline.score, dataset.metric)}"
+    return _badge("tuned k-NN", f"{finding} on the training rows" if dataset.sealed else finding)
 
 
 @router.get("/submissions/{submission_id}/badge.svg")
 def submission_badge(submission: Submission) -> Response:
     if submission.verdict:
         return _verdict_badge(submission)
+    if submission.scored_on == "public" and submission.score is not None:
+        return _badge(formats.public_score(submission), METRICS[submission.metric].format(submission.score))
     if submission.is_baseline:
         return _badge("tuned k-NN", formats.score(submission.score, submission.metric))
     return _badge("vs tuned k-NN", "reported, not checked" if submission.evidence == "reported" else submission.status)

@@ -27,8 +27,19 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
         f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
         f"{validation(dataset)}{split}{grouping}. {PROTOCOLS[result.protocol].words} No test label took part in any "
         f"fit or choice. {pooling}{averaging}, its {metric_name(metric)} was {score(result.score, metric)}{spread}. "
-        f"{closing}"
+        f"{closing}{_credit(dataset)}"
     )
+
+
+def _credit(dataset: DatasetView) -> str:
+    parts = {"source": dataset.source, "licence": dataset.licence}
+    return "".join(f" The data's {label} is {text.removesuffix('.')}." for label, text in parts.items() if text)
+
+
+def of_final_board(submission: SubmissionView, private_rows: int) -> str:
+    """Follows the baseline's paragraph on a sealed dataset, whose figures there are of the training rows."""
+    baseline_score = score(submission.baseline_score, submission.metric)
+    return f"On the {private_rows:,} private rows of the sealed test set, tuned k-NN reached {baseline_score}."
 
 
 def of_comparison(submission: SubmissionView) -> str:
@@ -38,14 +49,17 @@ def of_comparison(submission: SubmissionView) -> str:
     gain = METRICS[metric].describe_difference(change)
     test = "Too few rows were tested for a significance test."
     if submission.p_value is not None:
-        p = p_value(submission.p_value)
+        p, name = p_value(submission.p_value), submission.test or "test of that protocol"
         test = (
-            f"By the {submission.test}, its 95% interval is {interval(submission.interval, metric)} "
+            f"By the {name}, its 95% interval is {interval(submission.interval, metric)} "
             f"(p {p if p.startswith('<') else f'= {p}'}); the verdict is {submission.verdict}."
         )
     attempts = f" {submission.attempts:,} attempts were submitted in all." if submission.attempts > 1 else ""
     unchecked = " The service scored its predictions, and did not check how they were made."
-    cautions = unchecked * (submission.evidence == "scored") + "".join(f" {flag}" for flag in submission.flags)
+    unseen = " The service kept the test targets from its author."
+    cautions = {"scored": unchecked, "sealed": unseen}.get(submission.evidence, "") + "".join(
+        f" {flag}" for flag in submission.flags
+    )
     return (
         f"On the same test rows, {submission.method} reached {score(submission.score, metric)}, {gain}. "
         f"{test}{attempts}{cautions}"

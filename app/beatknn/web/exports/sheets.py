@@ -24,6 +24,7 @@ FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
 
 def _with_remarks(entry: Entry) -> str:
     remarks = [] if entry.evidence == "server" else [entry.evidence]
+    remarks += [formats.public_score(entry)] * entry.held
     remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > 1 else []
     return entry.method + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
 
@@ -37,6 +38,9 @@ def dataset_board(call: Caller) -> Sheet:
         f"k-NN{', in points,' if METRICS[metric].percent else ''} favour the method when positive. The service ran "
         "the methods without a remark. Scored predictions were submitted; reported scores are not checked."
     )
+    if seal := dataset.seal:
+        rows = f"{seal.public_rows:,} public" if seal.status == "open" else f"{seal.private_rows:,} private"
+        caption += f" Scores are on the {rows} rows of a sealed test set, whose targets sealed entries could not see."
     return Sheet.of(
         f"{caption} {FLAG_LEGEND}" if any(entry.flags for entry in entries) else caption,
         [
@@ -53,6 +57,7 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("verdict", "Verdict"),
             Heading("attempts", None),
             Heading("flags", None, value=lambda entry: " ".join(entry.flags)),
+            *(Heading(name, None) for name in ("scored_on", "held") if dataset.sealed),
         ],
         entries,
     )

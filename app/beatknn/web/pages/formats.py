@@ -12,6 +12,7 @@ from beatknn.knn.grid import DISTANCES, VOTES
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
 from beatknn.services.schemas.datasets import DatasetView
+from beatknn.services.schemas.submissions import SubmissionSummary
 
 NOTHING = "–"
 
@@ -94,6 +95,11 @@ def validation(dataset: DatasetView) -> str:
     if dataset.folds == 1:
         return "one train/test split"
     return f"{f'{dataset.repeats} × ' if dataset.repeats > 1 else ''}{dataset.folds}-fold cross-validation"
+
+
+def public_score(entry: SubmissionSummary) -> str:
+    """What stands in place of a verdict for a score on a sealed dataset's public rows."""
+    return "its entrant’s best public score" if entry.held else "public score"
 
 
 def held(setting: Mapping[str, str]) -> str:

@@ -100,6 +100,7 @@ templates.filters.update(
             formats.number,
             formats.p_value,
             formats.points,
+            formats.public_score,
             formats.rating,
             formats.rating_interval,
             formats.score,

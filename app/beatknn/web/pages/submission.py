@@ -33,11 +33,15 @@ Submission = Annotated[SubmissionView, Depends(_visible)]
 
 def methods_paragraph(call: Caller, submission: SubmissionView) -> str | None:
     """None unless its predictions are scored and their dataset is still there."""
-    if not (submission.dataset_id and submission.baseline_run_id):
+    is_final = submission.scored_on == "private" and submission.score is not None
+    if not (submission.dataset_id and (submission.baseline_run_id or is_final)):
         return None
     dataset = datasets.get_dataset(call.service, call.viewer, submission.dataset_id)
-    _, result = runs.finished_run(call.service, call.viewer, submission.baseline_run_id)
+    assert dataset.baseline is not None
+    _, result = runs.finished_run(call.service, call.viewer, submission.baseline_run_id or dataset.baseline.id)
     baseline = paragraph.of_baseline(dataset, result)
+    if dataset.seal:
+        baseline += f" {paragraph.of_final_board(submission, dataset.seal.private_rows)}"
     return baseline if submission.is_baseline else f"{baseline} {paragraph.of_comparison(submission)}"
 
 
