@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
+from beatknn.errors import UnavailableError
 from beatknn.logs import log
 from beatknn.services.access import ANONYMOUS
 from beatknn.web import problems
@@ -62,7 +63,11 @@ class RequestMiddleware:
             nonlocal status
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                permit.start_reply(streamed=message["status"] == 200 and "content-length" not in headers)
+                try:
+                    permit.start_reply(streamed=message["status"] == 200 and "content-length" not in headers)
+                except UnavailableError as busy:  # too late for the application's own handlers
+                    await answer_with(busy)
+                    raise ClientDisconnect from None
                 status = message["status"]
                 if status == 200 and (disposition := await content_disposition(request)):
                     headers.setdefault("Content-Disposition", disposition)
@@ -79,6 +84,10 @@ class RequestMiddleware:
             if sending.cancelled_caught:
                 raise ClientDisconnect
 
+        async def answer_with(error: Exception) -> None:
+            response = await run_in_threadpool(problems.respond, request, error)
+            await response(scope, receive, stamped_send)
+
         with bound_contextvars(request_id=request_id), self._large_reads.for_request() as permit:
             request.state.read_permit = permit
             try:
@@ -86,8 +95,7 @@ class RequestMiddleware:
                 await self._app(scope, capped_receive, stamped_send)
             except Exception as error:
                 if not status:
-                    response = await run_in_threadpool(problems.respond, request, error)
-                    await response(scope, receive, stamped_send)
+                    await answer_with(error)
                 elif not isinstance(error, ClientDisconnect):
                     raise
             finally:

@@ -1,9 +1,11 @@
 """A job that failed or was cancelled can be run again."""
 
 import pytest
+from sqlalchemy import select
 
 from beatknn.compare.references import REFERENCES
 from beatknn.compare.references.run import ReferenceRun
+from beatknn.store.tables import Account, Blob
 from tests.site import blobs_csv, ok, refused
 
 
@@ -33,14 +35,14 @@ def test_the_owner_runs_a_failed_reference_method_again(make_site, one_reference
     assert "Run it again" not in bob.page(entry["links"]["page"]).text
     refused(bob.post(f"jobs/{entry['id']}/retry"), 403)
 
-    used = ok(alice.get("account"))["used"]["storage_mb"]
     assert [ok(alice.post(f"jobs/{entry['id']}/retry"), 202)["status"] for _ in range(2)] == ["queued"] * 2
     site.work()
     again = entry_of(alice, dataset, one_reference)
     assert (again["id"], again["status"], again["error"]) == (entry["id"], "done", None)
     assert again["verdict"]
     assert ok(alice.post(f"jobs/{entry['id']}/retry"))["status"] == "done"
-    assert ok(alice.get("account"))["used"]["storage_mb"] > used, "the dataset's owner pays for its predictions"
+    with site.service.db.read() as session:
+        assert set(session.scalars(select(Account.name).select_from(Blob).outerjoin(Account))) == {"alice"}, "who pays"
 
 
 def test_a_reference_method_is_held_to_the_budget_and_the_quota(make_site, one_reference):
