@@ -153,7 +153,7 @@ def _attempt(attempt: Submission) -> ReportAttempt:
         seed=attempt.seed,
         commit=attempt.commit,
         source=attempt.source,
-        flags=attempt.comparison.flags if attempt.comparison else [],
+        flags=attempt.flags,
     )
 
 
