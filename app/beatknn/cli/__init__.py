@@ -4,7 +4,19 @@ from typing import Any
 
 import click
 
-from beatknn.cli import accounts, complexity, generate, importing, local, remote, reports, reproduce, sealing, serving
+from beatknn.cli import (
+    accounts,
+    comparing,
+    complexity,
+    generate,
+    importing,
+    local,
+    remote,
+    reports,
+    reproduce,
+    sealing,
+    serving,
+)
 from beatknn.cli.printing import printable
 from beatknn.errors import BeatknnError
 
@@ -39,6 +51,7 @@ class _Commands(click.Group):
         sealing.command,
         remote.baseline,
         remote.submit,
+        comparing.command,
         remote.leaderboard,
         reports.report,
         reports.versus,

@@ -1,11 +1,12 @@
 """`beatknn compare`, and the options that it shares with `submit`."""
 
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from beatknn.cli import options, printing
-from beatknn.client import Client
+from beatknn.client import Client, ServiceError
 from beatknn.metrics import METRICS
 
 
@@ -25,8 +26,12 @@ def comparison_options(command: options.Command) -> options.Command:
 
 
 def enforce(client: Client, submission_id: str, require: str | None, asked: dict[str, Any]) -> None:
-    if require and (reason := client.gate_refusal(submission_id, require, **asked)):
-        raise click.ClickException(printing.printable(f"--require {require} does not hold. ({reason})"))
+    if require and not client.gate(submission_id, require, **asked):
+        # The verdict is printed already, so the reason's first sentence is enough.
+        with suppress(ServiceError):
+            reason = str(client.gate_refusal(submission_id, require, **asked)).partition(". ")[0].partition(": ")[2]
+            raise click.ClickException(f"--require {require} does not hold: {reason}.")
+        raise click.ClickException(f"--require {require} does not hold: there is no verdict.")
 
 
 @click.command("compare")

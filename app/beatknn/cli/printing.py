@@ -89,7 +89,15 @@ def tuned(result: Json) -> list[str]:
 
 def verdict(submission: Json) -> list[str]:
     heading = [f"Verdict: {submission['verdict']}"] if submission["verdict"] else []
-    return [*heading, submission["summary"], *submission["flags"], *submission.get("notes", ())]
+    advice = [text for text in [submission.get("advice")] if text and text not in submission["summary"]]
+    return [
+        *heading,
+        submission["summary"],
+        *advice,
+        *submission["flags"],
+        *submission.get("notes", ()),
+        *submission.get("warnings", ()),
+    ]
 
 
 def _public_score(entry: Json) -> str | None:

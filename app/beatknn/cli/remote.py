@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from beatknn.cli import options, printing
+from beatknn.cli import comparing, options, printing
 from beatknn.client import Client, ServiceError
 
 
@@ -62,7 +62,7 @@ def upload(
 @click.option("--commit", help="The version of the code that made this attempt.")
 @click.option("--description", help="Of the method.")
 @click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
-@click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds.")
+@comparing.comparison_options
 @click.option("--timeout", type=click.FloatRange(min=0), help="Seconds to wait for the verdict. Default: no end.")
 @options.as_json
 @options.service_address
@@ -78,6 +78,7 @@ def submit(
     **fields: Any,
 ) -> None:
     """Submit FILE, a method's out-of-fold predictions, and print the verdict."""
+    asked = {name: value for name in ("against", "metric", "margin") if (value := fields.pop(name)) is not None}
     with Client(url, token) as client:
         submission = client.submit(dataset_id, method, file, links=list(links) or None, **fields)
         if as_json:
@@ -85,8 +86,9 @@ def submit(
         else:
             printing.show([*printing.verdict(submission), client.url + submission["links"]["page"]])
         _require_done("submission", submission)
-        if require and not client.gate(submission["id"], require):
-            raise click.ClickException(f"--require {require} does not hold.")
+        if asked:
+            printing.show(["", *printing.verdict(client.compare(submission["id"], **asked))], err=as_json)
+        comparing.enforce(client, submission["id"], require, asked)
 
 
 @click.command()

@@ -196,15 +196,36 @@ class Client:
         sent = self._json("POST", path, data=data, files=_file_part(file))
         return self._ended(_path("submissions", sent["id"]), timeout)
 
-    def gate(self, submission_id: str, require: str = "better") -> bool:
-        """Whether an ended submission is `better`, or `not_worse`, than k-NN."""
+    def compare(
+        self, submission_id: str, against: str | None = None, *, metric: str | None = None, margin: float | None = None
+    ) -> Json:
+        """Tests a submission against another on its dataset: an id, or a method's name. Default: tuned k-NN.
+
+        `metric` is any that their predictions support, and `margin` is in its units.
+        """
+        asked = _given({"against": against, "metric": metric, "margin": margin})
+        return self._json("GET", _path("submissions", submission_id, "comparison"), params=asked)
+
+    def gate(self, submission_id: str, require: str = "better", **asked: Any) -> bool:
+        """Whether an ended submission is `better`, or `not_worse`. `asked` is what `compare` takes."""
         try:
-            self.request("GET", _path("submissions", submission_id, "gate"), params={"require": require})
+            return self.gate_refusal(submission_id, require, **asked) is None
         except ServiceError as error:
-            if error.status != httpx.codes.CONFLICT:
+            # With nothing else asked, a submission that has no verdict has simply not passed.
+            if error.status != httpx.codes.CONFLICT or _given(asked):
                 raise
             return False
-        return True
+
+    def gate_refusal(self, submission_id: str, require: str = "better", **asked: Any) -> str | None:
+        """Why the requirement does not hold, or None if it does. Raises if there is no verdict to gate on."""
+        try:
+            params = _given({"require": require, **asked})
+            self.request("GET", _path("submissions", submission_id, "gate"), params=params)
+        except ServiceError as error:
+            if error.status != httpx.codes.CONFLICT or not str(error).startswith(f"require={require} does not hold"):
+                raise
+            return str(error)
+        return None
 
     def evaluate(
         self,

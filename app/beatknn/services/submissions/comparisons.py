@@ -190,7 +190,7 @@ def curves_beside_baseline(service: Service, viewer: Viewer, submission_id: str)
     """The label of the positive class, or else of the rarest, and its curves by method: those that have confidences."""
     pair = _load(service, viewer, submission_id, ComparisonQuery())
     problem, folds, classes = pair.data.problem, pair.data.folds, pair.data.table.classes
-    if not classes or pair.predictions[0].confidences is None:
+    if not classes or all(given.confidences is None for given in pair.predictions):
         raise NotFoundError("There are no confidences to draw.")
     present, sizes = np.unique(problem.labels[folds.tested.any(axis=0)], return_counts=True)
     code = int(present[sizes.argmin()]) if problem.positive_class is None else problem.positive_class

@@ -22,7 +22,7 @@ def gate(
     if found.verdict is None:
         raise ConflictError(f"There is no verdict to gate on. {found.summary}")
     advice = "" if found.advice is None or found.advice in found.summary else f" {found.advice}"
-    summary = " ".join([found.summary + advice, *found.warnings])
+    summary = " ".join([found.summary + advice, *found.flags, *found.warnings])
     if reason := _why_closed(found, require):
         raise ConflictError(f"require={require} does not hold: {reason}. {summary}")
     return GateView(

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from beatknn.charts import comparison, features, hardness, tuning
+from beatknn.charts import comparison, curves, features, hardness, tuning
 from beatknn.errors import NotFoundError
 from beatknn.knn.tuning.objective import grid_metric
 from beatknn.services.access import Viewer
@@ -21,6 +21,7 @@ from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.submissions import methods
+from beatknn.services.submissions.comparisons import curves_beside_baseline
 from beatknn.services.submissions.submissions import get_submission
 from beatknn.web.pages.formats import gain_unit, held
 
@@ -114,6 +115,10 @@ def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:
     return partial(comparison.folds, found.method, found.fold_scores, found.baseline_fold_scores, found.metric)
 
 
+def _of_confidences(draw: Callable[..., Figure], service: Service, viewer: Viewer, submission_id: str) -> Drawing:
+    return partial(draw, *curves_beside_baseline(service, viewer, submission_id))
+
+
 def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
     board = standings(service, viewer, query)
     if len(board.diagram) < 2:
@@ -162,6 +167,11 @@ OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
         "d2": partial(_distribution, "D2", "log10 of a row's D2: the volume around its neighbours"),
     },
     "runs": {"tradeoffs": _tradeoffs, "features": _features},
-    "submissions": {"folds": _folds},
+    "submissions": {
+        "folds": _folds,
+        "roc": partial(_of_confidences, curves.roc),
+        "precision-recall": partial(_of_confidences, curves.precision_recall),
+        "calibration": partial(_of_confidences, curves.calibration),
+    },
 }
 """By the first part of the address, then by name."""

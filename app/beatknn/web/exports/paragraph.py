@@ -6,7 +6,7 @@ from beatknn.metrics import METRICS
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
 from beatknn.services.schemas.submissions import SubmissionView
-from beatknn.web.pages.formats import difference, interval, p_value, score, validation
+from beatknn.web.pages.formats import difference, interval, number, p_value, score, validation
 
 
 def of_baseline(dataset: DatasetView, result: RunResult) -> str:
@@ -42,6 +42,14 @@ def of_final_board(submission: SubmissionView, private_rows: int) -> str:
     return f"On the {private_rows:,} private rows of the sealed test set, tuned k-NN reached {baseline_score}."
 
 
+def _test_figures(submission: SubmissionView) -> str:
+    """Verdicts stored by version 0.1 lack them."""
+    if submission.variance_factor is None or submission.degrees_of_freedom is None:
+        return ""
+    widened = f", with the variance multiplied by {submission.variance_factor:.3g} to allow for shared training data"
+    return f" ({number(submission.degrees_of_freedom)} degrees of freedom{widened * (submission.variance_factor > 1)})"
+
+
 def of_comparison(submission: SubmissionView) -> str:
     """Follows the baseline's paragraph."""
     metric = submission.metric
@@ -51,9 +59,12 @@ def of_comparison(submission: SubmissionView) -> str:
     if submission.p_value is not None:
         p, name = p_value(submission.p_value), submission.test or "test of that protocol"
         test = (
-            f"By the {name}, its 95% interval is {interval(submission.interval, metric)} "
-            f"(p {p if p.startswith('<') else f'= {p}'}); the verdict is {submission.verdict}."
+            f"By the {name}{_test_figures(submission)}, its 95% interval is {interval(submission.interval, metric)} "
+            f"(two-sided p {p if p.startswith('<') else f'= {p}'}); the verdict is {submission.verdict}."
         )
+    if submission.verdict == "inconclusive" and submission.detectable:
+        size = METRICS[metric].format_size(submission.detectable) + METRICS[metric].difference_unit
+        test += f" The test had 80% power to detect a difference of {size}."
     attempts = f" {submission.attempts:,} attempts were submitted in all." if submission.attempts > 1 else ""
     unchecked = " The service scored its predictions, and did not check how they were made."
     unseen = " The service kept the test targets from its author."
