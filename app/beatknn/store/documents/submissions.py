@@ -11,12 +11,6 @@ class StoredFileRemarks(Document):
 
     notes: list[str] = []
     flags: list[str] = []
-    standard_error: float | None = None
-    degrees_of_freedom: float | None = None
-    detectable: float | None = None
-    advice: str | None = None
-    warnings: list[str] = []
-    predicts_one_class: bool = False
 
 
 class StoredComparison(Document):
@@ -31,6 +25,12 @@ class StoredComparison(Document):
     margin: float | None = None
     not_worse: bool | None = None
     flags: list[str] = []
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    detectable: float | None = None
+    advice: str | None = None
+    warnings: list[str] = []
+    predicts_one_class: bool = False
 
 
 class StoredProbabilities(Part):
