@@ -78,6 +78,25 @@ def test_a_reported_score_is_taken_as_people_write_it(sqlite_web):
         expect(page.locator(".card .figure").first).to_have_text(shown)
 
 
+def test_a_regression_says_that_lower_is_better_and_lists_no_measure_of_classes(sqlite_web):
+    alice = sqlite_web.member()
+    dataset = alice.api.upload(blobs_csv(40, labels=None), folds=2)
+    sqlite_web.work()
+    page = alice.open(dataset["links"]["page"])
+    expect(page.locator("#gold")).to_contain_text("RMSE: lower is better")
+    expect(page.locator("#complexity")).to_contain_text("D2")
+    expect(page.locator("#complexity")).not_to_contain_text("compares classes")
+
+
+def test_the_apis_page_leads_to_a_token_and_shows_a_submission(sqlite_web):
+    reader = sqlite_web.visitor()
+    page = reader.open("/docs")
+    expect(page.get_by_label("the commands that submit", exact=True)).to_contain_text("/submissions")
+    reader.check()
+    page.get_by_role("link", name="your account’s page").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+
+
 def test_an_old_tab_changes_only_what_was_changed_in_it(web):
     alice = web.member()
     dataset = alice.api.upload(public="true", tune="false")

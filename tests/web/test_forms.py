@@ -103,5 +103,15 @@ def test_every_option_that_a_message_names_has_a_label():
         for message in messages_of(package)
         for word in re.findall(r"`([a-z_]+)(?:=\w+)?`", message)
     }
-    values_and_columns = {"point", "comma", "classification", "regression", "repeat", "fold", "row_id", "prediction"}
+    values_and_columns = {
+        "point",
+        "comma",
+        "classification",
+        "regression",
+        "repeat",
+        "fold",
+        "row_id",
+        "prediction",
+        "y",
+    }
     assert named - values_and_columns - set(LABELS) == set()

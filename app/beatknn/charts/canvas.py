@@ -5,6 +5,7 @@ in matplotlib's defaults once, at import: swapping it in around each chart would
 """
 
 import io
+import logging
 import threading
 import warnings
 from typing import Any, Literal
@@ -84,6 +85,8 @@ _STYLE = {
 }
 matplotlib.style.use(["default", _STYLE])
 warnings.filterwarnings("ignore", message=r"Glyph \d+ .* missing from", category=UserWarning)
+# Few fallback fonts have a bold face, and their regular one will do.
+logging.getLogger("matplotlib.font_manager").addFilter(lambda record: "find font weight" not in record.getMessage())
 
 # Dates and version stamps would make equal charts differ.
 _NO_METADATA: dict[Format, dict[str, None]] = {

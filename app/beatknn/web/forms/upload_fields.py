@@ -52,19 +52,15 @@ UPLOAD_FIELDS = (
         "metric",
         "main",
         "Metric",
-        choices={"": "Accuracy, or RMSE for regression"} | {name: metric.title for name, metric in METRICS.items()},
+        choices={"": "Accuracy, or RMSE"} | {name: metric.title for name, metric in METRICS.items()},
     ),
     UploadField("positive", "main", "Positive class", "For average precision.", "The rarer one"),
-    UploadField(
-        "public", "main", "Seen by", choices={"": "You alone", "true": "Everyone, who can download it"}, previewed=False
-    ),
+    UploadField("public", "main", "Seen by", choices={"": "You alone", "true": "Everyone"}, previewed=False),
     UploadField("header", "reading", "First row", choices=_INFERRED | {"true": "Names", "false": "Data"}),
     UploadField("skip_rows", "reading", "Lines above the header", placeholder="Inferred", kind="number"),
     UploadField("header_rows", "reading", "Lines of the header", placeholder="Inferred", kind="number"),
     UploadField("transpose", "reading", "Samples are", choices=_INFERRED | {"false": "Rows", "true": "Columns"}),
-    UploadField(
-        "missing", "reading", "Markers of a missing value", "With commas between.", "Empty, ?, NA and the like"
-    ),
+    UploadField("missing", "reading", "Markers of a missing value", "With commas between.", "Empty, ?, NA and others"),
     UploadField("delimiter", "reading", "Delimiter", "A sign, or a word such as tab.", "Inferred"),
     UploadField("decimal", "reading", "Decimal mark", choices=_INFERRED | {"point": "Point", "comma": "Comma"}),
     UploadField("encoding", "reading", "Encoding", "Such as utf-8 or cp1252.", "Inferred"),
@@ -82,7 +78,7 @@ UPLOAD_FIELDS = (
         "sealing",
         "Test rows’ targets",
         "Sealing needs a file of test rows, or a column of train and test.",
-        choices={"": "Open to all who see the dataset", "true": "Sealed: you alone see them"},
+        choices={"": "Open", "true": "Sealed"},
     ),
     UploadField("closes_at", "sealing", "Closing time", "In UTC. Then a sealed board is final.", kind="moment"),
     UploadField("attempts_per_day", "sealing", "Attempts a day", "For each account.", "5", kind="number"),

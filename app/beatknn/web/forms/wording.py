@@ -18,6 +18,7 @@ LABELS = {field.name: field.label for field in UPLOAD_FIELDS} | {
     "score": "Reported score",
     "links": "Links",
     "against": "Compare with",
+    "neighbours": "Neighbours",
     "margin": "Margin",
     "methods": "Methods",
     "datasets": "Datasets",

@@ -26,8 +26,8 @@ _NO_PREVIEW: dict[str, Any] = {"preview": None, "columns": [], "copies": []}
 
 
 def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **shown: Any) -> Response:
-    fields = [field for field in UPLOAD_FIELDS if field.name in UploadOptions.model_fields or field.kind == "file"]
-    return page(call.request, "upload/page.html", status, sent, fields=fields, folded=FOLDED, **_NO_PREVIEW | shown)
+    form = {"fields": UPLOAD_FIELDS, "folded": FOLDED, "has_error": bool(sent and sent.errors)}
+    return page(call.request, "upload/page.html", status, sent, **form | _NO_PREVIEW | shown)
 
 
 def _answer(call: Caller, form: Typed, error: Exception | None, shown: dict[str, Any], status: int = 0) -> Response:

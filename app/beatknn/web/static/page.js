@@ -61,6 +61,18 @@ export function goToError(within = document) {
   fault?.scrollIntoView({ block: "center" });
 }
 
+function offerRemoval() {
+  for (const button of document.querySelectorAll("[data-remove-file]")) {
+    button.hidden = !button.previousElementSibling.files.length;
+  }
+}
+
+function removeFile(input) {
+  input.value = "";
+  input.focus();
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
 function say(form, ...content) {
   for (const old of form.querySelectorAll(":scope > .alert")) old.remove();
   const line = Object.assign(document.createElement("p"), { className: "alert whole", role: "alert", tabIndex: -1 });
@@ -86,6 +98,7 @@ export async function sendInBackground(form, action, { submitter, isWanted = () 
   } catch {
     if (isWanted()) say(form, "The file could not be sent. If it has changed, choose it again. Or check the connection.");
   }
+  offerRemoval();
   return !form.querySelector("[data-refused]");
 }
 
@@ -106,7 +119,14 @@ document.addEventListener("submit", (event) => {
   });
 });
 
-document.addEventListener("click", async ({ target }) => {
+document.addEventListener("change", offerRemoval);
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  if (target.matches("[data-remove-file]")) removeFile(target.previousElementSibling);
+  if (target.matches("[data-go-to-error]")) {
+    event.preventDefault();
+    return goToError();
+  }
   if (target.matches("a[href^='#']")) reveal(document.getElementById(target.hash.slice(1)));
   if (!target.matches("[data-copy]")) return;
   await navigator.clipboard.writeText(target.previousElementSibling.textContent);
@@ -138,6 +158,7 @@ addEventListener("pageshow", ({ persisted }) => {
     document.body.hidden = true;
     location.reload();
   }
+  setTimeout(offerRemoval); // By then the browser has put chosen files back, if it will.
 });
 addEventListener("hashchange", revealTarget);
 
