@@ -242,6 +242,7 @@ def test_a_group_is_public_or_private_as_a_whole(site, owner):
 
 def test_impossible_uploads_are_refused_and_store_nothing(site, owner, bob):
     one_class = [[*row[:-1], "a" if row[2] == "test" else row[-1]] for row in rows_of()]
+    one_class[-1][-1] = "b"
     for reply, cause in [
         (owner.send_file(blobs_csv(), sealed="true"), "needs one train/test split"),
         (owner.send_file(blobs_csv(), sealed="true", time_column="x0"), "needs one train/test split"),

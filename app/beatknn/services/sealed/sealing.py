@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from beatknn.compare.cautions import imbalance_note
 from beatknn.errors import InputError
 from beatknn.knn.protocols import protocol_numbered
+from beatknn.metrics import METRICS
 from beatknn.services import stored
 from beatknn.services.schemas.datasets import UploadOptions
 from beatknn.services.sealed import seals
@@ -49,7 +51,8 @@ def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: Upl
         f"The test rows are sealed. They follow the training rows, from row_id {problem.n_rows}, in another order than "
         "the file's. The classes' sizes, the runs and the complexity are those of the training rows."
     )
-    shown = stored.table_reading(replace(split.training, notes=()), [note])
+    imbalance = imbalance_note(problem, METRICS[whole.metric], split.training.classes or ())
+    shown = stored.table_reading(replace(split.training, notes=()), [imbalance, note] if imbalance else [note])
     sealing = StoredSealing(
         public_rows=int(split.targets.public.sum()),
         private_rows=int((~split.targets.public).sum()),

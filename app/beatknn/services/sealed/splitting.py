@@ -11,8 +11,8 @@ import numpy as np
 from beatknn.errors import InputError
 from beatknn.ingest.wording import counted, listed, quoted
 from beatknn.knn.order import first_seen
-from beatknn.metrics import METRICS, Metric
-from beatknn.problem import Bools, Floats, Ints, Problem
+from beatknn.metrics import METRICS, Metric, TestRows
+from beatknn.problem import Bools, Ints, Problem
 from beatknn.services.sealed.targets import SealedTargets
 from beatknn.services.stored import LoadedDataset, UnlabelledRows
 from beatknn.store.tables import TestPart
@@ -77,15 +77,13 @@ def _check_parts(targets: SealedTargets, metric: Metric, positive: int | None) -
     """Scoring an entry must never fail for a reason that lies in the targets, since its message would tell."""
     cure = "Send more test rows with targets, or change `public_share` or `seed`."
     for part in _PARTS:
-        y: Floats = targets.y[targets.scored(part)]
+        y = targets.y[targets.scored(part)]
         if len(y) < FEWEST_ROWS_A_PART:
             raise InputError(
                 f"Too few test rows to seal: the {part} part would have {counted(len(y), 'row')} with a target, "
                 f"and needs at least {FEWEST_ROWS_A_PART}. {cure}"
             )
-        ranks_classes = metric.needs_confidences and not metric.relative
-        lacks_positive = metric.uses_positive and positive is not None and positive not in y
-        if lacks_positive or (ranks_classes and len(np.unique(y)) < 2):
+        if metric.needs_confidences and not metric.effective_rows(TestRows(y, y, positive=positive)):
             raise InputError(f"The {part} test rows lack a class that {metric.label} needs. {cure}")
 
 
