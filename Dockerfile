@@ -1,6 +1,9 @@
 FROM python:3.11-slim
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 NUMBA_CACHE_DIR=/home/beatknn/kernels BEATKNN_LOG_FORMAT=json
+# For Chinese, Japanese, Korean and Devanagari names in PDF charts.
+RUN apt-get update && apt-get install -y --no-install-recommends fonts-wqy-microhei fonts-lohit-deva \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 10001 beatknn
 
 WORKDIR /src

@@ -45,7 +45,7 @@ def proxied(tmp_path_factory):
         pytest.skip("Caddy is not installed")
     folder = tmp_path_factory.mktemp("proxy")
     with (
-        Serve(folder, "--workers", 1, auth="token", logins_per_minute=SIGN_INS, reference_seconds=0) as serve,
+        Serve(folder, "--workers", 0, auth="token", logins_per_minute=SIGN_INS) as serve,
         Caddy(folder, serve.url) as caddy,
     ):
         yield SimpleNamespace(url=caddy.url, api=None)
@@ -63,7 +63,7 @@ def test_cookies_are_secure_forms_work_and_pages_quote_the_public_address(make_w
 
     alice.open("/upload").get_by_label("Drop a file").set_input_files(as_file(blobs_csv()))
     alice.press("Upload and tune k-NN")
-    expect(page.locator("#board")).to_contain_text("Tuned k-NN")
+    expect(page.locator(".notice")).to_contain_text("Stored as flowers")
     assert page.url.startswith(proxied.url)
     expect(page.get_by_label("the curl commands", exact=True)).to_contain_text(f"{proxied.url}/api/v1/datasets/")
 
