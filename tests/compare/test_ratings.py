@@ -56,6 +56,16 @@ def test_leaving_out_ones_losses_gains_nothing(wins, tables):
     assert choosy < honest
 
 
+def test_nor_does_it_among_other_methods():
+    random = np.random.default_rng(3)
+    for _ in range(100):
+        honest, others = random.normal(1, 1, 12), random.normal(random.normal(0, 1, (3, 1)), 1, (3, 12))
+        others[random.random(others.shape) < 0.3] = MISSING
+        found = ratings_of(honest, np.where(honest > 0, honest, MISSING), *others).rating
+        # Only the small share of a lead that is always kept can be had that way.
+        assert found[1] <= max(found[0], 1075) + 1e-3
+
+
 def test_the_best_on_a_few_easy_tables_is_not_top():
     honest, choosy = ratings_of([1] * 6 + [-1] * 2, [2] * 3 + [MISSING] * 5).rating
     assert 1000 < choosy < honest

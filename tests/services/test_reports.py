@@ -167,9 +167,9 @@ def test_a_report_is_frozen_and_keeps_the_privacy_that_its_datasets_had(make_sit
     site.work()
     for dataset_id in ids:
         enter(alice, dataset_id, "mine", 0)
-    used = ok(alice.get("me"))
+    used = ok(alice.get("account"))
     public, private = (make(alice, datasets=chosen, methods=["mine"]) for chosen in (ids[:1], ids))
-    assert ok(alice.get("me")) != used
+    assert ok(alice.get("account")) != used
     assert "implausible" in public["paragraph"]
     refused(site.api.post("reports", json={"datasets": ids[:1], "methods": ["mine"]}), 401)
     refused(bob.post("reports", json={"datasets": ids, "methods": ["mine"]}), 404)

@@ -49,10 +49,10 @@ def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
     games = _Games(np.vstack([np.zeros(gains.shape[1]), gains]), weights)
     strengths = games.fit()
     half_width = ndtri(1 - ALPHA / 2) * games.standard_errors(strengths)[1:]
-    strengths = strengths[1:]
+    strengths, if_lost = strengths[1:], games.if_missing_tables_were_lost(strengths)[1:]
     return Ratings(
-        rating=_on_elo_scale(_after_missing_tables(strengths, coverage)),
-        low=_on_elo_scale(_after_missing_tables(strengths - half_width, coverage)),
+        rating=_on_elo_scale(_kept(strengths, if_lost, coverage)),
+        low=_on_elo_scale(_kept(strengths - half_width, if_lost - half_width, coverage)),
         high=_on_elo_scale(strengths + half_width),
         coverage=coverage,
     )
@@ -62,11 +62,10 @@ def _on_elo_scale(strengths: Floats) -> Floats:
     return np.asarray(BASELINE_RATING + _ELO_PER_STRENGTH * strengths).round(6)
 
 
-def _after_missing_tables(strengths: Floats, coverage: Floats) -> Floats:
+def _kept(strengths: Floats, if_lost: Floats, coverage: Floats) -> Floats:
     """A method may have left out the tables on which it loses, so they count as losses against its lead."""
-    win_rate = expit(strengths)
-    kept = np.maximum(coverage * win_rate, 0.5 + _SURVIVING_LEAD * coverage * (win_rate - 0.5))
-    return np.where(strengths > 0, logit(kept), strengths)
+    least = logit(0.5 + _SURVIVING_LEAD * coverage * (expit(strengths) - 0.5))
+    return np.where(strengths > 0, np.clip(if_lost, least, strengths), strengths)
 
 
 class _Games:
@@ -84,7 +83,8 @@ class _Games:
             points += gains >= opponent
         self.won = self.game_weight * points / 2
         self.played = self.game_weight @ self.opponent_present.T
-        """(methods, opponents)"""
+        """(methods, opponents), like the next."""
+        self.missed = (~present * (weights / self.opponent_present.sum(axis=0))) @ self.opponent_present.T
 
     def fit(self) -> Floats:
         """Newton's method. The steps are capped, since the likelihood is nearly flat far from its peak."""
@@ -97,6 +97,21 @@ class _Games:
             if np.abs(step).max() < 1e-10:
                 break
         return strengths
+
+    def if_missing_tables_were_lost(self, strengths: Floats) -> Floats:
+        """Each method's strength had it alone come last on those tables, found by bisection. An opponent there counts
+        as no stronger than the baseline, since losing to a strong one would cost little."""
+        rivals, own_games = strengths[self.opponents], np.zeros(len(strengths))
+        played, diagonal = self.played.copy(), (self.opponents, np.arange(len(self.opponents)))
+        own_games[self.opponents], played[diagonal] = played[diagonal], 0
+        won = self.won.sum(axis=1) + (_PRIOR_GAMES - own_games) / 2
+        low, high = strengths - 30, strengths
+        for _ in range(45):
+            middle = (low + high) / 2
+            expected = (played * expit(middle[:, None] - rivals)).sum(axis=1) + _PRIOR_GAMES * expit(middle)
+            expected += (self.missed * expit(middle[:, None] - np.minimum(rivals, 0))).sum(axis=1)
+            low, high = np.where(expected < won, middle, low), np.where(expected < won, high, middle)
+        return high
 
     def standard_errors(self, strengths: Floats) -> Floats:
         """The sandwich estimate, with the table as the unit. The prior's games add to it, as an unbeaten method's
