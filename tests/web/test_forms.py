@@ -115,3 +115,14 @@ def test_every_option_that_a_message_names_has_a_label():
         "y",
     }
     assert named - values_and_columns - set(LABELS) == set()
+
+
+def test_an_error_that_speaks_of_the_api_has_other_words_for_a_page():
+    of_the_api, found = re.compile(r"[a-z]=[\w{]|\b(GET|PUT|POST|PATCH|DELETE|Bearer)\b|/api/"), set()
+    for path in Path(beatknn.__file__).parent.joinpath("services").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            is_raised = isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call) and node.exc.args
+            if is_raised and "on_page" not in [keyword.arg for keyword in node.exc.keywords]:
+                message = re.sub("`[^`]*`", "", ast.unparse(node.exc.args[0]))
+                found |= {path.name} if of_the_api.search(message) else set()
+    assert found == {"gate.py"}  # which no page calls

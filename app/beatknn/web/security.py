@@ -101,7 +101,10 @@ class Gatekeeper:
         viewer = self._identify(request)
         if viewer is None:
             self._count(request, ANONYMOUS, "read", settings.reads_per_minute)
-            raise UnauthenticatedError("The token is wrong or revoked. Send 'Authorization: Bearer TOKEN'.")
+            raise UnauthenticatedError(
+                "The token is wrong or revoked. Send 'Authorization: Bearer TOKEN'.",
+                on_page="The token that was sent is wrong or revoked.",
+            )
         request.state.viewer = viewer
         if not writes:
             self._count(request, viewer, "read", settings.reads_per_minute)

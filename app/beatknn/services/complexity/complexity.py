@@ -133,5 +133,8 @@ def per_row_results(service: Service, viewer: Viewer, dataset_id: str) -> Arrays
         measured = select(Complexity.id).filter_by(dataset_id=dataset_id, options_key=options_key(DEFAULTS))
         record_id = session.scalar(measured.where(Complexity.measures.is_not(None)))
     if record_id is None:
-        raise ConflictError("This dataset's complexity is not measured yet. GET its complexity with ?wait=60.")
+        raise ConflictError(
+            "This dataset's complexity is not measured yet. GET its complexity with ?wait=60.",
+            on_page="This dataset’s complexity is not measured yet.",
+        )
     return blobs.load(service.db, dataset_id, stored.hardness_blob(record_id))

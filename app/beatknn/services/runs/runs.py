@@ -41,7 +41,7 @@ def plan_run(
     """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
     plan, later = queue.Plan.of(tuning_work(data, request, protocol)), later_seconds(data, request, protocol)
     cure = (
-        "Upload fewer rows or features, or use fewer folds or repeats. tune=false stores the data as it is."
+        "Upload fewer rows or features, or use fewer folds or repeats. `tune=false` stores the data as it is."
         if request.is_baseline
         else "Set sample, or ask for fewer values of p, scaling, feature_weights, distance, reduce or search."
     )
@@ -203,7 +203,10 @@ def finished_run(service: Service, viewer: Viewer, run_id: str) -> tuple[str, Ru
     """Its dataset's id and its result."""
     run = get_run(service, viewer, run_id)
     if run.result is None:
-        raise ConflictError(f"This run has no result: its status is {run.status}. GET it with ?wait=60.")
+        raise ConflictError(
+            f"This run has no result: its status is {run.status}. GET it with ?wait=60.",
+            on_page=f"This run has no result: its status is {run.status}.",
+        )
     return run.dataset_id, run.result
 
 

@@ -56,12 +56,16 @@ def usable_name(session: Session, viewer: Viewer, name: str) -> str:
     """The name as it was first spelled, if this account may submit under it."""
     key = name_key(name)
     if not key:
-        raise InputError("A method's name needs a letter or a digit.")
+        raise InputError("A method's name needs a letter or a digit.", field="method")
     known = session.scalar(select(Method).where(Method.key == key))
     if key in _RESERVED and not (known and known.owner_id):
-        raise ForbiddenError(f"{name!r} names a method that the service runs. Choose a name of your own.")
+        raise ForbiddenError(
+            f"{name!r} names a method that the service runs. Choose a name of your own.", field="method"
+        )
     if known and known.owner_id != viewer.require_account():
-        raise ForbiddenError(f"The method {name!r} belongs to another account. Choose a name of your own.")
+        raise ForbiddenError(
+            f"The method {name!r} belongs to another account. Choose a name of your own.", field="method"
+        )
     return known.name if known else name
 
 

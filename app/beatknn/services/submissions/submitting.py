@@ -67,9 +67,17 @@ def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes)
 def _check_reported(score: float, metric: MetricName) -> None:
     low, high = METRICS[metric].bounds
     if (low, high) == (0, 1) and not 0 <= score <= 1:
-        raise InputError(f"score is {score:g}, but {metric} is a fraction from 0 to 1: write 97.3% as 0.973.")
+        raise InputError(
+            f"score is {score:g}, but {metric} is a fraction from 0 to 1: write 97.3% as 0.973.",
+            field="score",
+            on_page="Give a fraction from 0 to 1, or a percentage with its sign: 0.973 or 97.3%.",
+        )
     if not low <= score <= (high := min(high, 1e300)):
-        raise InputError(f"score is {score:g}, but {metric} lies between {low:g} and {high:g}.")
+        raise InputError(
+            f"score is {score:g}, but {metric} lies between {low:g} and {high:g}.",
+            field="score",
+            on_page=f"Give a number from {low:g} to {high:g}.",
+        )
 
 
 def submit(
@@ -80,7 +88,11 @@ def submit(
         dataset = find_dataset(session, viewer, dataset_id)
         name = methods.usable_name(session, viewer, options.method)
     if (content is None) == (options.score is None):
-        raise InputError("Send either file, with out-of-fold predictions, or score, a figure without them.")
+        raise InputError(
+            "Send either file, with out-of-fold predictions, or score, a figure without them.",
+            field="score" if content else "file",
+            on_page="Give either a file of predictions or a reported score, and not both.",
+        )
     entering.check_open(dataset, has_predictions=content is not None)
     if options.score is not None:
         _check_reported(options.score, dataset.metric)
