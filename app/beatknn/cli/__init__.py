@@ -1,24 +1,36 @@
 """The `beatknn` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+from importlib import import_module
 from typing import Any
 
 import click
 
-from beatknn.cli import (
-    accounts,
-    comparing,
-    complexity,
-    generate,
-    importing,
-    local,
-    remote,
-    reports,
-    reproduce,
-    sealing,
-    serving,
-)
 from beatknn.cli.printing import printable
 from beatknn.errors import BeatknnError
+
+_COMMANDS = {
+    "account": "accounts:account",
+    "baseline": "remote:baseline",
+    "compare": "comparing:command",
+    "complexity": "complexity:command",
+    "generate": "generate:command",
+    "import": "importing:command",
+    "leaderboard": "remote:leaderboard",
+    "migrate": "serving:migrate",
+    "predict": "local:predict",
+    "report": "reports:report",
+    "reproduce": "reproduce:reproduce",
+    "retry": "remote:retry",
+    "sealed": "sealing:command",
+    "serve": "serving:serve",
+    "submit": "remote:submit",
+    "token": "accounts:token",
+    "tune": "local:tune",
+    "upload": "remote:upload",
+    "versus": "reports:versus",
+    "worker": "serving:worker",
+}
+"""Each command's module in this package, and its name there."""
 
 
 class Refusal(click.ClickException):
@@ -27,6 +39,16 @@ class Refusal(click.ClickException):
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -40,28 +62,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        serving.serve,
-        serving.worker,
-        serving.migrate,
-        local.tune,
-        local.predict,
-        remote.upload,
-        importing.command,
-        sealing.command,
-        remote.baseline,
-        remote.submit,
-        comparing.command,
-        remote.leaderboard,
-        reports.report,
-        reports.versus,
-        remote.retry,
-        accounts.token,
-        accounts.account,
-        complexity.command,
-        generate.command,
-        reproduce.reproduce,
-    ],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,

@@ -8,7 +8,6 @@ import click
 
 from beatknn.cli import options, printing
 from beatknn.cli.options import refuse_overwrite
-from beatknn.client import Client
 
 _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "public", "hidden", "editable"}
 """Fields that mean nothing once the command has ended."""
@@ -84,6 +83,8 @@ def predict(
     elif options or not source.isalnum():
         raise click.UsageError(f"There is no file {source!r}. With a run's id, leave the upload options out.")
     else:
+        from beatknn.client import Client
+
         with Client(url, token) as client:
             run_id = client.run(source)["id"]
             if explain:

@@ -10,7 +10,6 @@ from beatknn.errors import InputError, UnavailableError
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
-from beatknn.store.migrate import migrate
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -24,6 +23,8 @@ def load_settings(**flags: Any) -> Settings:
 @contextmanager
 def opened(settings: Settings, *, isolate: bool = False) -> Iterator[Service]:
     """With its database migrated."""
+    from beatknn.store.migrate import migrate  # Alembic is slow to import, and local commands do without it
+
     with closing(Service(settings, isolate=isolate)) as service:
         try:
             migrate(service.db)

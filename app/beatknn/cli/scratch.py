@@ -4,7 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from tqdm import tqdm
 
 from beatknn.cli import printing
-from beatknn.cli.opening import load_settings, opened
+from beatknn.cli.opening import load_settings
 from beatknn.errors import BeatknnError, InputError
 from beatknn.logs import configure_logs
 from beatknn.services.access import Viewer
@@ -26,6 +26,7 @@ from beatknn.services.schemas.common import explain_invalid
 from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
 from beatknn.services.schemas.runs import RunView
 from beatknn.staged import available_cores
+from beatknn.store.tables import Base
 from beatknn_workers.threads import thread_workers
 
 _POLL_SECONDS = 0.05
@@ -77,5 +78,6 @@ def scratch_service() -> Iterator[Scratch]:
         alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder)}
         # No other worker could take a shard over, and nobody else waits for this machine.
         patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
-        with opened(load_settings().model_copy(update=alone | patient)) as service:
+        with closing(Service(load_settings().model_copy(update=alone | patient))) as service:
+            Base.metadata.create_all(service.db.engine)
             yield Scratch(service, accounts.operator(service))

@@ -3,18 +3,26 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 from sqlalchemy.orm import Session
 
 from beatknn.ingest import Limits
-from beatknn.services.jobs.broker import Broker
 from beatknn.services.offload import Offloader
 from beatknn.settings import MEGABYTE, Settings
 from beatknn.store.database import Database
 
+if TYPE_CHECKING:
+    from beatknn.services.jobs.broker import Broker
+
 NEW_SHARDS = "new_shards"
+
+
+def _broker(url: str) -> "Broker":
+    from beatknn.services.jobs.broker import Broker  # Celery and Redis are slow to import, and often not used
+
+    return Broker(url)
 
 
 class Service:
@@ -22,7 +30,7 @@ class Service:
         """With `isolate`, files are read in helper processes, so that no request waits for them."""
         self.settings = settings
         self.db = Database(settings.resolved_database_url, settings.database_connections)
-        self.broker = Broker(settings.broker_url) if settings.broker_url else None
+        self.broker = _broker(settings.broker_url) if settings.broker_url else None
         self.offloader = Offloader(isolate)
         self.limits = Limits(settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells)
         self.loaded: LRUCache[str, Any] = LRUCache(512 * MEGABYTE, getsizeof=lambda data: data.nbytes)

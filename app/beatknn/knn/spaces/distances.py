@@ -199,9 +199,13 @@ def _scatters(standard: Floats, train: Problem) -> tuple[Floats, Floats]:
 
 
 def _ledoit_wolf(residuals: Floats) -> Floats:
-    from sklearn.covariance import ledoit_wolf  # Slow to import, and most commands never need it.
-
-    return np.asarray(ledoit_wolf(residuals, assume_centered=True)[0] + 1e-6 * np.eye(residuals.shape[1]))
+    """Equal to scikit-learn's `ledoit_wolf`, whose import alone takes longer than all of tuning a small table."""
+    n, d = residuals.shape
+    sample = residuals.T @ residuals / n
+    target = np.eye(d) * np.trace(sample) / d
+    noise = (np.mean(np.einsum("ij,ij->i", residuals, residuals) ** 2) - np.sum(sample**2)) / n
+    shrinkage = np.clip(noise / max(np.sum((sample - target) ** 2), 1e-300), 0, 1)
+    return np.asarray(sample + shrinkage * (target - sample) + 1e-6 * np.eye(d))
 
 
 def _power(symmetric: Floats, exponent: float) -> Floats:
