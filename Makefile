@@ -1,8 +1,15 @@
 # Needs only Python 3.11 or later. `make run ARGS="--port 8080"` passes flags on; so does `make test`.
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+BIN := .venv/$(SCRIPTS)
+LOWEST := .venv/lowest/$(SCRIPTS)
 
-.PHONY: run test lint lock
+.PHONY: run test lint lowest lock
 
 run: .venv/has-requirements
 	$(BIN)/beatknn serve --demo $(ARGS)
@@ -18,18 +25,27 @@ lint: .venv/has-requirements-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv. The locks hold for every platform, and name no index.
+# Shows that the lower bounds in pyproject.toml are true.
+lowest: .venv/has-requirements-dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install -q --python .venv/lowest --resolution lowest-direct -r pyproject.toml
+	$(BIN)/uv pip install -q --python .venv/lowest --no-deps --reinstall-package beatknn .
+	$(LOWEST)/python .ci/main_job.py
+	$(BIN)/uv pip install -q --python .venv/lowest pytest pytest-timeout psutil
+	$(LOWEST)/pytest -q tests/services/jobs/test_broker.py tests/deploy/test_connections.py -k "not forty"
+
+# The locks hold for every platform, and name no index.
 lock:
-	uv pip compile -q --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
 		pyproject.toml --extra dev -o requirements-dev.txt
-	uv pip compile -q --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
 		pyproject.toml -c requirements-dev.txt -o requirements.txt
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
 	$(PYTHON) -m venv .venv
 
-.venv/has-%: %.txt pyproject.toml | $(BIN)/python
+.venv/has-%: %.txt pyproject.toml | .venv/pyvenv.cfg
 	@echo "Installing $< into .venv: once, in a minute or two"
 	$(BIN)/python -m pip install -q --disable-pip-version-check --no-deps -r $< -e .
 	@touch $@

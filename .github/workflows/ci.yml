@@ -16,7 +16,7 @@ jobs:
       # .ci/run allows no skips, but the real datasets that some tests read are not in the repository.
       - run: .ci/run
         env:
-          TEST_ARGS: --durations=15
+          TEST_ARGS: --every-control --durations=15
 
   main-job:
     strategy:

@@ -30,10 +30,10 @@ def metered(when_large: Callable[[], None]) -> Iterator[None]:
         _meter.reset(token)
 
 
-def count(dataset_id: str, blob_name: str, size: int) -> None:
-    """Call it before taking the memory, and outside any database session."""
+def count(owner_id: str, name: str, size: int) -> None:
+    """Counts a part of a dataset or a report, once. Call it before taking the memory, outside any session."""
     if meter := _meter.get():
-        meter.sizes[dataset_id, blob_name] = size
+        meter.sizes[owner_id, name] = size
         if sum(meter.sizes.values()) > SMALL_READ_BYTES:
             meter.when_large()
 

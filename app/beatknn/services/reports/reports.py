@@ -6,6 +6,7 @@ from itertools import combinations
 from sqlalchemy import Select, delete, insert, select, true
 from sqlalchemy.orm import Session, undefer
 
+from beatknn import metering
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
@@ -82,8 +83,10 @@ def get_report(service: Service, viewer: Viewer, report_id: str) -> ReportView:
 
 def archive_names(service: Service, viewer: Viewer, report_id: str) -> list[str]:
     with service.db.read() as session:
-        _find(session, _one(viewer, report_id))
-        return sorted(session.scalars(select(ReportFile.name).where(ReportFile.report_id == report_id)))
+        report = _find(session, _one(viewer, report_id))
+        names = sorted(session.scalars(select(ReportFile.name).where(ReportFile.report_id == report_id)))
+    metering.count(report.id, "archive", report.size)
+    return names
 
 
 def archive_file(service: Service, viewer: Viewer, report_id: str, name: str) -> bytes:
