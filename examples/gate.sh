@@ -1,44 +1,105 @@
 #!/bin/sh
-# Fails unless a method holds up against tuned k-NN. Needs curl 7.76 or later.
+# Fails unless a method holds up against tuned k-NN, or against another method. Needs only curl.
 #
-#     gate.sh DATASET METHOD COMMAND...
+#     gate.sh [-o OPTION=VALUE]... DATASET METHOD COMMAND...
 #
+# DATASET is a file to upload, or the id of a dataset that is there already.
+# -o gives an upload option, such as `-o target=class`, `-o metric=auc` or `-o test_file=@test.csv`.
 # COMMAND is run as `COMMAND... data.csv folds.csv predictions.csv`, and must write the last of these.
-# BEATKNN_URL is the service, BEATKNN_TOKEN your token, and REQUIRE `better` (the default) or `not_worse`.
+#
+# BEATKNN_URL, BEATKNN_TOKEN  the service, and your token
+# REQUIRE                     `better` (the default) or `not_worse`
+# AGAINST                     a submission's id, or a method's name for its latest attempt; default: tuned k-NN
+# METRIC, MARGIN              default: the dataset's metric, and that metric's margin
+# TIMEOUT                     seconds to wait for the verdict; default: 3600
+#
+# The exit code is 0 if the requirement holds, 1 if it does not, and 2 for any error.
 set -eu
-[ $# -ge 3 ] || { echo "Usage: gate.sh DATASET METHOD COMMAND..." >&2; exit 2; }
-dataset_file=$1
+work=$(mktemp -d) || exit 2
+closed=
+trap 'code=$?; rm -rf "$work"; [ $code = 0 ] || [ -n "$closed" ] || exit 2' EXIT
+trap 'exit 2' INT TERM
+
+fail() { printf 'gate.sh: %s\n' "$1" >&2; exit 2; }
+usage() { fail "usage: gate.sh [-o OPTION=VALUE]... DATASET METHOD COMMAND..."; }
+quoted() { printf '"%s"' "$(printf '%s' "$1" | sed 's/["\\]/\\&/g')"; }
+header() { sed -n "s/^$1: *//p" "$work/headers" | tr -d '\r' | tail -n 1; }
+reason() { head -c 2000 "$work/reply"; }
+
+# Each line is an option of curl's.
+: >"$work/upload"
+while getopts o: flag; do
+    case $flag:${OPTARG:-} in
+        o:test_file=* | o:splits=*)
+            file=${OPTARG#*=}
+            printf 'form = %s\n' "$(quoted "${OPTARG%%=*}=@$(quoted "${file#@}")")" ;;
+        o:*=*) printf 'form-string = %s\n' "$(quoted "$OPTARG")" ;;
+        *) usage ;;
+    esac >>"$work/upload"
+done
+shift $((OPTIND - 1))
+[ $# -ge 3 ] || usage
+dataset=$1
 method=$2
 shift 2
 site=${BEATKNN_URL:-http://127.0.0.1:8000}
 site=${site%/}
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 
 # In a file, so that the token is not in the list of processes.
-printf '%s\n' "${BEATKNN_TOKEN:+Authorization: Bearer $BEATKNN_TOKEN}" >"$work/headers"
+printf '%s\n' "${BEATKNN_TOKEN:+Authorization: Bearer $BEATKNN_TOKEN}" >"$work/token"
 
-# Prints the reply's Location; its body is left in $work/reply. --retry also waits out a 429 or 503.
-call() {
-    path=$1
-    shift
-    rm -f "$work/reply"
-    curl -sS --fail-with-body --retry 60 -H @"$work/headers" -D "$work/answer" -o "$work/reply" "$@" "$site$path" ||
-        { cat "$work/reply" >&2; echo >&2; exit 1; }
-    sed -n 's/^[Ll]ocation: *//p' "$work/answer" | tr -d '\r'
+# send SECONDS PATH CURL_OPTION...: sets $status, and leaves the body in $work/reply. A reply that says when to try
+# again is obeyed if that is within SECONDS. Any other failure of the service or the network is tried three times.
+send() {
+    deadline=$(($(date +%s) + $1))
+    path=$2
+    shift 2
+    failures=0
+    while :; do
+        : >"$work/reply"
+        : >"$work/headers"
+        status=$(curl -sS --connect-timeout 10 --max-time 900 -H @"$work/token" -D "$work/headers" -o "$work/reply" \
+            -w '%{http_code}' "$@" "$site$path") || status=000
+        case $status in 000 | 429 | 5??) ;; *) return ;; esac
+        pause=$(header '[Rr]etry-[Aa]fter')
+        case $status:$pause in
+            *:*[!0-9]* | *: | 000:* | 50[0124]:*) failures=$((failures + 1)) pause=2 ;;
+            *:0) pause=1 ;;
+        esac
+        [ $failures -lt 3 ] && [ $(($(date +%s) + pause)) -le $deadline ] || return 0
+        printf 'gate.sh: trying again in %s s after status %s. %s\n' "$pause" "$status" "$(reason)" >&2
+        sleep "$pause"
+    done
 }
+succeeded() { case $status in 2??) ;; *) fail "$site$path: status $status. $(reason)" ;; esac; }
+call() { send 90 "$@"; succeeded; }
 
-quoted_file=$(printf '%s' "$dataset_file" | sed 's/["\\]/\\&/g')
-dataset=$(call /api/v1/datasets -F "file=@\"$quoted_file\"")
+if [ -e "$dataset" ]; then
+    call /api/v1/datasets -K "$work/upload" -F "file=@$(quoted "$dataset")"
+    dataset=$(header '[Ll]ocation')
+else
+    case $dataset in '' | *[!0-9a-f]*) fail "$dataset is neither a file nor a dataset's id." ;; esac
+    [ ! -s "$work/upload" ] || fail "-o is for a file: an uploaded dataset keeps its options."
+    dataset=/api/v1/datasets/$dataset
+fi
 for name in data folds; do
     call "$dataset/$name.csv"
     mv "$work/reply" "$work/$name.csv"
 done
 
-"$@" "$work/data.csv" "$work/folds.csv" "$work/predictions.csv"
+"$@" "$work/data.csv" "$work/folds.csv" "$work/predictions.csv" || fail "$1 ended with code $?."
+[ -s "$work/predictions.csv" ] || fail "$1 wrote no predictions."
 
-submission=$(call "$dataset/submissions" --form-string "method=$method" -F "file=@$work/predictions.csv")
+call "$dataset/submissions" --form-string "method=$method" -F "file=@$(quoted "$work/predictions.csv")"
+submission=$(header '[Ll]ocation')
 echo "$site/submissions/${submission##*/}"
-call "$submission/gate?require=${REQUIRE:-better}&wait=60"
-cat "$work/reply"
-echo
+
+send "${TIMEOUT:-3600}" "$submission/gate" --get --data wait=60 --data-urlencode "require=${REQUIRE:-better}" \
+    --data-urlencode "against=${AGAINST:-}" --data-urlencode "metric=${METRIC:-}" --data-urlencode "margin=${MARGIN:-}"
+if [ "$status" = 409 ] && grep -q '"require=[a-z_]* does not hold' "$work/reply"; then
+    printf '%s\n' "$(reason)" >&2
+    closed=yes
+    exit 1
+fi
+succeeded
+printf '%s\n' "$(cat "$work/reply")"

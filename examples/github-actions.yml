@@ -15,4 +15,6 @@ jobs:
         env:
           BEATKNN_URL: ${{ vars.BEATKNN_URL }}
           BEATKNN_TOKEN: ${{ secrets.BEATKNN_TOKEN }}
-          REQUIRE: better
+          # Or `better`. Add AGAINST, another method's name, to compare with that in place of tuned k-NN.
+          REQUIRE: not_worse
+          MARGIN: "0.05"

@@ -19,5 +19,9 @@ for (_, number), fold in folds.groupby(["repeat", "fold"]):
     tested = fold["row_id"]
     unseen = folds["row_id"][folds["fold"] >= number] if in_time_order else tested
     model = ExtraTreesClassifier(random_state=0).fit(X.drop(unseen), y.drop(unseen))
-    predictions.append(fold.assign(prediction=model.predict(X.loc[tested])))
-pd.concat(predictions).to_csv(predictions_file, index=False)
+    # Confidences are optional, but AUC, log loss and the Brier score need them.
+    confidences = zip(model.classes_, model.predict_proba(X.loc[tested]).T, strict=True)
+    columns = {f"confidence.{label}": confidence for label, confidence in confidences}
+    predictions.append(fold.assign(prediction=model.predict(X.loc[tested]), **columns))
+# A class that a training fold lacks has a confidence of 0.
+pd.concat(predictions).fillna(0).to_csv(predictions_file, index=False)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -103,26 +104,32 @@ def test_upload_submit_predict_and_leaderboard(beatknn, client, tmp_path):
     assert len(beatknn("predict", run_id, data).stdout.splitlines()) == 91
 
 
-def test_the_example_script_passes_and_fails_a_build(access, tmp_path):
-    def gate(content, require):
-        (data := tmp_path / 'my; "data".csv').write_bytes(content)
-        command = [
-            "sh",
-            EXAMPLES / "gate.sh",
-            data,
-            "@extra trees",
-            sys.executable,
-            EXAMPLES / "my_method.py",
-        ]
-        env = environment() | access | {"REQUIRE": require}
-        return subprocess.run(command, env=env, capture_output=True, text=True)
+def test_the_documented_gate_passes_and_a_closed_gate_differs_from_an_error(access, beatknn, client, tmp_path):
+    def shell(script, **variables):
+        env = environment() | access | variables
+        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+        return subprocess.run(["sh", "-ec", script], env=env, cwd=tmp_path, capture_output=True, text=True)
 
-    easy = blobs_csv(gap=30)
-    passed, failed, unreadable = gate(easy, "not_worse"), gate(easy, "better"), gate(b"", "better")
-    assert (passed.returncode, failed.returncode, unreadable.returncode) == (0, 1, 1), passed.stderr
-    assert "@extra trees" in json.loads(passed.stdout.splitlines()[-1])["summary"]
-    assert "does not hold" in failed.stderr
-    assert "empty" in unreadable.stderr
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    in_ci = (EXAMPLES.parent / "docs/api.md").read_text("utf-8").split("## In CI")[1]
+    passed = shell(in_ci.split("```sh\n")[1].split("```")[0])
+    assert passed.returncode == 0, passed.stderr
+    submission = client.request(
+        "GET", f"submissions/{json.loads(passed.stdout.splitlines()[-1])['submission_id']}"
+    ).json()
+
+    again = f"sh examples/gate.sh {submission['dataset_id']} '@other; name' python examples/my_method.py"
+    closed = shell(again, AGAINST="my-method", METRIC="brier")
+    assert closed.returncode == 1 and "does not hold" in closed.stderr and "@other; name" in closed.stderr
+    (tmp_path / 'my; "data".csv').write_bytes(blobs_csv())
+    refused = shell("""sh examples/gate.sh -o 'target=no "such"' 'my; "data".csv' m true""")
+    assert refused.returncode == 2 and "such" in refused.stderr
+    assert shell(f"sh examples/gate.sh {submission['dataset_id']} m false").returncode == 2
+
+    asked = ("compare", submission["id"], "--against", "@other; name", "--metric", "auc", "--require")
+    assert "Verdict: equivalent" in beatknn(*asked, "not_worse").stdout
+    assert "must show a gain" in beatknn(*asked, "better", exit_code=1).stderr
+    beatknn("compare", submission["id"], "--against", "nobody", exit_code=2)
 
 
 @needs_shared

@@ -1,8 +1,8 @@
 """Two learners that are equally good by symmetry: how often is one called better or worse?
 
 Each sees one of two equally informative features, and is really trained on each training fold, so
-that the folds' differences are as dependent as in use. `python -m tests.compare.test_false_positives`
-prints the rates over more trials.
+that the folds' differences are as dependent as in use. `benchmarks/verdict.py` is the full
+simulation, on real data.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 from beatknn.compare.paired import compare
+from beatknn.compare.significance import TESTS
 from beatknn.problem import NEVER_TESTED, Folds, Predictions
 from tests.compare.builders import dealt_folds, one_split, problem_of
 
@@ -50,35 +51,28 @@ def least_squares(x, problem, folds):
     return Predictions(np.where(folds.tested, values, np.nan))
 
 
-def false_positive_rates(design, metric, trials=TRIALS):
-    """Of the verdict, and of a plain t-test on the folds' differences."""
-    rng, ours, plain = np.random.default_rng(0), 0, 0
+def false_positive_rates(design, metric):
+    """Of each test by its key, and of a plain t-test on the folds' differences."""
+    rng, ours, plain = np.random.default_rng(0), dict.fromkeys(TESTS, 0), 0
     n_classes, groups = 2 if "accuracy" in metric else 0, GROUPS if "groups" in design else None
     # A group is five copies of one row.
     copied = np.arange(ROWS) if groups is None else groups
-    for _ in range(trials):
+    for _ in range(TRIALS):
         y = rng.random(ROWS) < (0.15 if "balanced" in metric else 0.5) if n_classes else rng.normal(size=ROWS)
         problem, folds = problem_of(y[copied], n_classes, groups), DESIGNS[design](rng)
         method, baseline = (least_squares((y + rng.normal(size=ROWS))[copied], problem, folds) for _ in range(2))
-        found = compare(problem, folds, method, baseline, metric)
-        ours += found.verdict in ("better", "worse")
+        for test in TESTS:
+            found = compare(problem, folds, method, baseline, metric, test=test)
+            ours[test] += found.verdict in ("better", "worse")
         if (count := len(gains := found.fold_differences)) > 1:
             plain += 2 * stats.t.sf(abs(np.mean(gains)) / np.std(gains, ddof=1) * count**0.5, count - 1) < 0.05
-    return ours / trials, plain / trials
+    return {test: count / TRIALS for test, count in ours.items()}, plain / TRIALS
 
 
 @pytest.mark.parametrize(("design", "metric"), CASES)
 def test_false_positive_rate(design, metric):
     ours, plain = false_positive_rates(design, metric)
-    assert 0 < ours < 0.09
+    assert 0 < ours["corrected_t"] < 0.09
+    assert ours["paired_rows"] < 0.07
     if design == "5 × 10 folds":
         assert plain > 0.3
-
-
-if __name__ == "__main__":
-    for case in CASES:
-        print(
-            *case,
-            *(f"{rate:.1%}" if rate else "" for rate in false_positive_rates(*case, trials=4000)),
-            sep=" | ",
-        )
