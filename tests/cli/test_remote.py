@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -141,3 +142,13 @@ def test_the_kordos_tables_load_as_a_suite_of_reported_scores(beatknn, client, t
     cart = next(e for e in client.leaderboard(ids["pima"])["entries"] if e["method"].startswith("CART"))
     assert (cart["score"], cart["evidence"], cart["rank"]) == (0.747, "reported", None)
     assert "Table 3" in cart["source"]
+
+
+def test_the_example_that_probes_an_encoder(client, tmp_path):
+    def letter_counts(texts):
+        return np.array([[text.count(letter) for letter in "aeost"] for text in texts], np.float32)
+
+    rows = [[f"{word * (2 + row % 5)} {'st' * (row % 7)}", word] for row in range(20) for word in ("baa", "moo")]
+    (sentences := tmp_path / "sentences.csv").write_bytes(to_csv([["text", "label"], *rows]))
+    verdict = runpy.run_path(str(EXAMPLES / "probe_encoder.py"))["probe"](client, sentences, letter_counts)
+    assert (verdict["status"], verdict["score"]) == ("done", 1)

@@ -138,6 +138,8 @@ def test_a_number_too_large_to_compute_with_is_named():
     assert "'depth' has '-1.797e308' on line 2" in refusal(content)
     assert column(read(content, missing="-1.797e308"), "depth")[0] is None
     assert "'outcome' has '1e+305' on line 41" in refusal(table_with([*SIZES[1:], 1e305]))
+    assert "'7.0' on line 2" in refusal(table_with(x=[7.0, *(size * 1e-300 for size in SIZES[1:])]))
+    assert column(read(table_with(p_value=[1e-300, *SIZES[1:]])), "p_value")[0] == 1e-300
 
 
 def test_a_quantity_named_class_is_a_quantity():

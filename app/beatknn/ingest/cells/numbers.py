@@ -25,8 +25,8 @@ MISSING_NUMBERS = (
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?", "#NV"),
     *(f".{letter}" for letter in string.ascii_letters + "_"),  # Stata and SAS
 )
-MAX_MAGNITUDE = 1e100
-"""Beyond this, the squares and sums in distances, covariances and scores can overflow."""
+MAX_MAGNITUDE = 1e290
+"""Beyond this, the sums in means and distances can overflow."""
 
 _CURRENCY = "[$€£¥₹]"
 _GAP = "[ \xa0\u202f\u2009'’]"

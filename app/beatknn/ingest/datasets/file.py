@@ -3,8 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow.compute as pc
 
+from beatknn.errors import InputError
 from beatknn.ingest.cells.numbers import MISSING_MARKERS, NumberReader, Numbers
 from beatknn.ingest.datasets.roles import Roles, placeholder
 from beatknn.ingest.options import ReadOptions
@@ -12,6 +14,8 @@ from beatknn.ingest.raw import RawTable, as_mask
 from beatknn.ingest.wording import listed, quoted
 from beatknn.problem import Bools, Floats
 from beatknn.table import ROW_ID, unused_name
+
+_MAX_RATIO = 1e200
 
 
 class Notes:
@@ -63,9 +67,22 @@ class DatasetFile:
         if numbers.words[0] and not numbers.words[3:].any() and self.raw.localised:
             cure = f"If that {self.raw.line_word} is part of the header, set `header_rows`. Otherwise: {cure}"
         values = self.reader.checked(numbers, self.raw.columns[at], self.name(at), cure)
+        self._refuse_giants(at, values, cure)
         if numbers.remark:
             self.notes.about(self.name(at), f"Read with {numbers.remark}")
         return values
+
+    def _refuse_giants(self, at: int, values: Floats, cure: str) -> None:
+        """A few values that dwarf all others overflow when they are scaled by a training fold that has none."""
+        sizes = np.abs(values)
+        dwarfed = (sizes < np.fmax.reduce(sizes) / _MAX_RATIO) & (sizes > 0)
+        if dwarfed.any() and dwarfed.sum() > (sizes > 0).sum() / 2:
+            row = int(np.nanargmax(sizes))
+            raise InputError(
+                f"Column {quoted(self.name(at))} has {quoted(self.raw.text(at)[row].as_py())} on "
+                f"{self.raw.place(row)}, over {_MAX_RATIO:g} times most of its values: too large to compute with. "
+                f"{cure}"
+            )
 
     def note_new_name(self, at: int) -> None:
         if self.names[at] == ROW_ID:
