@@ -123,3 +123,28 @@ print(*sys.modules)
 def test_version_and_unknown_names():
     assert beatknn.__version__[0].isdigit()
     assert not hasattr(beatknn, "TunedSVM")
+
+
+def test_an_explanation_adds_up_and_names_the_training_rows():
+    frame, y = mixed_frame()
+    model = TunedKNNClassifier(folds=2, metric="auc").fit(frame[:90], y[:90])
+    terms = model.explain(frame[90:95])
+    np.testing.assert_allclose(terms.groupby("row").contribution.sum(), model.predict_proba(frame[90:95]).max(axis=1))
+    neighbours = terms[terms.term == "neighbour"]
+    assert neighbours.label.tolist() == y[neighbours.neighbour.to_numpy(int)].tolist()
+    assert frame.columns[model.feature_importances_.argmax()] == "colour"
+
+    X, numbers = make_classification(60, 5, random_state=0)[0], np.arange(60.0)
+    regressor = TunedKNNRegressor(folds=2).fit(X, numbers)
+    np.testing.assert_allclose(regressor.explain(X[:3]).groupby("row").contribution.sum(), regressor.predict(X[:3]))
+
+
+def test_protocol_1_picks_one_setting():
+    X, y = make_classification(60, 5, random_state=0)
+    model = TunedKNNClassifier(folds=2, protocol=1).fit(X, y)
+    assert model.description_.startswith(f"{model.settings_['k']}-NN")
+    assert not hasattr(model, "feature_importances_")
+    with pytest.raises(InputError, match="learned k-NN"):
+        model.explain(X)
+    with pytest.raises(InputError, match="`protocol` cannot be 9"):
+        TunedKNNClassifier(protocol=9).fit(X, y)

@@ -1,9 +1,11 @@
 """Short ways to run the learned k-NN."""
 
 from beatknn.knn.folds import make_folds
+from beatknn.knn.learned.coding import Coding
 from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.learned.fitting import learn
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.sample import Sample
 from beatknn.metrics import default_metric, get_metric
 from beatknn.staged import run_here
 
@@ -16,3 +18,8 @@ def cross_validate(problem, folds=None, metric=None, threads=1, **options):
 
 def fit(problem, metric=None):
     return LearnedKNN(learn(problem, get_metric(metric) if metric else default_metric(problem.task), 0), problem)
+
+
+def sample_of(problem):
+    coding = Coding.fit(problem.X, problem.nominal)
+    return Sample(coding, coding.locate(problem.X), problem.y, problem.n_classes, problem.groups, problem.times)

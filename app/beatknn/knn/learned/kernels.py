@@ -11,6 +11,8 @@ Array = NDArray[Any]
 """Coordinates and weights are float32. The same code runs in float64, which the tests of the gradients use."""
 
 REORDER_SUMS = {"reassoc", "contract", "nsz"}
+SOFTENING = 1e-6
+"""Added to squared distances, so that the root has a gradient at 0."""
 
 
 @kernel()

@@ -12,7 +12,7 @@ from beatknn.knn.learned.space import LearnedSpace
 from beatknn.knn.learned.weightings import Exponential, Weighting
 from beatknn.problem import Floats
 
-WEIGHTINGS: dict[str, Weighting] = {"kriging": Kriging(), "manhattan": Exponential(1), "euclidean": Exponential(2)}
+WEIGHTINGS: dict[str, Weighting] = {"euclidean kriging": Kriging(2), "manhattan kriging": Kriging(1), "euclidean": Exponential(2), "manhattan": Exponential(1),}
 
 _QUERIES_AT_ONCE = 256
 

@@ -21,7 +21,7 @@ class Recipe(NamedTuple):
 
 def recipes_for(n_rows: int, n_features: int) -> list[Recipe]:
     recipes = [
-        Recipe("kriging", 31, 63, True, Start(mapped=True)),
+        Recipe("euclidean kriging", 31, 63, True, Start(mapped=True)),
         Recipe("manhattan", 96, 96, False, Start()),
         Recipe("euclidean", 64, 64, True, Start()),
     ]

@@ -9,11 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.kernels import Array
+from beatknn.knn.learned.kernels import SOFTENING, Array
 from beatknn.problem import Floats
 
-SOFTENING = 1e-6
-"""Added to squared distances, so that the root has a gradient at 0."""
 
 
 class Gradients(NamedTuple):

@@ -1,0 +1,184 @@
+"""The compiled loops of `kriging.py`.
+
+A query's *points* are its neighbours and then itself, with itself as the origin. The caller gives the work arrays,
+whose rows are padded with zeros to whole vectors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from beatknn.jit import kernel
+from beatknn.knn.learned.kernels import REORDER_SUMS, SOFTENING, Array
+
+_FARTHEST = 30.0
+
+
+@kernel(fastmath=REORDER_SUMS)
+def _decay(distance: Any) -> Any:
+    """exp(−distance), as 1 / exp(distance / 8)⁸ by Taylor's series, since a call of exp would not be vectorised."""
+    x, one = distance * np.float32(1 / 8), np.float32(1)
+    tail = np.float32(1 / 24) + x * (np.float32(1 / 120) + x * (np.float32(1 / 720) + x * np.float32(1 / 5040)))
+    root = one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * tail))))
+    root *= root
+    root *= root
+    return root * root
+
+
+@kernel()
+def _gather(queries: Array, references: Array, neighbours: Array, i: int, points: Array) -> None:
+    for a in range(neighbours.shape[1]):
+        row = np.uint64(max(neighbours[i, a], 0))
+        for c in range(queries.shape[1]):
+            points[a, c] = references[row, c] - queries[i, c]
+
+
+@kernel(fastmath=REORDER_SUMS)
+def covariances(
+    queries: Array,
+    references: Array,
+    neighbours: Array,
+    manhattan: bool,
+    constant: Any,
+    smoothness: Any,
+    points: Array,
+    work: Array,
+    distances: Array,
+    systems: Array,
+) -> None:
+    """Fills `distances`, and the lower triangles of `systems` (chunks, points, neighbours, queries of the chunk)."""
+    size, at_once, zero = len(points), systems.shape[3], np.float32(0)
+    for i in range(len(queries)):
+        _gather(queries, references, neighbours, i, points)
+        if manhattan:
+            for a in range(size):
+                distances[i, a, a] = zero
+                for b in range(a):
+                    total = zero
+                    for c in range(points.shape[1]):
+                        total += abs(points[a, c] - points[b, c])
+                    distances[i, a, b] = distances[i, b, a] = min(total, np.float32(_FARTHEST))
+        else:
+            np.dot(points, points.T, work)
+            for a in range(size):
+                work[size - 1, a] = work[a, a]  # the origin's row, all 0, takes the squared lengths
+            for a in range(size):
+                own, both = work[size - 1, a], np.float32(2 * (a < size - 1))
+                for b in range(size):
+                    square = own + work[size - 1, b] - both * work[a, b]
+                    square = square if square > zero else zero
+                    square = square if square < np.float32(_FARTHEST**2) else np.float32(_FARTHEST**2)
+                    distances[i, a, b] = np.sqrt(square + np.float32(SOFTENING))
+        for a in range(size):
+            for b in range(size):
+                work[a, b] = (np.float32(1) + smoothness * distances[i, a, b]) * _decay(distances[i, a, b]) + constant
+        chunk, lane = np.uint64(i // at_once), np.uint64(i % at_once)
+        found = 0
+        while found < size - 1 and neighbours[i, found] >= 0:
+            found += 1
+        for a in range(size):
+            if a < found or a == size - 1:
+                for b in range(min(a + 1, found)):
+                    systems[chunk, a, b, lane] = work[a, b]
+
+
+@kernel(fastmath=REORDER_SUMS)
+def covariances_gradient(
+    queries: Array,
+    references: Array,
+    neighbours: Array,
+    manhattan: bool,
+    smoothness: Any,
+    distances: Array,
+    left: Array,
+    right: Array,
+    points: Array,
+    by_point: Array,
+    pulls: Array,
+    by_query: Array,
+    by_reference: Array,
+) -> float:
+    """From the gradient left·rightᵀ by the covariances to those by the points. Returns that by ν."""
+    size, zero, by_smoothness = len(points), np.float32(0), 0.0
+    for i in range(len(queries)):
+        _gather(queries, references, neighbours, i, points)
+        for a in range(size):
+            own_left, own_right = left[i, a], right[i, a]
+            for b in range(size):
+                pulls[a, b] = (own_left * right[i, b] + own_right * left[i, b]) * _decay(distances[i, a, b])
+            pulls[a, a] = zero
+        if manhattan:
+            for a in range(size):
+                for c in range(points.shape[1]):
+                    by_point[a, c] = zero
+                for b in range(a):
+                    pull = pulls[a, b]
+                    for c in range(points.shape[1]):
+                        difference = points[a, c] - points[b, c]
+                        push = (pull if difference < zero else zero) - (pull if difference > zero else zero)
+                        by_point[a, c] += push
+                        by_point[b, c] -= push
+        else:
+            # A pair pulls along its difference, by the covariance's slope over the distance.
+            for a in range(size):
+                total, stretched = zero, zero
+                for b in range(size):
+                    stretched += pulls[a, b] * distances[i, a, b]
+                    pulls[a, b] *= (np.float32(1) - smoothness) / distances[i, a, b] + smoothness
+                    total += pulls[a, b]
+                pulls[a, a] = -total
+                by_smoothness += stretched / 2
+            np.dot(pulls, points, by_point)
+        for c in range(queries.shape[1]):
+            by_query[i, c] = by_point[size - 1, c]
+        for a in range(size - 1):
+            row = np.uint64(max(neighbours[i, a], 0))
+            for c in range(queries.shape[1]):
+                by_reference[row, c] += by_point[a, c]
+    return by_smoothness
+
+
+@kernel(fastmath=REORDER_SUMS)
+def cholesky(matrices: Array, smallest_pivot: Any) -> None:
+    """Factors each matrix of (size, size, batch) in place, into its lower triangle, with 1 / the diagonal.
+
+    The batch is the last axis, so that one vector instruction serves several matrices.
+    """
+    size, _, batch = matrices.shape
+    total = np.empty(batch, matrices.dtype)
+    for a in range(size):
+        for b in range(a + 1):
+            for i in range(batch):
+                total[i] = matrices[a, b, i]
+            for c in range(b):
+                for i in range(batch):
+                    total[i] -= matrices[a, c, i] * matrices[b, c, i]
+            if b < a:
+                for i in range(batch):
+                    matrices[a, b, i] = total[i] * matrices[b, b, i]
+            else:
+                for i in range(batch):
+                    matrices[a, a, i] = 1 / np.sqrt(max(total[i], smallest_pivot))
+
+
+@kernel(fastmath=REORDER_SUMS)
+def cholesky_solve(factors: Array, vectors: Array) -> None:
+    """Solves each system of `cholesky` in place, for `vectors` of (size, batch)."""
+    size, batch = vectors.shape
+    total = np.empty(batch, vectors.dtype)
+    for a in range(size):
+        for i in range(batch):
+            total[i] = vectors[a, i]
+        for c in range(a):
+            for i in range(batch):
+                total[i] -= factors[a, c, i] * vectors[c, i]
+        for i in range(batch):
+            vectors[a, i] = total[i] * factors[a, a, i]
+    for a in range(size - 1, -1, -1):
+        for i in range(batch):
+            total[i] = vectors[a, i]
+        for c in range(a + 1, size):
+            for i in range(batch):
+                total[i] -= factors[c, a, i] * vectors[c, i]
+        for i in range(batch):
+            vectors[a, i] = total[i] * factors[a, a, i]

@@ -1,0 +1,119 @@
+"""The fast code against plain float64 code that follows the formulas, and against scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from beatknn.knn.learned import penalised
+from beatknn.knn.learned.kriging import SMALLEST_NUGGET
+from beatknn.knn.learned.weightings import SOFTENING
+from tests.knn.learned.learning import fit, sample_of
+from tests.knn.problems import messy, smooth
+
+
+def curve_at(coding, feature, values, X):
+    column = X[:, coding.columns[feature]]
+    if feature >= coding.n_numeric:
+        table = dict(zip(coding.levels_of(feature), values, strict=False))
+        return np.array([table.get(code, values[-1]) for code in column])
+    knots = coding.knots[feature, : coding.n_knots[feature]] * coding.units[feature]
+    return np.where(np.isnan(column), values[-1], np.interp(column, knots, values[: len(knots)]))
+
+
+def plain_scores(learned, X):
+    coding, additive = learned.coding, learned.additive
+    return additive.intercept + sum(
+        np.column_stack([curve_at(coding, feature, each, X) for each in additive.effects[coding.slots_of(feature)].T])
+        for feature in range(coding.n_features)
+    )
+
+
+def plain_points(learned, space, X):
+    tables = np.split(space.curves.values, np.cumsum(space.curves.sizes)[:-1])
+    points = np.column_stack([curve_at(learned.coding, *each, X) for each in zip(space.curves.features, tables)])  # noqa: B905
+    points[:, : len(space.mixing)] = points[:, : len(space.mixing)] @ space.mixing
+    return np.c_[points, plain_scores(learned, X) @ learned.additive.projection * space.sum_weights]
+
+
+def plain_weights(member, query, points):
+    def distances(these, those):
+        return (
+            np.sqrt(cdist(these, those, "sqeuclidean") + SOFTENING)
+            if member.p == 2
+            else cdist(these, those, "cityblock")
+        )
+
+    near = distances([query], points)[0]
+    if "kriging" not in member.weighting:
+        return np.exp(near.min() - near) / (np.exp(near.min() - near).sum() + np.exp(member.shape[0]))
+
+    def covariance(d):
+        return (1 + (member.p == 2) * expit(member.shape[2]) * d) * np.exp(-d) + np.exp(member.shape[1])
+
+    nugget = (np.exp(member.shape[0]) + SMALLEST_NUGGET) * np.eye(len(points))
+    return np.linalg.solve(covariance(distances(points, points)) + nugget, covariance(near))
+
+
+def plain_prediction(model, X):
+    learned, problem = model.learned, model.problem
+    y = learned.target.encode(problem.y)[:, None]
+    y = y == np.arange(problem.n_classes) if problem.n_classes else y
+    ours, theirs = (learned.additive.from_scores(plain_scores(learned, rows)) for rows in (X, problem.X))
+    total = np.zeros_like(ours)
+    for member, share in zip(learned.members, learned.member_shares, strict=True):
+        points, gamma = plain_points(learned, member.space, problem.X), member.adjustment
+        for row, query in enumerate(plain_points(learned, member.space, X)):
+            near = np.argsort(np.linalg.norm(points - query, member.p, axis=1))[: member.k]
+            weights = plain_weights(member, query, points[near])
+            vote = weights @ (y[near] + gamma * (ours[row] - theirs[near]))
+            vote += (1 - weights.sum()) * (gamma * ours[row] + (1 - gamma) * y.mean(axis=0))
+            if problem.n_classes:
+                floor, power = np.exp(member.link)
+                vote = ((vote + np.sqrt(vote**2 + 4 * floor**2)) / 2) ** power
+                vote /= vote.sum()
+            total[row] += share * vote
+    return learned.target.decode(total)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_predictions_follow_the_formulas(n_classes):
+    problem, random = messy(200, n_classes), np.random.default_rng(0)
+    problem = replace(problem, X=problem.X + ~problem.nominal * random.random(problem.X.shape))
+    model = fit(problem.take(np.arange(170)))
+    X = problem.X[170:].clip(np.nanmin(model.problem.X, axis=0), np.nanmax(model.problem.X, axis=0))
+    X[0, 3] = 99
+    answer = model.predict(X)
+    found = answer.confidences if n_classes else answer.values[:, None]
+    np.testing.assert_allclose(found, plain_prediction(model, X), atol=5e-4)
+
+
+@pytest.fixture
+def fixed_penalties(monkeypatch):
+    monkeypatch.setattr(penalised, "_next_penalties", lambda design, *_: np.r_[1e-3, np.full(4, 2.0)])
+
+
+@pytest.mark.usefixtures("fixed_penalties")
+@pytest.mark.parametrize("units", ["rows", "groups", "times"])
+def test_held_out_ridge_scores_are_those_of_fits_without_the_rows(units):
+    problem, codes = smooth(32, n_classes=0), np.arange(32) % 8
+    sample = sample_of(problem if units == "rows" else replace(problem, **{units: codes}))
+    X, y = np.c_[np.ones(32), problem.X], problem.y[:, None]
+    design = penalised.PenalisedDesign(X, np.zeros(4, int), np.zeros(1, int))
+    held_out = penalised.fit_ridge(design, y, sample, lambda: None).held_out
+    for row in range(32):
+        kept = {"rows": np.arange(32) != row, "groups": codes != codes[row], "times": codes < codes[row]}[units]
+        refitted = np.linalg.solve(X[kept].T @ X[kept] + np.diag([1e-3, 2, 2, 2, 2]), X[kept].T @ y[kept])
+        np.testing.assert_allclose(held_out[row], X[row] @ refitted, atol=1e-6)
+
+
+@pytest.mark.usefixtures("fixed_penalties")
+def test_the_logistic_fit_is_scikit_learn_s():
+    problem = smooth(200, n_classes=2)
+    design = penalised.PenalisedDesign(np.c_[np.ones(200), problem.X], np.zeros(4, int), np.zeros(1, int))
+    found = penalised.fit_logistic(design, problem.y, sample_of(problem), lambda: None).coefficients[:, 0]
+    peer = LogisticRegression(C=0.5, tol=1e-8).fit(problem.X, problem.y)
+    np.testing.assert_allclose(found, np.r_[peer.intercept_, peer.coef_[0]], atol=2e-3)
