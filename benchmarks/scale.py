@@ -1,5 +1,6 @@
 """Large and odd shapes through the running service: upload, baseline and complexity."""
 
+import io
 import threading
 from contextlib import contextmanager, suppress
 
@@ -8,6 +9,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.common import as_csv, clusters, main_job, parser_for, row, table, warm_service
+from benchmarks.strength_data import vectors
 
 
 def mostly_duplicates():
@@ -25,12 +27,19 @@ def mixed_with_gaps():
     return frame.mask(gaps).assign(target=y).to_csv(index=False).encode()
 
 
+def embeddings():
+    problem, file = vectors(20_000, 768), io.BytesIO()
+    np.savez(file, X=problem.X.astype(np.float32), y=problem.labels)
+    return file.getvalue()
+
+
 SHAPES = {
     "plain": ("10,000 × 20", lambda: as_csv(*clusters(10_000, 20))),
     "classes": ("10,000 × 20, 100 classes", lambda: as_csv(*clusters(10_000, 20, 100))),
     "duplicates": ("10,000 × 20, 98% duplicates", mostly_duplicates),
     "mixed": ("10,000 × 20, half nominal, 10% missing", mixed_with_gaps),
     "wide": ("200 × 10,000", lambda: as_csv(*clusters(200, 9_999))),
+    "vectors": ("20,000 × 768", embeddings),
     "large": ("100,000 × 20", lambda: as_csv(*clusters(100_000, 20))),
     "quarter": ("250,000 × 8", lambda: as_csv(*clusters(250_000, 8))),
     "million": ("1,000,000 × 8", lambda: as_csv(*clusters(1_000_000, 8))),

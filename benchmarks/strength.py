@@ -1,145 +1,212 @@
-"""The baseline and its ensemble against scikit-learn's default models, on the same folds.
+"""The gold standard against CatBoost, protocol 1 and plain k-NN, on the same folds.
 
-Times are processor seconds, one thread each, so the datasets can run side by side.
+Times are processor seconds, one thread each, so the datasets can run side by side. The parts:
+
+  modern   error and time over default CatBoost's
+  classic  accuracy beside protocol 1's and plain 5-NN's
+  vectors  accuracy beside cosine k-NN's, on vectors of uneven length
+  time     processor time over protocol 1's
+  parts    what each part of the learned k-NN gains
+  chance   accuracy on random labels
 """
 
 import time
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import sem
+import pandas as pd
+from scipy.stats import gmean, sem
 from threadpoolctl import threadpool_limits
 
 from beatknn.compare.scores import pooled_score
-from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import FIRST_GRID
-from beatknn.knn.tuning.default_grid import ADDITIONS
-from beatknn.knn.tuning.nested_cv import Tuning, warm_up
-from beatknn.problem import METRICS, Predictions
+from beatknn.knn.learned import cross_validation
+from beatknn.knn.protocols import NEWEST, PROTOCOLS
+from beatknn.knn.tuning import nested_cv
+from beatknn.metrics import METRICS, TestRows, default_metric
 from beatknn.staged import available_cores, run_here
-from benchmarks.common import parser_for, row, table
-from benchmarks.strength_data import PEERS, other_sets, peer_predictions, real_sets
+from benchmarks import strength_peers
+from benchmarks.common import clusters, in_new_process, parser_for, peak_gigabytes, row, table
+from benchmarks.strength_data import modern_sets, numeric_problem, other_sets, real_sets, vectors
+from benchmarks.strength_parts import errors_without_each_part
 
-OURS = ("first grid", "baseline", "ensemble")
-SEEDS = (0, 10, 20, 30, 40)
-"""On small sets one draw of the folds moves a score by a point. The defaults were chosen on seeds 1 to 6."""
 SMALL_ROWS = 1100
-
-
-class Trial:
-    def __init__(self, problem, seed, metric=None):
-        self.problem, self.seed, self.folds = problem, seed, make_folds(problem, seed=seed)[0]
-        self.metric = metric or METRICS[problem.task][0]
-
-    def score(self, predictions):
-        return pooled_score(self.problem, self.folds, predictions, self.metric) * (100 if self.problem.n_classes else 1)
-
-    def tune(self, **options):
-        """The nested score, the processor seconds, and the result."""
-        start = time.process_time()
-        result = run_here(Tuning(self.problem, self.folds, metric=self.metric, seed=self.seed, **options), threads=1)
-        return self.score(result.predictions), time.process_time() - start, result
-
-
-def against_peers(problem, seed, cache):
-    trial = Trial(problem, seed)
-    (first, first_seconds, _), (baseline, seconds, result) = trial.tune(grid=FIRST_GRID), trial.tune()
-    peers = [trial.score(Predictions(peer_predictions(peer, problem, trial.folds, cache)[None])) for peer in PEERS]
-    return [first, baseline, trial.score(result.ensemble), *peers, first_seconds, seconds]
-
-
-def each_addition(problem, seed, _cache):
-    """The gain over the first grid, in points or in percent of its RMSE, and the added share of its time."""
-    found = {}
-    for metric in METRICS[problem.task][: 2 if problem.n_classes else 1]:
-        trial = Trial(problem, seed, metric)
-        first, first_seconds, _ = trial.tune(grid=FIRST_GRID)
-        for name, addition in ADDITIONS.items():
-            if name not in found and (grids := addition(problem, metric)):
-                score, seconds, _ = trial.tune(grid=[FIRST_GRID, *grids])
-                found[name] = (
-                    score - first if problem.n_classes else 100 * (1 - score / first),
-                    seconds / first_seconds - 1,
-                )
-    return found
-
-
-def with_random_labels(problem, seed, _cache):
-    shuffled = replace(problem, y=np.random.default_rng(seed).permutation(np.arange(problem.n_rows) % 2.0), n_classes=2)
-    trial = Trial(shuffled, seed)
-    score, _, result = trial.tune()
-    return score, trial.score(result.ensemble), 100 * result.grid_scores[result.best_of_grid]
-
-
-def with_samples(problem, seed, _cache):
-    return [Trial(problem, seed).tune(sample=size)[0] for size in (None, 5000, 2000)]
+"""On smaller sets one draw of the folds moves a score by a point, so several are averaged."""
 
 
 def prepare():
     threadpool_limits(1)
-    warm_up()
+    nested_cv.warm_up()
+    cross_validation.warm_up()
 
 
-def run_all(pool, work, sets, seeds, cache=None):
-    """Each set's results by seed. A large set has the first seed alone."""
-    futures = {
-        name: [pool.submit(work, problem, seed, cache) for seed in seeds[: None if problem.n_rows <= SMALL_ROWS else 1]]
-        for name, problem in sorted(sets.items(), key=lambda entry: -entry[1].n_rows)
-    }
-    return {name: [future.result() for future in futures[name]] for name in sorted(sets)}
+def timed(work, *arguments):
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
 
 
-def show_scores(title, results, classification):
-    table(title, *OURS, *PEERS, "time ÷ first grid's")
-    means = {name: np.mean(each, axis=0) for name, each in results.items()}
-    if classification:
-        means["**Mean**"] = np.mean(list(means.values()), axis=0)
-        means["Mean, seed 0 alone"] = np.mean([each[0] for each in results.values()], axis=0)
-    for name, (*scores, first_seconds, seconds) in means.items():
-        row(name, *(f"{s:.2f}" if classification else f"{s:.4g}" for s in scores), f"{seconds / first_seconds:.1f}")
+def baseline(problem, folds, metric=None, seed=0, protocol=NEWEST):
+    metric = metric or default_metric(problem.task)
+    return run_here(protocol.baseline(problem, folds, metric=metric.name, seed=seed), threads=1)
 
 
-def show_additions(results, sets):
-    by_addition = defaultdict(lambda: defaultdict(list))
-    for name, [found] in results.items():
-        for addition, figures in found.items():
-            by_addition[addition][sets[name].task].append(figures)
-    table("Added to the first grid", "Accuracy, points (sets)", "RMSE removed, % (sets)", "Added time")
-    for addition in ADDITIONS:
-        by_task = [by_addition[addition][task] for task in METRICS]
-        gains = (f"{np.mean(each, axis=0)[0]:+.2f} ({len(each)})" if each else "–" for each in by_task)
-        row(addition, *gains, f"{np.median([cost for each in by_task for _, cost in each]):+.0%}")
+def learned_alone(problem, folds, seed=0):
+    """The gold standard's predictions, without the time of the classic grid."""
+    work = cross_validation.Learning(NEWEST.arrange(problem, folds), folds, metric="accuracy", seed=seed)
+    return run_here(work, threads=1).predictions
+
+
+def accuracy(problem, folds, predictions):
+    return 100 * pooled_score(problem, folds, predictions, "accuracy")
+
+
+def modern_metric(problem):
+    """As in TabArena."""
+    return METRICS["auc" if problem.n_classes == 2 else "log_loss" if problem.n_classes else "rmse"]
+
+
+def modern_error(problem, folds, predictions):
+    """AUC is averaged over the folds; the others are pooled."""
+    metric = modern_metric(problem)
+    if problem.n_classes != 2:
+        return pooled_score(problem, folds, predictions, metric.name)
+    tests = [folds.test_mask(*split) for split in folds.splits()]
+    rows = [TestRows(problem.y[t], predictions.values[0, t], predictions.confidences[0, t]) for t in tests]
+    return np.mean([metric.error(metric.score(each)) for each in rows])
+
+
+def one_modern_set(problem, folds, with_catboost):
+    result, seconds = timed(baseline, problem, folds, modern_metric(problem))
+    ours = (result.predictions, result.learned.additive, result.grid.predictions)
+    errors = [modern_error(problem, folds, each) for each in ours]
+    if not with_catboost:
+        return *errors, np.nan, seconds, np.nan
+    theirs, their_seconds = timed(strength_peers.catboost, problem, folds)
+    return *errors, modern_error(problem, folds, theirs), seconds, their_seconds
+
+
+def modern(pool, arguments):
+    names, problems, folds = zip(*modern_sets(arguments.modern), strict=True)
+    stored = pd.read_csv(arguments.modern / "peers.tsv", sep="\t", index_col="name").catboost
+    figures = pool.map(partial(one_modern_set, with_catboost=arguments.catboost), problems, folds)
+    table("Error over CatBoost's", "Gold standard", "Additive alone", "Classic k-NN", "Seconds", "CatBoost's seconds")
+    ratios, times = [], []
+    for name, (*errors, theirs, seconds, their_seconds) in zip(names, figures, strict=True):
+        ratios.append(np.divide(errors, np.fmin(theirs, stored[name])))  # the better of its two runs
+        times.append((seconds, their_seconds))
+        row(name, *(f"{ratio:.3f}" for ratio in ratios[-1]), f"{seconds:.1f}", f"{their_seconds:.1f}")
+    totals = (f"{total:.0f} in all" for total in np.sum(times, axis=0))
+    row("Geometric mean (target 0.92)", *(f"{each:.3f}" for each in gmean(ratios)), *totals)
+    row("Median (target 0.97)", *(f"{each:.3f}" for each in np.median(ratios, axis=0)), "", "")
+    row("Worst (target 1.25)", *(f"{each:.3f}" for each in np.max(ratios, axis=0)), "", "")
+    row("Sets won (target 13 of 20)", *np.less(ratios, 1).sum(axis=0), "", "")
+
+
+def one_classic_set(problem, seeds):
+    scores = []
+    for seed in seeds[: None if problem.n_rows <= SMALL_ROWS else 1]:
+        folds = NEWEST.make_folds(problem, seed=seed)[0]
+        first = baseline(problem, folds, seed=seed, protocol=PROTOCOLS[1]).predictions
+        each = (learned_alone(problem, folds, seed), first, strength_peers.five_nearest(problem, folds))
+        scores.append([accuracy(problem, folds, predictions) for predictions in each])
+    return np.mean(scores, axis=0)
+
+
+def classic_sets(arguments):
+    sets = dict(real_sets(arguments.data)) | {"breast_cancer": dict(other_sets())["breast_cancer"]}
+    return {name: each for name, each in sorted(sets.items()) if each.n_classes and each.n_rows <= arguments.most_rows}
+
+
+def classic(pool, arguments):
+    sets, scores = classic_sets(arguments), []
+    table("Accuracy, %", "Gold standard", "Protocol 1", "5-NN on z-scores")
+    for name, each in zip(sets, pool.map(partial(one_classic_set, seeds=arguments.seeds), sets.values()), strict=True):
+        scores.append(each)
+        row(name, *(f"{score:.2f}" for score in each))
+    row("Mean (target: protocol 1's)", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
+    row("Least lead over 5-NN (target −1)", *(f"{min(s[at] - s[2] for s in scores):+.2f}" for at in range(2)), "")
+
+
+def one_vector_set(shape):
+    problem = vectors(*shape)
+    folds = NEWEST.make_folds(problem, folds=5)[0]
+    return [accuracy(problem, folds, method(problem, folds)) for method in (learned_alone, strength_peers.tuned_cosine)]
+
+
+def uneven_vectors(pool, _arguments):
+    shapes = [(600, 384), (600, 768), (2000, 384), (2000, 768)]
+    table("Accuracy, %", "Gold standard", "Cosine k-NN, k tuned")
+    for (rows, width), scores in zip(shapes, pool.map(one_vector_set, shapes), strict=True):
+        row(f"{rows:,} × {width}", *(f"{score:.1f}" for score in scores))
+
+
+def seconds_and_memory(problem, number):
+    prepare()
+    folds = PROTOCOLS[number].make_folds(problem)[0]
+    return timed(baseline, problem, folds, None, 0, PROTOCOLS[number])[1], peak_gigabytes()
+
+
+def against_first_protocol(_pool, arguments):
+    real = dict(real_sets(arguments.data))
+    sets = {"pima": (real["pima"], 3), "phoneme": (real["phoneme"], 3)}
+    sets["100,000 × 20"] = numeric_problem(*clusters(100_000, 20)), 2
+    table("Processor time", "Seconds", "Protocol 1's", "Ratio", "Target", "Peak memory")
+    for name, (problem, target) in sets.items():
+        if problem.n_rows <= arguments.most_rows:
+            (ours, memory), (first, _) = (in_new_process(seconds_and_memory, problem, n) for n in (NEWEST.number, 1))
+            row(name, f"{ours:.1f}", f"{first:.1f}", f"{ours / first:.2f}", target, f"{memory:.2f} GB")
+
+
+def parts(pool, arguments):
+    _, problems, folds = zip(*modern_sets(arguments.modern), strict=True)
+    found = list(pool.map(errors_without_each_part, problems, folds, map(modern_metric, problems)))
+    table("On the first fold", "Error, geometric mean", "Median", "Time")
+    whole = np.array([each["Everything"] for each in found])
+    for name in found[0]:
+        errors, seconds = np.array([each[name] for each in found]).T
+        ratios, share = errors / whole[:, 0], seconds.sum() / whole[:, 1].sum()
+        row(name, f"{gmean(ratios):.3f}", f"{np.median(ratios):.3f}", "" if np.isnan(share) else f"{share:.2f}")
+
+
+def with_random_labels(problem, seed):
+    shuffled = replace(problem, y=np.random.default_rng(seed).permutation(np.arange(problem.n_rows) % 2.0), n_classes=2)
+    folds = NEWEST.make_folds(shuffled, folds=3, seed=seed)[0]
+    predictions = learned_alone(shuffled, folds, seed)
+    return accuracy(shuffled, folds, predictions), pooled_score(shuffled, folds, predictions, "log_loss")
+
+
+def chance(pool, arguments):
+    small = [each for each in classic_sets(arguments).values() if each.n_rows <= SMALL_ROWS]
+    trials = np.array([each for s in arguments.seeds for each in pool.map(partial(with_random_labels, seed=s), small)])
+    table(f"Random labels on {len(small)} sets", "Accuracy, %", "Log loss (chance 0.693)")
+    row("Mean ± standard error", *(f"{each.mean():.3g} ± {sem(each):.1g}" for each in trials.T))
+
+
+PARTS = {
+    "modern": modern,
+    "classic": classic,
+    "vectors": uneven_vectors,
+    "time": against_first_protocol,
+    "parts": parts,
+    "chance": chance,
+}
 
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("--parts", nargs="+", default=["scores", "additions", "chance", "sample"])
-    parser.add_argument("--cache", type=Path, help="A folder that keeps the peers' predictions between runs.")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--modern", type=Path, default=Path("../shared/modern"), help="The tables, with peers.tsv.")
+    parser.add_argument("--catboost", action="store_true", help="Run and time CatBoost. Else its errors are read.")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 10, 20, 30, 40], help="For the small classic sets.")
+    parser.add_argument("--most-rows", type=int, default=100_000, help="Leave out larger sets.")
+    parser.add_argument("--processes", type=int, default=available_cores())
     arguments = parser.parse_args()
-    real, others = dict(real_sets(arguments.data)), dict(other_sets())
-    with ProcessPoolExecutor(available_cores(), get_context("spawn"), prepare) as pool:
-        for title, sets, seeds in (("Real sets", real, SEEDS), ("Other sets", others, SEEDS[:1])):
-            if "scores" in arguments.parts:
-                results = run_all(pool, against_peers, sets, seeds, arguments.cache)
-                for task, metric in (("classification", "accuracy, %"), ("regression", "RMSE")):
-                    of_task = {name: each for name, each in results.items() if sets[name].task == task}
-                    show_scores(f"{title}: {metric}", of_task, task == "classification")
-        if "additions" in arguments.parts:
-            show_additions(run_all(pool, each_addition, real | others, SEEDS[:1]), real | others)
-        if "chance" in arguments.parts:
-            small = {name: problem for name, problem in real.items() if problem.n_rows <= SMALL_ROWS}
-            scores = np.concatenate(list(run_all(pool, with_random_labels, small, range(10)).values()))
-            table(f"Random labels on {len(small)} sets", *OURS[1:], "best of grid (optimistic)")
-            row("Accuracy, % ± standard error", *(f"{each.mean():.1f} ± {sem(each):.1f}" for each in scores.T))
-        if "sample" in arguments.parts:
-            large = {name: problem for name, problem in real.items() if problem.n_rows > 10_000}
-            table("Settings chosen on", "all rows", "5,000", "2,000")
-            for name, [scores] in run_all(pool, with_samples, large, SEEDS).items():
-                row(name, *(f"{score:.2f}" for score in scores))
+    with ProcessPoolExecutor(arguments.processes, get_context("spawn"), prepare) as pool:
+        for name in arguments.parts:
+            PARTS[name](pool, arguments)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The datasets of the strength benchmark, and scikit-learn's default models on the same folds."""
+"""The datasets of the strength benchmarks, and scikit-learn's default models on the same folds."""
 
 import hashlib
 from collections.abc import Iterator
@@ -26,7 +26,26 @@ def real_sets(folder: Path) -> Iterator[tuple[str, Problem]]:
         for source in pd.read_csv(sources, sep="\t", quoting=3).to_dict("records"):
             path = sources.parent / source["file"]
             if path.suffix == ".csv" and path.stem not in REPEATED_SOURCES:
-                yield path.stem, _read(path, regression=source["classes"] == "regression")
+                frame = pd.read_csv(path, na_values="?", keep_default_na=False)
+                yield path.stem, _problem(frame, regression=source["classes"] == "regression")
+
+
+def modern_sets(folder: Path) -> Iterator[tuple[str, Problem, Folds]]:
+    """Files whose first column is the fold, and whose last is the target."""
+    for name, kind in pd.read_csv(folder / "SOURCES.tsv", sep="\t", quoting=3)[["name", "kind"]].to_numpy():
+        frame = pd.read_csv(folder / f"{name}.csv.gz", na_values=["?", ""], keep_default_na=False)
+        fold_of = np.unique(frame.pop("fold"), return_inverse=True)[1]
+        yield name, _problem(frame, regression=kind == "regression"), Folds(fold_of[None])
+
+
+def vectors(rows: int, width: int, classes: int = 10, seed: int = 0) -> Problem:
+    """Like a sentence encoder's: a shared offset, three topics a class, a falling spectrum, and uneven lengths."""
+    random = np.random.default_rng(seed)
+    topics = random.integers(0, 3 * classes, rows)
+    X = random.normal(size=(3 * classes, width))[topics] * 6 / np.sqrt(width) + random.normal(size=(rows, width))
+    X = (X + random.normal(size=width) / 2) * np.arange(5, width + 5) ** -0.2
+    X = X @ np.linalg.qr(random.normal(size=(width, width)))[0]
+    return numeric_problem(X * random.lognormal(0, 0.7, (rows, 1)), topics % classes)
 
 
 def other_sets() -> Iterator[tuple[str, Problem]]:
@@ -92,8 +111,7 @@ def _model(peer: str, problem: Problem) -> Any:
     return make_pipeline(prepare, models[PEERS.index(peer)])
 
 
-def _read(path: Path, regression: bool) -> Problem:
-    frame = pd.read_csv(path, na_values="?", keep_default_na=False)
+def _problem(frame: pd.DataFrame, regression: bool) -> Problem:
     *features, target = (frame[name] for name in frame)
     nominal = np.array([not pd.api.types.is_numeric_dtype(column) for column in features])
     columns = [

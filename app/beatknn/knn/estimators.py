@@ -83,7 +83,7 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         DataFrame
-            `row` is the position in X. `term` is "neighbour", heaviest first, then "prior" and, with classes,
+            `row` is the position in X. `term` is "neighbour", heaviest first, then "prior" and any
             "calibration". A neighbour has its position in `fit`'s X (`neighbour`), its `distance`, `weight`, `label`
             and `adjustment`. A row's values of `contribution` add up to its prediction or, with classes, to the
             probability of its predicted class.

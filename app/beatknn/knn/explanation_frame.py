@@ -19,7 +19,7 @@ def explanation_frame(explanations: Sequence[Explanation], outputs: Ints, classe
         columns = (each.neighbours, each.distances, each.weights, labels, each.adjustments[:, output])
         lines += [(row, "neighbour", *cells) for cells in zip(*columns, each.contributions[:, output], strict=True)]
         lines.append((row, "prior", None, None, each.prior_weight, None, None, each.prior_weight * each.prior[output]))
-        if classes is not None:
+        if classes is not None or each.calibration[output]:
             lines.append((row, "calibration", None, None, None, None, None, each.calibration[output]))
     types = {"row": int, "term": str, "neighbour": "Int64", "distance": float, "weight": float}
     types |= {"label": float if classes is None else object, "adjustment": float, "contribution": float}

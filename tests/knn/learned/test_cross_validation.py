@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 
 from beatknn.knn.folds import make_folds
 from beatknn.knn.learned.cross_validation import Learning
-from beatknn.problem import Folds
-from tests.knn.learned.learning import cross_validate, sample_of
+from beatknn.problem import Folds, Problem
+from tests.knn.learned.learning import cross_validate, fit, sample_of
 from tests.knn.problems import accuracy, in_time, messy, numeric
 
 
@@ -56,10 +57,22 @@ def test_random_labels_score_at_chance_with_modest_confidence():
 
 
 def test_copies_within_groups_do_not_make_it_confident():
-    random, groups = np.random.default_rng(0), np.arange(300) % 100
-    problem = numeric(random.normal(size=(100, 3))[groups], groups % 2, groups=groups)
-    confidences = cross_validate(problem).predictions.confidences
-    assert -np.log(confidences[0, np.arange(300), problem.labels]).mean() < 0.8
+    random, groups = np.random.default_rng(1), np.arange(900) // 3
+    problem = numeric(random.normal(size=(300, 3))[groups], random.integers(0, 2, 300)[groups], groups=groups)
+    assert sample_of(problem).design_effect == pytest.approx(3)
+    assert log_loss_after(problem, 201) < 0.76
+    assert log_loss_after(replace(problem, groups=None), 201) > 0.9
+
+
+def test_many_levels_do_not_leak_a_row_s_own_label():
+    random = np.random.default_rng(0)
+    X = np.c_[random.integers(0, 200, 1200), random.integers(0, 60, 1200), random.normal(size=1200)]
+    assert log_loss_after(Problem(X, np.array([True, True, False]), random.integers(0, 2, 1200) * 1.0, 2), 700) < 0.72
+
+
+def log_loss_after(problem, n_training):
+    confidences = fit(problem.take(np.arange(n_training))).predict(problem.X[n_training:]).confidences
+    return log_loss(problem.y[n_training:], confidences)
 
 
 @pytest.mark.parametrize("problem", [messy(grouped=True), in_time(messy())])

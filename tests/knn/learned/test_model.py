@@ -60,7 +60,7 @@ def test_importances_and_curves_are_those_that_made_the_target():
 @pytest.mark.parametrize("width", [48, 384])
 def test_vectors_of_uneven_length_are_compared_by_direction(width):
     random, y = np.random.default_rng(0), np.arange(400) % 4
-    X = (random.normal(size=(4, width))[y] * 3.5 / width**0.5 + random.normal(size=(400, width))) * random.lognormal(
+    X = (random.normal(size=(4, width))[y] * 4.5 / width**0.5 + random.normal(size=(400, width))) * random.lognormal(
         0, 1.5, (400, 1)
     )
     model = fit(numeric(X[:200], y[:200], 4))

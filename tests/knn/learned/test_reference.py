@@ -102,18 +102,21 @@ def test_held_out_ridge_scores_are_those_of_fits_without_the_rows(units):
     problem, codes = smooth(32, n_classes=0), np.arange(32) % 8
     sample = sample_of(problem if units == "rows" else replace(problem, **{units: codes}))
     X, y = np.c_[np.ones(32), problem.X], problem.y[:, None]
-    design = penalised.PenalisedDesign(X, np.zeros(4, int), np.zeros(1, int))
-    held_out = penalised.fit_ridge(design, y, sample, lambda: None).held_out
+    design = penalised.PenalisedDesign(X, np.zeros(4, int), np.zeros(1, int), np.eye(5)[:, 1:])
+    coefficients, held_out, shifts = penalised.fit_ridge(design, y, sample, lambda: None)
     for row in range(32):
         kept = {"rows": np.arange(32) != row, "groups": codes != codes[row], "times": codes < codes[row]}[units]
         refitted = np.linalg.solve(X[kept].T @ X[kept] + np.diag([1e-3, 2, 2, 2, 2]), X[kept].T @ y[kept])
         np.testing.assert_allclose(held_out[row], X[row] @ refitted, atol=1e-6)
+        np.testing.assert_allclose(shifts[row], (X[row, :, None] * (refitted - coefficients))[1:], atol=1e-5)
 
 
 @pytest.mark.usefixtures("fixed_penalties")
 def test_the_logistic_fit_is_scikit_learn_s():
     problem = smooth(200, n_classes=2)
-    design = penalised.PenalisedDesign(np.c_[np.ones(200), problem.X], np.zeros(4, int), np.zeros(1, int))
+    design = penalised.PenalisedDesign(
+        np.c_[np.ones(200), problem.X], np.zeros(4, int), np.zeros(1, int), np.eye(5)[:, 1:]
+    )
     found = penalised.fit_logistic(design, problem.y, sample_of(problem), lambda: None).coefficients[:, 0]
     peer = LogisticRegression(C=0.5, tol=1e-8).fit(problem.X, problem.y)
     np.testing.assert_allclose(found, np.r_[peer.intercept_, peer.coef_[0]], atol=2e-3)

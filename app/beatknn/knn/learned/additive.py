@@ -15,6 +15,7 @@ from scipy.special import log_expit, log_softmax, softmax
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.coding import Located
 from beatknn.knn.learned.curves import Curves, missing_flags
+from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.penalised import PenalisedDesign, fit_logistic, fit_ridge
 from beatknn.knn.learned.sample import Sample
 from beatknn.problem import Floats, Ints
@@ -26,6 +27,7 @@ MOST_LOGISTIC_CLASSES = 12
 _MOST_CELLS = 16_000_000
 _GRAM_PRODUCTS = 1e9
 """Rows × columns² × fits that the bends and rare levels may fill."""
+_MOST_SHIFTS = 32_000_000
 _MOST_COLUMNS = 1500
 _MOST_BENDS = 16
 _TREND, _BEND, _LEVEL, _MISSING = range(4)
@@ -75,8 +77,11 @@ class Additive:
         return Rows(located, sums, self.predict(located) if self.adjusts else sums[:, :0])
 
 
-def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Rows]:
-    """The model, and the sample's first rows, on which it was fitted, each scored as if it had been held out."""
+def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Rows, Array]:
+    """The model; the sample's first rows, on which it was fitted, each scored as if held out; and their shifts.
+
+    See `PenalisedFit.shifts`. They cover no feature where they would take too much memory.
+    """
     coding, n_classes = sample.coding, sample.n_classes
     n_outputs = n_classes if n_classes > 2 else 1
     logistic = 0 < n_classes <= MOST_LOGISTIC_CLASSES and coding.curved
@@ -91,16 +96,21 @@ def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Ro
     rotation = _row_space(columns) if len(basis) > max(n_rows, 600) else None
     if rotation is not None:
         columns, blocks, families = columns @ rotation, np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
-    design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families)
+    n_shifted = coding.n_features if coding.curved or not coding.n_numeric else 0
+    n_shifted *= rotation is None and n_rows * n_shifted * n_outputs <= _MOST_SHIFTS
+    membership = np.zeros((1 + columns.shape[1], n_shifted))
+    if n_shifted:
+        membership[1 + np.arange(len(basis)), basis.features] = 1
+    design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families, membership)
     del columns
 
     labels = sample.labels[:n_rows]
     targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:n_rows, None]
     if logistic:
         fits = [fit_logistic(design, hits, sample, tick) for hits in targets.T]
-        coefficients, held_out = (np.hstack(each) for each in zip(*fits, strict=True))
+        coefficients, held_out, shifts = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
     else:
-        coefficients, held_out = fit_ridge(design, targets, sample, tick)
+        coefficients, held_out, shifts = fit_ridge(design, targets, sample, tick)
     slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
     slots, owners = basis.slots(coding), basis.owners
     effects = np.column_stack(
@@ -112,7 +122,7 @@ def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Ro
         effects.astype(np.float64), intercept, n_classes, logistic, sharpness, _projection(held_out[:2000])
     )
     expected = additive.from_scores(held_out) if additive.adjusts else held_out[:, :0]
-    return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected)
+    return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected), shifts
 
 
 def main_directions(centred: Floats, most: int) -> Floats:

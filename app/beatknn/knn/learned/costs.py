@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.knn.learned import additive
+from beatknn.knn.learned import additive, blending
 from beatknn.knn.learned.coding import MOST_CURVED_FEATURES
+from beatknn.knn.learned.kriging import Kriging
 from beatknn.knn.learned.layout import MOST_CELLS, MOST_LEVEL_COORDINATES
+from beatknn.knn.learned.member import WEIGHTINGS
 from beatknn.knn.learned.recipes import Recipe, recipes_for
 from beatknn.knn.learned.training import EARLY_REFERENCES
 from beatknn.knn.search import search_seconds
@@ -34,6 +36,8 @@ class LearningCosts:
             k = min(recipe.k, n_rows)
             step = 4e-4 + min(n_rows, batch * k) * self.n_coordinates * 8e-9 + 2.5 * batch * self._vote(recipe, k)
             seconds += recipe.rounds * recipe.steps * step + self._search(n_rows, size)
+            checked = min(n_rows, blending.MOST_ROWS)
+            seconds += self._search(n_rows, checked) + checked * self._vote(recipe, k)
             seconds += (recipe.rounds - 1) * self._search(min(n_rows, EARLY_REFERENCES), size)
         return seconds
 
@@ -55,5 +59,7 @@ class LearningCosts:
         return search_seconds(n_rows, n_queries, effective, 2.0) * (1 + self.n_coordinates / max(effective, 1)) / 1.5
 
     def _vote(self, recipe: Recipe, k: int) -> float:
-        pairs = k * k * (4e-9 + self.n_coordinates * 3e-11) if recipe.weighting == "kriging" else 0.0
+        pairs = (
+            k * k * (4e-9 + self.n_coordinates * 3e-11) if isinstance(WEIGHTINGS[recipe.weighting], Kriging) else 0.0
+        )
         return pairs + k * (2e-8 + self.n_coordinates * 2e-10 + min(self.n_classes, 32) * 2e-9) + self.n_classes * 3e-8

@@ -32,7 +32,7 @@ class Explanation:
     prior: Floats
     """(outputs,) The class shares or the mean target, adjusted for the query as a label is."""
     calibration: Floats
-    """(outputs,) What turns the vote into probabilities above 0. It is 0 in regression."""
+    """(outputs,) What turns the vote into probabilities above 0 or, under absolute error, moves it to the median."""
     prediction: Floats
     """(outputs,) The probabilities, or the predicted number."""
     has_classes: bool

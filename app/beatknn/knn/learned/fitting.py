@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from beatknn.knn.learned.additive import Additive, fit_additive
+from beatknn.knn.learned.blending import blend
 from beatknn.knn.learned.coding import MOST_LEVELS, Coding
 from beatknn.knn.learned.layout import Layout
 from beatknn.knn.learned.member import Member
@@ -59,16 +60,15 @@ def learn(
     target, form, sample = _prepare(problem.take(order))
     chosen = recipes(problem.n_rows, problem.n_features)
     steps, n_steps = count(1), sum(recipe.rounds * recipe.steps for recipe in chosen)
-    additive, held_out = fit_additive(sample, lambda: tick(0.0))
-    layout = Layout(sample, additive, held_out)
-    members = []
+    layout = Layout(sample, *fit_additive(sample, lambda: tick(0.0)))
+    trained, power = [], 1.0 if metric.loss == "absolute" else 2.0
     for index, recipe in enumerate(chosen):
         recipe = recipe._replace(start=recipe.start._replace(common_scale=form.common_scale))
-        loss = LeaveOneOutLoss(layout, recipe, power=1.0 if metric.loss == "absolute" else 2.0)
-        members.append(train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps)))
-    shares = np.full(len(members), 1 / len(members))
+        loss = LeaveOneOutLoss(layout, recipe, power)
+        trained.append((loss, train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps))))
+    members, shares = blend(trained)
     class_weights = metric.class_weights(sample.prior) if problem.n_classes else np.ones(1)
-    return Learned(order, target, sample.coding, sample.shares, additive, members, shares, class_weights)
+    return Learned(order, target, sample.coding, sample.shares, layout.additive, members, shares, class_weights)
 
 
 def _prepare(ranked: Problem) -> tuple[TargetCoding, VectorForm, Sample]:

@@ -5,6 +5,7 @@ import numpy as np
 from beatknn.knn.learned.additive import Additive, Rows, main_directions
 from beatknn.knn.learned.coding import Coding
 from beatknn.knn.learned.curves import Curves, missing_flags
+from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.sample import Sample
 from beatknn.knn.learned.votes import Voters
 from beatknn.knn.order import random_stream
@@ -21,28 +22,32 @@ MOST_LEVEL_COORDINATES = 16
 class Layout:
     """The first `n_bent` coordinates are numeric features, which learning may bend. The rest it only weights."""
 
-    def __init__(self, sample: Sample, additive: Additive, held_out: Rows) -> None:
+    def __init__(self, sample: Sample, additive: Additive, held_out: Rows, shifts: Array) -> None:
         coding = sample.coding
         self.sample, self.held_out, self.references = sample, held_out, additive.rows(sample.located)
+        self.additive = additive
         self.voters = Voters(sample.y, sample.n_classes, sample.prior, self.references.expected)
         self.n_bent = coding.n_numeric if coding.curved else 0
 
         straight = np.arange(self.n_bent, coding.n_numeric)
         room = MOST_CELLS // sample.n_rows - coding.n_numeric
-        effects, self.relevance = _effect_curves(sample, additive)
+        effects, directions, self.relevance = _effect_curves(sample, additive, room // 2)
         parts = {
             NUMBER: Curves.through_knots(straight, coding.z_scores[straight]),
             LEVEL: _level_curves(coding, room // 2 // max(coding.n_features - coding.n_numeric, 1)),
             MISSING: missing_flags(coding, sample.shares),
-            EFFECT: effects.select(
-                np.argsort(np.argsort(-self.relevance[effects.features], kind="stable")) < room // 2
-            ),
+            EFFECT: effects,
         }
-        self.fixed = Curves.join(list(parts.values()))
-        self.fixed_values = np.hstack(
+        self.fixed, (n_queries, n_sums) = Curves.join(list(parts.values())), held_out.sums.shape
+        self.reference_values = np.hstack(
             [self.fixed.at(coding, sample.located), self.references.sums], dtype=sample.located.fractions.dtype
         )
-        n_sums = held_out.sums.shape[1]
+        self.query_values = self.reference_values[:n_queries].copy()
+        """As a query, a row has its held-out effects and sums, since a new row is unknown to the additive model too."""
+        self.query_values[:, -n_sums:] = held_out.sums
+        if shifts.size:
+            for column, (feature, direction) in enumerate(zip(effects.features, directions, strict=True)):
+                self.query_values[:, column - n_sums - len(effects)] += shifts[:, feature] @ direction
         self.kinds = np.repeat([NUMBER, *parts, SUM], [self.n_bent, *map(len, parts.values()), n_sums])
         self.features = np.r_[np.arange(self.n_bent), self.fixed.features, np.full(n_sums, coding.n_features)]
         """Each coordinate's feature. The sums count as one more."""
@@ -70,8 +75,8 @@ def _level_curves(coding: Coding, most: int) -> Curves:
     return Curves.join(parts)
 
 
-def _effect_curves(sample: Sample, additive: Additive) -> tuple[Curves, Floats]:
-    """The additive curves with variance 1, and each feature's share of the variance of all effects.
+def _effect_curves(sample: Sample, additive: Additive, most: int) -> tuple[Curves, list[Floats], Floats]:
+    """The additive curves with variance 1, the mixture of outputs in each, and each feature's share of all effects.
 
     With several classes, a feature gives the two mixtures of their curves that vary most. A feature with two values
     gives none, since its own coordinate says the same.
@@ -82,8 +87,12 @@ def _effect_curves(sample: Sample, additive: Additive) -> tuple[Curves, Floats]:
     centred = additive.effects[:-1] - np.repeat(means, np.diff(coding.starts), axis=0)
     variances = np.add.reduceat((mass * centred**2).sum(axis=1), firsts)
     n_values: Ints = np.add.reduceat(sample.shares > 0, firsts)
-    for feature in np.flatnonzero((n_values > 2) & (variances > 1e-3 * variances.mean())):
-        slots = coding.slots_of(feature)
-        table = centred[slots] @ main_directions(centred[slots] * np.sqrt(mass[slots]), 2)
-        parts.append(Curves.of(feature, table.T / np.sqrt(variances[feature])))
-    return Curves.join(parts), variances / (variances.sum() or 1.0)
+    chosen = np.flatnonzero((n_values > 2) & (variances > 1e-3 * variances.mean()))
+    directions: list[Floats] = []
+    for feature in chosen[np.argsort(-variances[chosen], kind="stable")]:
+        if len(directions) < most:
+            slots = coding.slots_of(feature)
+            mixtures = main_directions(centred[slots] * np.sqrt(mass[slots]), 2).T / np.sqrt(variances[feature])
+            parts.append(Curves.of(feature, mixtures @ centred[slots].T))
+            directions += list(mixtures)
+    return Curves.join(parts), directions, variances / (variances.sum() or 1.0)

@@ -12,7 +12,12 @@ from beatknn.knn.learned.space import LearnedSpace
 from beatknn.knn.learned.weightings import Exponential, Weighting
 from beatknn.problem import Floats
 
-WEIGHTINGS: dict[str, Weighting] = {"euclidean kriging": Kriging(2), "manhattan kriging": Kriging(1), "euclidean": Exponential(2), "manhattan": Exponential(1),}
+WEIGHTINGS: dict[str, Weighting] = {
+    "euclidean kriging": Kriging(2),
+    "manhattan kriging": Kriging(1),
+    "euclidean": Exponential(2),
+    "manhattan": Exponential(1),
+}
 
 _QUERIES_AT_ONCE = 256
 
@@ -36,6 +41,8 @@ class Member:
     """The share of the additive model's difference by which a neighbour's label is adjusted."""
     link: Floats
     """See `votes.to_probabilities`."""
+    median_share: float = 0.0
+    """How far a number is moved from the neighbours' weighted mean to their weighted median."""
 
     @property
     def p(self) -> int:
@@ -50,5 +57,8 @@ class Member:
             rows = slice(start, start + _QUERIES_AT_ONCE)
             weights[rows] = WEIGHTINGS[self.weighting].weigh(queries[rows], references, neighbours[rows], self.shape)[0]
             voted = votes.vote(voters, neighbours[rows], weights[rows], expected[rows], self.adjustment)[0]
+            if self.median_share:
+                median = votes.weighted_median(voters, neighbours[rows], weights[rows], expected[rows], self.adjustment)
+                voted += self.median_share * (median - voted)
             predictions[rows] = votes.to_probabilities(voted, self.link)[0] if voters.n_classes else voted
         return MemberVote(weights, predictions)

@@ -130,6 +130,7 @@ class LearnedKNN:
         first = learned.members[0]
         placed = first.space.place(learned.coding, votes.queries)
         values, chances = self._decide(votes.predictions)
+        calibrated = target.n_classes or any(each.median_share for each in learned.members)
         members = list(zip(learned.member_shares, learned.members, votes.neighbours, votes.weights, strict=True))
         for row, expected in enumerate(votes.queries.expected):
             merged = merge([Ballot(share, each.adjustment, found[row], w[row]) for share, each, found, w in members])
@@ -153,7 +154,7 @@ class LearnedKNN:
                 has_classes=bool(target.n_classes),
             )
             total = vote.contributions.sum(axis=0) + vote.prior_weight * vote.prior
-            yield replace(vote, calibration=prediction - total) if target.n_classes else vote
+            yield replace(vote, calibration=prediction - total) if calibrated else vote
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle leaves out the coordinates, which follow from the rest."""

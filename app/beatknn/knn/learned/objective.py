@@ -13,6 +13,8 @@ from beatknn.knn.learned.recipes import Recipe
 from beatknn.knn.learned.space import LearnableSpace, Parameters
 from beatknn.problem import Floats, Ints
 
+_MOST_VISITS = 6
+
 
 class LeaveOneOutLoss:
     """The log loss, or in regression the logarithm of the mean |error|^`power`, as a function of the parameters."""
@@ -24,9 +26,19 @@ class LeaveOneOutLoss:
         self.priors = self.space.priors | {
             "shape": ((len(self.weighting.start),), 2.0),
             "adjustment": ((1,), 2.0),
-            "link": ((2,), 1.0),
+            "link": ((2,), 0.7),
         }
         self.typical_error: float | None = None
+        # Rows of rare classes have the largest gradients. Visiting them more often, with less weight, steadies a batch.
+        prior = layout.sample.prior if layout.sample.n_classes else np.ones(1)
+        self._visits = np.sqrt(prior.max() / prior).round().clip(max=_MOST_VISITS).astype(np.int64)
+        self._class_weights = (prior @ self._visits) / self._visits
+
+    def epoch(self) -> Ints:
+        """The rows to learn from, each as often as it is to be visited."""
+        sample = self.layout.sample
+        rows = sample.predictable(len(self.layout.held_out.sums))
+        return np.repeat(rows, self._visits[sample.labels[rows]]) if sample.n_classes else rows
 
     def member(self, parameters: Parameters) -> Member:
         k = min(self.recipe.final_k, self.layout.sample.n_rows)
@@ -35,18 +47,18 @@ class LeaveOneOutLoss:
     def place(
         self, parameters: Parameters, queries: Ints, references: Ints
     ) -> tuple[Array, Array, Callable[[Array], Parameters]]:
-        """As a query, a row has its held-out additive sums, just as a new row is unknown to the additive model."""
-        both, sums = np.concatenate([queries, references]), self.layout.held_out.sums[queries]
-        fixed = self.layout.fixed_values.take(both, axis=0)
-        fixed[: len(queries), -sums.shape[1] :] = sums
+        """The coordinates of training rows as queries and as neighbours. See `LearnableSpace.place`."""
+        both = np.concatenate([queries, references])
+        fixed = self.layout.reference_values.take(both, axis=0)
+        fixed[: len(queries)] = self.layout.query_values[queries]
         points, backward = self.space.place(parameters, self.layout.sample.located.take(both), fixed)
         return points[: len(queries)], points[len(queries) :], backward
 
     def __call__(self, parameters: Parameters, rows: Ints, neighbours: Array) -> tuple[float, Parameters]:
         """The loss of these rows, and its gradient."""
         layout = self.layout
-        used = np.zeros(neighbours.max() + 2, bool)
-        used[neighbours] = True
+        used = np.zeros(max(neighbours.max(), 0) + 2, bool)  # the last is for the -1 that ends a short list
+        used[0] = used[neighbours] = True
         positions = np.cumsum(used, dtype=np.int32) - 1
         positions[-1] = -1
         queries, references, space_backward = self.place(parameters, rows, np.flatnonzero(used[:-1]))
@@ -68,7 +80,7 @@ class LeaveOneOutLoss:
         sample = self.layout.sample
         if sample.n_classes:
             chances, link_backward = votes.to_probabilities(voted, link)
-            loss, by_log = votes.log_loss(chances, sample.labels[rows])
+            loss, by_log = votes.log_loss(chances, sample.labels[rows], self._class_weights[sample.labels[rows]])
             return loss, *link_backward(by_log)
         loss, by_vote, mean = votes.error_loss(voted - sample.y[rows, None], self.power, self.typical_error)
         self.typical_error = 0.8 * (self.typical_error or mean) + 0.2 * mean

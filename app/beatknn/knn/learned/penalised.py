@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.special import expit
 
+from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.sample import Sample
 from beatknn.problem import Floats, Ints
 
@@ -28,6 +29,8 @@ class PenalisedDesign(NamedTuple):
     """The block of each column but the intercept."""
     families: Ints
     """The family of each block."""
+    membership: Floats
+    """(columns, features) 1 where a column belongs to a feature whose held-out effect is wanted."""
 
 
 class PenalisedFit(NamedTuple):
@@ -35,6 +38,8 @@ class PenalisedFit(NamedTuple):
     """(columns, outputs)"""
     held_out: Floats
     """(rows, outputs) Each row's score from a fit without the row, its group, or its time and later ones."""
+    shifts: Array
+    """(rows, features, outputs) How each feature's effect on the row differs in that fit."""
 
 
 def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
@@ -51,10 +56,10 @@ def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Ca
             squares = np.square(coefficients).sum(axis=1)
             residual = max(total - float((coefficients * moments).sum() + penalties @ squares), 1e-9 * total, 1e-12)
             noise = residual / max(n_rows - determined.sum(), 1.0)
-            penalties = _next_penalties(design, determined, squares / noise)
+            penalties = _next_penalties(design, determined, squares / noise / sample.design_effect)
         tick()
     residuals = targets - X @ coefficients
-    return PenalisedFit(coefficients, _held_out(X, coefficients, residuals, np.ones(n_rows), penalties, root, sample))
+    return _with_held_out(design, coefficients, residuals, np.ones(n_rows), penalties, root, sample)
 
 
 def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
@@ -82,11 +87,10 @@ def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Ca
             step /= 2
         if 2 <= remaining <= ROUNDS:
             determined = 1 - penalties * np.square(root).sum(axis=0)
-            penalties[1:] = _next_penalties(design, determined, coefficients**2)[1:]
+            penalties[1:] = _next_penalties(design, determined, coefficients**2 / sample.design_effect)[1:]
         tick()
     residuals = (hits - expit(X @ coefficients))[:, None]
-    column = coefficients[:, None]
-    return PenalisedFit(column, _held_out(X, column, residuals, curvatures, penalties, root, sample))
+    return _with_held_out(design, coefficients[:, None], residuals, curvatures, penalties, root, sample)
 
 
 def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
@@ -105,25 +109,29 @@ def _next_penalties(design: PenalisedDesign, determined: Floats, squares: Floats
     return np.asarray(np.r_[_SMALLEST_PENALTY, penalties[design.blocks].clip(_SMALLEST_PENALTY, _LARGEST_PENALTY)])
 
 
-def _held_out(
-    X: Floats,
+def _with_held_out(
+    design: PenalisedDesign,
     coefficients: Floats,
     residuals: Floats,
     curvatures: Floats,
     penalties: Floats,
     root: Floats,
     sample: Sample,
-) -> Floats:
+) -> PenalisedFit:
     """One Newton step from the full fit towards the fit without the held-out rows. It is exact for ridge."""
-    scores = X @ coefficients
+    X, scores = design.matrix, design.matrix @ coefficients
     if sample.parts is None:
-        variances = np.square(blas.dtrmm(1.0, root.T, X.T, trans_a=1)).sum(axis=0)
-        return np.asarray(scores - residuals * (variances / (1 - curvatures * variances).clip(min=1e-6))[:, None])
-    parts = sample.parts[: len(X)]
-    for part in np.unique(parts):
-        kept = sample.validators(part)[: len(X)]
+        terms = X @ (root.T @ root)
+        terms *= X
+        steps = -residuals / (1 - curvatures * terms.sum(axis=1)).clip(min=1e-6)[:, None]
+        shifts = np.multiply((terms @ design.membership)[:, :, None], steps[:, None], dtype=np.float32)
+        return PenalisedFit(coefficients, scores + terms.sum(axis=1, keepdims=True) * steps, shifts)
+    shifts = np.zeros((len(X), design.membership.shape[1], scores.shape[1]), np.float32)
+    for part in np.unique(sample.parts[: len(X)]):
+        kept, own = sample.validators(part)[: len(X)], sample.parts[: len(X)] == part
         weighted = X[kept] * np.sqrt(curvatures[kept])[:, None]
         root = _inverse_root(weighted.T @ weighted, penalties)
-        gradient = X[kept].T @ residuals[kept] - penalties[:, None] * coefficients
-        scores[parts == part] += X[parts == part] @ (root.T @ (root @ gradient))
-    return np.asarray(scores)
+        step = root.T @ (root @ (X.T @ (residuals * kept[:, None]) - penalties[:, None] * coefficients))
+        scores[own] += X[own] @ step
+        shifts[own] = np.tensordot(X[own], design.membership[:, :, None] * step[:, None], 1)
+    return PenalisedFit(coefficients, scores, shifts)

@@ -12,6 +12,7 @@ from beatknn.knn.order import first_seen
 from beatknn.problem import Bools, Floats, Ints
 
 _PARTS = 8
+_DESIGN_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,25 @@ class Sample:
     def prior(self) -> Floats:
         """The class shares, or the mean target."""
         return np.bincount(self.labels, minlength=self.n_classes) / self.n_rows if self.n_classes else np.zeros(1)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows tell as much as one independent row would. Above 1 where a group's rows repeat each other.
+
+        It is the variance of a sum of feature × target over whole groups, divided by that over single rows.
+        """
+        if self.groups is None:
+            return 1.0
+        rows = slice(max(_DESIGN_CELLS // self.coding.n_features, 1000))
+        positions = self.located.slots[rows] + self.located.fractions[rows].astype(np.float64)
+        positions = (positions - positions.mean(axis=0)) / positions.std(axis=0).clip(min=1e-9)
+        target = self.labels[rows] == self.prior.argmax() if self.n_classes else self.y[rows]
+        products = positions * (target - target.mean())[:, None]
+        products -= products.mean(axis=0)
+        groups = first_seen(self.groups[rows])
+        sums = np.zeros((groups.max() + 1, products.shape[1]))
+        np.add.at(sums, groups, products)
+        return max(float(np.square(sums).sum() / (np.square(products).sum() or 1.0)), 1.0)
 
     @cached_property
     def parts(self) -> Ints | None:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.member import Member
 from beatknn.knn.learned.objective import LeaveOneOutLoss
 from beatknn.knn.learned.space import Parameters
 from beatknn.knn.learned.weightings import distances_to
@@ -18,7 +17,7 @@ EARLY_REFERENCES = 20_000
 class Adam:
     """Minimises the mean loss plus the priors' penalty over `n_rows`, at a rate that ends at 0."""
 
-    def __init__(self, priors: dict[str, tuple[tuple[int, ...], float]], n_rows: int, n_steps: int) -> None:
+    def __init__(self, priors: dict[str, tuple[tuple[int, ...], float]], n_rows: float, n_steps: int) -> None:
         sizes = [int(np.prod(shape)) for shape, _ in priors.values()]
         self._values, self._mean, self._square = np.zeros((3, sum(sizes)))
         parts = np.split(self._values, np.cumsum(sizes)[:-1])
@@ -38,27 +37,25 @@ class Adam:
         self._values -= rate * self._mean / (1 - 0.75**self._done) / size
 
 
-def train(loss: LeaveOneOutLoss, random: np.random.RandomState, tick: Callable[[], None]) -> Member:
-    recipe, sample = loss.recipe, loss.layout.sample
-    adam = Adam(loss.priors, sample.n_rows, recipe.rounds * recipe.steps)
-    order = random.permutation(sample.predictable(len(loss.layout.held_out.sums)))
-    batch, size = min(recipe.batch, len(order)), min(recipe.batch * recipe.steps, len(order))
-    n_references, scale = min(sample.n_rows, EARLY_REFERENCES), 1.0
-    for round_ in range(recipe.rounds if size else 0):
-        rows = order[(np.arange(size) + round_ * size) % len(order)]
-        if 0 < round_ == recipe.rounds - 1 and n_references < sample.n_rows:
+def train(loss: LeaveOneOutLoss, random: np.random.RandomState, tick: Callable[[], None]) -> Parameters:
+    """Each round finds the neighbours of the rows that its steps will visit, in the space as it then is."""
+    recipe, n_rows = loss.recipe, loss.layout.sample.n_rows
+    adam = Adam(loss.priors, n_rows / loss.layout.sample.design_effect, recipe.rounds * recipe.steps)
+    epoch = random.permutation(loss.epoch())
+    visits = np.resize(epoch, (recipe.rounds, recipe.steps, min(recipe.batch, len(epoch))))
+    for number, batches in enumerate(visits if len(epoch) else ()):
+        rows = np.unique(batches)
+        n_references = n_rows if number == recipe.rounds - 1 else min(n_rows, EARLY_REFERENCES)
+        neighbours, scale = _search(loss, adam.parameters, rows, n_references)
+        if number == 0:
+            loss.space.first_weights *= scale
+        elif n_references > EARLY_REFERENCES and loss.weighting.follows_density:
             # Among more rows the neighbours are nearer, and the space is stretched to match.
-            scale = _search(loss, adam.parameters, rows[:512], n_references)[1]
-            n_references = sample.n_rows
-        neighbours, wanted = _search(loss, adam.parameters, rows, n_references)
-        if round_ == 0 or (n_references > EARLY_REFERENCES and loss.weighting.follows_density):
-            loss.space.first_weights *= wanted / scale
-        for step in range(recipe.steps):
-            chosen = (np.arange(batch) + step * batch) % size
-            if neighbours[chosen].max() >= 0:
-                adam.step(loss(adam.parameters, rows[chosen], neighbours[chosen])[1])
+            loss.space.first_weights *= scale / _search(loss, adam.parameters, rows, EARLY_REFERENCES)[1]
+        for batch in batches:
+            adam.step(loss(adam.parameters, batch, neighbours[np.searchsorted(rows, batch)])[1])
             tick()
-    return loss.member(adam.parameters)
+    return adam.parameters
 
 
 def _search(loss: LeaveOneOutLoss, parameters: Parameters, rows: Ints, n_references: int) -> tuple[Array, float]:

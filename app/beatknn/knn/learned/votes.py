@@ -51,6 +51,15 @@ def vote(
     return votes, backward
 
 
+def weighted_median(voters: Voters, neighbours: Array, weights: Array, expected: Floats, adjustment: float) -> Floats:
+    """(queries, 1) Of the neighbours' adjusted numbers. Negative weights count as 0."""
+    values = voters.y[neighbours] + adjustment * (expected - voters.expected[neighbours, 0])
+    order = np.argsort(values, axis=1, kind="stable")
+    mass = np.cumsum(np.take_along_axis(weights, order, axis=1).clip(min=0), axis=1, dtype=np.float64)
+    middle = (mass < mass[:, -1:] / 2).sum(axis=1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, axis=1), axis=1)
+
+
 def to_probabilities(votes: Floats, link: Floats) -> tuple[Floats, Callable[[Floats], tuple[Floats, Floats]]]:
     """Probabilities in proportion to f(vote)^β, where f(v) = (v + √(v² + 4τ²)) / 2 is v with a soft floor above 0.
 
@@ -70,11 +79,11 @@ def to_probabilities(votes: Floats, link: Floats) -> tuple[Floats, Callable[[Flo
     return chances, backward
 
 
-def log_loss(chances: Floats, labels: Ints) -> tuple[float, Floats]:
-    """The mean, and its gradient by the log-probabilities."""
+def log_loss(chances: Floats, labels: Ints, row_weights: Floats) -> tuple[float, Floats]:
+    """The weighted mean, and its gradient by the log-probabilities."""
     rows, by_log = np.arange(len(labels)), np.zeros_like(chances)
-    by_log[rows, labels] = -1 / len(labels)
-    return float(-np.mean(np.log(chances[rows, labels]))), by_log
+    by_log[rows, labels] = -row_weights / len(labels)
+    return float(-np.mean(row_weights * np.log(chances[rows, labels]))), by_log
 
 
 def error_loss(errors: Floats, power: float, typical: float | None = None) -> tuple[float, Floats, float]:

@@ -13,7 +13,6 @@ from beatknn.knn.learned.kernels import SOFTENING, Array
 from beatknn.problem import Floats
 
 
-
 class Gradients(NamedTuple):
     queries: Array
     references: Array
