@@ -7,7 +7,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from beatknn.cli import main
+from beatknn.cli import main, remote
 from beatknn.services.schemas.datasets import UploadOptions
 from tests.site import blobs_csv, ok
 
@@ -26,7 +26,7 @@ def data(tmp_path, monkeypatch):
 
 
 def test_upload_has_an_option_for_every_field():
-    assert set(UploadOptions.model_fields) <= {option.name for option in main.commands["upload"].params}
+    assert set(UploadOptions.model_fields) <= {option.name for option in remote.upload.params}
 
 
 def test_tune_gives_the_services_result_and_leaves_nothing_behind(data, site):
