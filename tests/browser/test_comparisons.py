@@ -17,6 +17,7 @@ def test_comparing_two_methods_on_another_metric(sqlite_web):
     )
     page = alice.open(good["links"]["page"])
     expect(page.get_by_text("The classes are imbalanced")).to_be_visible()
+    page.get_by_text("Its confidences").click()
     expect(page.get_by_alt_text("The ROC curve.")).to_be_visible()
 
     page.get_by_label("Against", exact=True).select_option(label=names[1])

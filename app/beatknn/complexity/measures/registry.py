@@ -12,6 +12,7 @@ Family = Literal["sanchez2007", "lorena2019"]
 
 Source = Literal["data", "neighbours", "columns", "pairs", "geometry"]
 """What a formula is called with: `PreparedData`, `Neighbourhoods`, `Columns`, each `Pair`, or `Geometry`."""
+_PAPERS: dict[Family, str] = {"sanchez2007": "Sánchez et al. (2007)", "lorena2019": "Lorena et al. (2019)"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Measure:
     @property
     def name(self) -> str:
         return f"{self.family}.{self.key}"
+
+    @property
+    def symbol(self) -> str:
+        """As its paper writes it."""
+        return self.key.replace("_star", "*")
+
+    @property
+    def paper(self) -> str:
+        return _PAPERS[self.family]
 
 
 _sanchez = partial(Measure, "sanchez2007")
