@@ -208,6 +208,7 @@ def test_samples_as_columns(rows, options):
 
 def test_samples_as_columns_without_classes_get_a_note():
     content = awkward("samples-as-columns-a.tsv")
+    assert "no data rows" in refusal(stacked([SAMPLES]), transpose=True)
     assert "set `transpose=true`" in notes(read(content))
     assert read(content, transpose=True).problem.X.shape == (12, 39)
 

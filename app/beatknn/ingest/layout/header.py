@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 
 from beatknn.ingest.cells.labels import TARGET_NAME
 from beatknn.ingest.cells.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
@@ -136,12 +136,20 @@ def joined_names(rows: Sequence[list[str]]) -> list[str]:
         return best
     lowest = rows[-1] + [""] * width
     # A heading stands over the first column of its group only.
-    spread = [list(accumulate(row + [""] * (width - len(row)), lambda left, cell: cell or left)) for row in rows[:-1]]
+    spread = [_filled_rightwards(row + [""] * (width - len(row))) for row in rows[:-1]]
     own = list(zip_longest(*rows, fillvalue=""))
     counts = Counter(filter(None, lowest))
     shared = [counts[name] > 1 for name in lowest]
     parts = [[*(row[at] for row in spread), lowest[at]] if shared[at] else own[at] for at in range(width)]
     return [" ".join(dict.fromkeys(filter(None, column))) for column in parts]
+
+
+def _filled_rightwards(row: list[str]) -> list[str]:
+    """The row with each empty cell holding the nearest text to its left."""
+    filled = row[:1]
+    for cell in row[1:]:
+        filled.append(cell or filled[-1])
+    return filled
 
 
 def _is_series(numbers: list[str]) -> bool:

@@ -30,6 +30,8 @@ def find_table_either_way(records: Records, request: ReadRequest, line_word: str
 
 def transposed(raw: RawTable, request: ReadRequest) -> RawTable:
     """The table with rows and columns swapped. Its header is then looked for in what was the first column."""
+    if not raw.n_rows:
+        return raw
     request.limits.check_shape(len(raw.columns) - 1, raw.n_rows)
 
     def batches() -> Iterator[RowBatch]:

@@ -19,7 +19,7 @@ _RESAMPLE_NAMES = ("Resample", "id", "id2")
 def find_places(file: PredictionColumns, id_at: int, row_ids: Ints, folds: Folds) -> tuple[Ints, Ints]:
     """The repeat and the dataset's row of each line. Adds a fault unless each tested row has exactly one line."""
     tested = folds.tested
-    ids, cure = _as_row_ids(file, id_at, row_ids, tested.any(axis=0))
+    ids, cure = _as_row_ids(file, id_at, row_ids, np.asarray(tested.any(axis=0)))
     rows = np.searchsorted(row_ids, ids).clip(max=len(row_ids) - 1)
     known = row_ids[rows] == ids
     file.report(~known, "an unknown row_id", file.shown(id_at), cure)
