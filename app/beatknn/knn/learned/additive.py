@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_expit, log_softmax, softmax
+from scipy.special import log_expit, softmax
 
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.coding import Located
@@ -195,11 +194,12 @@ def _logits(scores: Floats, logistic: bool, n_classes: int) -> Floats:
 
 
 def _sharpness(logits: Floats, labels: Ints) -> float:
-    """The inverse temperature with the lowest held-out log loss, drawn a little towards 1."""
+    """The inverse temperature with the lowest held-out log loss, drawn a little towards 1, by bisection."""
     logits, labels = logits[:4000], labels[:4000]
-
-    def loss(log_sharpness: float) -> float:
-        chances = log_softmax(np.exp(log_sharpness) * logits, axis=1)[np.arange(len(labels)), labels]
-        return float(log_sharpness**2 - chances.sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 5), method="bounded", options={"xatol": 0.01}).x))
+    low, high, own = -3.0, 5.0, logits[np.arange(len(labels)), labels].sum()
+    for _ in range(10):
+        middle = (low + high) / 2
+        sharpness = float(np.exp(middle))
+        slope = sharpness * (np.vdot(softmax(sharpness * logits, axis=1), logits) - own) + 2 * middle
+        low, high = (low, middle) if slope > 0 else (middle, high)
+    return sharpness

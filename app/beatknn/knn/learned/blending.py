@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from beatknn.knn.learned import votes
 from beatknn.knn.learned.member import Member
@@ -15,6 +13,7 @@ from beatknn.problem import Floats, Ints
 MOST_ROWS = 1500
 _EVEN_PULL = 5.0
 """Each member counts as having been best on this many rows. Its loss is on rows that it learned from, so flattered."""
+_NEWTON_STEPS = 15
 _MEDIAN_SHARES = (0.0, 0.5, 1.0)
 
 
@@ -48,15 +47,16 @@ def _outcomes(loss: LeaveOneOutLoss, parameters: Parameters, variants: list[Memb
 def _shares(outcomes: Floats, power: float | None) -> Floats:
     """The likeliest shares under a Dirichlet prior. `power` is None for probabilities."""
     n_rows, n_members = outcomes.shape
-
-    def objective(logits: Floats) -> tuple[float, Floats]:
-        shares = softmax(logits)
+    shares = np.full(n_members, 1 / n_members)
+    for _ in range(_NEWTON_STEPS):
         mixed = outcomes @ shares
         if power is None:
-            loss, slopes = -np.log(mixed).mean(), -1 / mixed / n_rows
+            slopes, curvatures = -1 / mixed, 1 / mixed**2
         else:
-            loss, slopes, _ = votes.error_loss(mixed, power)
-        by_log_share = n_rows * (slopes @ outcomes) * shares - _EVEN_PULL
-        return n_rows * loss - _EVEN_PULL * log_softmax(logits).sum(), by_log_share - shares * by_log_share.sum()
-
-    return np.asarray(softmax(minimize(objective, np.zeros(n_members), jac=True, method="L-BFGS-B").x))
+            slopes = n_rows * votes.error_loss(mixed, power)[1]
+            curvatures = np.divide(slopes, mixed, out=np.zeros(n_rows), where=mixed != 0)
+        hessian = outcomes.T * curvatures @ outcomes + np.diag(_EVEN_PULL / shares**2)
+        free, across = np.linalg.solve(hessian, np.c_[_EVEN_PULL / shares - slopes @ outcomes, np.ones(n_members)]).T
+        step = free - across * free.sum() / across.sum()  # the shares still add up to 1
+        shares += step / max(1.0, 2 * float((-step / shares).max()))  # and none falls by more than half
+    return shares
