@@ -38,9 +38,12 @@ def dataset_board(call: Caller) -> Sheet:
         f"k-NN{', in points,' if METRICS[metric].percent else ''} favour the method when positive. The service ran "
         "the methods without a remark. Scored predictions were submitted; reported scores are not checked."
     )
+    score, difference = (partial(shown, metric=metric) for shown in (formats.score, formats.difference))
     if seal := dataset.seal:
         rows = f"{seal.public_rows:,} public" if seal.status == "open" else f"{seal.private_rows:,} private"
         caption += f" Scores are on the {rows} rows of a sealed test set, whose targets sealed entries could not see."
+        if seal.status == "open":  # its scores have fewer digits
+            score, difference = partial(METRICS[metric].format), partial(METRICS[metric].format_difference)
     return Sheet.of(
         f"{caption} {FLAG_LEGEND}" if any(entry.flags for entry in entries) else caption,
         [
@@ -48,8 +51,8 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("method", None),
             Heading(None, "Method", value=_with_remarks, is_key=True),
             Heading("evidence", None),
-            Heading("score", "Score", partial(formats.score, metric=metric)),
-            Heading("difference", "Diff.", partial(formats.difference, metric=metric)),
+            Heading("score", "Score", score),
+            Heading("difference", "Diff.", difference),
             Heading(None, "95% interval", partial(formats.interval, metric=metric), lambda entry: entry.interval),
             Heading("interval_low", None, value=lambda entry: entry.interval and entry.interval[0]),
             Heading("interval_high", None, value=lambda entry: entry.interval and entry.interval[1]),
