@@ -29,6 +29,9 @@ MOVED = {
     "knn.cheap:cheap_seconds": "knn.reduction.trade_off:trade_off_seconds",
     "knn.reduction.trade_off:CheapPrediction": "knn.reduction.trade_off:SpeedTradeOff",
     "knn.reduction.trade_off:cheap_seconds": "knn.reduction.trade_off:trade_off_seconds",
+    "problem:Metric": "problem:MetricName",
+    "problem:METRICS": "metrics.released:NAMES_BY_TASK",
+    "problem:higher_is_better": "metrics.released:higher_is_better",
 }
 """Paths are below `beatknn`. The old module may still exist, or be gone."""
 

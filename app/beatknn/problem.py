@@ -17,21 +17,9 @@ MetricName = Literal[
 """The keys of `beatknn.metrics.METRICS`."""
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
-Metric = MetricName
-
-# The first metric of a task is its default.
-METRICS: dict[Task, tuple[Metric, ...]] = {
-    "classification": ("accuracy", "balanced_accuracy"),
-    "regression": ("rmse", "mae"),
-}
-
 NEVER_TESTED = -1
 MAX_CONFIDENCES = 25_000_000
 """Rows × repeats × classes. Past it, predictions come without confidences."""
-
-
-def higher_is_better(metric: Metric) -> bool:
-    return metric in METRICS["classification"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,7 +150,10 @@ def test_a_metric_of_confidences_as_the_declared_one(site, metric, protocol):
     assert "needs confidences" in refused(site.api.send_predictions(dataset["id"], "labels", labels(RARE)), 422)
     good = ok(site.api.send_predictions(dataset["id"], "good", confidences(GOOD)))
     ok(site.api.send_predictions(dataset["id"], "poor", confidences(POOR)))
+    run = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [9]}, "reduce": ["enn"]}))
     site.work()
+    result = ok(site.api.get(f"runs/{run['id']}"))["result"]
+    assert result["variants"][0]["score"] == pytest.approx(result["score"])
     good = ok(site.api.get(f"submissions/{good['id']}"))
     assert good["details"]["average_precision"] == pytest.approx(sk.average_precision_score(~RARE, 1 - GOOD))
     assert good["score"] == good["details"][metric] and good["verdict"] and good["score_interval"]

@@ -1,7 +1,8 @@
 """The metrics that a dataset can be judged on. Only numpy is imported.
 
 To add one, write its scorer in `scorers.py`, give it a line in `registry.py`, and add its name to `MetricName` in
-`beatknn/problem.py`. Other code asks the `Metric` record what it needs to know, and never tests a metric's name.
+`beatknn/problem.py`. A report's archive has its own plain scorers, in `services/reports/recompute.py`. Other code asks
+the `Metric` record what it needs to know, and never tests a metric's name.
 """
 
 from beatknn.metrics.record import Loss, Metric

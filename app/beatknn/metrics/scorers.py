@@ -5,6 +5,7 @@ sample to sample as their mean would, so a standard error follows from them for 
 as accuracy, a row's influence is its own value minus the average.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -98,21 +99,18 @@ def macro_f1(rows: TestRows) -> Scored:
 
 def auc(rows: TestRows) -> Scored:
     """The area under the ROC curve. For more than two classes, the mean of each class against the rest."""
-    probabilities, labels = rows.probabilities, rows.labels
-    present = np.unique(labels)
+    n_classes, present = rows.probabilities.shape[1], np.unique(rows.labels)
     if len(present) < 2:
         raise UndefinedMetricError("The test rows are all of one class.")
-    classes = [1] if probabilities.shape[1] == 2 else present
-    return _mean_of([_auc_of_class(probabilities[:, code], labels == code) for code in classes])
+    return _over_classes(_auc_of_class, rows, [1] if n_classes == 2 else present)
 
 
 def average_precision(rows: TestRows) -> Scored:
     """The area under the precision-recall curve of the positive class, or its mean over the classes."""
-    probabilities, labels = rows.probabilities, rows.labels
-    if rows.positive is not None and not (labels == rows.positive).any():
+    if rows.positive is not None and not positive_rows(rows):
         raise UndefinedMetricError("No test row is of the positive class.")
-    classes = np.unique(labels) if rows.positive is None else [rows.positive]
-    return _mean_of([_average_precision_of_class(probabilities[:, code], labels == code) for code in classes])
+    classes = np.unique(rows.labels) if rows.positive is None else [rows.positive]
+    return _over_classes(_average_precision_of_class, rows, classes)
 
 
 def log_loss(rows: TestRows) -> Scored:
@@ -142,8 +140,14 @@ def _average(values: Floats) -> Scored:
     return Scored(mean, values - mean)
 
 
-def _mean_of(parts: list[Scored]) -> Scored:
-    return Scored(float(np.mean([part.score for part in parts])), np.mean([part.influences for part in parts], axis=0))
+def _over_classes(of_class: Callable[[Floats, Bools], Scored], rows: TestRows, classes: Ints | list[int]) -> Scored:
+    """The mean of each class against the rest, with one class's influences in memory at a time."""
+    labels, scores, influences = rows.labels, [], np.zeros(len(rows.truth))
+    for code in classes:
+        part = of_class(rows.probabilities[:, code], labels == code)
+        scores.append(part.score)
+        influences += part.influences
+    return Scored(float(np.mean(scores)), influences / len(scores))
 
 
 def _auc_of_class(confidence: Floats, member: Bools) -> Scored:

@@ -9,7 +9,8 @@ from beatknn.knn.grid import Grid, Setting
 from beatknn.knn.reduction import trade_off
 from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES, SpeedTradeOff, trade_off_seconds
 from beatknn.knn.tuning.nested_cv import Tuning
-from beatknn.problem import METRICS, Folds, Problem
+from beatknn.metrics import default_metric
+from beatknn.problem import Folds, Problem
 from beatknn.staged import estimated_seconds, run_here
 
 
@@ -33,7 +34,7 @@ def test_the_full_model_and_the_trees_give_the_nested_predictions(n_classes):
     problem = mixed(n_classes)
     folds = make_folds(problem, folds=3, repeats=2)[0]
     grid = Grid(p=(1, 2), vote=("inverse", "adaptive"), scaling=("zscore", "rank"))
-    tuned = run_here(Tuning(problem, folds, metric=METRICS[problem.task][0], grid=grid), 1)
+    tuned = run_here(Tuning(problem, folds, metric=default_metric(problem.task).name, grid=grid), 1)
     found = variants(problem, folds, tuned.fold_settings)
     for name in ("full", "kd_tree", "ball_tree"):
         np.testing.assert_allclose(found[name].predictions.values, tuned.predictions.values, atol=1e-7)

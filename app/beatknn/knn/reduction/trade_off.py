@@ -12,7 +12,7 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.knn.grid import Setting
-from beatknn.knn.model import FittedKNN
+from beatknn.knn.model import Answer, FittedKNN
 from beatknn.knn.order import row_rank
 from beatknn.knn.reduction.indexes import SEARCHES, IndexMethod
 from beatknn.knn.reduction.methods import REDUCTIONS, with_references
@@ -26,7 +26,7 @@ __all__ = ["REDUCTIONS", "SEARCHES", "SpeedTradeOff", "Variant", "trade_off_seco
 FULL = "full"
 SHARD_SECONDS = 10.0
 
-Predictor = Callable[[Floats], Floats]
+Predictor = Callable[[Floats], Answer]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,8 @@ class SpeedTradeOff:
     reduce, search : list of str
         Keys of `REDUCTIONS` and of `SEARCHES`.
     seed : int
+    confidences : bool
+        Whether the predictions keep their confidences, as AUC or log loss needs.
 
     Examples
     --------
@@ -95,8 +97,10 @@ class SpeedTradeOff:
         reduce: Sequence[str] = (),
         search: Sequence[str] = (),
         seed: int = 0,
+        confidences: bool = False,
     ) -> None:
         self._problem, self._folds, self._seed = problem, folds, seed
+        self._confidences = confidences
         self._settings = [*fold_settings, settings]
         self._names = _variant_names(problem, reduce, search)
         self._shards = _packed(_pieces(problem, folds, self._settings, self._names))
@@ -121,7 +125,7 @@ class SpeedTradeOff:
                 if queries is None:
                     arrays[f"{name}_rows"] = np.sort(rows[REDUCTIONS[name].select(model)])
                 else:
-                    found = _measure(name, model, queries)
+                    found = _measure(name, model, queries, self._confidences)
                     arrays.update({f"{name}_{key}_{split}": value for key, value in found.items()})
         return arrays
 
@@ -135,13 +139,17 @@ class SpeedTradeOff:
 
     def _variant(self, name: str, arrays: Arrays) -> Variant:
         splits, values = self._folds.splits(), np.full(self._folds.fold_of.shape, np.nan)
+        confidences = np.full((*values.shape, self._problem.n_classes), np.nan) if self._confidences else None
         for split, (repeat, fold) in enumerate(splits):
-            values[repeat, self._folds.test_mask(repeat, fold)] = arrays[f"{name}_values_{split}"]
+            test = self._folds.test_mask(repeat, fold)
+            values[repeat, test] = arrays[f"{name}_values_{split}"]
+            if confidences is not None:
+                confidences[repeat, test] = arrays[f"{name}_confidences_{split}"]
         seconds, kept, obstacles = (
             [arrays[f"{name}_{key}_{split}"].item() for split in range(len(splits))]
             for key in ("seconds", "kept", "obstacle")
         )
-        measured = Predictions(values), float(np.mean(kept)), sum(seconds) / int(self._folds.tested.sum())
+        measured = Predictions(values, confidences), float(np.mean(kept)), sum(seconds) / int(self._folds.tested.sum())
         tuned = self._settings[-1]
         if name == FULL:
             return Variant(name, "All rows, built-in exact search", "full", False, tuned, *measured)
@@ -159,25 +167,25 @@ class SpeedTradeOff:
         return variant(*measured, note=note)
 
 
-def _measure(name: str, model: FittedKNN, queries: Floats) -> Arrays:
+def _measure(name: str, model: FittedKNN, queries: Floats, confidences: bool) -> Arrays:
     """Fit the variant on the model's rows, and time its predictions."""
-    predict, kept_share, obstacle = _built_in(model), 1.0, ""
+    predict: Predictor = model.predict
+    kept_share, obstacle = 1.0, ""
     if reduction := REDUCTIONS.get(name):
         kept = reduction.select(model)
-        predict = _built_in(with_references(model, kept, reduction.setting(model.setting)))
+        predict = with_references(model, kept, reduction.setting(model.setting)).predict
         kept_share = float(kept.mean())
     elif search := SEARCHES.get(name):
         indexed = _indexed(model, search)
         predict, obstacle = (predict, indexed) if isinstance(indexed, str) else (indexed, "")
     predict(queries[:1])  # Loading kernels is no part of the time.
     start = time.thread_time()
-    values = predict(queries)
+    answer = predict(queries)
     figures = {"seconds": time.thread_time() - start, "kept": kept_share, "obstacle": obstacle}
-    return {"values": values, **{key: np.array(figure) for key, figure in figures.items()}}
-
-
-def _built_in(model: FittedKNN) -> Predictor:
-    return lambda X: model.predict(X).values
+    arrays: Arrays = {"values": answer.values, **{key: np.array(figure) for key, figure in figures.items()}}
+    if confidences and answer.confidences is not None:
+        arrays["confidences"] = answer.confidences
+    return arrays
 
 
 def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
@@ -189,10 +197,10 @@ def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
         return obstacle
     index = search.build(points, model.problem, space.search_power(model.setting.p))
 
-    def predict(X: Floats) -> Floats:
+    def predict(X: Floats) -> Answer:
         queries = model.embed(X)
         assert queries is not None
-        return model.vote(space.true_distances(index.neighbours(queries, model.n_neighbours)), X).values
+        return model.vote(space.true_distances(index.neighbours(queries, model.n_neighbours)), X)
 
     return predict
 

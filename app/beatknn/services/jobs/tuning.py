@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 from beatknn.knn.baseline import Baseline, BaselineResult
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.knn.reduction.trade_off import SpeedTradeOff, Variant, trade_off_seconds
+from beatknn.metrics import METRICS
 from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import queue, run_results
@@ -108,6 +109,7 @@ def _variants_work(data: LoadedDataset, request: RunRequest, tuned: StoredRun) -
         reduce=request.reduce or (),
         search=request.search or (),
         seed=data.seed,
+        confidences=METRICS[data.metric].needs_confidences,
     )
 
 

@@ -1,0 +1,55 @@
+"""Only the registry knows the metrics by name."""
+
+import ast
+import re
+from pathlib import Path
+
+from beatknn.metrics import METRICS
+from beatknn.services.reports import recompute
+
+SOURCE = Path(__file__).parents[2] / "app" / "beatknn"
+
+
+def names_in(node):
+    return {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)} & set(METRICS)
+
+
+def test_no_code_branches_on_a_metrics_name():
+    found = []
+    # A report's script stands alone, so it has scorers of its own.
+    for path in (path for path in SOURCE.rglob("*.py") if path.name != "recompute.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Compare):
+                # A subscript such as summary["accuracy"] reads a figure, and decides nothing by the name.
+                sides = [
+                    side
+                    for side in (node.left, *node.comparators)
+                    if isinstance(side, ast.Constant | ast.Tuple | ast.List | ast.Set)
+                ]
+                branches = any(map(names_in, sides)) and getattr(node.left, "attr", "") != "loss"
+            elif isinstance(node, ast.Dict):
+                branches = len(set().union(*map(names_in, filter(None, node.keys)))) > 1
+            else:
+                branches = isinstance(node, ast.MatchValue) and names_in(node)
+            if branches:
+                found.append(f"{path.relative_to(SOURCE)}:{node.lineno}")
+    assert not found, " ".join(found)
+
+
+def test_no_template_branches_on_a_metrics_name():
+    name = f"""["']({"|".join(METRICS)})["']"""
+    pattern = re.compile(rf"(==|!=| in) *[(\[]?{name}|{name} *(==|!=|:)")
+    assert [path.name for path in SOURCE.rglob("*.html") if pattern.search(path.read_text("utf-8"))] == []
+
+
+def test_a_reports_script_has_every_metric():
+    assert set(recompute.SCORES) == {name for name, metric in METRICS.items() if metric.higher_is_better}
+    assert set(recompute.SCORES | recompute.ERRORS) == set(METRICS)
+
+
+def test_the_names_of_version_0_1_still_import():
+    from beatknn.problem import METRICS as by_task
+    from beatknn.problem import Metric, MetricName, higher_is_better
+
+    assert Metric is MetricName
+    assert [higher_is_better(names[0]) for names in by_task.values()] == [True, False]
