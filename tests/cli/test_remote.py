@@ -6,6 +6,7 @@ import os
 import runpy
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -152,3 +153,27 @@ def test_the_example_that_probes_an_encoder(client, tmp_path):
     (sentences := tmp_path / "sentences.csv").write_bytes(to_csv([["text", "label"], *rows]))
     verdict = runpy.run_path(str(EXAMPLES / "probe_encoder.py"))["probe"](client, sentences, letter_counts)
     assert (verdict["status"], verdict["score"]) == ("done", 1)
+
+
+def test_a_suite_is_evaluated_reported_and_gated(client, beatknn, tmp_path):
+    files = blobs_csv(seed=11), blobs_csv(seed=12), blobs_csv(labels=None, seed=13)
+    ids = [client.upload(file, folds=3, protocol=1)["id"] for file in files]
+    client.add_to_suite("mixed", ids)
+    with pytest.raises(InputError, match="regression"):
+        client.evaluate(DummyClassifier(), suite="mixed", method="branch")
+    models = {"classification": LinearDiscriminantAnalysis(tol=0.01), "regression": LinearRegression()}
+    sent = client.evaluate(models, suite="mixed", method="branch", commit="abc")
+    assert [one["dataset_id"] for one in sent] == ids
+    assert (sent[0]["parameters"], sent[0]["commit"]) == ("LinearDiscriminantAnalysis(tol=0.01)", "abc")
+    for dataset_id in ids[:2]:
+        assert client.evaluate(DummyClassifier(random_state=3), dataset_id, "trunk")["seed"] == 3
+    noted = beatknn("submit", ids[0], "--method", "noted", "--score", 0.5, "--seed", 4, "--parameters", "k=1", "--json")
+    assert (json.loads(noted.stdout)["seed"], json.loads(noted.stdout)["parameters"]) == (4, "k=1")
+
+    printed = beatknn("report", "--suite", "mixed", "--method", "branch", "-o", tmp_path / "report.zip").stdout
+    assert client.get_report(printed.split("/")[-1].strip())["scores"][2][0] == sent[2]["score"]
+    assert "recompute.py" in zipfile.ZipFile(tmp_path / "report.zip").namelist()
+    assert "branch beats trunk" in beatknn("versus", "branch", "trunk", "--require", "better").stdout
+    beatknn("versus", "trunk", "branch", "--require", "not_worse", exit_code=1)
+    assert "no scored predictions" in beatknn("versus", "trunk", "--suite", "mixed", exit_code=2).stderr
+    assert "1000" in beatknn("leaderboard", "--suite", "mixed", "--task", "regression").stdout

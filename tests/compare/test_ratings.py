@@ -63,7 +63,7 @@ def test_nor_does_it_among_other_methods():
         others[random.random(others.shape) < 0.3] = MISSING
         found = ratings_of(honest, np.where(honest > 0, honest, MISSING), *others).rating
         # Only the small share of a lead that is always kept can be had that way.
-        assert found[1] <= max(found[0], 1075) + 1e-3
+        assert found[1] <= max(found[0], 1039) + 1e-3
 
 
 def test_the_best_on_a_few_easy_tables_is_not_top():

@@ -16,7 +16,7 @@ def board(tmp_path_factory):
     """Six public tables. `honest` has them all, and loses one."""
     with closing(Site(f"sqlite:///{tmp_path_factory.mktemp('board')}/db", auth="token")) as site:
         keeper, alice, eve = (site.account(name) for name in ("keeper", "alice", "eve"))
-        ids = upload_tables(keeper, 6, public="true")
+        ids = upload_tables(keeper, 6, public="true", folds=5)
         site.work()
         for dataset_id, wrong in zip(ids, (12, 12, 12, 12, 12, 45), strict=True):
             enter(alice, dataset_id, "honest", wrong)
@@ -38,7 +38,7 @@ def assert_below_honest(site, method):
 def test_the_baseline_is_at_1000_and_a_clear_loser_is_called_worse(board):
     site, ids, eve = board
     for dataset_id in ids[:4]:
-        enter(eve, dataset_id, "poor", 40)
+        enter(eve, dataset_id, "poor", 44)
     lines = lines_of(site.api)
     assert (lines["Tuned k-NN"]["rating"], lines["Tuned k-NN"]["rating_interval"]) == (1000, [1000, 1000])
     low, high = lines["honest"]["rating_interval"]

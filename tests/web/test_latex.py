@@ -78,7 +78,7 @@ def test_a_reports_archive_compiles_and_so_does_its_citation(hostile, tmp_path):
     api, _, _, report = hostile
     text = typeset(unpack_archive(api, report, tmp_path), "report")
     assert all(f"{100 * score:.2f}%" in text for score in report["scores"][0])
-    article(tmp_path, r"\nocite{*}\bibliographystyle{plain}\bibliography{citation}")
+    article(tmp_path, r"Cited. \nocite{*}\bibliographystyle{plain}\bibliography{citation}")
     run(tmp_path, "bibtex", "paper")
     assert report["id"] in re.sub(r"\s", "", typeset(tmp_path, "paper"))
 

@@ -81,9 +81,16 @@ def gain(score: float, baseline_score: float, metric: MetricName) -> float:
 
 
 def rank_methods(
-    gains: Mapping[Method, Mapping[Dataset, float]], datasets: Sequence[Dataset], baseline: Method
+    gains: Mapping[Method, Mapping[Dataset, float]],
+    datasets: Sequence[Dataset],
+    baseline: Method,
+    *,
+    with_groups: bool = True,
 ) -> Ranking[Method]:
-    """Rank by gain over `baseline`, which need not be in `gains`. Other datasets' gains are ignored."""
+    """Rank by gain over `baseline`, which need not be in `gains`. Other datasets' gains are ignored.
+
+    The diagram's groups take a test of every pair, which is most of the cost; `with_groups=False` leaves them out.
+    """
     suite = dict.fromkeys(datasets)
     if not suite:
         return Ranking(0, [], [], [], [], [])
@@ -105,7 +112,8 @@ def rank_methods(
     shown = order[:MAX_DIAGRAM_METHODS]
     if 0 not in shown:
         shown[-1] = 0
-    runs = runs_without_a_difference(_differing_pairs(table[shown], [entries[index].p_value for index in shown]))
+    p_values = [entries[index].p_value for index in shown]
+    runs = runs_without_a_difference(_differing_pairs(table[shown], p_values)) if with_groups else []
     diagram = [methods[index] for index in shown]
     return Ranking(
         datasets=len(suite),

@@ -23,8 +23,8 @@ MOST_OPPONENTS = 30
 
 _ELO_PER_STRENGTH = 400 / np.log(10)
 _PRIOR_GAMES = 2.0
-_SURVIVING_LEAD = 0.25
-"""Times the coverage, the least share of a lead that is kept: methods with few tables still sort by their results."""
+_SURVIVING_LEAD = 0.1
+"""A lead that would not survive still keeps up to 39 points, so that methods with few tables sort by their results."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,6 @@ class Ratings:
     low: Floats
     """The 95% interval's ends, for tables like these. `high` supposes that the missing tables would go as well."""
     high: Floats
-    coverage: Floats
-    """The share of the tables' weight on which the method has a result."""
 
 
 def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
@@ -45,16 +43,14 @@ def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
     `weights` says how much each table counts, relative to the others.
     """
     weights = np.ones(gains.shape[1]) if weights is None else weights / weights.mean()
-    coverage = np.minimum(~np.isnan(gains) @ weights / weights.sum(), 1.0)
     games = _Games(np.vstack([np.zeros(gains.shape[1]), gains]), weights)
     strengths = games.fit()
     half_width = ndtri(1 - ALPHA / 2) * games.standard_errors(strengths)[1:]
     strengths, if_lost = strengths[1:], games.if_missing_tables_were_lost(strengths)[1:]
     return Ratings(
-        rating=_on_elo_scale(_kept(strengths, if_lost, coverage)),
-        low=_on_elo_scale(_kept(strengths - half_width, if_lost - half_width, coverage)),
+        rating=_on_elo_scale(_kept(strengths, if_lost)),
+        low=_on_elo_scale(_kept(strengths - half_width, if_lost - half_width)),
         high=_on_elo_scale(strengths + half_width),
-        coverage=coverage,
     )
 
 
@@ -62,10 +58,10 @@ def _on_elo_scale(strengths: Floats) -> Floats:
     return np.asarray(BASELINE_RATING + _ELO_PER_STRENGTH * strengths).round(6)
 
 
-def _kept(strengths: Floats, if_lost: Floats, coverage: Floats) -> Floats:
+def _kept(strengths: Floats, if_lost: Floats) -> Floats:
     """A method may have left out the tables on which it loses, so they count as losses against its lead."""
-    least = logit(0.5 + _SURVIVING_LEAD * coverage * (expit(strengths) - 0.5))
-    return np.where(strengths > 0, np.clip(if_lost, least, strengths), strengths)
+    lead = np.maximum(if_lost, logit(0.5 + _SURVIVING_LEAD * expit(if_lost)))
+    return np.asarray(np.minimum(strengths, lead))
 
 
 class _Games:

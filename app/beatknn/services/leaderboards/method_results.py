@@ -25,7 +25,7 @@ _BANDS = ("The easier third", "The middle third", "The harder third")
 def method_results(
     service: Service, viewer: Viewer, method_id: str, query: MeasureQuery, paging: Paging
 ) -> MethodResults:
-    method, board = get_method(service, viewer, method_id), standings(service, viewer, query)
+    method, board = get_method(service, viewer, method_id), standings(service, viewer, query, with_groups=False)
     own = Submission.method_id == method_id
     with service.db.read() as session:
         choice = DatasetChoice.of(session, viewer, query)

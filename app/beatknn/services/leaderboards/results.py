@@ -46,6 +46,8 @@ class BoardDatasets:
 
     def by_table(self, values: Floats) -> Floats:
         """From a column a dataset to a column a table: the mean over its copies, NaN left out."""
+        if self.n_tables == len(self.rows):
+            return values.round(GAIN_DECIMALS)
         order = np.argsort(self.tables, kind="stable")
         starts, values = np.searchsorted(self.tables[order], np.arange(self.n_tables)), values[:, order]
         sums, counts = (np.add.reduceat(part, starts, axis=1) for part in (np.nan_to_num(values), ~np.isnan(values)))
@@ -112,9 +114,9 @@ class JudgedResults:
 
 def judged_results(session: Session, choice: DatasetChoice, datasets: BoardDatasets) -> JudgedResults:
     column_of = {dataset_id: column for column, dataset_id in enumerate(datasets.ids)}
-    rows = [
-        row for row in session.connection().execute(_judged(choice, datasets.protocol)).all() if row[1] in column_of
-    ]
+    # Plain tuples are much quicker to take apart than rows. A dataset may have been tuned since `datasets` was read.
+    found = map(tuple, session.connection().execute(_judged(choice, datasets.protocol)).all())
+    rows = [row for row in found if row[1] in column_of]
     method_ids, dataset_ids, gains, half_widths, flagged, verdicts = zip(*rows, strict=True) if rows else [()] * 6
     index_of = {method_id: index for index, method_id in enumerate(sorted(set(method_ids)))}
     return JudgedResults(

@@ -1,7 +1,6 @@
 """Methods across datasets: their ratings, mean ranks, and verdicts against k-NN."""
 
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -29,12 +28,14 @@ _METHODS = select(Method.id, Method.name, Method.owner_id).where(Method.id.in_(b
 Fields = dict[str, Any]
 
 
-def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standings:
+def standings(service: Service, viewer: Viewer, query: StandingsQuery, *, with_groups: bool = True) -> Standings:
+    """A caller that draws no diagram saves time by leaving out its groups."""
     with service.db.read() as session:
         choice = DatasetChoice.of(session, viewer, query)
         datasets = board_datasets(session, choice)
         results = judged_results(session, choice, datasets)
-    ranking = rank_methods(dict(enumerate(results.gains_by_method())), range(len(datasets.ids)), _BASELINE_INDEX)
+    gains = dict(enumerate(results.gains_by_method()))
+    ranking = rank_methods(gains, range(len(datasets.ids)), _BASELINE_INDEX, with_groups=with_groups)
     listed = [*ranking.ranked, *ranking.unranked[:_MOST_UNRANKED]]
     shown = sorted(entry.method for entry in listed if entry.method != _BASELINE_INDEX)
     with service.db.read() as session:
@@ -52,7 +53,7 @@ def standings(service: Service, viewer: Viewer, query: StandingsQuery) -> Standi
             "is_baseline": False,
         } | own
     _give_places(list(fields.values()))
-    lines = [Standing(**{"datasets": ranking.datasets} | asdict(entry) | fields[entry.method]) for entry in listed]
+    lines = [Standing(**{"datasets": ranking.datasets} | vars(entry) | fields[entry.method]) for entry in listed]
     return Standings(
         suite=query.suite,
         datasets=ranking.datasets,

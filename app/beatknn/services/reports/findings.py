@@ -12,6 +12,7 @@ from beatknn.problem import Floats, Ints
 from beatknn.services.leaderboards.results import numbered
 from beatknn.services.reports.choosing import ChosenDataset
 from beatknn.services.reports.scoring import DatasetScores, Pairs
+from beatknn.services.reports.wording import listed
 from beatknn.store.documents.reports import (
     DatasetDifference,
     Findings,
@@ -45,7 +46,7 @@ def findings_of(chosen: list[ChosenDataset], scored: list[DatasetScores], tested
         pairs=pairs,
         mean_ranks=mean_ranks.tolist(),
         groups=_groups(methods, mean_ranks, pairs),
-        notes=_notes_on(datasets),
+        notes=_notes_on(datasets) + _warnings(chosen),
     )
 
 
@@ -154,6 +155,7 @@ def _attempt(attempt: Submission) -> ReportAttempt:
         commit=attempt.commit,
         source=attempt.source,
         flags=attempt.flags,
+        warnings=attempt.comparison.warnings if attempt.comparison else [],
     )
 
 
@@ -176,3 +178,14 @@ def _notes_on(datasets: list[ReportDataset]) -> list[str]:
     if any(dataset.sealed for dataset in datasets):
         notes.append("A sealed dataset's figures are its final board's, which tests each method against k-NN alone.")
     return notes
+
+
+def _warnings(chosen: list[ChosenDataset]) -> list[str]:
+    """An attempt's warnings are about its dataset's declared metric, so they do not hold for another."""
+    warned = [
+        one.dataset.name
+        for one in chosen
+        if one.metric.name == one.dataset.metric
+        and any(attempt.comparison and attempt.comparison.warnings for attempt in one.attempts)
+    ]
+    return [f"On {listed(warned)}, the service warns that a verdict may mislead."] if warned else []

@@ -39,6 +39,7 @@ class ReportAttempt(Part):
     commit: str | None
     source: str | None
     flags: list[str] = Field(description="Why the score is implausible, if it is.")
+    warnings: list[str] = Field([], description="Why its verdict on the declared metric may mislead.")
 
 
 class DatasetDifference(Part):

@@ -30,7 +30,7 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1, places: Pa
     service, viewer, chosen = call.service, call.viewer, query_as(StandingsQuery, call.request)
     listed, won = Pager("page", page, 20), Pager("wins", wins, 8)
     search = query_as(DatasetQuery, call.request).model_copy(update=listed.paging.model_dump())
-    board = standings(service, viewer, chosen)
+    board = standings(service, viewer, chosen, with_groups=False)
     return render(
         call.request,
         "home/page.html",

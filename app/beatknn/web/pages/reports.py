@@ -36,7 +36,7 @@ VisibleReport = Annotated[ReportView, Depends(_visible)]
 @router.get("/reports")
 def reports_page(call: Call, page: PageNumber = 1) -> Response:
     service, viewer, chosen = call.service, call.viewer, query_as(StandingsQuery, call.request)
-    board, pager = standings(service, viewer, chosen), Pager("page", page, 20)
+    board, pager = standings(service, viewer, chosen, with_groups=False), Pager("page", page, 20)
     offered = query_as(DatasetQuery, call.request).model_copy(
         update={"limit": MOST_DATASETS, "protocol": board.protocol}
     )
