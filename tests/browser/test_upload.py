@@ -5,7 +5,7 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser.web import as_file
+from tests.browser.web import PASSWORD, as_file
 from tests.site import blobs_csv, ok, to_csv
 
 UPLOAD = "Upload and tune k-NN"
@@ -186,6 +186,27 @@ def test_further_files_and_sealing_are_previewed_and_stored(web):
     page.get_by_label("File of folds").set_input_files(as_file(alice.api.page(other["links"]["folds"]).content))
     dataset = stored(alice)
     assert (dataset["folds"], dataset["repeats"], dataset["folding"]) == (3, 2, "given")
+
+
+def test_the_choices_and_the_file_outlast_the_end_of_a_session(sqlite_web):
+    alice = sqlite_web.member()
+    page = alice.open("/upload")
+    choose(page, passengers())
+    page.get_by_label("Target: Survived").check()
+    expect(page.locator("#reading")).to_contain_text("Classification of Survived")
+    other = alice.another_tab("/account")
+    alice.press("Sign out", within=other)
+    other.get_by_role("link", name="Sign in").click()
+    alice.press(UPLOAD)
+    expect(page.get_by_role("alert")).to_have_text("This needs an account, and you are not signed in.")
+
+    other.get_by_label("Name").fill(alice.name)
+    other.get_by_label("Password").fill(PASSWORD)
+    alice.press("Sign in", within=other)
+    expect(other.get_by_role("banner")).to_contain_text(alice.name)
+    alice.press(UPLOAD)
+    expect(page.get_by_role("alert")).to_contain_text("Send it again")
+    assert stored(alice)["target"] == "Survived"
 
 
 def test_without_scripts_the_choices_outlast_the_preview(sqlite_web):

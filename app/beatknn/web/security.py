@@ -34,7 +34,10 @@ def csrf_token(request: Request) -> str:
 def check_csrf(request: Request, sent: str | None) -> None:
     """Passes unless the request is signed in by its cookie. A form passes its hidden field."""
     if request.state.by_cookie and not hmac.compare_digest((sent or "").encode(), csrf_token(request).encode()):
-        raise ForbiddenError("This form is stale or came from another site. Reload the page and try again.")
+        raise ForbiddenError(
+            "This form is stale or came from another site. Reload the page and try again.",
+            on_page="This form was opened under another sign-in, or on another site. Send it again if you mean it.",
+        )
 
 
 def _hostname(authority: str) -> str:

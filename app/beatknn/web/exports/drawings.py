@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from beatknn.charts import comparison, curves, features, hardness, tuning
+from beatknn.complexity import MEASURES
 from beatknn.errors import NotFoundError
 from beatknn.knn.tuning.objective import grid_metric
 from beatknn.services.access import Viewer
@@ -153,7 +154,7 @@ def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
     ]
     if not points:
         raise _nothing_to_draw()
-    title = f"{ranking.title} ({query.measure})"
+    title = f"{ranking.title} ({MEASURES[query.measure].symbol})"
     return partial(comparison.gain_against, title, query.method or "", *zip(*points, strict=True))
 
 

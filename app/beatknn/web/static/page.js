@@ -2,6 +2,7 @@
 // hold files in the background.
 
 const IN_BACKGROUND = { Accept: "text/html", "X-In-Background": "1" };
+const SET_IN_THE_BROWSER = ["open", "aria-disabled"];
 const main = document.querySelector("main");
 let isLeaving = false; // A reload would overtake a form that is just now deleting what this page shows.
 
@@ -20,12 +21,12 @@ function patch(shown, fresh) {
     return;
   }
   for (const name of shown.getAttributeNames()) {
-    if (name !== "open" && !fresh.hasAttribute(name)) shown.removeAttribute(name);
+    if (!SET_IN_THE_BROWSER.includes(name) && !fresh.hasAttribute(name)) shown.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   }
-  if (shown.matches("textarea")) return;
+  if (shown.matches("textarea, select")) return;
   const waiting = [...shown.childNodes];
   for (const child of [...fresh.childNodes]) {
     const candidates = child.nodeType === Node.ELEMENT_NODE ? waiting : waiting.slice(0, 1);
@@ -94,7 +95,8 @@ export async function sendInBackground(form, action, { submitter, isWanted = () 
     const fresh = page.getElementById(form.getAttribute("id"));
     if (fresh) patch(form, fresh);
     else if (response.ok) patch(main, page.querySelector("main"));
-    else say(form, ...page.querySelector(".alert").childNodes);
+    const isExplained = response.ok || (fresh && form.querySelector("[data-refused]"));
+    if (!isExplained) say(form, ...page.querySelector(".alert").childNodes);
   } catch {
     if (isWanted()) say(form, "The file could not be sent. If it has changed, choose it again. Or check the connection.");
   }

@@ -10,6 +10,8 @@ let latest = 0;
 let previewed = { choices: null, isAccepted: null };
 
 const control = (name) => form.querySelector(`.field [name="${name}"], .drop [name="${name}"]`);
+const reading = () => document.getElementById("reading");
+const hasError = () => !!form.querySelector("[data-refused]");
 const describe = (file) => [file.name, file.size, file.lastModified];
 const valueOf = (field) => (field.files ? [...field.files].map(describe) : field.value);
 const choicesNow = () => JSON.stringify([...form.querySelectorAll("[data-previewed]")].map(valueOf));
@@ -17,12 +19,11 @@ const choicesNow = () => JSON.stringify([...form.querySelectorAll("[data-preview
 async function showPreview() {
   const mine = ++latest;
   const isWanted = () => mine === latest;
-  const reading = document.getElementById("reading");
-  reading.ariaBusy = "true";
+  reading().ariaBusy = "true";
   const isAccepted = await sendInBackground(form, "/upload/preview", { isWanted });
   if (!isWanted()) return false;
-  if (reading.ariaBusy) reading.replaceChildren(); // No preview came, so what is there is of other choices.
-  reading.ariaBusy = null;
+  if (reading().ariaBusy) reading().replaceChildren(); // No preview came, so what is there is of other choices.
+  reading().ariaBusy = null;
   for (const box of form.querySelectorAll("[data-edits]")) box.checked = box.defaultChecked;
   return isAccepted;
 }
@@ -52,20 +53,18 @@ function changed({ target }) {
   }
   if (target.name === "file") {
     ++latest;
-    document.getElementById("reading").replaceChildren();
+    reading().replaceChildren();
+    reading().ariaBusy = null;
   }
   remember();
-  preview({ again: target.name === "file" });
+  preview({ again: target.name === "file" || hasError() });
 }
 
 async function upload() {
-  let shown, isAccepted;
-  do {
-    shown = preview();
-    isAccepted = await shown;
-  } while (shown !== preview());
-  // A refused preview is asked for again: its cause may have passed, or lie in a field that is not previewed.
-  if (!isAccepted) isAccepted = await preview({ again: true });
+  // After an error the preview is asked for again, since its cause may have passed.
+  let shown = preview({ again: hasError() });
+  let isAccepted = await shown;
+  while (shown !== preview()) isAccepted = await (shown = preview());
   if (!(isAccepted && (await sendInBackground(form, "/upload")))) goToError(form);
 }
 
