@@ -8,7 +8,7 @@ from tests.site import ok
 
 def test_comparing_two_methods_on_another_metric(sqlite_web):
     alice = sqlite_web.member()
-    dataset = alice.api.upload(TABLE, folds=3, references="false")
+    dataset = alice.api.upload(TABLE, folds=5, references="false")
     sqlite_web.work()
     names = [f"{alice.name} {kind}" for kind in ("good", "poor")]
     good, _ = (

@@ -131,7 +131,8 @@ def test_tuning_keeps_groups_together():
         return np.zeros(len(fit.test))
 
     train = Problem(groups[:, None] * 1.0, np.zeros(1, bool), np.arange(60.0), 0, groups)
-    fit_and_predict(Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2})), train, np.array([[99.0]]), "rmse", 0)
+    reference = Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2}))
+    fit_and_predict(reference, train, np.array([[99.0]]), default_metric("regression"), 0)
     assert shared == [0] * 7
 
 
