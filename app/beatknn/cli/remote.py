@@ -60,7 +60,7 @@ def upload(
 @click.option("--parameters", help="This attempt's settings, as text or JSON.")
 @click.option("--seed", type=int, help="This attempt's random seed.")
 @click.option("--commit", help="The version of the code that made this attempt.")
-@click.option("--description", help="Of the method.")
+@click.option("--description", help="Of the method, as of this attempt.")
 @click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
 @comparing.comparison_options
 @click.option("--timeout", type=click.FloatRange(min=0), help="Seconds to wait for the verdict. Default: no end.")
@@ -85,6 +85,8 @@ def submit(
             printing.show_json(submission)
         else:
             printing.show([*printing.verdict(submission), client.url + submission["links"]["page"]])
+        if submission.get("notice"):
+            printing.show([submission["notice"]], err=True)
         _require_done("submission", submission)
         if asked:
             printing.show(["", *printing.verdict(client.compare(submission["id"], **asked))], err=as_json)

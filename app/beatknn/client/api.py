@@ -194,7 +194,8 @@ class Client:
             fields["parameters"] = json.dumps(fields["parameters"], default=repr, ensure_ascii=False)
         path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
         sent = self._json("POST", path, data=data, files=_file_part(file))
-        return self._ended(_path("submissions", sent["id"]), timeout)
+        # Only the first reply says what sending it again changed.
+        return self._ended(_path("submissions", sent["id"]), timeout) | {"notice": sent.get("notice")}
 
     def compare(
         self, submission_id: str, against: str | None = None, *, metric: str | None = None, margin: float | None = None

@@ -31,6 +31,7 @@ from beatknn.store.documents.submissions import StoredComparison, StoredEvaluati
 Json = dict[str, Any]
 Evidence = Literal["server", "sealed", "scored", "reported"]
 SealStatus = Literal["open", "closed", "revealed"]
+TokenKind = Literal["api", "session", "recovery", "link"]
 TestPart = Literal["public", "private"]
 
 
@@ -97,18 +98,25 @@ class Account(Record):
     password_hash: Mapped[str | None]
     admin: Mapped[bool] = mapped_column(default=False)
     blocked: Mapped[bool] = mapped_column(default=False)
+    deleted: Mapped[bool] = mapped_column(default=False)
+    """The row stays, without its name, so that its attempts on other people's boards keep an owner."""
     served_at: Mapped[float] = mapped_column(default=0.0)
     """When a worker last took a shard of this account: owners take turns."""
 
 
 class Token(Record):
+    """Any secret that stands for an account: an API token, a session, a recovery code or a one-time link's code."""
+
     __tablename__ = "tokens"
 
     account_id: Mapped[str] = _part_of("accounts", index=True)
     digest: Mapped[str] = mapped_column(unique=True)
-    kind: Mapped[Literal["api", "session"]]
+    kind: Mapped[TokenKind]
     label: Mapped[str] = mapped_column(default="")
     expires_at: Mapped[datetime | None]
+    prefix: Mapped[str | None]
+    """How an API token begins. Schema 0001 did not keep it, so an older token gets it at its next use."""
+    last_used_at: Mapped[datetime | None]
 
     account: Mapped[Account] = relationship(lazy="joined")
 
@@ -255,6 +263,8 @@ class Method(Record):
     """None for the methods that the service runs."""
     description: Mapped[str] = mapped_column(default="")
     links: Mapped[list[str]] = mapped_column(JSON, default=list)
+    described_at: Mapped[datetime | None]
+    """When its owner set those two. A later public attempt's are shown instead."""
 
     owner: Mapped[Account | None] = relationship(lazy="joined")
 
@@ -280,6 +290,8 @@ class Submission(Record):
     owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
     evidence: Mapped[Evidence]
     fingerprint: Mapped[str]
+    description: Mapped[str] = mapped_column(default="")
+    links: Mapped[list[str]] = mapped_column(JSON, default=list)
     source: Mapped[str | None]
     parameters: Mapped[str | None]
     seed: Mapped[int | None]
@@ -290,6 +302,12 @@ class Submission(Record):
     standing: Mapped[bool] = mapped_column(default=False)
     """Whether this attempt is the one on the board."""
     attempts: Mapped[int] = mapped_column(default=1)
+    restored_at: Mapped[datetime | None]
+    """When sending it again last put it back on the board."""
+    was_public: Mapped[bool] = mapped_column(default=False)
+    """Whether readers keep its verdict once its dataset is withdrawn; see services/submissions/withdrawal.py."""
+    was_superseded: Mapped[bool] = mapped_column(default=False)
+    """Whether another attempt stood in its place when its dataset was deleted."""
     score: Mapped[float | None]
     gain: Mapped[float | None]
     verdict: Mapped[Verdict | None]

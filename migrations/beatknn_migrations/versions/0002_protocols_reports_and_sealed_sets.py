@@ -25,6 +25,8 @@ def upgrade() -> None:
     _add_table_keys()
     _add_file_remarks()
     _add_worker_reports()
+    _add_account_upkeep()
+    _add_what_attempts_keep()
 
 
 def _add_protocols() -> None:
@@ -137,3 +139,39 @@ def _add_sealed_test_sets() -> None:
         ),
     )
     op.create_index(op.f("ix_final_results_dataset_id"), "final_results", ["dataset_id"])
+
+
+def _add_account_upkeep() -> None:
+    op.add_column("accounts", sa.Column("deleted", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("tokens", sa.Column("prefix", sa.Text()))
+    op.add_column("tokens", sa.Column("last_used_at", sa.DateTime()))
+
+
+def _add_what_attempts_keep() -> None:
+    op.add_column("methods", sa.Column("described_at", sa.DateTime()))
+    op.add_column("submissions", sa.Column("description", sa.Text(), nullable=False, server_default=""))
+    op.add_column("submissions", sa.Column("links", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("submissions", sa.Column("restored_at", sa.DateTime()))
+    for name in ("was_public", "was_superseded"):
+        op.add_column("submissions", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    # Each attempt keeps what its page showed.
+    op.execute(
+        """UPDATE submissions SET
+            description = (SELECT description FROM methods WHERE methods.id = submissions.method_id),
+            links = (SELECT links FROM methods WHERE methods.id = submissions.method_id)
+        WHERE owner_id IS NOT NULL"""
+    )
+    # Schema 0001 counted hidden attempts, and counted reported scores apart.
+    op.execute(
+        """UPDATE submissions SET attempts = (
+            SELECT count(*) FROM submissions AS other
+            WHERE other.dataset_id = submissions.dataset_id AND other.method_id = submissions.method_id
+                AND NOT other.hidden)
+        WHERE owner_id IS NOT NULL AND dataset_id IS NOT NULL"""
+    )
+    # Only an administrator can have submitted to another's dataset that was never public.
+    op.execute(
+        """UPDATE submissions SET was_public = true
+        WHERE owner_id <> (SELECT owner_id FROM datasets WHERE datasets.id = submissions.dataset_id)
+            AND owner_id IN (SELECT id FROM accounts WHERE NOT admin AND name <> 'local')"""
+    )

@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from sqlalchemy import Select, delete, null, select, update
-from sqlalchemy.orm import joinedload, undefer
+from sqlalchemy import Select, delete, select, update
+from sqlalchemy.orm import Session, joinedload, undefer
 
 from beatknn.problem import Task
 from beatknn.services import stored
@@ -26,6 +26,7 @@ from beatknn.services.schemas.datasets import (
 )
 from beatknn.services.sealed import seals
 from beatknn.services.statements import built_once
+from beatknn.services.submissions import withdrawal
 from beatknn.store.documents.datasets import StoredReading
 from beatknn.store.tables import Dataset, Submission
 
@@ -114,6 +115,8 @@ def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page
         datasets = datasets.where(Dataset.task == query.task)
     if query.protocol:
         datasets = datasets.where(Dataset.protocol == query.protocol)
+    if query.hidden:
+        datasets = datasets.where(Dataset.hidden)
     if query.mine:
         datasets = datasets.where(Dataset.owner_id == viewer.require_account())
     with service.db.read() as session:
@@ -133,6 +136,7 @@ def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: Da
     with service.transaction() as session:
         dataset = lock_dataset(session, dataset_id, viewer)
         viewer.require_control("dataset", dataset.owner_id)
+        withdrawal.note_public_attempts(session, dataset)
         if change.hidden is not None:
             viewer.require_admin()
             dataset.hidden = change.hidden
@@ -157,9 +161,11 @@ def delete_dataset(service: Service, viewer: Viewer, dataset_id: str) -> None:
     with service.transaction() as session:
         dataset = lock_dataset(session, dataset_id, viewer)
         viewer.require_control("dataset", dataset.owner_id)
-        here = Submission.dataset_id == dataset_id
-        owners = Submission.owner_id.is_(None) | (Submission.owner_id == dataset.owner_id)
-        session.execute(delete(Submission).where(here, owners))
-        session.execute(update(Submission).where(here).values(evaluation=null(), standing=False))
-        session.execute(delete(Dataset).where(Dataset.id == dataset_id))
+        remove_dataset(session, dataset)
     stored.forget_data(service, dataset_id)
+
+
+def remove_dataset(session: Session, dataset: Dataset) -> None:
+    """Call it with the dataset locked, and `stored.forget_data` after the commit."""
+    withdrawal.detach_attempts(session, dataset)
+    session.execute(delete(Dataset).where(Dataset.id == dataset.id))

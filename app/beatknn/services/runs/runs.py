@@ -182,12 +182,13 @@ def _result_view(result: StoredRun) -> RunResult:
     )
 
 
-def _view(session: Session, run: Run) -> RunView:
+def _view(session: Session, viewer: Viewer, run: Run) -> RunView:
     return RunView(
         **dict(progress_of(session, run.job)),
         id=run.id,
         dataset_id=run.dataset_id,
         baseline=run.is_baseline,
+        mine=run.owner_id == viewer.account_id,
         request=RunRequest.model_validate(run.request),
         created_at=run.created_at,
         result=_result_view(run.result) if run.result else None,
@@ -196,7 +197,7 @@ def _view(session: Session, run: Run) -> RunView:
 
 def get_run(service: Service, viewer: Viewer, run_id: str) -> RunView:
     with service.db.read() as session:
-        return _view(session, _find(session, viewer, run_id))
+        return _view(session, viewer, _find(session, viewer, run_id))
 
 
 def finished_run(service: Service, viewer: Viewer, run_id: str) -> tuple[str, RunResult]:
@@ -216,7 +217,7 @@ def list_runs(
     runs = _runs_of_dataset(viewer, baselines)
     with service.db.read() as session:
         find_dataset(session, viewer, dataset_id)
-        return page_of(session, runs, paging, lambda run: _view(session, run), dataset=dataset_id)
+        return page_of(session, runs, paging, lambda run: _view(session, viewer, run), dataset=dataset_id)
 
 
 def _lock_run(session: Session, viewer: Viewer, run_id: str) -> tuple[Dataset, Job]:

@@ -117,6 +117,7 @@ class DatasetQuery(Paging):
     protocol: int | None = Field(None, ge=1, le=1000)
     suite: Prose | None = None
     mine: bool = False
+    hidden: bool = Field(False, description="Only those that an administrator has hidden.")
 
 
 class FeatureView(View):

@@ -142,6 +142,7 @@ class RunView(Progress):
     id: str
     dataset_id: str
     baseline: bool
+    mine: bool = Field(False, description="Whether you started it. If so, you may cancel it.")
     request: RunRequest
     created_at: datetime
     result: RunResult | None

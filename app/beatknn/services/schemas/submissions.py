@@ -60,8 +60,9 @@ class Probabilities(View):
 
 class SubmissionSummary(BaseModel):
     id: str
-    dataset_id: str | None = Field(description="null once the dataset's owner has deleted it.")
+    dataset_id: str | None = Field(description="null if the dataset is withdrawn.")
     dataset_name: str
+    withdrawn: bool = Field(False, description="Whether the dataset is deleted, or closed to you since.")
     method: str
     method_id: str
     owner: str | None
@@ -95,8 +96,10 @@ class SubmissionSummary(BaseModel):
     parameters: str | None
     seed: int | None
     commit: str | None
-    attempts: int = Field(description="How many this method has on this dataset.")
+    attempts: int = Field(description="How many this method has on this dataset, hidden ones aside.")
     latest: bool = Field(description="Whether this attempt is the one on the board.")
+    superseded: bool = Field(False, description="Whether another attempt has taken its place.")
+    restored_at: datetime | None = Field(None, description="When sending it again put it back on the board.")
     hidden: bool
     created_at: datetime
 
@@ -135,8 +138,9 @@ class EarlierVerdict(BaseModel):
 
 
 class SubmissionView(SubmissionSummary):
-    method_description: str
+    method_description: str = Field(description="As sent with this attempt, or else as the method had it then.")
     method_links: list[str]
+    notice: str | None = Field(None, description="That it is hidden or withdrawn, or what sending it again changed.")
     notes: list[str] = Field([], description="What was guessed, or left unused, in reading the file.")
     baseline_run_id: str | None = None
     test: str | None = None

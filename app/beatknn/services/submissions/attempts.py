@@ -14,18 +14,18 @@ from beatknn.store.tables import Submission
 def update_standing(session: Session, submission: Submission) -> None:
     """Counts this method's attempts again, and puts the latest on the board. Call it with the dataset locked.
 
-    Reported scores stand apart, so that a bare figure never displaces scored predictions.
+    The count is of all that readers can list. Reported scores stand apart, so that a bare figure never displaces
+    scored predictions.
     """
     session.flush()
-    siblings = (
-        (Submission.dataset_id == submission.dataset_id)
-        & (Submission.method_id == submission.method_id)
-        & (Submission.evidence == submission.evidence)
-    )
-    count = session.scalar(select(func.count(Submission.id)).where(siblings))
+    of_method = (Submission.dataset_id == submission.dataset_id) & (Submission.method_id == submission.method_id)
+    if submission.owner_id is not None:
+        count = session.scalar(select(func.count(Submission.id)).where(of_method, ~Submission.hidden))
+        session.execute(update(Submission).where(of_method).values(attempts=count))
+    siblings = of_method & (Submission.evidence == submission.evidence)
     newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
     latest = session.scalar(newest_first.limit(1)) or ""
-    session.execute(update(Submission).where(siblings).values(attempts=count, standing=Submission.id == latest))
+    session.execute(update(Submission).where(siblings).values(standing=Submission.id == latest))
     entering.limit_standing(session, submission)
 
 

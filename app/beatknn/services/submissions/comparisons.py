@@ -92,9 +92,7 @@ def _baseline(session: Session, submission: Submission, dataset: Dataset) -> tup
 def _load(service: Service, viewer: Viewer, submission_id: str, query: ComparisonQuery) -> _Pair:
     with service.db.read() as session:
         submission, _ = find_submission(session, viewer, submission_id)
-        dataset = session.get(Dataset, submission.dataset_id) if submission.dataset_id else None
-        if dataset is None:
-            raise ConflictError("The dataset is deleted, and the predictions with it. Only the verdict is kept.")
+        dataset = session.get_one(Dataset, submission.dataset_id)
         metric, ours = get_metric(query.metric or dataset.metric, dataset.task), _side(submission)
         if query.against is None:
             theirs, protocol = _baseline(session, submission, dataset)

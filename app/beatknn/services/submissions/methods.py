@@ -1,20 +1,24 @@
-"""Methods: a name belongs to the account that first used it, or to the service."""
+"""Methods: a name belongs to the account that first used it, or to the service.
+
+Each attempt keeps its own description and links. A method shows those of its latest public attempt, or those that
+its owner has set since. A method with neither shows those of the latest attempt that the viewer can see.
+"""
 
 import re
 import unicodedata
 
-from sqlalchemy import ColumnElement, delete, select, true
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, delete, select, true
+from sqlalchemy.orm import Session, aliased
 
 from beatknn.compare.references import REFERENCES
 from beatknn.errors import ForbiddenError, InputError
-from beatknn.services.access import Viewer, not_found, visible
+from beatknn.services.access import ANONYMOUS, Viewer, not_found, visible
 from beatknn.services.context import Service
 from beatknn.services.paging import page_of
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import MethodChange, MethodView
 from beatknn.services.submissions import attempts
-from beatknn.store.tables import Dataset, Method, Submission
+from beatknn.store.tables import Dataset, Method, Submission, utc_now
 
 BASELINE = "Tuned k-NN"
 ENSEMBLE = "k-NN ensemble"
@@ -69,16 +73,35 @@ def usable_name(session: Session, viewer: Viewer, name: str) -> str:
     return known.name if known else name
 
 
-def claim_method(service: Service, session: Session, viewer: Viewer, name: str, about: MethodChange) -> Method:
+def claim_method(service: Service, session: Session, viewer: Viewer, name: str) -> Method:
     method = _ensure(service, session, name, viewer.require_account())
     usable_name(session, viewer, name)
-    _describe(method, about)
     return method
 
 
-def _describe(method: Method, about: MethodChange) -> None:
-    method.description = method.description if about.description is None else about.description
-    method.links = method.links if about.links is None else about.links
+def _described(service: Service, viewer: Viewer, also_public: str = "") -> Select[Method, str, list[str]]:
+    """Methods, with the description and links of the attempt that gives them, or with nulls."""
+    public = Dataset.id.is_not(None) if service.settings.is_open else visible(ANONYMOUS) | (Dataset.id == also_public)
+    giver = (
+        select(Submission.id)
+        .join(Dataset, Dataset.id == Submission.dataset_id)
+        .where(Submission.method_id == Method.id, Method.owner_id.is_not(None), ~Submission.hidden)
+        .where(
+            public | visible(viewer),
+            Method.described_at.is_(None) | (public & (Submission.sent_at > Method.described_at)),
+        )
+        .order_by(public.desc(), Submission.sent_at.desc())
+        .limit(1)
+        .correlate(Method)
+    )
+    attempt = aliased(Submission)
+    described = select(Method, attempt.description, attempt.links).select_from(Method)
+    return described.outerjoin(attempt, attempt.id == giver.scalar_subquery())
+
+
+def as_shown_on(service: Service, session: Session, method_id: str, dataset_id: str = "") -> MethodView:
+    """With nothing that was typed for a private dataset, unless for this one."""
+    return _view(*session.execute(_described(service, ANONYMOUS, dataset_id).where(Method.id == method_id)).one())
 
 
 def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
@@ -100,32 +123,36 @@ def _find(session: Session, viewer: Viewer, method_id: str) -> Method:
     return method
 
 
-def _view(method: Method) -> MethodView:
+def _view(method: Method, description: str | None, links: list[str] | None) -> MethodView:
     return MethodView(
         id=method.id,
         name=method.name,
         owner=method.owner.name if method.owner else None,
-        description=method.description,
-        links=method.links,
+        description=method.description if description is None else description,
+        links=method.links if links is None else links,
     )
 
 
 def get_method(service: Service, viewer: Viewer, method_id: str) -> MethodView:
     with service.db.read() as session:
-        return _view(_find(session, viewer, method_id))
+        found = Method.id == _find(session, viewer, method_id).id
+        return _view(*session.execute(_described(service, viewer).where(found)).one())
 
 
 def list_methods(service: Service, viewer: Viewer, paging: Paging) -> Page[MethodView]:
     with service.db.read() as session:
-        return page_of(session, select(Method).where(_seen_by(viewer)).order_by(Method.key), paging, _view)
+        return page_of(session, _described(service, viewer).where(_seen_by(viewer)).order_by(Method.key), paging, _view)
 
 
 def change_method(service: Service, viewer: Viewer, method_id: str, change: MethodChange) -> MethodView:
     with service.db.write() as session:
         method = _find(session, viewer, method_id)
         viewer.require_control("method", method.owner_id)
-        _describe(method, change)
-        return _view(method)
+        shown = as_shown_on(service, session, method_id)
+        method.description = shown.description if change.description is None else change.description
+        method.links = shown.links if change.links is None else change.links
+        method.described_at = utc_now()
+        return _view(method, None, None)
 
 
 def delete_method(service: Service, viewer: Viewer, method_id: str) -> None:

@@ -1,9 +1,9 @@
 """Stored submissions: read, list, and what an administrator may do to them."""
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, false, func, select
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.errors import ForbiddenError
+from beatknn.errors import ConflictError, ForbiddenError
 from beatknn.job_status import Status
 from beatknn.metrics import METRICS
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
@@ -18,22 +18,39 @@ from beatknn.services.schemas.submissions import (
     SubmissionSummary,
     SubmissionView,
 )
-from beatknn.services.submissions import attempts, methods
+from beatknn.services.submissions import attempts, methods, withdrawal
 from beatknn.store.documents.submissions import StoredComparison, StoredEarlierVerdict, StoredEvaluation
 from beatknn.store.tables import Dataset, Run, Submission
 
 
 def submissions_seen_by(viewer: Viewer) -> Select[Submission, float | None]:
-    """Each with its dataset's baseline score. A hidden or orphaned one is seen by its owner alone."""
+    """Those on datasets that the viewer can see, each with its baseline's score. Readers see no hidden one."""
     rows = (
         select(Submission, Run.score)
+        .join(Dataset, Dataset.id == Submission.dataset_id)
+        .outerjoin(Run, Run.id == Dataset.baseline_id)
+    )
+    if viewer.admin:
+        return rows
+    return rows.where(visible(viewer), ~Submission.hidden | (Submission.owner_id == (viewer.account_id or "")))
+
+
+def _with_withdrawn(viewer: Viewer, *, by_link: bool) -> Select[Submission, float | None, bool, bool]:
+    """Adds whether the viewer can see the dataset, and whether readers keep the verdict if they cannot.
+
+    Another person's attempt on a withdrawn dataset is in no list: it is found by its link alone.
+    """
+    has_dataset = Dataset.id.is_not(None) & visible(viewer)
+    is_kept = Submission.was_public & ~func.coalesce(Dataset.hidden, false())
+    rows = (
+        select(Submission, Run.score, has_dataset, is_kept)
         .outerjoin(Dataset, Dataset.id == Submission.dataset_id)
         .outerjoin(Run, Run.id == Dataset.baseline_id)
     )
     if viewer.admin:
         return rows
-    own = Submission.owner_id == (viewer.account_id or "")
-    return rows.where((visible(viewer) & (~Submission.hidden | own)) | (Submission.dataset_id.is_(None) & own))
+    for_readers = ~Submission.hidden & (has_dataset | is_kept if by_link else has_dataset)
+    return rows.where(for_readers | (Submission.owner_id == (viewer.account_id or "")))
 
 
 def _state(submission: Submission) -> tuple[Status, str | None]:
@@ -99,17 +116,49 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
         commit=submission.commit,
         attempts=submission.attempts,
         latest=submission.standing,
+        superseded=not (submission.standing or submission.hidden)
+        if submission.dataset_id
+        else submission.was_superseded,
+        restored_at=submission.restored_at,
         hidden=submission.hidden,
         created_at=submission.created_at,
     )
 
 
-def find_submission(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
-    rows = submissions_seen_by(viewer).where(Submission.id == submission_id)
+def _summary_for(
+    viewer: Viewer, submission: Submission, baseline_score: float | None, has_dataset: bool
+) -> SubmissionSummary:
+    if has_dataset:
+        return summary_of(submission, baseline_score)
+    withheld = withdrawal.withheld(submission, is_author=viewer.controls(submission.owner_id))
+    return summary_of(submission, None).model_copy(update=withheld)
+
+
+def _find(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None, bool, bool]:
+    rows = _with_withdrawn(viewer, by_link=True).where(Submission.id == submission_id)
     row = session.execute(rows.options(undefer(Submission.evaluation))).first()
     if row is None:
         raise not_found("submission")
-    return row[0], row[1]
+    return row[0], row[1], row[2], row[3]
+
+
+def find_submission(session: Session, viewer: Viewer, submission_id: str) -> tuple[Submission, float | None]:
+    """With its baseline's score. It refuses one whose dataset is withdrawn."""
+    submission, baseline_score, has_dataset, _ = _find(session, viewer, submission_id)
+    if not has_dataset:
+        raise ConflictError("The dataset was withdrawn, and the predictions with it. Only the verdict is kept.")
+    return submission, baseline_score
+
+
+def _notice(submission: Submission, has_dataset: bool, is_kept: bool) -> str | None:
+    sentences = []
+    if submission.hidden:
+        sentences.append("An administrator has hidden this attempt. It is on no board, and readers cannot open it.")
+    if not has_dataset and is_kept:
+        sentences.append("The dataset was withdrawn by its owner. The score and the verdict are kept.")
+    elif not has_dataset:
+        sentences.append("The dataset was withdrawn, or hidden by an administrator. Readers cannot open this attempt.")
+    return " ".join(sentences) or None
 
 
 def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
@@ -129,14 +178,16 @@ def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
 
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
-        submission, baseline_score = find_submission(session, viewer, submission_id)
-    evaluation = submission.evaluation or StoredEvaluation()
+        submission, baseline_score, has_dataset, is_kept = _find(session, viewer, submission_id)
+    evaluation = (submission.evaluation if has_dataset else None) or StoredEvaluation()
+    is_described = has_dataset or viewer.controls(submission.owner_id)
     probabilities, disagreements = evaluation.probabilities, evaluation.disagreements
     return SubmissionView(
-        **dict(summary_of(submission, baseline_score)),
-        method_description=submission.method.description,
-        method_links=submission.method.links,
-        notes=submission.file_remarks.notes if submission.file_remarks else [],
+        **dict(_summary_for(viewer, submission, baseline_score, has_dataset)),
+        method_description=submission.description if is_described else "",
+        method_links=submission.links if is_described else [],
+        notice=_notice(submission, has_dataset, is_kept),
+        notes=submission.file_remarks.notes if submission.file_remarks and has_dataset else [],
         baseline_run_id=evaluation.baseline_run_id,
         test=evaluation.test,
         probabilities=Probabilities.model_validate(probabilities) if probabilities else None,
@@ -160,9 +211,12 @@ def list_submissions(
     dataset_id: str | None = None,
     method_id: str | None = None,
     mine: bool = False,
+    hidden: bool = False,
 ) -> Page[SubmissionSummary]:
     """Every attempt, newest first."""
-    rows = submissions_seen_by(viewer).order_by(Submission.created_at.desc(), Submission.id)
+    rows = _with_withdrawn(viewer, by_link=False).order_by(Submission.created_at.desc(), Submission.id)
+    if hidden:
+        rows = rows.where(Submission.hidden)
     if method_id:
         rows = rows.where(Submission.method_id == method_id)
     if mine:
@@ -170,11 +224,11 @@ def list_submissions(
     with service.db.read() as session:
         if dataset_id:
             rows = rows.where(Submission.dataset_id == find_dataset(session, viewer, dataset_id).id)
-        return page_of(session, rows, paging, summary_of)
+        return page_of(session, rows, paging, lambda found, score, seen, _: _summary_for(viewer, found, score, seen))
 
 
 def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
-    submission, _ = find_submission(session, viewer, submission_id)
+    submission = _find(session, viewer, submission_id)[0]
     viewer.require_admin()
     if submission.method.name == methods.BASELINE:
         raise ForbiddenError("The baseline's entry stays as long as its dataset.")

@@ -29,6 +29,7 @@ from beatknn.store.documents.submissions import StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission, utc_now
 
 _MOST_NOTES = 10
+_TYPED = ("description", "links", "source", "parameters", "seed", "commit")
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,11 @@ def submit(
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
         entering.check_open(dataset, has_predictions=content is not None)
+        method = methods.claim_method(service, session, viewer, name)
+        shown = methods.as_shown_on(service, session, method.id, dataset_id)
         identity = {
             "dataset_id": dataset_id,
-            "method_id": methods.claim_method(service, session, viewer, name, options).id,
+            "method_id": method.id,
             "fingerprint": read.fingerprint if read else reported,
         }
         earlier = session.scalar(select(Submission).filter_by(**identity))
@@ -118,11 +121,10 @@ def submit(
             metric=dataset.metric,
             evidence=entering.evidence_of(dataset, viewer) if read else "reported",
             score=options.score,
-            source=options.source,
-            parameters=options.parameters,
-            seed=options.seed,
-            commit=options.commit,
+            description=shown.description,
+            links=shown.links,
         )
+        replaced, stood = _keep_typed(submission, options), submission.standing
         submission.sent_at = utc_now()
         if read:
             _keep_remarks(submission, read.remarks)
@@ -137,7 +139,32 @@ def submit(
             else:
                 queue_verdict(session, submission, name, baseline_id, owner_id)
         attempts.update_standing(session, submission)
-    return get_submission(service, viewer, submission.id), earlier is None
+        restored = earlier is not None and not stood and _stands(session, submission)
+        if restored:
+            submission.restored_at = submission.sent_at
+    view = get_submission(service, viewer, submission.id)
+    if earlier and (restored or replaced):
+        view.notice = " ".join(filter(None, [_resending_notice(restored, replaced), view.notice]))
+    return view, earlier is None
+
+
+def _keep_typed(submission: Submission, options: SubmissionOptions) -> list[str]:
+    """Stores the fields that were sent with it, and names those that changed."""
+    sent = options.model_dump(include=set(_TYPED), exclude_none=True)
+    changed = [field for field, value in sent.items() if getattr(submission, field) != value]
+    for field in changed:
+        setattr(submission, field, sent[field])
+    return changed
+
+
+def _stands(session: Session, submission: Submission) -> bool:
+    return bool(session.scalar(select(Submission.standing).where(Submission.id == submission.id)))
+
+
+def _resending_notice(restored: bool, replaced: list[str]) -> str:
+    back = " It is back on the board, in place of the later one." if restored else ""
+    fields = f" It now has the {', '.join(replaced)} that you just sent." if replaced else ""
+    return f"You had sent this before, so it is not a new attempt.{back}{fields}"
 
 
 def _keep_remarks(submission: Submission, remarks: StoredFileRemarks) -> None:

@@ -35,6 +35,7 @@ class SubmissionForm(SubmissionOptions):
 class SubmissionQuery(Paging):
     method_id: str | None = None
     mine: bool = False
+    hidden: bool = Field(False, description="Only those that an administrator has hidden.")
 
 
 @router.post(
@@ -63,15 +64,23 @@ def list_dataset_submissions(
 ) -> Page[SubmissionSummary]:
     """Every attempt on this dataset, newest first."""
     page = submissions.list_submissions(
-        call.service, call.viewer, query, dataset_id=dataset_id, method_id=query.method_id, mine=query.mine
+        call.service,
+        call.viewer,
+        query,
+        dataset_id=dataset_id,
+        method_id=query.method_id,
+        mine=query.mine,
+        hidden=query.hidden,
     )
     return call.with_next(page, query)
 
 
 @router.get("/submissions", response_model=Page[SubmissionItem])
 def list_submissions(call: Call, query: Annotated[SubmissionQuery, Query()]) -> Page[SubmissionSummary]:
-    """Every attempt that you can see, newest first. Yours on deleted datasets are here too."""
-    page = submissions.list_submissions(call.service, call.viewer, query, method_id=query.method_id, mine=query.mine)
+    """Every attempt that you can see, newest first. Yours on withdrawn datasets are here too."""
+    page = submissions.list_submissions(
+        call.service, call.viewer, query, method_id=query.method_id, mine=query.mine, hidden=query.hidden
+    )
     return call.with_next(page, query)
 
 
@@ -113,7 +122,7 @@ def get_method(call: Call, method_id: str) -> MethodView:
 
 @router.patch("/methods/{method_id}")
 def change_method(call: Call, method_id: str, change: MethodChange) -> MethodView:
-    """Change its description or links."""
+    """Change its description or links. Its attempts keep their own."""
     return methods.change_method(call.service, call.viewer, method_id, change)
 
 

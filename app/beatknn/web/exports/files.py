@@ -62,12 +62,16 @@ def _badge(subject: str, finding: str, verdict: str | None = None) -> Response:
     return Response(svg, 200, SVG_HEADERS, "image/svg+xml")
 
 
-def _verdict_badge(submission: SubmissionView) -> Response:
-    """A flagged result never gets its verdict's colour."""
-    finding = f"{submission.verdict} ({formats.difference(submission.difference, submission.metric)})"
-    if submission.flags:
-        return _badge("vs tuned k-NN", f"implausible: {finding}, {submission.evidence}")
-    return _badge("vs tuned k-NN", f"{finding}, {submission.evidence}", submission.verdict)
+def _finding(submission: SubmissionView) -> tuple[str, str]:
+    """The two halves of its badge."""
+    if submission.verdict:
+        finding = f"{submission.verdict} ({formats.difference(submission.difference, submission.metric)})"
+        return "vs tuned k-NN", f"{'implausible: ' if submission.flags else ''}{finding}, {submission.evidence}"
+    if submission.scored_on == "public" and submission.score is not None:
+        return formats.public_score(submission), METRICS[submission.metric].format(submission.score)
+    if submission.is_baseline:
+        return "tuned k-NN", formats.score(submission.score, submission.metric)
+    return "vs tuned k-NN", "reported, not checked" if submission.evidence == "reported" else submission.status
 
 
 @router.get("/datasets/{dataset_id}/badge.svg")
@@ -81,10 +85,12 @@ def dataset_badge(dataset: Dataset) -> Response:
 
 @router.get("/submissions/{submission_id}/badge.svg")
 def submission_badge(submission: Submission) -> Response:
-    if submission.verdict:
-        return _verdict_badge(submission)
-    if submission.scored_on == "public" and submission.score is not None:
-        return _badge(formats.public_score(submission), METRICS[submission.metric].format(submission.score))
-    if submission.is_baseline:
-        return _badge("tuned k-NN", formats.score(submission.score, submission.metric))
-    return _badge("vs tuned k-NN", "reported, not checked" if submission.evidence == "reported" else submission.status)
+    """Only an unflagged result that is on a board gets its verdict's colour."""
+    subject, finding = _finding(submission)
+    states = {
+        "superseded": submission.superseded,
+        "hidden": submission.hidden,
+        "dataset withdrawn": submission.withdrawn,
+    }
+    finding = ", ".join([finding, *(state for state, holds in states.items() if holds)])
+    return _badge(subject, finding, submission.verdict if submission.latest and not submission.flags else None)

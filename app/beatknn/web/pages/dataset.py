@@ -47,7 +47,7 @@ async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
     send = partial(submitting.submit, call.service, call.viewer, dataset.id, options)
     submission, is_new = await (call.with_content(form.file, send) if form.file else run_in_threadpool(send, None))
     notice = "Your attempt is stored." if is_new else "You had sent this before, so it is not a new attempt."
-    return done(links(submission)["page"], notice)
+    return done(links(submission)["page"], submission.notice or notice)
 
 
 @router.post("/datasets/{dataset_id}/start")

@@ -17,7 +17,7 @@ from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
 from beatknn.web.links import links
 from beatknn.web.pages.comparison_view import comparison_context
-from beatknn.web.pages.inputs import Asked, Posted, see
+from beatknn.web.pages.inputs import Asked, Posted, done
 from beatknn.web.pages.rendering import page
 from beatknn.web.pages.scales import Scale
 
@@ -48,7 +48,7 @@ def methods_paragraph(call: Caller, submission: SubmissionView) -> str | None:
 @router.get("")
 def submission_page(call: Call, submission: Submission, form: Asked) -> Response:
     service, viewer, breakdown, attempts = call.service, call.viewer, None, None
-    if submission.dataset_id:
+    if submission.dataset_id and submission.evidence != "server":
         attempts = submissions.list_submissions(
             service, viewer, Paging(), dataset_id=submission.dataset_id, method_id=submission.method_id
         )
@@ -71,18 +71,20 @@ def submission_page(call: Call, submission: Submission, form: Asked) -> Response
 @router.post("/retry")
 def retry_submission_from_page(call: Call, submission: Submission, _form: Posted) -> Response:
     retrying.retry_job(call.service, call.viewer, submission.id)
-    return see(links(submission)["page"])
+    return done(links(submission)["page"], "It is queued again.")
 
 
 @router.post("/change")
 def change_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
-    submissions.change_submission(call.service, call.viewer, submission.id, form.parse(SubmissionChange))
-    return see(links(submission)["page"])
+    changed = submissions.change_submission(call.service, call.viewer, submission.id, form.parse(SubmissionChange))
+    return done(
+        links(submission)["page"], "The attempt is hidden." if changed.hidden else "The attempt is shown again."
+    )
 
 
 @router.post("/delete")
 def delete_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
     if not form["sure"]:
-        raise InputError("Tick the box to confirm: removing cannot be undone.")
+        raise InputError("Tick the box to confirm: removing cannot be undone.", field="sure")
     submissions.delete_submission(call.service, call.viewer, submission.id)
-    return see(f"/datasets/{submission.dataset_id}" if submission.dataset_id else "/")
+    return done(f"/datasets/{submission.dataset_id}" if submission.dataset_id else "/", "The attempt is removed.")
