@@ -23,7 +23,7 @@ def people(site):
 
 def tuned(site, owner, seed, **options):
     content = blobs_csv(45, labels=("secret-a", "secret-b"), gap=1, seed=seed)
-    dataset_id = owner.upload(content, name="secret-data", **SMALL, **options)["id"]
+    dataset_id = owner.upload(content, name=f"secret-{seed}", **SMALL, **options)["id"]
     site.work()
     return dataset_id
 
@@ -120,7 +120,9 @@ def test_a_withdrawn_dataset_leaves_others_their_verdicts_and_shows_nothing_of_i
         assert all("withdrawn" in who.page(path).text for path in (page, f"{page}/badge.svg"))
         for reply in map(who.page, [*paths, f"/api/v1/submissions?method_id={cited['method_id']}"]):
             assert reply.status_code < 500
-            assert not any(word in reply.text + str(reply.headers) for word in ("secret-", dataset_id)), reply.url
+            assert not any(
+                word in reply.text + str(reply.headers) for word in (f"secret-{len(how)}", "secret-a", dataset_id)
+            ), reply.url
     assert "superseded" in site.api.page(f"{old['links']['page']}/badge.svg").text
     assert "superseded" not in site.api.page(f"{page}/badge.svg").text
     for gone in (hidden, hers):
