@@ -1,5 +1,6 @@
 """Bounds the memory that requests take: those that load large arrays run one at a time in each process."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -52,6 +53,7 @@ class ReadPermit:
         if not self.is_held:
             self._acquire(self._reads.line, 0, "requests")
             self._acquire(self._reads.turn, _WAIT_SECONDS, "requests")
+            gc.collect()  # a request that failed or was abandoned leaves its arrays in a reference cycle
 
     def start_reply(self, *, streamed: bool) -> None:
         if self.is_held:

@@ -62,7 +62,9 @@ class Scorer:
         return SealedJudgement(score, baseline_score, int(targets.public.sum()), private)
 
 
-def load_scored(service: Service, dataset_id: str, *entry_ids: str) -> tuple[LoadedDataset, list[Predictions]]:
+def load_scored(
+    service: Service, dataset_id: str, *entry_ids: str, confidences: bool = True
+) -> tuple[LoadedDataset, list[Predictions]]:
     """The rows that a board's entries were scored on, and those entries' predictions. Checks no access.
 
     Of a sealed dataset these are the private rows, and it is refused until its targets are revealed.
@@ -73,7 +75,12 @@ def load_scored(service: Service, dataset_id: str, *entry_ids: str) -> tuple[Loa
             dataset = session.get(Dataset, dataset_id)
         if dataset and dataset.seal == "revealed":
             targets = load_targets(service, dataset_id)
-            whole = (stored.load_unchecked_predictions(service, dataset_id, entry_id) for entry_id in entry_ids)
+            whole = (
+                stored.load_unchecked_predictions(service, dataset_id, entry_id, confidences=confidences)
+                for entry_id in entry_ids
+            )
             private = [targets.predictions_of("private", predictions) for predictions in whole]
             return targets.dataset_of("private", data.for_entries()), private
-    return data, [stored.load_predictions(service, dataset_id, entry_id) for entry_id in entry_ids]
+    return data, [
+        stored.load_predictions(service, dataset_id, entry_id, confidences=confidences) for entry_id in entry_ids
+    ]

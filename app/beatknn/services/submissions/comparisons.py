@@ -89,7 +89,9 @@ def _baseline(session: Session, submission: Submission, dataset: Dataset) -> tup
     raise ConflictError("Tuned k-NN has no result here. Start it again, or name another submission as `against`.")
 
 
-def _load(service: Service, viewer: Viewer, submission_id: str, query: ComparisonQuery) -> _Pair:
+def _load(
+    service: Service, viewer: Viewer, submission_id: str, query: ComparisonQuery, *, for_curves: bool = False
+) -> _Pair:
     with service.db.read() as session:
         submission, _ = find_submission(session, viewer, submission_id)
         dataset = session.get_one(Dataset, submission.dataset_id)
@@ -98,7 +100,9 @@ def _load(service: Service, viewer: Viewer, submission_id: str, query: Compariso
             theirs, protocol = _baseline(session, submission, dataset)
         else:
             theirs, protocol = _side(_named(session, viewer, dataset.id, query.against)), dataset.protocol
-    data, predictions = load_scored(service, dataset.id, ours.id, theirs.id)
+    # Under a metric that favours rare classes, the caution about the threshold uses them too.
+    confidences = for_curves or metric.needs_confidences or metric.class_balance > 0
+    data, predictions = load_scored(service, dataset.id, ours.id, theirs.id, confidences=confidences)
     for side, given in zip((ours, theirs), predictions, strict=True):
         if metric.needs_confidences and given.confidences is None:
             others = ", ".join(one.name for one in metrics_for(dataset.task) if not one.needs_confidences)
@@ -186,7 +190,7 @@ def terms_csv(service: Service, viewer: Viewer, submission_id: str, query: Compa
 
 def curves_beside_baseline(service: Service, viewer: Viewer, submission_id: str) -> tuple[str, dict[str, ClassCurves]]:
     """The label of the positive class, or else of the rarest, and its curves by method: those that have confidences."""
-    pair = _load(service, viewer, submission_id, ComparisonQuery())
+    pair = _load(service, viewer, submission_id, ComparisonQuery(), for_curves=True)
     problem, folds, classes = pair.data.problem, pair.data.folds, pair.data.table.classes
     if not classes or all(given.confidences is None for given in pair.predictions):
         raise NotFoundError("There are no confidences to draw.")
