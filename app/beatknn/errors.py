@@ -54,7 +54,11 @@ class RetryLaterError(BeatknnError):
 
 
 class QuotaError(RetryLaterError):
-    """The account has used up a quota or a rate limit."""
+    """The account has used up a quota or a rate limit. `when` is for a quota that waiting alone does not free."""
+
+    def __init__(self, message: str, seconds: int = 1, *, when: str | None = None) -> None:
+        super().__init__(message, seconds)
+        self.when = when
 
 
 class UnavailableError(RetryLaterError):

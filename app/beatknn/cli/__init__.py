@@ -10,6 +10,7 @@ from beatknn.errors import BeatknnError
 
 _COMMANDS = {
     "account": "accounts:account",
+    "accounts": "accounts:list_accounts",
     "baseline": "remote:baseline",
     "compare": "comparing:command",
     "complexity": "complexity:command",

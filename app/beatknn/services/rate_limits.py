@@ -30,4 +30,4 @@ def _count(limiter: FixedWindowRateLimiter, kind: str, caller: str, per_minute: 
     limit, keys = RateLimitItemPerMinute(per_minute), ("beatknn", kind, caller)
     if not limiter.hit(limit, *keys):
         wait = limiter.get_window_stats(limit, *keys).reset_time - time.time()
-        raise QuotaError(f"More than {per_minute} {kind}s in a minute. Slow down.", max(1, math.ceil(wait)))
+        raise QuotaError(f"More than {per_minute} {kind}s in a minute.", max(1, math.ceil(wait)))

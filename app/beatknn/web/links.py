@@ -3,6 +3,7 @@
 from functools import singledispatch
 from urllib.parse import urlencode
 
+from beatknn.services.schemas.accounts import PasswordLink
 from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary
 from beatknn.services.schemas.reports import ReportSummary
@@ -65,6 +66,11 @@ def _of_comparison(comparison: ComparisonView) -> dict[str, str]:
         "page": f"{submission['page']}?{asked}#compare",
         "terms": f"{submission['comparison']}/terms.csv?{asked}",
     }
+
+
+@links.register
+def _of_password_link(link: PasswordLink) -> dict[str, str]:
+    return {"page": f"/recover?{urlencode({'name': link.name, 'code': link.code})}"}
 
 
 def submission_links(submission_id: str) -> dict[str, str]:

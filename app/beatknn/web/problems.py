@@ -1,5 +1,6 @@
 """Every error as RFC 9457 problem+json, or as a page where a person is looking."""
 
+import math
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from beatknn import errors
+from beatknn.complexity.summary.wording import counted
 from beatknn.logs import log
 from beatknn.services.health import DATABASE_AWAY, as_unavailable, disk_full
 from beatknn.services.schemas.common import explain_invalid
@@ -47,6 +49,12 @@ def documented_errors() -> dict[int | str, dict[str, Any]]:
     }
 
 
+def in_time(seconds: int) -> str:
+    """Rounded up, so that whoever waits that long is not refused again."""
+    unit, size = ("second", 1) if seconds < 120 else ("minute", 60) if seconds < 7200 else ("hour", 3600)
+    return f"in {counted(math.ceil(seconds / size), unit)}"
+
+
 def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
     """The status, detail and headers that answer an error."""
     if isinstance(error, DATABASE_AWAY):
@@ -65,6 +73,8 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
             if isinstance(error, errors.RetryLaterError):
                 headers["Retry-After"] = str(error.seconds)
+            if isinstance(error, errors.QuotaError):
+                return status, f"{error} Try again {error.when or in_time(error.seconds)}.", headers
             return status, str(error), headers
     log.error("request failed", exc_info=error)
     return 500, "The service met an internal error. Quote this reply's X-Request-Id to its operator.", {}

@@ -19,7 +19,8 @@ SESSION_COOKIE = "beatknn_session"
 CSRF_HEADER = "X-CSRF-Token"
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-_SIGN_IN_PATHS = ("/login", "/signup")
+_SIGN_IN_PATHS = ("/login", "/signup", "/recover", "/api/v1/account/recover")
+_CHECKS_A_PASSWORD = re.compile(r"(/api/v1)?/account/(password|recovery-code|delete)")
 _UNCOUNTED_PATHS = ("/healthz", "/readyz", "/static/")
 _TAKES_A_FILE = re.compile(r"/(datasets|upload|preview|submissions|predict)$")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -117,6 +118,8 @@ class Gatekeeper:
         else:
             viewer.require_account()
             self._count(request, viewer, "write", settings.writes_per_minute)
+            if _CHECKS_A_PASSWORD.fullmatch(path):  # an administrator's too: a stolen session could guess at it
+                self._rate_limits.count("password check", viewer.require_account(), settings.logins_per_minute)
             if request.state.by_cookie:
                 self._check_origin(request)
                 if path.startswith("/api/"):

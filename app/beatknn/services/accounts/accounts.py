@@ -1,77 +1,60 @@
-"""Accounts, API tokens and browser sessions. Secrets are stored hashed and shown once."""
+"""Accounts: who is asking, signing up and in, and what an administrator does with them."""
 
-import hashlib
 import re
-import secrets
-from datetime import timedelta
-from functools import cache
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Literal
 
-from argon2 import PasswordHasher, profiles
-from argon2.exceptions import VerificationError
-from sqlalchemy import delete, func, select
+from sqlalchemy import Select, delete, func, select, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from beatknn.errors import ConflictError, ForbiddenError, InputError, NotFoundError, UnauthenticatedError
-from beatknn.services.access import Viewer, not_found
-from beatknn.services.accounts import quotas
+from beatknn.services.access import Viewer
+from beatknn.services.accounts import credentials, quotas
 from beatknn.services.context import Service
-from beatknn.services.schemas.accounts import AccountView, NewToken, TokenView, Usage
+from beatknn.services.paging import page_of
+from beatknn.services.schemas.accounts import AccountQuery, AccountSummary, AccountView, Usage
+from beatknn.services.schemas.common import Page
 from beatknn.settings import MEGABYTE
-from beatknn.store.tables import Account, Token, new_id, utc_now
+from beatknn.store.tables import Account, Dataset, Submission, Token, new_id, utc_now
 
-SESSION_LIFETIME = timedelta(days=14)
-SHORTEST_PASSWORD = 10
 LOCAL, DEMO = "local", "demo"
+BLOCKED = "An administrator has blocked this account. Ask this service's operator about it."
 
-_MOST_TOKENS = 100
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,38}")
 _RESERVED = {LOCAL, DEMO, "admin", "administrator", "beatknn"}
-_hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
-
-
-def _digest(secret: str) -> str:
-    """A fast hash is enough: a secret is 256 random bits."""
-    return hashlib.sha256(secret.encode()).hexdigest()
+_LAST_USE_STEP = timedelta(minutes=1)
+"""A token's last use is stored no more often, so that reads do not become writes."""
 
 
 def _checked_name(name: str) -> str:
     folded = name.strip().lower()
     if not _NAME.fullmatch(folded):
-        raise InputError("An account's name is 1 to 39 letters, digits, dots, dashes or underscores.")
+        raise InputError("An account's name is 1 to 39 letters, digits, dots, dashes or underscores.", field="name")
     return folded
 
 
-def _hash_password(password: str) -> str:
-    if not SHORTEST_PASSWORD <= len(password) <= 1024:
-        raise InputError(f"A password has {SHORTEST_PASSWORD} to 1,024 characters.")
-    return _hasher.hash(password)
+def named(name: str) -> Select[Account]:
+    """Text that cannot be a name finds nothing."""
+    folded = name.strip().lower()
+    return select(Account).where(Account.name == (folded if _NAME.fullmatch(folded) else ""))
 
 
-@cache
-def _decoy_hash() -> str:
-    return _hasher.hash(secrets.token_hex())
+def _no_such_account() -> NotFoundError:
+    return NotFoundError("There is no account of that name.")
 
 
-def _named(session: Session, name: str) -> Account:
-    account = session.scalar(select(Account).where(Account.name == name.strip().lower()))
+def lock_named(session: Session, name: str) -> Account:
+    account = session.scalar(named(name).with_for_update(key_share=True))
     if account is None:
-        raise NotFoundError("There is no account of that name.")
+        raise _no_such_account()
     return account
 
 
-def _issue(session: Session, account_id: str, kind: Literal["api", "session"], label: str = "") -> NewToken:
-    secret = f"bk_{secrets.token_urlsafe(32)}"
-    expires_at = utc_now() + SESSION_LIFETIME if kind == "session" else None
-    token = Token(account_id=account_id, digest=_digest(secret), kind=kind, label=label, expires_at=expires_at)
-    session.execute(delete(Token).where(Token.account_id == account_id, Token.expires_at < utc_now()))
-    session.add(token)
-    session.flush()
-    return NewToken(token=secret, **_token_view(token).model_dump())
-
-
-def _token_view(token: Token) -> TokenView:
-    return TokenView(id=token.id, account=token.account.name, label=token.label, created_at=token.created_at)
+def require_token_mode(service: Service) -> None:
+    if service.settings.is_open:
+        raise ForbiddenError("This service is in open mode, which has no accounts.")
 
 
 def operator(service: Service, name: str = LOCAL) -> Viewer:
@@ -79,68 +62,65 @@ def operator(service: Service, name: str = LOCAL) -> Viewer:
     name = _checked_name(name)
     with service.db.write() as session:
         service.db.insert_if_absent(session, Account, name=name)
-        return Viewer(_named(session, name).id, name, admin=True)
+        return Viewer(session.scalars(named(name)).one().id, name, admin=True)
 
 
 def identify(service: Service, secret: str, kind: Literal["api", "session"]) -> Viewer | None:
+    """None for a secret that is not in force. A blocked account's API token raises, to say why."""
     with service.db.read() as session:
-        token = session.scalar(select(Token).where(Token.digest == _digest(secret), Token.kind == kind))
-    if token is None or token.account.blocked or (token.expires_at and token.expires_at < utc_now()):
+        token = session.scalar(select(Token).where(Token.digest == credentials.digest(secret), Token.kind == kind))
+    if token is None or (token.expires_at and token.expires_at < utc_now()):
         return None
+    if token.account.blocked:
+        if kind == "api":
+            raise UnauthenticatedError(BLOCKED)
+        return None
+    if kind == "api" and (token.last_used_at is None or token.last_used_at < utc_now() - _LAST_USE_STEP):
+        used = update(Token).filter_by(id=token.id).values(last_used_at=utc_now(), prefix=credentials.prefix_of(secret))
+        with suppress(SQLAlchemyError), service.db.write() as session:  # a full disk must not stop reads
+            session.execute(used)
     return Viewer(token.account_id, token.account.name, token.account.admin)
+
+
+def _insert(service: Service, session: Session, name: str, password_hash: str | None, reserved: set[str]) -> Account:
+    name, account_id = _checked_name(name), new_id()
+    if name not in reserved:
+        service.db.insert_if_absent(session, Account, id=account_id, name=name, password_hash=password_hash)
+    account = session.get(Account, account_id)
+    if account is None:
+        raise ConflictError(f"The name {name} is taken. Choose another.", field="name")
+    return account
 
 
 def sign_up(service: Service, name: str, password: str) -> str:
     """Returns a session's secret."""
     if not service.settings.signup:
         raise ForbiddenError("Sign-up is turned off here. Ask the operator for an account.")
-    name, password_hash, account_id = _checked_name(name), _hash_password(password), new_id()
+    name, password_hash = _checked_name(name), credentials.hash_password(password)
     with service.db.write() as session:
-        if name not in _RESERVED:
-            service.db.insert_if_absent(session, Account, id=account_id, name=name, password_hash=password_hash)
-        if session.get(Account, account_id) is None:
-            raise ConflictError(f"The name {name} is taken. Choose another.")
-        return _issue(session, account_id, "session").token
+        account = _insert(service, session, name, password_hash, _RESERVED)
+        return credentials.issue_token(session, account.id, "session")[1]
 
 
 def sign_in(service: Service, name: str, password: str) -> str:
-    """Returns a session's secret. An unknown name takes as long as a wrong password."""
+    """Returns a session's secret. Only whoever knows the password learns that the account is blocked."""
     with service.db.read() as session:
-        account = session.scalar(select(Account).where(Account.name == name.strip().lower()))
+        password_hash = session.scalar(named(name).with_only_columns(Account.password_hash))
     wrong = UnauthenticatedError("The name or the password is wrong.")
-    try:
-        _hasher.verify((account and account.password_hash) or _decoy_hash(), password)
-    except VerificationError:
-        raise wrong from None
-    if account is None or account.blocked:
+    if not credentials.is_password(password_hash, password):
         raise wrong
     with service.db.write() as session:
-        return _issue(session, account.id, "session").token
+        account = session.scalar(named(name).with_for_update(key_share=True))
+        if account is None or account.password_hash != password_hash:
+            raise wrong
+        if account.blocked:
+            raise ForbiddenError(BLOCKED)
+        return credentials.issue_token(session, account.id, "session")[1]
 
 
 def sign_out(service: Service, secret: str) -> None:
     with service.db.write() as session:
-        session.execute(delete(Token).where(Token.digest == _digest(secret), Token.kind == "session"))
-
-
-def change_account(
-    service: Service,
-    viewer: Viewer,
-    name: str,
-    *,
-    admin: bool | None = None,
-    blocked: bool | None = None,
-    password: str | None = None,
-) -> None:
-    viewer.require_admin()
-    password_hash = None if password is None else _hash_password(password)
-    with service.db.write() as session:
-        account = _named(session, name)
-        account.admin = account.admin if admin is None else admin
-        account.blocked = account.blocked if blocked is None else blocked
-        if password_hash:
-            account.password_hash = password_hash
-            session.execute(delete(Token).where(Token.account_id == account.id, Token.kind == "session"))
+        session.execute(delete(Token).where(Token.digest == credentials.digest(secret), Token.kind == "session"))
 
 
 def get_account(service: Service, viewer: Viewer) -> AccountView:
@@ -153,35 +133,89 @@ def get_account(service: Service, viewer: Viewer) -> AccountView:
             queued_seconds=round(seconds, 1),
             submissions_per_day=quotas.submissions_today(session, account_id),
         )
-    allowed = Usage(**{field: getattr(settings, f"quota_{field}") for field in Usage.model_fields})
-    return AccountView(name=viewer.name or "", admin=viewer.admin, used=used, quota=None if viewer.admin else allowed)
-
-
-def create_token(service: Service, viewer: Viewer, label: str = "") -> NewToken:
-    with service.db.write() as session:
-        account_id = quotas.lock_account(session, viewer)
-        held = session.scalar(select(func.count()).where(Token.account_id == account_id, Token.kind == "api"))
-        if (held or 0) >= _MOST_TOKENS:
-            raise ConflictError(f"An account may hold {_MOST_TOKENS} tokens. Revoke one first.")
-        return _issue(session, account_id, "api", label)
-
-
-def list_tokens(service: Service, viewer: Viewer, *, everyones: bool = False) -> list[TokenView]:
-    tokens = select(Token).where(Token.kind == "api").order_by(Token.created_at)
-    if everyones:
-        viewer.require_admin()
-    else:
-        tokens = tokens.where(Token.account_id == viewer.require_account())
-    with service.db.read() as session:
-        return [_token_view(token) for token in session.scalars(tokens)]
-
-
-def revoke_token(service: Service, viewer: Viewer, id_or_secret: str) -> None:
-    viewer.require_account()
-    with service.db.write() as session:
-        token = session.scalar(
-            select(Token).where((Token.id == id_or_secret) | (Token.digest == _digest(id_or_secret)))
+        has_password = session.get_one(Account, account_id).password_hash is not None
+        code_made_at: datetime | None = session.scalar(
+            select(Token.created_at).filter_by(account_id=account_id, kind="recovery")
         )
-        if token is None or not viewer.controls(token.account_id):
-            raise not_found("token")
-        session.delete(token)
+    allowed = Usage(**{field: getattr(settings, f"quota_{field}") for field in Usage.model_fields})
+    return AccountView(
+        name=viewer.name or "",
+        admin=viewer.admin,
+        used=used,
+        quota=None if viewer.admin else allowed,
+        has_password=has_password,
+        recovery_code_made_at=code_made_at,
+    )
+
+
+def create_account(
+    service: Service, viewer: Viewer, name: str, *, admin: bool = False, password: str | None = None
+) -> None:
+    """Refuses a name that is taken, so that no stranger gets what was meant for somebody else."""
+    viewer.require_admin()
+    password_hash = None if password is None else credentials.hash_password(password)
+    with service.db.write() as session:
+        _insert(service, session, name, password_hash, {LOCAL, DEMO}).admin = admin
+
+
+def keep_an_administrator(session: Session, leaving: Account) -> None:
+    """Refuses if this account is the last that can administer the service."""
+    others = select(Account.id).where(Account.admin, ~Account.blocked, Account.id != leaving.id)
+    if leaving.admin and session.scalar(others.limit(1)) is None:
+        raise ConflictError("You are the only administrator. Make somebody else one first.")
+
+
+def change_account(
+    service: Service,
+    viewer: Viewer,
+    name: str,
+    *,
+    admin: bool | None = None,
+    blocked: bool | None = None,
+    password: str | None = None,
+) -> None:
+    viewer.require_admin()
+    password_hash = None if password is None else credentials.hash_password(password)
+    with service.db.write() as session:
+        account = lock_named(session, name)
+        if account.id == viewer.account_id and account.name != LOCAL and (blocked or admin is False):
+            keep_an_administrator(session, account)
+        account.admin = account.admin if admin is None else admin
+        account.blocked = account.blocked if blocked is None else blocked
+        if password_hash:
+            credentials.set_password(session, account, password_hash)
+
+
+def _with_counts(accounts: Select[Account]) -> Select[Account, int, int]:
+    datasets = select(func.count(Dataset.id)).where(Dataset.owner_id == Account.id).scalar_subquery()
+    submissions = select(func.count(Submission.id)).where(Submission.owner_id == Account.id).scalar_subquery()
+    return accounts.add_columns(datasets, submissions)
+
+
+def _summary(account: Account, datasets: int, submissions: int) -> AccountSummary:
+    return AccountSummary(
+        name=account.name,
+        admin=account.admin,
+        blocked=account.blocked,
+        has_password=account.password_hash is not None,
+        created_at=account.created_at,
+        datasets=datasets,
+        submissions=submissions,
+    )
+
+
+def list_accounts(service: Service, viewer: Viewer, query: AccountQuery) -> Page[AccountSummary]:
+    viewer.require_admin()
+    matches = Account.name.contains((query.q or "").lower(), autoescape=True)
+    found = select(Account).where(~Account.deleted, matches).order_by(Account.name)
+    with service.db.read() as session:
+        return page_of(session, _with_counts(found), query, _summary)
+
+
+def summarise_account(service: Service, viewer: Viewer, name: str) -> AccountSummary:
+    viewer.require_admin()
+    with service.db.read() as session:
+        row = session.execute(_with_counts(named(name))).first()
+    if row is None:
+        raise _no_such_account()
+    return _summary(*row)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from beatknn.errors import InputError, QuotaError
+from beatknn.errors import InputError, QuotaError, UnauthenticatedError
 from beatknn.job_status import ACTIVE
 from beatknn.services.access import Viewer
 from beatknn.services.jobs.queue import Priority
@@ -26,7 +26,8 @@ def check_budget(settings: Settings, seconds: float, cure: str) -> None:
 def lock_account(session: Session, viewer: Viewer) -> str:
     """Makes an account's writes take turns, so that two at once cannot both pass a check."""
     account_id = viewer.require_account()
-    session.execute(select(Account.id).where(Account.id == account_id).with_for_update(key_share=True))
+    if session.scalar(select(Account.deleted).where(Account.id == account_id).with_for_update(key_share=True)):
+        raise UnauthenticatedError("This account has just been deleted.")
     return account_id
 
 
@@ -64,6 +65,7 @@ def check_storage(session: Session, settings: Settings, viewer: Viewer, more_byt
             f"Your account stores {used / MEGABYTE:,.2f} MB, this adds {more_bytes / MEGABYTE:,.2f} MB, and "
             f"the quota is {settings.quota_storage_mb:,g} MB. Delete a dataset, run or report first.",
             seconds=3600,
+            when="once there is room",
         )
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -58,6 +59,19 @@ class Progress(BaseModel):
 class JobView(Progress):
     id: str
     dataset_id: str
+
+
+class JobSummary(JobView):
+    dataset_name: str
+    owner: str
+    kind: str
+    method: str | None = Field(description="The method that it runs or judges, if any.")
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class JobQuery(Paging):
+    status: Status | None = Field(None, description="By default, those that are queued or running.")
 
 
 def explain_invalid(faults: Sequence[Mapping[str, Any]]) -> str:

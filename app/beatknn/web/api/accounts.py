@@ -1,10 +1,27 @@
 """Accounts and tokens."""
 
-from fastapi import APIRouter
+from typing import Annotated
 
-from beatknn.services.accounts import accounts
-from beatknn.services.schemas.accounts import AccountChange, AccountView, NewToken, TokenRequest, TokenView
+from fastapi import APIRouter, Query
+
+from beatknn.services.accounts import accounts, deletion, passwords, tokens
+from beatknn.services.schemas.accounts import (
+    AccountChange,
+    AccountQuery,
+    AccountRequest,
+    AccountSummary,
+    AccountView,
+    Confirmation,
+    NewToken,
+    PasswordChange,
+    PasswordLink,
+    Recovery,
+    RecoveryCode,
+    TokenRequest,
+    TokenView,
+)
 from beatknn.services.schemas.common import Page
+from beatknn.web.api.replies import PasswordLinkReply
 from beatknn.web.dependencies import Call
 
 router = APIRouter(tags=["Accounts"])
@@ -16,6 +33,55 @@ def get_account(call: Call) -> AccountView:
     return accounts.get_account(call.service, call.viewer)
 
 
+@router.post("/account/password")
+def change_password(call: Call, change: PasswordChange) -> RecoveryCode:
+    """Change or set your password. Your browser sessions end, and your tokens keep working."""
+    return passwords.change_password(call.service, call.viewer, change)
+
+
+@router.post("/account/recovery-code")
+def renew_recovery_code(call: Call, confirmation: Confirmation) -> RecoveryCode:
+    """A new code for getting back in if you forget your password."""
+    return passwords.renew_recovery_code(call.service, call.viewer, confirmation.password)
+
+
+@router.post("/account/recover")
+def recover_account(call: Call, recovery: Recovery) -> RecoveryCode:
+    """Set a forgotten password with a code. It needs no token."""
+    return passwords.recover(call.service, recovery)
+
+
+@router.post("/account/delete", status_code=204)
+def delete_own_account(call: Call, confirmation: Confirmation) -> None:
+    """Delete your account and its datasets. Your attempts on other people's datasets stay, without your name."""
+    deletion.delete_own_account(call.service, call.viewer, confirmation.password)
+
+
+@router.get("/accounts")
+def list_accounts(call: Call, query: Annotated[AccountQuery, Query()]) -> Page[AccountSummary]:
+    """Every account. Administrators only."""
+    return call.with_next(accounts.list_accounts(call.service, call.viewer, query), query)
+
+
+@router.post("/accounts", status_code=201, response_model=PasswordLinkReply)
+def create_account(call: Call, request: AccountRequest) -> PasswordLink:
+    """Make an account, and the link with which its owner chooses a password. Administrators only."""
+    accounts.create_account(call.service, call.viewer, request.name, admin=request.admin)
+    return passwords.create_link(call.service, call.viewer, request.name)
+
+
+@router.post("/accounts/{name}/password-link", status_code=201, response_model=PasswordLinkReply)
+def create_password_link(call: Call, name: str) -> PasswordLink:
+    """A link that sets the account's password once, within 24 hours. Administrators only."""
+    return passwords.create_link(call.service, call.viewer, name)
+
+
+@router.delete("/accounts/{name}", status_code=204)
+def delete_account(call: Call, name: str) -> None:
+    """Delete somebody else's account and its datasets. Administrators only."""
+    deletion.delete_account(call.service, call.viewer, name)
+
+
 @router.patch("/accounts/{name}", status_code=204)
 def change_account(call: Call, name: str, change: AccountChange) -> None:
     """Block an account or make it an administrator. Administrators only."""
@@ -25,17 +91,17 @@ def change_account(call: Call, name: str, change: AccountChange) -> None:
 @router.get("/tokens")
 def list_tokens(call: Call) -> Page[TokenView]:
     """Your tokens, without their secrets."""
-    tokens = accounts.list_tokens(call.service, call.viewer)
-    return Page(items=tokens, total=len(tokens))
+    held = tokens.list_tokens(call.service, call.viewer)
+    return Page(items=held, total=len(held))
 
 
 @router.post("/tokens", status_code=201)
 def create_token(call: Call, request: TokenRequest) -> NewToken:
     """A new token for your account. Its secret is shown this once."""
-    return accounts.create_token(call.service, call.viewer, request.label or "")
+    return tokens.create_token(call.service, call.viewer, request.label or "")
 
 
 @router.delete("/tokens/{token_id}", status_code=204)
 def revoke_token(call: Call, token_id: str) -> None:
     """It stops working at once."""
-    accounts.revoke_token(call.service, call.viewer, token_id)
+    tokens.revoke_token(call.service, call.viewer, token_id)

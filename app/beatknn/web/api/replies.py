@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
+from beatknn.services.schemas.accounts import PasswordLink
 from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary, DatasetView
 from beatknn.services.schemas.leaderboards import Board, Entry
@@ -41,6 +42,10 @@ class ComparisonReply(ComparisonView, Linked):
 
 
 class GateReply(GateView, Linked):
+    pass
+
+
+class PasswordLinkReply(PasswordLink, Linked):
     pass
 
 

@@ -1,20 +1,18 @@
-"""Signing up, in and out, and the account page."""
-
-from collections.abc import Callable
+"""Signing up, in and out, getting back in, and the account page."""
 
 from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 
-from beatknn.errors import ForbiddenError
-from beatknn.services.accounts import accounts
-from beatknn.services.context import Service
+from beatknn.errors import InputError
+from beatknn.services.accounts import accounts, deletion, passwords, tokens
+from beatknn.services.accounts.credentials import SESSION_LIFETIME, SHORTEST_PASSWORD
 from beatknn.services.datasets import datasets
-from beatknn.services.schemas.accounts import NewToken, TokenRequest
+from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenRequest
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.forms.refusals import OWN_PATH
-from beatknn.web.forms.values import Typed
-from beatknn.web.pages.inputs import PageNumber, Posted, done, see
+from beatknn.web.pages.inputs import PageNumber, Posted, done, see, show_once
 from beatknn.web.pages.rendering import Pager, address
 from beatknn.web.pages.rendering import page as render
 from beatknn.web.security import SESSION_COOKIE
@@ -31,19 +29,15 @@ def _entry_page(call: Caller, joining: bool) -> Response:
     if call.viewer.account_id:
         return see(onward)
     closed = joining and not call.service.settings.signup
-    status, shortest = 403 if closed else 200, accounts.SHORTEST_PASSWORD
+    status, shortest = 403 if closed else 200, SHORTEST_PASSWORD
     return render(call.request, "account/enter.html", status, joining=joining, onward=onward, shortest=shortest)
 
 
-def _enter(call: Caller, form: Typed, start_session: Callable[[Service, str, str], str]) -> Response:
-    if call.service.settings.is_open:
-        raise ForbiddenError("This service is in open mode, which has no accounts.")
-    secret = start_session(call.service, form["name"], form["password"])
-    reply = see(_onward(form["next"]))
+def _signed_in(call: Caller, reply: RedirectResponse, secret: str) -> RedirectResponse:
     reply.set_cookie(
         SESSION_COOKIE,
         secret,
-        max_age=int(accounts.SESSION_LIFETIME.total_seconds()),
+        max_age=int(SESSION_LIFETIME.total_seconds()),
         secure=call.request.url.scheme == "https",
         httponly=True,
         samesite="lax",
@@ -63,12 +57,36 @@ def signup_page(call: Call) -> Response:
 
 @router.post("/login")
 def log_in(call: Call, form: Posted) -> Response:
-    return _enter(call, form, accounts.sign_in)
+    accounts.require_token_mode(call.service)
+    return _signed_in(call, see(_onward(form["next"])), accounts.sign_in(call.service, form["name"], form["password"]))
 
 
 @router.post("/signup")
 def sign_up(call: Call, form: Posted) -> Response:
-    return _enter(call, form, accounts.sign_up)
+    accounts.require_token_mode(call.service)
+    secret, code = passwords.join(call.service, form["name"], form["password"])
+    return show_once(call.request, _signed_in(call, see(_onward(form["next"])), secret), "recovery", code.recovery_code)
+
+
+@router.get("/recover")
+def recover_page(call: Call) -> Response:
+    reply = render(call.request, "account/recover.html", shortest=SHORTEST_PASSWORD)
+    reply.headers["Cache-Control"] = "no-store"
+    return reply
+
+
+def _with_new_password(call: Caller, name: str, password: str, recovery_code: str) -> Response:
+    """Every session has ended, so this browser begins a new one."""
+    reply = done("/account", "Your password is set, and you are signed out everywhere else. Your tokens still work.")
+    _signed_in(call, reply, accounts.sign_in(call.service, name, password))
+    return show_once(call.request, reply, "recovery", recovery_code)
+
+
+@router.post("/recover")
+def recover_from_page(call: Call, form: Posted) -> Response:
+    recovery = form.parse(Recovery)
+    code = passwords.recover(call.service, recovery)
+    return _with_new_password(call, recovery.name, recovery.new_password, code.recovery_code)
 
 
 @router.post("/logout")
@@ -79,16 +97,18 @@ def log_out(call: Call, _form: Posted) -> Response:
     return reply
 
 
-def _account_page(call: Caller, page: int = 1, sent: int = 1, new_token: NewToken | None = None) -> Response:
+@router.get("/account")
+def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Response:
     service, viewer = call.service, call.viewer
+    if viewer.account_id is None:
+        return see(address("/login", next="/account"))
     owned, submitted = Pager("page", page, 20), Pager("sent", sent, 20)
     reply = render(
         call.request,
         "account/page.html",
-        path="/account",
         account=accounts.get_account(service, viewer),
-        tokens=accounts.list_tokens(service, viewer),
-        new_token=new_token,
+        tokens=tokens.list_tokens(service, viewer),
+        shortest=SHORTEST_PASSWORD,
         datasets=datasets.list_datasets(service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())),
         datasets_pager=owned,
         submissions=submissions.list_submissions(service, viewer, submitted.paging, mine=True),
@@ -98,18 +118,36 @@ def _account_page(call: Caller, page: int = 1, sent: int = 1, new_token: NewToke
     return reply
 
 
-@router.get("/account")
-def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Response:
-    return _account_page(call, page, sent) if call.viewer.account_id else see(address("/login", next="/account"))
-
-
 @router.post("/account")
 def create_token_from_page(call: Call, form: Posted) -> Response:
-    label = form.parse(TokenRequest).label or ""
-    return _account_page(call, new_token=accounts.create_token(call.service, call.viewer, label))
+    made = tokens.create_token(call.service, call.viewer, form.parse(TokenRequest).label or "")
+    return show_once(call.request, see("/account"), "token", made.token)
 
 
 @router.post("/account/tokens/{token_id}/revoke")
 def revoke_token_from_page(call: Call, token_id: str, _form: Posted) -> Response:
-    accounts.revoke_token(call.service, call.viewer, token_id)
+    tokens.revoke_token(call.service, call.viewer, token_id)
     return done("/account#tokens", "The token is revoked.")
+
+
+@router.post("/account/password")
+def change_password_from_page(call: Call, form: Posted) -> Response:
+    change = form.parse(PasswordChange)
+    code = passwords.change_password(call.service, call.viewer, change)
+    return _with_new_password(call, call.viewer.name or "", change.new_password, code.recovery_code)
+
+
+@router.post("/account/recovery-code")
+def renew_recovery_code_from_page(call: Call, form: Posted) -> Response:
+    code = passwords.renew_recovery_code(call.service, call.viewer, form["password"])
+    return show_once(call.request, see("/account"), "recovery", code.recovery_code)
+
+
+@router.post("/account/delete")
+def delete_own_account_from_page(call: Call, form: Posted) -> Response:
+    if not form["sure"]:
+        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
+    deletion.delete_own_account(call.service, call.viewer, form["password"])
+    reply = done("/", "Your account is deleted.")
+    reply.delete_cookie(SESSION_COOKIE)
+    return reply

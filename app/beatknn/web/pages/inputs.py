@@ -1,8 +1,8 @@
 """What a browser sends: forms, each checked against forgery, and queries. And where it is sent afterwards."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
-from urllib.parse import quote
+from typing import Annotated, Literal, NamedTuple, get_args
+from urllib.parse import quote, unquote
 
 from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse
@@ -11,6 +11,8 @@ from beatknn.web.forms.values import Model, Typed
 from beatknn.web.security import CSRF_HEADER, check_csrf
 
 NOTICE_COOKIE = "beatknn_notice"
+SECRET_COOKIE = "beatknn_once"
+SecretKind = Literal["token", "recovery", "link"]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 
 _MOST_FIELDS = 2000
@@ -49,3 +51,21 @@ def done(path: str, notice: str) -> RedirectResponse:
     reply = see(path)
     reply.set_cookie(NOTICE_COOKIE, quote(notice[:300]), max_age=60, httponly=True, samesite="lax")
     return reply
+
+
+class NewSecret(NamedTuple):
+    kind: str
+    text: str
+
+
+def show_once(request: Request, reply: RedirectResponse, kind: SecretKind, secret: str) -> RedirectResponse:
+    """The next page shows the secret and forgets it, so that reloading neither shows it again nor makes another."""
+    secure = request.url.scheme == "https"
+    value = quote(f"{kind} {secret}", safe="")
+    reply.set_cookie(SECRET_COOKIE, value, max_age=60, secure=secure, httponly=True, samesite="lax")
+    return reply
+
+
+def secret_to_show(request: Request) -> NewSecret | None:
+    kind, _, text = unquote(request.cookies.get(SECRET_COOKIE, "")).partition(" ")
+    return NewSecret(kind, text) if kind in get_args(SecretKind) and request.state.viewer.account_id else None

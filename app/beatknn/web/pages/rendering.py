@@ -24,7 +24,7 @@ from beatknn.web.forms.values import Typed
 from beatknn.web.forms.wording import in_words
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
-from beatknn.web.pages.inputs import NOTICE_COOKIE
+from beatknn.web.pages.inputs import NOTICE_COOKIE, SECRET_COOKIE, secret_to_show
 from beatknn.web.security import csrf_token
 
 _WEB = Path(__file__).parents[1]
@@ -135,6 +135,7 @@ def page(
     """`sent` is a form on this page to fill in as it was sent. A refused form needs none: see `error_page`."""
     path, query = context.pop("path", request.url.path), request.url.query
     notice = None if BACKGROUND_HEADER in request.headers else request.cookies.get(NOTICE_COOKIE)
+    secret = None if BACKGROUND_HEADER in request.headers else secret_to_show(request)
     shared = {
         "path": path,
         "page_address": f"{path}?{query}" if query else path,
@@ -144,11 +145,15 @@ def page(
         "settings": request.app.state.service.settings,
         "csrf": csrf_token(request),
         "notice": notice and unquote(notice),
+        "secret": secret,
         "form_state": FormState(path, Typed(request.query_params), sent or getattr(request.state, "sent_form", None)),
     }
     reply = HTMLResponse(templates.get_template(template).render(shared | context), status)
     if notice:
         reply.delete_cookie(NOTICE_COOKIE)
+    if secret:
+        reply.delete_cookie(SECRET_COOKIE)
+        reply.headers["Cache-Control"] = "no-store"
     return reply
 
 
