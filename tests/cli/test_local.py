@@ -81,3 +81,20 @@ def test_tokens_are_created_listed_and_revoked(data):
     beatknn("token", "revoke", secret.strip(), exit_code=2)
     beatknn("account", "alice", "--password", input="a long password\n" * 2)
     assert "no account" in beatknn("account", "bob", "--admin", exit_code=2).stderr
+
+
+def test_the_operator_makes_accounts_and_promotes_no_stranger(data):
+    beatknn("account", "root", "--create", "--admin", "--password", input="a long password\n" * 2)
+    assert beatknn("token", "create", "root", "--admin").stdout.startswith("bk_")
+    assert "--password" in beatknn("token", "create", "robot", "--admin").stderr
+
+    beatknn("account", "stranger", "--create", "--password", input="a long password\n" * 2)
+    assert "taken" in beatknn("account", "stranger", "--create", "--admin", exit_code=2).stderr
+    assert "Somebody has had" in beatknn("token", "create", "stranger", "--admin", exit_code=2).stderr
+    assert [line.split()[0] for line in beatknn("accounts").stdout.splitlines() if "admin" in line] == ["robot", "root"]
+    link = beatknn("account", "stranger", "--link", "--url", "https://knn.example/").stdout
+    assert link.startswith("https://knn.example/recover?name=stranger&code=")
+
+    beatknn("account", "stranger", "--delete", input="n\n", exit_code=1)
+    beatknn("account", "stranger", "--delete", input="y\n")
+    assert "stranger" not in beatknn("accounts").stdout
