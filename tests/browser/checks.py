@@ -25,8 +25,9 @@ _OFF_SCREEN_VERDICTS = """[...document.querySelectorAll(".verdict")]
 
 
 def unfold(page):
-    """Opens everything that is folded, and waits for the images."""
-    page.evaluate("for (const fold of document.querySelectorAll('details')) fold.open = true")
+    """Opens what is folded, and waits for the images. Of the API's many alike entries, each group's first will do."""
+    folds = page.locator("details:not(details[id] + *, #schemas details + *)")
+    folds.evaluate_all("(folds) => folds.forEach((fold) => (fold.open = true))")
     page.evaluate("for (const image of document.images) image.loading = 'eager'")
     page.wait_for_function("() => [...document.images].every((image) => image.complete)")
 
@@ -54,6 +55,7 @@ def check_with_axe(page):
     """No serious finding. Only colours differ in the dark, so only their contrast is checked again."""
     page.evaluate(AXE_SCRIPT)
     assert page.evaluate(_AXE % "{}") == [], page.url
+    # Drawing each chart again would only take time.
     page.evaluate("for (const source of document.querySelectorAll('picture source')) source.media = 'not all'")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(_AXE % "{ runOnly: ['color-contrast', 'link-in-text-block'] }") == [], f"{page.url}, dark"
