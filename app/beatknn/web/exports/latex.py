@@ -53,7 +53,6 @@ _NAME_WIDTH = 90
 """A longer name may be wrapped before the type is made smaller."""
 _HEADING_WIDTH = 52
 _LONGEST_CELL = 90
-_LONGEST_WORD = 20
 _LINES_A_PAGE = 40
 _FLOATS_TEX_HOLDS = 10
 
@@ -91,9 +90,9 @@ class LatexColumn:
         return min(self.natural_width, _NAME_WIDTH) if self.is_text else self.natural_width
 
 
-def escaped(text: str) -> str:
+def escaped(text: str, longest_word: int = 30) -> str:
     """Any text as ASCII LaTeX. Scripts that pdflatex has no font for are transliterated, and long words may break."""
-    return " ".join(_word(word, len(word) > _LONGEST_WORD) for word in transliterated(text).split())
+    return " ".join(_word(word, longest_word) for word in transliterated(text).split())
 
 
 def paragraph(text: str) -> str:
@@ -143,15 +142,15 @@ def transliterated(text: str) -> str:
     return "".join(c if c.isascii() or c in _COMMANDS or _accented(c) else anyascii(c) for c in printable)
 
 
-def _word(word: str, may_break: bool) -> str:
+def _word(word: str, break_every: int) -> str:
     # An empty group between two hyphens keeps them from becoming a dash.
     pieces = [
         "-{}" if word[at : at + 2] == "--" else _COMMANDS.get(character) or _accented(character) or character
         for at, character in enumerate(word)
     ]
-    if not may_break:
-        return "".join(pieces)
-    return r"\allowbreak{}".join("".join(pieces[start : start + 3]) for start in range(0, len(pieces), 3))
+    return r"\allowbreak{}".join(
+        "".join(pieces[start : start + break_every]) for start in range(0, len(pieces), break_every)
+    )
 
 
 def _shortened(cell: str) -> str:
@@ -216,7 +215,7 @@ def _row(
 ) -> str:
     written = []
     for cell, column, width in zip(cells, columns, widths, strict=True):
-        text = " ".join(_word(word, _width(word) > width) for word in _shortened(cell).split())
+        text = " ".join(_word(word, 3 if _width(word) > width else len(word)) for word in _shortened(cell).split())
         if isinstance(cell, Bold):
             text = rf"\textbf{{{text}}}"
         if _width(cell) > width:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from beatknn.metrics import METRICS
 from beatknn.services.reports.wording import gain_unit_of
@@ -151,8 +152,10 @@ def _bibtex(report: ReportView, origin: str) -> str:
         "title": f"{{{field(report.title)}}}",
         "author": f"{{{field(report.owner or 'beatknn')}}}",
         "year": str(report.created_at.year),
-        "howpublished": rf"\texttt{{{field(origin + links(report)['page'])}}}",
-        "note": field(f"Report by beatknn {report.version}, protocol {report.protocol}{flags}{credits}"),
+        # The classic styles ignore `url`, and \url would need a package.
+        "howpublished": rf"Report \texttt{{{report.id}}} at \texttt{{{field(origin)}}}",
+        "url": quote(origin + links(report)["page"], safe=":/[]"),
+        "note": field(f"Made by beatknn {report.version}, protocol {report.protocol}{flags}{credits}"),
     }
     return (
         f"@misc{{{_citation_key(report)},\n"
@@ -167,7 +170,7 @@ def latex_document(report: ReportView) -> str:
         r"\documentclass{article}",
         r"\usepackage{booktabs,graphicx}",
         r"\begin{document}",
-        rf"\section*{{\raggedright {latex.escaped(report.title)}}}",
+        rf"\section*{{\raggedright {latex.escaped(report.title, longest_word=15)}}}",
         r"\input{methods}",
         *(rf"\input{{{name}}}" for name in ("table", "pairs", "datasets")),
         r"\begin{figure}",
