@@ -156,6 +156,12 @@ def test_one_method_against_another(study):
     assert "fair is worse than good" in refused(ask("comparison/gate", "fair", "good", require="not_worse"), 409)
     ok(ask("comparison/gate", "fair", "good", require="not_worse", margin=0.5))
     assert ok(site.api.get("comparison", params={"method": "fair"}))["against"] == "Tuned k-NN"
+    ok(
+        site.api.send_predictions(
+            ids[0], "constant", to_csv([("row_id", "prediction"), *((row, "a") for row in range(60))])
+        )
+    )
+    assert "one class" in refused(ask("comparison/gate", "constant", "fair", require="not_worse", margin=1), 409)
     assert "must differ" in refused(ask("comparison", "good", "Good"), 422)
     assert "share 0" in refused(ask("comparison", "good", "nobody"), 422)
 

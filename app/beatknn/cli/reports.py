@@ -73,7 +73,11 @@ def versus(
         )
         table = printing.table(("dataset", found["method"], found["against"], "verdict"), rows)
         printing.show([*table, f"Verdict: {found['verdict']}", found["summary"], *found["notes"]])
-    if require and not {"better": found["verdict"] == "better", "not_worse": found["not_worse"]}[require]:
+    if require and found["predicts_one_class"]:
+        raise click.ClickException(
+            f"--require {require} does not hold: it predicts one class for every row of a dataset."
+        )
+    if require and not (found["verdict"] == "better" if require == "better" else found["not_worse"]):
         raise click.ClickException(f"--require {require} does not hold.")
 
 

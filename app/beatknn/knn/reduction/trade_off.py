@@ -253,4 +253,4 @@ def warm_up() -> None:
     problem = Problem(np.arange(24.0)[:, None], np.zeros(1, bool), np.arange(24.0) // 5 % 2, 2)
     model = FittedKNN(problem, Setting(), rank=np.arange(24))
     for name in ("drop3", "clusters"):
-        _measure(name, model, problem.X)
+        _measure(name, model, problem.X, confidences=True)

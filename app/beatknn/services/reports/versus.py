@@ -38,11 +38,17 @@ def versus(service: Service, viewer: Viewer, query: VersusQuery) -> VersusView:
         chosen = choose(session, viewer, query, names)
     scored = [score_dataset(service, one, _THE_PAIR, with_arrays=False) for one in chosen]
     found = findings_of(chosen, scored, _THE_PAIR, query.suite)
-    return _view(found, MEAN_GAIN_MARGIN if query.margin is None else query.margin)
+    own = [one.attempts[0].comparison for one in chosen if one.metric.name == one.dataset.metric]
+    constant = any(comparison and comparison.predicts_one_class for comparison in own)
+    return _view(found, MEAN_GAIN_MARGIN if query.margin is None else query.margin, constant)
 
 
 def require(found: VersusView, requirement: Requirement) -> VersusView:
     """Raises unless the requirement holds on these datasets."""
+    if found.predicts_one_class:
+        raise ConflictError(
+            f"`require={requirement}` does not hold: {found.method} predicts one class for every row of a dataset."
+        )
     if not (found.verdict == "better" if requirement == "better" else found.not_worse):
         needs = "a gain" if requirement == "better" else f"that any mean loss is under {found.margin:g}"
         raise ConflictError(f"`require={requirement}` does not hold: the interval must show {needs}. {found.summary}")
@@ -62,7 +68,7 @@ def _shared_datasets(session: Session, viewer: Viewer, names: list[str]) -> list
     return ids
 
 
-def _view(found: Findings, margin: float) -> VersusView:
+def _view(found: Findings, margin: float, predicts_one_class: bool) -> VersusView:
     pair = found.pairs[0]
     tested = pair.on_these_datasets
     mean = tested and MeanGain(tested.gain, tested.standard_error, tested.degrees_of_freedom)
@@ -92,6 +98,7 @@ def _view(found: Findings, margin: float) -> VersusView:
         protocol=found.protocol,
         verdict=verdict,
         not_worse=verdict == "equivalent" or (mean is not None and mean.interval[0] > -margin),
+        predicts_one_class=predicts_one_class,
         margin=margin,
         summary=f"{_OPENINGS[verdict].format(pair.a, pair.b)} on these datasets: {figures}. It wins {pair.wins}, "
         f"ties {pair.ties} and loses {pair.losses}; on datasets like these the verdict is {pair.verdict}.{flagged}",

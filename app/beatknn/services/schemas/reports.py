@@ -61,6 +61,7 @@ class VersusView(BaseModel):
     protocol: int
     verdict: Verdict = Field(description="On these datasets.")
     not_worse: bool = Field(description="Whether the mean gain's interval lies above minus the margin.")
+    predicts_one_class: bool = Field(description="On some dataset, by its declared metric. If so, it passes no gate.")
     margin: float
     summary: str
     on_these_datasets: MeanDifference | None
