@@ -22,8 +22,8 @@ from tests.servers import Serve
 DATASETS = "appendicitis iris wine sonar glass ionosphere vote wbc_683 credit_a pima"
 VARIANTS = {
     "LightGBM": {},
-    "LightGBM, shallow": {"num_leaves": 4, "learning_rate": 0.05},
-    "LightGBM, extra trees": {"extra_trees": True, "min_child_samples": 5},
+    "Shallow LightGBM": {"num_leaves": 4, "learning_rate": 0.05},
+    "Extra-trees LightGBM": {"extra_trees": True, "min_child_samples": 5},
 }
 VERDICTS = ("better", "worse", "equivalent", "inconclusive")
 
@@ -35,7 +35,7 @@ def typeset(client, report, folder):
 
 
 def study(client, files, protocol, output):
-    suite = f"protocol {protocol}"
+    suite = f"small-sets-p{protocol}"
     client.add_to_suite(suite, [client.upload(file, protocol=protocol, references=False)["id"] for file in files])
     for name, parameters in VARIANTS.items():
         model = LGBMClassifier(**parameters, random_state=0, n_jobs=1, verbose=-1)

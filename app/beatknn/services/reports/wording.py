@@ -12,7 +12,10 @@ _MOST_NAMED = 12
 
 
 def listed(items: Iterable[str]) -> str:
+    """With semicolons between the items if one of them has a comma."""
     *others, last = items
+    if others and any("," in item for item in (*others, last)):
+        return f"{'; '.join(others)}; and {last}"
     return f"{', '.join(others)} and {last}" if others else last
 
 

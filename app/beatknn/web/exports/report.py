@@ -171,6 +171,7 @@ def latex_document(report: ReportView) -> str:
         r"\usepackage{booktabs,graphicx}",
         r"\begin{document}",
         rf"\section*{{\raggedright {latex.escaped(report.title, longest_word=15)}}}",
+        r"\suppressfloats[t]",
         r"\input{methods}",
         *(rf"\input{{{name}}}" for name in ("table", "pairs", "datasets")),
         r"\begin{figure}",
