@@ -86,7 +86,8 @@ def test_any_two_on_any_metric_equal_scikit_learn_and_can_be_recomputed(site, se
 
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "auc", "rmse", "mae"])
-def test_protocol_1_can_be_recomputed_before_any_baseline_exists(site, metric):
+def test_protocol_1_can_be_recomputed_before_any_baseline_exists(make_site, metric):
+    site = make_site()
     numeric = metric in ("rmse", "mae")
     options = {"target": "x", "ignore": "target"} if numeric else {}
     dataset = site.api.upload(TABLE, protocol=1, metric=metric, tune=False, **options, **OPTIONS)
@@ -96,7 +97,6 @@ def test_protocol_1_can_be_recomputed_before_any_baseline_exists(site, metric):
     found = ok(ask(site, ours, against="b"))
     assert (found["test"], found["degrees_of_freedom"]) == ("corrected resampled t-test", 4)
     assert_recomputable(site, found)
-    ok(site.api.delete(f"datasets/{dataset['id']}"))
 
 
 def test_the_default_comparison_is_the_stored_verdict(site, sent):
@@ -114,6 +114,9 @@ def test_the_default_comparison_is_the_stored_verdict(site, sent):
     ):
         assert found[key] == sent["poor"][key]
     assert found["degrees_of_freedom"] == ROWS - 1
+    scores = [float(term["score"]) for term in ok(site.api.page(found["links"]["terms"]))]
+    error = stats.sem(scores) * found["variance_factor"] ** 0.5
+    assert sent["poor"]["score_interval"] == pytest.approx(stats.t.interval(0.95, ROWS - 1, np.mean(scores), error))
 
 
 def test_a_constant_predictor_on_imbalanced_classes_is_warned_of_and_passes_no_gate(site, sent):

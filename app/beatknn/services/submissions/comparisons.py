@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 from beatknn.compare.cautions import explain
 from beatknn.compare.curves import ClassCurves, curves_of
 from beatknn.compare.paired import compare, paired_difference, summarise
+from beatknn.compare.pooled import pool
+from beatknn.compare.significance import TESTS
 from beatknn.compare.wording import TUNED_KNN
 from beatknn.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from beatknn.job_status import ACTIVE
@@ -163,23 +165,24 @@ def compare_submissions(service: Service, viewer: Viewer, submission_id: str, qu
 
 
 def _term_columns(pair: _Pair) -> list[Column]:
-    data, (ours, theirs) = pair.data, pair.predictions
-    found = paired_difference(
-        data.problem, data.folds, ours, theirs, pair.metric.name, test=PROTOCOLS[pair.protocol].test
-    )
-    terms, count = found.terms, len(found.terms.weights)
-    columns = [Column("unit", np.zeros(count, np.int64), [terms.unit])]
+    problem, folds, test = pair.data.problem, pair.data.folds, PROTOCOLS[pair.protocol].test
+    ours, theirs = pair.predictions
+    found = paired_difference(problem, folds, ours, theirs, pair.metric.name, test=test)
+    terms = found.terms
+    columns = [Column("unit", np.zeros(len(terms.weights), np.int64), [terms.unit])]
     if terms.repeats is not None:
-        columns += [
-            Column("repeat", terms.repeats),
-            Column("fold", data.folds.fold_of[terms.repeats, terms.first_rows]),
-        ]
-    return [
-        *columns,
-        Column("first_row_id", data.table.row_ids[terms.first_rows]),
+        columns += [Column("repeat", terms.repeats), Column("fold", folds.fold_of[terms.repeats, terms.first_rows])]
+    columns += [
+        Column("first_row_id", pair.data.table.row_ids[terms.first_rows]),
         Column("weight", terms.weights),
         Column("value", found.value + terms.deviations),
     ]
+    for name, predictions in (("score", ours), ("against_score", theirs)):
+        score = TESTS[test](problem, folds).estimate(pool(problem, folds, predictions, pair.metric))
+        # Protocol 1 turns from folds to rows for a figure on which all folds agree.
+        if score.terms.unit == terms.unit:
+            columns.append(Column(name, score.value + score.terms.deviations))
+    return columns
 
 
 def terms_csv(service: Service, viewer: Viewer, submission_id: str, query: ComparisonQuery) -> list[Column]:
