@@ -2,7 +2,9 @@
 
 import io
 import json
+import secrets
 import sys
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,8 @@ from click.testing import CliRunner
 
 from beatknn.cli import main
 from beatknn.client import Client
+from tests.browser.web import LiveSite
 from tests.openml_site import OpenMLSite, Task
-from tests.servers import Serve
 
 ROWS = 36
 CREDIT = {
@@ -49,11 +51,16 @@ TASKS = [
 
 
 @pytest.fixture(scope="module")
-def access(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("service")
-    with Serve(folder, "--workers", 1, auth="token", reference_seconds=0, quota_queued_jobs=2) as serve:
-        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
-        yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
+def live(tmp_path_factory):
+    with closing(LiveSite(f"sqlite:///{tmp_path_factory.mktemp('service') / 'db'}", quota_queued_jobs=1)) as site:
+        yield site
+
+
+@pytest.fixture
+def access(live):
+    """The variables that a new account's user sets."""
+    token = live.account(f"user-{secrets.token_hex(3)}").headers["Authorization"].removeprefix("Bearer ")
+    return {"BEATKNN_URL": live.url, "BEATKNN_TOKEN": token}
 
 
 @pytest.fixture
@@ -148,13 +155,18 @@ def test_what_cannot_be_a_dataset_is_named_and_the_rest_goes_on(stand_in, client
     assert "train once on every row that it does not test" in done["failed"][7]
 
 
-def test_an_import_waits_for_room_in_the_queue(access, stand_in):
+def test_an_import_waits_for_room_in_the_queue(live, access, stand_in):
+    waits = []
+
+    def work_when_awaited(line):
+        if "waiting" in line:
+            waits.append(line)
+            live.work()
+
     with Client(*access.values(), patience=0) as client:
-        lines = []
-        done = client.import_openml(tasks=[3, 4], into="tuned", protocol=1, progress=lines.append)
-        assert not done["failed"]
-        for dataset_id in done["datasets"].values():
-            assert client.run(client.dataset(dataset_id)["baseline"]["id"])["status"] == "done"
+        done = client.import_openml(tasks=[4, 3], into="tuned", progress=work_when_awaited)
+    assert waits == ["[2/2] task 3: your quota is used up; waiting for the baseline of held"]
+    assert list(done["datasets"]) == [4, 3]
 
 
 def test_wrong_requests_are_refused_in_words(run_import, stand_in, monkeypatch):

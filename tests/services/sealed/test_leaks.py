@@ -6,13 +6,17 @@ import re
 import secrets
 import sys
 import zipfile
+from collections import defaultdict
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from beatknn.compare.references import REFERENCES
+from beatknn.knn.reduction import trade_off
 from beatknn.web.exports.charts import ChartCache
+from beatknn_workers import worker
 from tests.sealed_sets import TRAINING, answers, as_file, rows_of, send_sealed
 from tests.services.test_privacy import parameters, routes
 from tests.site import ORIGIN, Site, ok, to_csv
@@ -35,6 +39,13 @@ def charts_as_their_numbers(monkeypatch):
             return repr((drawing.args, drawing.keywords)).encode()
 
     monkeypatch.setattr(ChartCache, "file", described)
+
+
+@pytest.fixture(autouse=True)
+def nothing_hangs_on_the_clock(monkeypatch):
+    """A reduced set's speed is always the same, and no job overtakes another, which would swap their ids."""
+    monkeypatch.setattr(trade_off, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    monkeypatch.setattr(worker, "_EXPRESS_AFTER_SECONDS", 3600)
 
 
 def entry(test_rows, seed, regression):
@@ -61,8 +72,8 @@ class Twin:
     """A site on which ids count up, so that the same steps give the same ids."""
 
     def __init__(self, site, monkeypatch, rows, regression):
-        counter = itertools.count(1)
-        monkeypatch.setattr(secrets, "token_hex", lambda size: f"{next(counter):0{2 * size}x}")
+        counters = defaultdict(lambda: itertools.count(1))
+        monkeypatch.setattr(secrets, "token_hex", lambda size: f"{next(counters[size]):0{2 * size}x}")
         self.site, self.rows, self.regression = site, rows, regression
         self.owner, self.bob, self.carol = (site.account(name) for name in ("owner", "bob", "carol"))
         self.id = ok(send_sealed(self.owner, rows, attempts_per_day=50))["id"]
