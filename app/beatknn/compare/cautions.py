@@ -27,7 +27,7 @@ def imbalance_note(problem: Problem, metric: Metric, classes: Sequence[str]) -> 
     if (share := sizes.max() / problem.n_rows) < IMBALANCED:
         return None
     return (
-        f"The classes are imbalanced: always predicting the majority class, {classes[sizes.argmax()]!r}, scores "
+        f"The classes are imbalanced: always predicting the majority class, {classes[int(sizes.argmax())]!r}, scores "
         f"{metric.format(share)}, so {metric.label} can hardly tell a model from it. Use {_BETTER_METRICS}."
     )
 

@@ -21,7 +21,7 @@ def implausibility_flags(
 ) -> list[str]:
     """`scores` are the method's and the baseline's."""
     error, baseline_error = (metric.error(score.value) for score in scores)
-    mistakes = np.count_nonzero((baseline.values != problem.y) & folds.tested) / folds.n_repeats
+    mistakes = int(np.count_nonzero((baseline.values != problem.y) & folds.tested)) / folds.n_repeats
     if metric.needs_confidences and not metric.relative:
         # A ranking's error is a share of the rarer rows, whatever labels were predicted.
         mistakes = baseline_error * scores[1].effective_rows

@@ -60,7 +60,7 @@ def pool(problem: Problem, folds: Folds, predictions: Predictions, metric: Metri
                 "their targets. Give a finite prediction for every tested row."
             )
         by_repeat[repeat], influences[repeat, tested[repeat]] = metric.scorer(rows)
-    every_tested = rows_of(problem, predictions, 0, tested.any(axis=0), confidences=False)
+    every_tested = rows_of(problem, predictions, 0, np.flatnonzero(tested.any(axis=0)), confidences=False)
     return Pooled(by_repeat, influences, metric.effective_rows(every_tested))
 
 

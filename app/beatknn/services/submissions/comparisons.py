@@ -69,7 +69,7 @@ def _named(session: Session, viewer: Viewer, dataset_id: str, against: str) -> S
     by_name = seen.join(Method, Method.id == Submission.method_id).where(
         Submission.dataset_id == dataset_id, Method.key == methods.name_key(against), Submission.evidence != "reported"
     )
-    found = session.scalar(seen.where(Submission.id == against)) or session.scalar(
+    found: Submission | None = session.scalar(seen.where(Submission.id == against)) or session.scalar(
         by_name.order_by(Submission.hidden, Submission.sent_at.desc()).limit(1)
     )
     if found is None:
