@@ -98,6 +98,7 @@ def test_a_withdrawn_dataset_leaves_others_their_verdicts_and_shows_nothing_of_i
     old, hidden = send(bob, dataset_id, f"his {how}", 7), send(bob, dataset_id, f"his {how}", 8)
     cited, hers = send(bob, dataset_id, f"his {how}", 5), send(alice, dataset_id, f"hers {how}", 5)
     ok(root.patch(f"submissions/{hidden['id']}", json={"hidden": True}))
+    cited = ok(site.api.get(f"submissions/{cited['id']}"))
     ids = {"submission_id": cited["id"], "method_id": cited["method_id"]}
     paths = [
         path.format(**ids)
@@ -157,3 +158,14 @@ def test_what_an_author_typed_is_kept_from_readers_since_it_may_name_the_dataset
     ok(alice.delete(f"datasets/{dataset_id}"))
     assert "secret" not in str(ok(site.api.get(path)))
     assert ok(bob.get(path))["source"] == "on secret-data"
+
+
+def test_a_verdict_under_an_older_protocol_outlives_the_dataset_too(site, people):
+    alice, bob, _ = people
+    dataset_id = tuned(site, alice, 11, public="true")
+    cited = send(bob, dataset_id, "early", 5)
+    ok(alice.post(f"datasets/{dataset_id}/runs", json={"protocol": 2}))
+    site.work()
+    ok(alice.delete(f"datasets/{dataset_id}"))
+    [earlier] = ok(site.api.get(f"submissions/{cited['id']}"))["earlier_verdicts"]
+    assert (earlier["summary"], earlier["baseline_run_id"]) == (cited["summary"], None)

@@ -179,7 +179,8 @@ def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
         submission, baseline_score, has_dataset, is_kept = _find(session, viewer, submission_id)
-    evaluation = (submission.evaluation if has_dataset else None) or StoredEvaluation()
+    shown = submission.evaluation if has_dataset else withdrawal.earlier_verdicts_alone(submission.evaluation)
+    evaluation = shown or StoredEvaluation()
     is_described = has_dataset or viewer.controls(submission.owner_id)
     probabilities, disagreements = evaluation.probabilities, evaluation.disagreements
     return SubmissionView(

@@ -5,10 +5,10 @@ Their links may be cited, so each keeps its method, score and verdict. It shows 
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, null, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session, undefer
 
-from beatknn.store.documents.submissions import StoredFileRemarks
+from beatknn.store.documents.submissions import StoredEvaluation, StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission
 
 NAME = "a withdrawn dataset"
@@ -34,7 +34,9 @@ def detach_attempts(session: Session, dataset: Dataset) -> None:
     here = Submission.dataset_id == dataset.id
     owners = Submission.owner_id.is_(None) | (Submission.owner_id == dataset.owner_id)
     session.execute(delete(Submission).where(here, owners))
-    for attempt in session.scalars(select(Submission).where(here, Submission.file_remarks.is_not(None))):
+    for attempt_id in session.scalars(select(Submission.id).where(here)).all():
+        attempt = session.get_one(Submission, attempt_id, options=[undefer(Submission.evaluation)])
+        attempt.evaluation = earlier_verdicts_alone(attempt.evaluation)
         attempt.file_remarks = StoredFileRemarks(flags=_file_flags(attempt))
     session.flush()
     session.execute(
@@ -42,13 +44,22 @@ def detach_attempts(session: Session, dataset: Dataset) -> None:
         .where(here)
         .values(
             dataset_name=NAME,
-            evaluation=null(),
             was_superseded=~Submission.standing & ~Submission.hidden,
             standing=False,
             was_public=False if dataset.hidden else Submission.was_public,
         )
         .execution_options(synchronize_session=False)
     )
+
+
+def earlier_verdicts_alone(evaluation: StoredEvaluation | None) -> StoredEvaluation | None:
+    """Verdicts under an older protocol may be cited too. The rest of an evaluation tells of the labels."""
+    if evaluation is None or not evaluation.earlier:
+        return None
+    kept = [
+        old.model_copy(update={"evaluation": StoredEvaluation(test=old.evaluation.test)}) for old in evaluation.earlier
+    ]
+    return StoredEvaluation(earlier=kept)
 
 
 def _file_flags(attempt: Submission) -> list[str]:
