@@ -26,7 +26,9 @@ def gain_unit_of(datasets: Sequence[ReportDataset]) -> str:
 
 def default_title(found: Findings) -> str:
     methods = listed(found.methods[:-1]) if len(found.methods) <= 3 else f"{len(found.methods) - 1} methods"
-    return f"{methods} against tuned k-NN on {found.suite or _counted(found.datasets)}"
+    first, *other_metrics = {METRICS[dataset.metric].label for dataset in found.datasets}
+    by_metric = "" if other_metrics else f", by {first}"
+    return f"{methods} against tuned k-NN on {found.suite or _counted(found.datasets)}{by_metric}"
 
 
 def methods_paragraph(found: Findings) -> str:
