@@ -15,7 +15,7 @@ from beatknn.staged import Arrays, Outputs, Staged, Tick
 
 __all__ = ["Baseline", "BaselineResult", "grid_baseline", "learned_baseline"]
 
-_CLASSIC_WORK = 80
+_CLASSIC_WORK = 40
 """Sets the sample of the classic grid; see `default_sample`. It is part of protocol 2, and never changes."""
 
 

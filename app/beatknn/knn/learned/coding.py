@@ -19,6 +19,8 @@ MOST_CURVED_FEATURES = 256
 """With more numeric features than this, each has two knots, and so its curves are straight lines."""
 MOST_LEVELS = 10_000
 """Rarer levels are treated as unknown."""
+_FITTED_CELLS = 4_000_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 class Located(NamedTuple):
@@ -52,8 +54,11 @@ class Coding:
 
     @classmethod
     def fit(cls, X: Floats, nominal: Bools, unit_length: bool = False, most_levels: int = MOST_LEVELS) -> "Coding":
-        """Levels of equal frequency keep the order of their first rows, so their codes play no part."""
-        numbers = X[:, ~nominal]
+        """X is shuffled, so its first rows suffice for the knots.
+
+        Levels of equal frequency keep the order of their first rows, so their codes play no part.
+        """
+        numbers = X[: max(_FITTED_CELLS // X.shape[1], 1), ~nominal]
         if unit_length:
             numbers = to_unit_length(numbers)
         units = power_of_two(np.fmax.reduce(np.abs(numbers), axis=0, initial=0.0))
@@ -119,9 +124,7 @@ class Coding:
 
     def locate(self, X: Floats) -> Located:
         located = Located(np.empty(X.shape, np.int32), np.zeros(X.shape, np.float32))
-        step = max(1, 2**21 // max(self.n_features, 1))
-        for start in range(0, len(X), step):
-            rows = slice(start, start + step)
+        for rows in self._blocks(len(X)):
             self._locate_numbers(X[rows, self.columns[: self.n_numeric]], located.take(rows))
         for feature in range(self.n_numeric, self.n_features):
             levels, codes = self.levels_of(feature), X[:, self.columns[feature]]
@@ -132,9 +135,15 @@ class Coding:
 
     def shares(self, located: Located) -> Floats:
         """(slots,) The share of the rows at each slot. A row between two knots counts for both."""
-        upper = np.bincount(located.slots.ravel(), located.fractions.ravel(), self.n_slots)
-        counts = np.bincount(located.slots.ravel(), minlength=self.n_slots) - upper + np.roll(upper, 1)
+        counts = np.zeros(self.n_slots)
+        for slots, fractions in map(located.take, self._blocks(len(located.slots))):
+            upper = np.bincount(slots.ravel(), fractions.ravel().clip(0, 1), self.n_slots)
+            counts += np.bincount(slots.ravel(), minlength=self.n_slots) - upper + np.roll(upper, 1)
         return np.asarray(counts.clip(min=0) / len(located.slots))
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        step = max(_CELLS_AT_ONCE // self.n_features, 1)
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     def _locate_numbers(self, numbers: Floats, out: Located) -> None:
         """Beyond the outer knots a curve goes on straight for one more interval, and is then flat."""

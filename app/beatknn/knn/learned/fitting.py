@@ -57,8 +57,10 @@ def learn(
 ) -> Learned:
     """`recipes` is there for experiments, such as leaving a part out to see what it gains."""
     order = np.argsort(row_rank(problem, seed))
-    target, form, sample = _prepare(problem.take(order))
-    chosen = recipes(problem.n_rows, problem.n_features)
+    problem = problem.take(order)
+    target, form, sample = _prepare(problem)
+    del problem  # a large table's copy is not kept while learning
+    chosen = recipes(sample.n_rows, sample.coding.n_features)
     steps, n_steps = count(1), sum(recipe.rounds * recipe.steps for recipe in chosen)
     layout = Layout(sample, *fit_additive(sample, lambda: tick(0.0)))
     trained, power = [], 1.0 if metric.loss == "absolute" else 2.0
@@ -67,7 +69,7 @@ def learn(
         loss = LeaveOneOutLoss(layout, recipe, power)
         trained.append((loss, train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps))))
     members, shares = blend(trained)
-    class_weights = metric.class_weights(sample.prior) if problem.n_classes else np.ones(1)
+    class_weights = metric.class_weights(sample.prior) if sample.n_classes else np.ones(1)
     return Learned(order, target, sample.coding, sample.shares, layout.additive, members, shares, class_weights)
 
 

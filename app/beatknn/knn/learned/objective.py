@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from beatknn.knn.learned import votes
+from beatknn.knn.learned.coding import Located
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.layout import Layout
 from beatknn.knn.learned.member import WEIGHTINGS, Member
@@ -51,7 +52,8 @@ class LeaveOneOutLoss:
         both = np.concatenate([queries, references])
         fixed = self.layout.reference_values.take(both, axis=0)
         fixed[: len(queries)] = self.layout.query_values[queries]
-        points, backward = self.space.place(parameters, self.layout.sample.located.take(both), fixed)
+        bent = Located(*(each[both, : self.layout.n_bent] for each in self.layout.sample.located))
+        points, backward = self.space.place(parameters, bent, fixed)
         return points[: len(queries)], points[len(queries) :], backward
 
     def __call__(self, parameters: Parameters, rows: Ints, neighbours: Array) -> tuple[float, Parameters]:

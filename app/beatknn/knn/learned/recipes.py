@@ -7,6 +7,7 @@ from beatknn.knn.learned.coding import MOST_CURVED_FEATURES
 from beatknn.knn.learned.space import Start
 
 _MEMBERS_BY_ROWS = ((100, 2), (800, 3), (30_000, 4), (200_000, 3), (math.inf, 1))
+_CELLS_IN_ALL_MEMBERS = 6_000_000
 
 
 class Recipe(NamedTuple):
@@ -39,6 +40,7 @@ def recipes_for(n_rows: int, n_features: int) -> list[Recipe]:
         Recipe("euclidean kriging", 31, 63, False, start._replace(relevance=0.25)),
     ]
     n_members = next(count for most_rows, count in _MEMBERS_BY_ROWS if n_rows < most_rows)
+    n_members = min(n_members, max(_CELLS_IN_ALL_MEMBERS // (n_rows * n_features), 1))
     rounds = 1 if n_rows < 100 else 3 if small else 4
     # Few steps also keep a small table from being overfitted.
     steps = min(max(round(0.2 * math.sqrt(n_rows)), 8), 18)
