@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.knn.learned import additive, blending
-from beatknn.knn.learned.coding import MOST_CURVED_FEATURES
-from beatknn.knn.learned.kriging import Kriging
-from beatknn.knn.learned.layout import MOST_CELLS, MOST_LEVEL_COORDINATES
-from beatknn.knn.learned.member import WEIGHTINGS
-from beatknn.knn.learned.recipes import Recipe, recipes_for
-from beatknn.knn.learned.training import EARLY_REFERENCES
+from beatknn.knn.learned.additive.model import MOST_LOGISTIC_CLASSES, MOST_ROWS
+from beatknn.knn.learned.encoding.coding import MOST_CURVED_FEATURES
+from beatknn.knn.learned.members import blending
+from beatknn.knn.learned.members.layout import MOST_CELLS, MOST_LEVEL_COORDINATES
+from beatknn.knn.learned.members.member import WEIGHTINGS
+from beatknn.knn.learned.members.recipes import Recipe, recipes_for
+from beatknn.knn.learned.members.training import EARLY_REFERENCES
+from beatknn.knn.learned.voting.kriging import Kriging
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
 
@@ -48,8 +49,8 @@ class LearningCosts:
         return seconds
 
     def _additive(self, n_rows: int) -> float:
-        rows, columns = min(n_rows, additive.MOST_ROWS), min(max(18 * self.n_features, 1), 2 * n_rows)
-        fits = self.n_classes if 2 < self.n_classes <= additive.MOST_LOGISTIC_CLASSES else 1
+        rows, columns = min(n_rows, MOST_ROWS), min(max(18 * self.n_features, 1), 2 * n_rows)
+        fits = self.n_classes if 2 < self.n_classes <= MOST_LOGISTIC_CLASSES else 1
         bent = min(rows * columns**2 * fits, 1e9) * (4e-10 if self.n_classes else 1e-10)
         return 0.003 * fits + bent + rows * min(self.n_features, 1500) * (self.n_features * 6e-11 + 2e-8)
 

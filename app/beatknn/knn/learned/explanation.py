@@ -45,7 +45,7 @@ class Explanation:
         return np.asarray(self.weights[:, None] * (values + self.adjustments))
 
 
-class Ballot(NamedTuple):
+class MemberNeighbours(NamedTuple):
     """One member's neighbours for one query."""
 
     share: float
@@ -54,7 +54,7 @@ class Ballot(NamedTuple):
     weights: Array
 
 
-class MergedBallots(NamedTuple):
+class MergedNeighbours(NamedTuple):
     neighbours: Ints
     weights: Floats
     adjusted: Floats
@@ -63,13 +63,13 @@ class MergedBallots(NamedTuple):
     prior_adjusted: float
 
 
-def merge(ballots: Sequence[Ballot]) -> MergedBallots:
+def merge(lists: Sequence[MemberNeighbours]) -> MergedNeighbours:
     """Adds up each row's weights over the members. The prior is treated as one more row."""
-    rows = np.concatenate([np.r_[-1, ballot.neighbours] for ballot in ballots])
-    parts = [ballot.share * np.r_[1 - ballot.weights.sum(dtype=np.float64), ballot.weights] for ballot in ballots]
+    rows = np.concatenate([np.r_[-1, own.neighbours] for own in lists])
+    parts = [own.share * np.r_[1 - own.weights.sum(dtype=np.float64), own.weights] for own in lists]
     rows, which = np.unique(rows, return_inverse=True)
     weights = np.bincount(which, np.concatenate(parts))
-    adjusted = np.bincount(which, np.concatenate([b.adjustment * part for b, part in zip(ballots, parts, strict=True)]))
+    adjusted = np.bincount(which, np.concatenate([b.adjustment * part for b, part in zip(lists, parts, strict=True)]))
     adjusted /= np.where(weights != 0, weights, 1)
     order = 1 + np.argsort(-np.abs(weights[1:]), kind="stable")
-    return MergedBallots(rows[order].astype(np.int64), weights[order], adjusted[order], weights[0], adjusted[0])
+    return MergedNeighbours(rows[order].astype(np.int64), weights[order], adjusted[order], weights[0], adjusted[0])

@@ -6,17 +6,17 @@ from itertools import count
 
 import numpy as np
 
-from beatknn.knn.learned.additive import Additive, fit_additive
-from beatknn.knn.learned.blending import blend
-from beatknn.knn.learned.coding import MOST_LEVELS, Coding
-from beatknn.knn.learned.layout import Layout
-from beatknn.knn.learned.member import Member
-from beatknn.knn.learned.objective import LeaveOneOutLoss
-from beatknn.knn.learned.recipes import Recipe, recipes_for
-from beatknn.knn.learned.sample import Sample
-from beatknn.knn.learned.target import TargetCoding
-from beatknn.knn.learned.training import train
-from beatknn.knn.learned.vectors import VectorForm, choose_form
+from beatknn.knn.learned.additive.model import Additive, fit_additive
+from beatknn.knn.learned.encoding.coding import MOST_LEVELS, Coding
+from beatknn.knn.learned.encoding.sample import Sample
+from beatknn.knn.learned.encoding.target import TargetCoding
+from beatknn.knn.learned.encoding.vectors import VectorForm, choose_form
+from beatknn.knn.learned.members.blending import blend
+from beatknn.knn.learned.members.layout import Layout
+from beatknn.knn.learned.members.member import Member
+from beatknn.knn.learned.members.objective import LeaveOneOutLoss
+from beatknn.knn.learned.members.recipes import Recipe, recipes_for
+from beatknn.knn.learned.members.training import train
 from beatknn.knn.order import random_stream, row_rank
 from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Problem

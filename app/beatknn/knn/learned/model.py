@@ -10,13 +10,13 @@ import numpy as np
 from beatknn.errors import InputError
 from beatknn.knn import search
 from beatknn.knn.learned import storage
-from beatknn.knn.learned.additive import Rows
-from beatknn.knn.learned.explanation import Ballot, Explanation, merge
+from beatknn.knn.learned.additive.model import Rows
+from beatknn.knn.learned.explanation import Explanation, MemberNeighbours, merge
 from beatknn.knn.learned.fitting import Learned
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.summary import FeatureSummary, describe, summarise_features
-from beatknn.knn.learned.votes import Voters
-from beatknn.knn.learned.weightings import distances_to
+from beatknn.knn.learned.voting.votes import TrainingTargets
+from beatknn.knn.learned.voting.weightings import distances_to
 from beatknn.knn.model import Answer
 from beatknn.problem import Floats, Problem
 from beatknn.staged import Arrays, Tick, no_tick
@@ -96,21 +96,21 @@ class LearnedKNN:
         return [member.space.place(self.learned.coding, self._references) for member in self.learned.members]
 
     @cached_property
-    def _voters(self) -> Voters:
+    def _targets(self) -> TrainingTargets:
         y, n_classes = self.learned.target.encode(self.problem.y[self.learned.order]), len(self.learned.target.classes)
         prior = np.bincount(y.astype(np.int64)) / len(y) if n_classes else np.zeros(1)
-        return Voters(y, n_classes, prior, self._references.expected)
+        return TrainingTargets(y, n_classes, prior, self._references.expected)
 
     def _votes(self, X: Floats, tick: Tick) -> Iterator[_Votes]:
         X, learned = self._checked(X), self.learned
         step = max(1, _CELLS_AT_ONCE // max(self.problem.n_classes, self._points[0].shape[1], 256))
         for start in range(0, max(len(X), 1), step):
             queries = learned.additive.rows(learned.coding.locate(X[start : start + step]))
-            predictions, found, weights = np.zeros((len(queries.sums), len(self._voters.prior))), [], []
+            predictions, found, weights = np.zeros((len(queries.sums), len(self._targets.prior))), [], []
             for member, share, points in zip(learned.members, learned.member_shares, self._points, strict=True):
                 placed = member.space.place(learned.coding, queries)
                 found.append(search.nearest(points, placed, member.k, member.p))
-                vote = member.vote(self._voters, points, placed, found[-1].indices, queries.expected)
+                vote = member.vote(self._targets, points, placed, found[-1].indices, queries.expected)
                 predictions += share * vote.predictions
                 weights.append(vote.weights)
                 tick((start + len(placed) * len(found) / len(learned.members)) / max(len(X), 1))
@@ -126,18 +126,20 @@ class LearnedKNN:
         )
 
     def _explanations(self, votes: _Votes) -> Iterator[Explanation]:
-        learned, target, voters = self.learned, self.learned.target, self._voters
+        learned, target, targets = self.learned, self.learned.target, self._targets
         first = learned.members[0]
         placed = first.space.place(learned.coding, votes.queries)
         values, chances = self._decide(votes.predictions)
         calibrated = target.n_classes or any(each.median_share for each in learned.members)
         members = list(zip(learned.member_shares, learned.members, votes.neighbours, votes.weights, strict=True))
         for row, expected in enumerate(votes.queries.expected):
-            merged = merge([Ballot(share, each.adjustment, found[row], w[row]) for share, each, found, w in members])
+            merged = merge(
+                [MemberNeighbours(share, each.adjustment, found[row], w[row]) for share, each, found, w in members]
+            )
             rows = learned.order[merged.neighbours]
-            differences, prior = np.zeros((len(rows), len(voters.prior))), voters.prior
+            differences, prior = np.zeros((len(rows), len(targets.prior))), targets.prior
             if len(expected):
-                differences = merged.adjusted[:, None] * (expected - voters.expected[merged.neighbours])
+                differences = merged.adjusted[:, None] * (expected - targets.expected[merged.neighbours])
                 prior = prior + merged.prior_adjusted * (expected - prior)
             found = merged.neighbours[None].astype(np.int32)
             prediction = chances[row] if target.n_classes else values[row : row + 1]

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.special import log_expit, softmax
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.coding import Located
-from beatknn.knn.learned.curves import Curves, missing_flags
+from beatknn.knn.learned.additive.penalised import PenalisedDesign, fit_logistic, fit_ridge
+from beatknn.knn.learned.encoding.coding import Located
+from beatknn.knn.learned.encoding.curves import Curves, missing_flags
+from beatknn.knn.learned.encoding.sample import Sample
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.penalised import PenalisedDesign, fit_logistic, fit_ridge
-from beatknn.knn.learned.sample import Sample
 from beatknn.problem import Floats, Ints
 
 MOST_ROWS = 30_000

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.additive import Rows
-from beatknn.knn.learned.coding import Coding, Located
-from beatknn.knn.learned.curves import Curves
+from beatknn.knn.learned.additive.model import Rows
+from beatknn.knn.learned.encoding.coding import Coding, Located
+from beatknn.knn.learned.encoding.curves import Curves
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.layout import EFFECT, KINDS, MISSING, SUM, Layout
+from beatknn.knn.learned.members.layout import EFFECT, KINDS, MISSING, SUM, Layout
 from beatknn.problem import Floats
 
 Parameters = dict[str, Floats]
@@ -43,7 +43,9 @@ class Start(NamedTuple):
     common_scale: bool = False
     """Whether numeric features keep their own spreads, as the entries of a vector should."""
     mapped: bool = False
+    """Whether a linear map may mix the numeric features."""
     freedom: float = 1.0
+    """Scales the priors of all that belongs to single features."""
 
 
 class LearnableSpace:
@@ -56,6 +58,7 @@ class LearnableSpace:
 
     def __init__(self, layout: Layout, start: Start) -> None:
         self.layout, coding = layout, layout.sample.coding
+        # The small constant keeps a feature that matters only in interactions from starting at 0.
         relevance = (layout.relevance * coding.n_features + 0.1) ** start.relevance
         relevance /= np.sqrt(np.square(relevance).sum()) or 1.0
         weights = np.r_[relevance, 1.0][layout.features]

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
+from beatknn.knn.learned.encoding.sample import Sample
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.sample import Sample
 from beatknn.problem import Floats, Ints
 
 ROUNDS = 8

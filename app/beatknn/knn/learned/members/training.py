@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.objective import LeaveOneOutLoss
-from beatknn.knn.learned.space import Parameters
-from beatknn.knn.learned.weightings import distances_to
+from beatknn.knn.learned.members.objective import LeaveOneOutLoss
+from beatknn.knn.learned.members.space import Parameters
+from beatknn.knn.learned.voting.weightings import distances_to
 from beatknn.problem import Ints
 
 EARLY_REFERENCES = 20_000

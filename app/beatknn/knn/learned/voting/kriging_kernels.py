@@ -1,4 +1,4 @@
-"""The compiled loops of `kriging.py`.
+"""The compiled loops of `kriging.py`: covariances, their gradient, and Cholesky solves.
 
 A query's *points* are its neighbours and then itself, with itself as the origin. The caller gives the work arrays,
 whose rows are padded with zeros to whole vectors.

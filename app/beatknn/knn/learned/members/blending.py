@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from beatknn.knn.learned import votes
-from beatknn.knn.learned.member import Member
-from beatknn.knn.learned.objective import LeaveOneOutLoss
-from beatknn.knn.learned.space import Parameters
+from beatknn.knn.learned.members.member import Member
+from beatknn.knn.learned.members.objective import LeaveOneOutLoss
+from beatknn.knn.learned.members.space import Parameters
+from beatknn.knn.learned.voting import votes
 from beatknn.problem import Floats, Ints
 
 MOST_ROWS = 1500
@@ -40,7 +40,7 @@ def _outcomes(loss: LeaveOneOutLoss, parameters: Parameters, variants: list[Memb
     queries, references, _ = loss.place(parameters, rows, np.arange(sample.n_rows))
     neighbours = sample.neighbours(references, queries, rows, min(loss.recipe.k, member.k), member.p)
     expected = layout.held_out.expected[rows]
-    found = np.array([each.vote(layout.voters, references, queries, neighbours, expected)[1] for each in variants])
+    found = np.array([each.vote(layout.targets, references, queries, neighbours, expected)[1] for each in variants])
     return found[:, np.arange(len(rows)), sample.labels[rows]] if sample.n_classes else found[..., 0] - sample.y[rows]
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from beatknn.knn.learned.additive import Additive, Rows, main_directions
-from beatknn.knn.learned.coding import Coding
-from beatknn.knn.learned.curves import Curves, missing_flags
+from beatknn.knn.learned.additive.model import Additive, Rows, main_directions
+from beatknn.knn.learned.encoding.coding import Coding
+from beatknn.knn.learned.encoding.curves import Curves, missing_flags
+from beatknn.knn.learned.encoding.sample import Sample
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.sample import Sample
-from beatknn.knn.learned.votes import Voters
+from beatknn.knn.learned.voting.votes import TrainingTargets
 from beatknn.knn.order import random_stream
 from beatknn.problem import Floats, Ints
 
@@ -26,7 +26,7 @@ class Layout:
         coding = sample.coding
         self.sample, self.held_out, self.references = sample, held_out, additive.rows(sample.located)
         self.additive = additive
-        self.voters = Voters(sample.y, sample.n_classes, sample.prior, self.references.expected)
+        self.targets = TrainingTargets(sample.y, sample.n_classes, sample.prior, self.references.expected)
         self.n_bent = coding.n_numeric if coding.curved else 0
 
         straight = np.arange(self.n_bent, coding.n_numeric)

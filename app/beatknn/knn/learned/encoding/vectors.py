@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beatknn.knn import search
-from beatknn.knn.learned.coding import power_of_two, to_unit_length
+from beatknn.knn.learned.encoding.coding import power_of_two, to_unit_length
 from beatknn.knn.leave_out import left_out_together
 from beatknn.problem import Floats, Problem
 

@@ -9,7 +9,7 @@ from beatknn.knn.learned.kernels import Array
 from beatknn.problem import Floats, Ints
 
 
-class Voters(NamedTuple):
+class TrainingTargets(NamedTuple):
     """The training rows' part in a vote."""
 
     y: Floats
@@ -20,29 +20,29 @@ class Voters(NamedTuple):
 
 
 def vote(
-    voters: Voters, neighbours: Array, weights: Array, expected: Floats, adjustment: float
+    targets: TrainingTargets, neighbours: Array, weights: Array, expected: Floats, adjustment: float
 ) -> tuple[Floats, Callable[[Floats], tuple[Floats, float]]]:
     """Σⱼ wⱼ·(yⱼ + γ·(a − aⱼ)) + (1 − Σw)·(γ·a + (1 − γ)·prior), where a is `expected` and γ is `adjustment`.
 
     Also returns the way from a gradient by the votes to those by the weights and by γ.
     """
-    weights, y, n_classes = weights.astype(np.float64), voters.y[neighbours], voters.n_classes
+    weights, y, n_classes = weights.astype(np.float64), targets.y[neighbours], targets.n_classes
     if n_classes:
         cells = np.arange(len(y))[:, None] * n_classes + y.astype(np.int64)
         votes = np.bincount(cells.ravel(), weights.ravel(), len(y) * n_classes).reshape(-1, n_classes)
     else:
         votes = (weights * y).sum(axis=1, keepdims=True)
     rest = 1 - weights.sum(axis=1, keepdims=True)
-    votes = votes + rest * voters.prior
-    adjusted = voters.expected.shape[1] > 0 and adjustment != 0
+    votes = votes + rest * targets.prior
+    adjusted = targets.expected.shape[1] > 0 and adjustment != 0
     if adjusted:
-        theirs = voters.expected.take(neighbours, axis=0)
-        shifts = expected - (weights[:, None] @ theirs)[:, 0] - rest * voters.prior
+        theirs = targets.expected.take(neighbours, axis=0)
+        shifts = expected - (weights[:, None] @ theirs)[:, 0] - rest * targets.prior
         votes += adjustment * shifts
 
     def backward(by_vote: Floats) -> tuple[Floats, float]:
         by_weight = by_vote.ravel()[cells] if n_classes else by_vote * y
-        by_rest = (by_vote @ voters.prior)[:, None]
+        by_rest = (by_vote @ targets.prior)[:, None]
         if not adjusted:
             return by_weight - by_rest, 0.0
         by_weight -= adjustment * (theirs @ by_vote[:, :, None])[:, :, 0] + (1 - adjustment) * by_rest
@@ -51,9 +51,11 @@ def vote(
     return votes, backward
 
 
-def weighted_median(voters: Voters, neighbours: Array, weights: Array, expected: Floats, adjustment: float) -> Floats:
+def weighted_median(
+    targets: TrainingTargets, neighbours: Array, weights: Array, expected: Floats, adjustment: float
+) -> Floats:
     """(queries, 1) Of the neighbours' adjusted numbers. Negative weights count as 0."""
-    values = voters.y[neighbours] + adjustment * (expected - voters.expected[neighbours, 0])
+    values = targets.y[neighbours] + adjustment * (expected - targets.expected[neighbours, 0])
     order = np.argsort(values, axis=1, kind="stable")
     mass = np.cumsum(np.take_along_axis(weights, order, axis=1).clip(min=0), axis=1, dtype=np.float64)
     middle = (mass < mass[:, -1:] / 2).sum(axis=1, keepdims=True)

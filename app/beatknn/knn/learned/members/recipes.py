@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from beatknn.knn.learned.coding import MOST_CURVED_FEATURES
-from beatknn.knn.learned.space import Start
+from beatknn.knn.learned.encoding.coding import MOST_CURVED_FEATURES
+from beatknn.knn.learned.members.space import Start
 
 _MEMBERS_BY_ROWS = ((100, 2), (800, 3), (30_000, 4), (200_000, 3), (math.inf, 1))
 _CELLS_IN_ALL_MEMBERS = 6_000_000

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.learned import votes
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.kriging import Kriging
-from beatknn.knn.learned.space import LearnedSpace
-from beatknn.knn.learned.weightings import Exponential, Weighting
+from beatknn.knn.learned.members.space import LearnedSpace
+from beatknn.knn.learned.voting import votes
+from beatknn.knn.learned.voting.kriging import Kriging
+from beatknn.knn.learned.voting.weightings import Exponential, Weighting
 from beatknn.problem import Floats
 
 WEIGHTINGS: dict[str, Weighting] = {
@@ -49,16 +49,18 @@ class Member:
         return WEIGHTINGS[self.weighting].p
 
     def vote(
-        self, voters: votes.Voters, references: Array, queries: Array, neighbours: Array, expected: Floats
+        self, targets: votes.TrainingTargets, references: Array, queries: Array, neighbours: Array, expected: Floats
     ) -> MemberVote:
         weights = np.empty(neighbours.shape, queries.dtype)
-        predictions = np.empty((len(queries), len(voters.prior)))
+        predictions = np.empty((len(queries), len(targets.prior)))
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             rows = slice(start, start + _QUERIES_AT_ONCE)
             weights[rows] = WEIGHTINGS[self.weighting].weigh(queries[rows], references, neighbours[rows], self.shape)[0]
-            voted = votes.vote(voters, neighbours[rows], weights[rows], expected[rows], self.adjustment)[0]
+            voted = votes.vote(targets, neighbours[rows], weights[rows], expected[rows], self.adjustment)[0]
             if self.median_share:
-                median = votes.weighted_median(voters, neighbours[rows], weights[rows], expected[rows], self.adjustment)
+                median = votes.weighted_median(
+                    targets, neighbours[rows], weights[rows], expected[rows], self.adjustment
+                )
                 voted += self.median_share * (median - voted)
-            predictions[rows] = votes.to_probabilities(voted, self.link)[0] if voters.n_classes else voted
+            predictions[rows] = votes.to_probabilities(voted, self.link)[0] if targets.n_classes else voted
         return MemberVote(weights, predictions)

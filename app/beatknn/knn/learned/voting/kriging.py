@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from beatknn.knn.learned import kriging_kernels as kernels
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.weightings import Gradients, Weighed
+from beatknn.knn.learned.voting import kriging_kernels as kernels
+from beatknn.knn.learned.voting.weightings import Gradients, Weighed
 from beatknn.problem import Floats
 
 SMALLEST_NUGGET = 1e-4

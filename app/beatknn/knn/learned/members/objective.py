@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from beatknn.knn.learned import votes
-from beatknn.knn.learned.coding import Located
+from beatknn.knn.learned.encoding.coding import Located
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.layout import Layout
-from beatknn.knn.learned.member import WEIGHTINGS, Member
-from beatknn.knn.learned.recipes import Recipe
-from beatknn.knn.learned.space import LearnableSpace, Parameters
+from beatknn.knn.learned.members.layout import Layout
+from beatknn.knn.learned.members.member import WEIGHTINGS, Member
+from beatknn.knn.learned.members.recipes import Recipe
+from beatknn.knn.learned.members.space import LearnableSpace, Parameters
+from beatknn.knn.learned.voting import votes
 from beatknn.problem import Floats, Ints
 
 _MOST_VISITS = 6
@@ -67,7 +67,7 @@ class LeaveOneOutLoss:
         shape, adjustment, link = self._vote_parameters(parameters)
         weights, weights_backward = self.weighting.weigh(queries, references, positions[neighbours], shape)
         expected = layout.held_out.expected[rows]
-        voted, vote_backward = votes.vote(layout.voters, neighbours, weights, expected, adjustment)
+        voted, vote_backward = votes.vote(layout.targets, neighbours, weights, expected, adjustment)
         loss, by_vote, by_link = self._loss(voted, rows, link)
 
         by_weight, by_adjustment = vote_backward(by_vote)

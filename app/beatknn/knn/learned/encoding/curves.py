@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.coding import Coding, Located
+from beatknn.knn.learned.encoding.coding import Coding, Located
 from beatknn.knn.learned.kernels import Array
 from beatknn.problem import Floats, Ints
 

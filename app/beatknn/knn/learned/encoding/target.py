@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.knn.learned.coding import power_of_two
+from beatknn.knn.learned.encoding.coding import power_of_two
 from beatknn.problem import Floats, Ints, Problem
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from beatknn.knn import search
-from beatknn.knn.learned.coding import Coding, Located
+from beatknn.knn.learned.encoding.coding import Coding, Located
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.order import first_seen
 from beatknn.problem import Bools, Floats, Ints

@@ -1,0 +1,1 @@
+"""The additive model, and the penalised regressions that fit it."""

@@ -1,0 +1,1 @@
+"""The members of the average: their spaces, how each is learned, and their shares."""

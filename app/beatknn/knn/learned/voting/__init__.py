@@ -1,0 +1,1 @@
+"""From coordinates to weights, votes and probabilities, each with its gradient."""
