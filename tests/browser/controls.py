@@ -17,7 +17,7 @@ PROPERTY = "controls used"
 _PLAIN_LOADER = templates.loader
 _CONTROL = re.compile(r"<(?:form|button)\b|\bforms\.(?:form|button)(?=\()|{% block main %}(?!{% endblock)")
 
-# Runs in every page. A mark is an attribute `data-at-…` whose value is the template and the line.
+# Runs in every page. A mark is an attribute `data-at-…` whose value is its place in the template.
 RECORDER = """
 const marksOf = (element) => [...element.attributes].filter((a) => a.name.startsWith("data-at-")).map((a) => a.value);
 addEventListener("submit", ({ target, submitter }) => {
@@ -33,8 +33,9 @@ PAGE_MARK = re.compile(r"<!--page at (.*?)-->")
 
 def _place(name, found):
     line = found.string.count("\n", 0, found.start()) + 1
+    column = found.start() - found.string.rfind("\n", 0, found.start())
     kind = next(kind for word, kind in (("button", "button"), ("main", "page"), ("form", "form")) if word in found[0])
-    return f"{name}:{line} {kind}"
+    return f"{name}:{line}:{column} {kind}"
 
 
 def _attribute(place):
