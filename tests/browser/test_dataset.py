@@ -63,7 +63,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     expect(page.locator("#gold .figure")).to_be_in_viewport()
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
-    page.get_by_text("What tuning found").click()
+    page.get_by_text("The score by k and p, and the gain from each option", exact=True).click()
     page.wait_for_function("() => document.querySelector('#tuning img').currentSrc.includes('dark=1')")
 
 
