@@ -1,10 +1,12 @@
 """Walks the route table, so that a new route cannot forget that a dataset may be private."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from beatknn.services.accounts import accounts
 from tests.site import ORIGIN, blobs_csv, ok
 
 # A route with a parameter that is in neither of these fails the walk, until it is put in one.
@@ -61,7 +63,8 @@ def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
             assert (private.status_code, private.text) == (status, missing.text), (method, path)
 
 
-def test_a_private_dataset_changes_nothing_that_others_see(site):
+def test_a_private_dataset_changes_nothing_that_others_see(site, monkeypatch):
+    monkeypatch.setattr(accounts, "_LAST_USE_STEP", timedelta(days=1))  # or looking would change what is seen
     alice, bob = site.account("alice"), site.account("bob")
     public = bob.upload(public="true")
     site.work()

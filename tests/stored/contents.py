@@ -46,4 +46,7 @@ def fill(site):
 
 def all_replies(site, token, paths):
     owner = Caller(site.app, token)
-    return {path: ok(owner.get(path)) for path in paths}
+    replies = {path: ok(owner.get(path)) for path in paths}
+    for listed in replies["tokens"]["items"]:
+        del listed["last_used_at"]  # asking changes it
+    return replies
