@@ -31,7 +31,7 @@ from beatknn.staged import available_cores, run_here
 from benchmarks import strength_peers
 from benchmarks.common import clusters, in_new_process, parser_for, peak_gigabytes, row, table
 from benchmarks.strength_data import modern_sets, numeric_problem, other_sets, real_sets, vectors
-from benchmarks.strength_parts import errors_without_each_part
+from benchmarks.strength_parts import predictions_without_each_part
 
 SMALL_ROWS = 1100
 """On smaller sets one draw of the folds moves a score by a point, so several are averaged."""
@@ -160,15 +160,18 @@ def against_first_protocol(_pool, arguments):
             row(name, f"{ours:.1f}", f"{first:.1f}", f"{ours / first:.2f}", target, f"{memory:.2f} GB")
 
 
+def parts_of_one_set(problem, folds):
+    found = predictions_without_each_part(NEWEST.arrange(problem, folds), folds, modern_metric(problem))
+    return {name: np.array([modern_error(problem, folds, each), seconds]) for name, (each, seconds) in found.items()}
+
+
 def parts(pool, arguments):
     _, problems, folds = zip(*modern_sets(arguments.modern), strict=True)
-    found = list(pool.map(errors_without_each_part, problems, folds, map(modern_metric, problems)))
-    table("On the first fold", "Error, geometric mean", "Median", "Time")
-    whole = np.array([each["Everything"] for each in found])
+    found = list(pool.map(parts_of_one_set, problems, folds))
+    table("Over the gold standard's", "Error, geometric mean", "Time")
     for name in found[0]:
-        errors, seconds = np.array([each[name] for each in found]).T
-        ratios, share = errors / whole[:, 0], seconds.sum() / whole[:, 1].sum()
-        row(name, f"{gmean(ratios):.3f}", f"{np.median(ratios):.3f}", "" if np.isnan(share) else f"{share:.2f}")
+        error, seconds = gmean([each[name] / each["Everything"] for each in found if name in each])
+        row(name, f"{error:.3f}", "" if np.isnan(seconds) else f"{seconds:.2f}")
 
 
 def with_random_labels(problem, seed):

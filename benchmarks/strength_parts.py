@@ -1,6 +1,7 @@
-"""What each part of the learned k-NN gains: the first fold's predictions with that part left out."""
+"""What each part of the learned k-NN gains: its predictions with that part left out."""
 
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from beatknn.knn.learned.fitting import learn
 from beatknn.knn.learned.members.recipes import recipes_for
 from beatknn.knn.learned.model import LearnedKNN
-from beatknn.metrics import TestRows
+from beatknn.problem import Predictions
 
 # These need a new fit. Each changes every member's recipe.
 CHANGES = {
@@ -18,23 +19,37 @@ CHANGES = {
 }
 
 
-def errors_without_each_part(problem, folds, metric):
-    """By name: the error on the first fold, and the processor seconds of the fit, if it needed its own."""
-    train, test = problem.take(folds.train_mask(0, 0)), problem.take(folds.test_mask(0, 0))
+def predictions_without_each_part(problem, folds, metric):
+    """By name: the out-of-fold predictions, and the processor seconds of the fits, if it needed its own."""
+    shape = (1, problem.n_rows)
+    found = defaultdict(lambda: Predictions(np.zeros(shape), np.zeros((*shape, problem.n_classes))))
+    seconds = defaultdict(float)
+    for split in folds.splits():
+        train, test = problem.take(folds.train_mask(*split)), folds.test_mask(*split)
+        for name, predict, spent in _variants(train, metric):
+            found[name].values[0, test], confidences = predict(problem.X[test])[:2]
+            seconds[name] += spent
+            if problem.n_classes:
+                found[name].confidences[0, test] = confidences
+    return {
+        name: (each if problem.n_classes else Predictions(each.values), seconds[name]) for name, each in found.items()
+    }
 
-    def error(values, confidences, *_):
-        return metric.error(metric.score(TestRows(test.y, values, confidences)))
 
-    def fitted(change):
-        start = time.process_time()
-        learned = learn(train, metric, 0, recipes=lambda *shape: [change(each) for each in recipes_for(*shape)])
-        return learned, (error(*LearnedKNN(learned, train).predict(test.X)), time.process_time() - start)
-
-    whole, figures = fitted(lambda recipe: recipe)
-    found = {"Everything": figures} | {name: fitted(change)[1] for name, change in CHANGES.items()}
-    found["The additive model alone"] = error(*LearnedKNN(whole, train).predict_additive(test.X)), np.nan
-    variants = {f"Only the {each.weighting} vote": [each] for each in whole.members}
-    for name, members in (variants | {"Equal shares for the votes": whole.members}).items():
+def _variants(train, metric):
+    whole, seconds = _timed_fit(train, metric, lambda recipe: recipe)
+    yield "Everything", LearnedKNN(whole, train).predict, seconds
+    yield "The additive model alone", LearnedKNN(whole, train).predict_additive, np.nan
+    subsets = {f"Member {number} alone": [each] for number, each in enumerate(whole.members, 1)}
+    for name, members in (subsets | {"Equal shares": whole.members}).items():
         learned = replace(whole, members=members, member_shares=np.full(len(members), 1 / len(members)))
-        found[name] = error(*LearnedKNN(learned, train).predict(test.X)), np.nan
-    return found
+        yield name, LearnedKNN(learned, train).predict, np.nan
+    for name, change in CHANGES.items():
+        learned, seconds = _timed_fit(train, metric, change)
+        yield name, LearnedKNN(learned, train).predict, seconds
+
+
+def _timed_fit(train, metric, change):
+    start = time.process_time()
+    learned = learn(train, metric, 0, recipes=lambda *shape: [change(each) for each in recipes_for(*shape)])
+    return learned, time.process_time() - start
