@@ -26,7 +26,7 @@ _NO_PREVIEW: dict[str, Any] = {"preview": None, "columns": [], "copies": []}
 
 
 def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **shown: Any) -> Response:
-    form = {"fields": UPLOAD_FIELDS, "folded": FOLDED, "has_error": bool(sent and sent.errors)}
+    form = {"path": "/upload", "fields": UPLOAD_FIELDS, "folded": FOLDED, "has_error": bool(sent and sent.errors)}
     return page(call.request, "upload/page.html", status, sent, **form | _NO_PREVIEW | shown)
 
 
