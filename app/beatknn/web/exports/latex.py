@@ -53,6 +53,7 @@ _NAME_WIDTH = 90
 """A longer name may be wrapped before the type is made smaller."""
 _HEADING_WIDTH = 52
 _LONGEST_CELL = 90
+_LONGEST_WORD = 20
 _LINES_A_PAGE = 40
 _FLOATS_TEX_HOLDS = 10
 
@@ -90,9 +91,11 @@ class LatexColumn:
         return min(self.natural_width, _NAME_WIDTH) if self.is_text else self.natural_width
 
 
-def escaped(text: str, longest_word: int = 30) -> str:
+def escaped(text: str, break_every: int = 3) -> str:
     """Any text as ASCII LaTeX. Scripts that pdflatex has no font for are transliterated, and long words may break."""
-    return " ".join(_word(word, longest_word) for word in transliterated(text).split())
+    return " ".join(
+        _word(word, break_every if len(word) > _LONGEST_WORD else len(word)) for word in transliterated(text).split()
+    )
 
 
 def paragraph(text: str) -> str:

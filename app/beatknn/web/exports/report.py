@@ -144,7 +144,7 @@ def _citation_key(report: ReportView) -> str:
 def _bibtex(report: ReportView, origin: str) -> str:
     def field(text: str) -> str:
         """BibTeX counts even escaped braces, and reads @ as the start of an entry."""
-        return latex.escaped(re.sub("[{}]", " ", latex.transliterated(text)).replace("@", " at "))
+        return latex.escaped(re.sub("[{}]", " ", latex.transliterated(text)).replace("@", " at "), break_every=30)
 
     credits = "".join(f". {dataset.name}: {dataset.credit}" for dataset in report.datasets if dataset.credit)
     flags = ". Some scores are flagged as implausible" * bool(flagged_methods(report))
@@ -170,7 +170,7 @@ def latex_document(report: ReportView) -> str:
         r"\documentclass{article}",
         r"\usepackage{booktabs,graphicx}",
         r"\begin{document}",
-        rf"\section*{{\raggedright {latex.escaped(report.title, longest_word=15)}}}",
+        rf"\section*{{\raggedright {latex.escaped(report.title)}}}",
         r"\suppressfloats[t]",
         r"\input{methods}",
         *(rf"\input{{{name}}}" for name in ("table", "pairs", "datasets")),
