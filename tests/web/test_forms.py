@@ -114,7 +114,7 @@ def test_every_option_that_a_message_names_has_a_label():
         "prediction",
         "y",
     }
-    assert named - values_and_columns - never_on_a_page - set(LABELS) == set()
+    assert named - values_and_columns - set(LABELS) == set()
 
 
 def test_an_error_that_speaks_of_the_api_has_other_words_for_a_page():

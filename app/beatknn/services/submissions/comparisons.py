@@ -87,7 +87,9 @@ def _baseline(session: Session, submission: Submission, dataset: Dataset) -> tup
     if run is not None and run.score is not None:
         return _Side(run.id, methods.BASELINE, sent=False), run.protocol
     if run is not None and run.job and run.job.status in ACTIVE:
-        raise UnavailableError("Tuned k-NN is not done yet. Ask again, with `wait=60`.", seconds=5)
+        raise UnavailableError(
+            "Tuned k-NN is not done yet. Ask again, with wait=60.", seconds=5, on_page="Tuned k-NN is not done yet."
+        )
     raise ConflictError("Tuned k-NN has no result here. Start it again, or name another submission as `against`.")
 
 
