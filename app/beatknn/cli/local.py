@@ -1,6 +1,9 @@
 """The commands that need no server: tune, predict."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,17 @@ _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "
 """Fields that mean nothing once the command has ended."""
 
 
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector is spared searching them, now and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
 @options.upload_options
@@ -21,10 +35,11 @@ _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "
 @click.option("--references/--no-references", default=None, help="Run the reference methods. Default: for a report.")
 def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None) -> None:
     """Tune k-NN on FILE and measure its complexity, with no server."""
-    from beatknn.cli.scratch import scratch_service
-    from beatknn.services.complexity import complexity
-    from beatknn.services.leaderboards import leaderboards
-    from beatknn.services.schemas.common import Paging
+    with _loading():
+        from beatknn.cli.scratch import scratch_service
+        from beatknn.services.complexity import complexity
+        from beatknn.services.leaderboards import leaderboards
+        from beatknn.services.schemas.common import Paging
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references

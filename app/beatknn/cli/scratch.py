@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from sqlalchemy import event
 from tqdm import tqdm
 
 from beatknn.cli import printing
 from beatknn.cli.opening import load_settings
 from beatknn.errors import BeatknnError, InputError
+from beatknn.jit import watching_compiler
 from beatknn.logs import configure_logs
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import accounts
@@ -57,12 +59,14 @@ class Scratch:
     def finish(self, dataset_id: str) -> RunView:
         """Works until all the dataset's jobs have ended. Returns its baseline, which is done."""
         run_id = runs.start_run(self.service, self.viewer, dataset_id, runs.BASELINE_REQUEST).id
-        layout = "Tuning {percentage:3.0f}% |{bar}| {elapsed}"
+        layout = "Tuning {percentage:3.0f}% |{bar}| {elapsed}{postfix}"
         with (
+            watching_compiler() as is_compiling,
             thread_workers(self.service, available_cores()),
-            tqdm(total=1, bar_format=layout, leave=False) as bar,
+            tqdm(total=1, bar_format=layout, leave=False, miniters=0) as bar,
         ):
             while (share := dataset_progress(self.service, dataset_id)) is not None:
+                bar.set_postfix_str("compiling for this processor, once" if is_compiling() else "", refresh=False)
                 bar.update(share - bar.n)
                 time.sleep(_POLL_SECONDS)
         run = runs.get_run(self.service, self.viewer, run_id)
@@ -79,5 +83,9 @@ def scratch_service() -> Iterator[Scratch]:
         # No other worker could take a shard over, and nobody else waits for this machine.
         patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
         with closing(Service(load_settings().model_copy(update=alone | patient))) as service:
+            # The file is deleted at the end, so no commit need wait for the disk.
+            event.listen(
+                service.db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF")
+            )
             Base.metadata.create_all(service.db.engine)
             yield Scratch(service, accounts.operator(service))
