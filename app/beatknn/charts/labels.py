@@ -37,7 +37,7 @@ def labels(texts: Sequence[str], longest: int = 32) -> list[str]:
     alike = defaultdict(set)
     for line in lines:
         alike[_shortened(line, longest)].add(line)
-    shown = {}
+    shown: dict[str, str] = {}
     for short, group in alike.items():
         shown |= _told_apart(sorted(group), longest) if len(group) > 1 else {group.pop(): short}
     return [shown[line] for line in lines]

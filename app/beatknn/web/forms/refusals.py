@@ -72,7 +72,7 @@ class ShownAgain(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_as_refused(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] == 200:
-                message |= {"status": self.status_code, "headers": [*message["headers"], *self.raw_headers]}
+                message = {**message, "status": self.status_code, "headers": [*message["headers"], *self.raw_headers]}
             await send(message)
 
         await self._app(self._scope, receive, send_as_refused)
