@@ -4,28 +4,19 @@ from playwright.sync_api import expect
 
 from tests import sealed_sets
 from tests.browser.web import as_file
+from tests.site import ok
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
-def test_a_lecturer_seals_a_test_set_takes_an_entry_closes_and_reveals(web):
+def test_a_lecturer_changes_the_rules_takes_an_entry_closes_and_reveals(web):
     lecturer, student = web.member(), web.member()
-    page = lecturer.open("/upload")
-    page.locator("input[name=file]").set_input_files(as_file(sealed_sets.as_file(sealed_sets.rows_of())))
-    page.get_by_text("Folds and test rows").click()
-    page.get_by_label("Test rows’ targets").select_option("true")
-    expect(page.get_by_text("needs one train/test split").first).to_be_visible()
-    page.get_by_label("Column of folds").fill("part")
-    page.get_by_label("Closing time").fill("2100-03-01T17:00")
-    page.get_by_label("Public share").fill("40%")
-    page.get_by_label("Folds", exact=True).fill("3")
-    page.get_by_label("Seen by").select_option("true")
-    lecturer.press("Upload")
-    expect(page.locator("#seal")).to_contain_text("close on 1 Mar 2100, 17:00 UTC. Until then, scores come from 40 ")
-    here = "/datasets/" + page.url.rpartition("/")[2]
+    sent = ok(sealed_sets.send_sealed(lecturer.api, closes_at="2100-03-01T17:00", public_share=0.4))
+    here = sent["links"]["page"]
     web.work()
 
-    lecturer.open(here)
+    page = lecturer.open(here)
+    expect(page.locator("#seal")).to_contain_text("close on 1 Mar 2100, 17:00 UTC. Until then, scores come from 40 ")
     page.get_by_role("link", name="Rules and closing").click()
     page.get_by_label("Closing time").fill("2020-03-01T17:00")
     page.get_by_label("Attempts a day").fill("2")
@@ -36,7 +27,7 @@ def test_a_lecturer_seals_a_test_set_takes_an_entry_closes_and_reveals(web):
     expect(page.locator("#seal")).to_contain_text("when the owner says")
     lecturer.check()
 
-    known, theirs = sealed_sets.answers(lecturer.api, here.rpartition("/")[2]), student.page
+    known, theirs = sealed_sets.answers(lecturer.api, sent["id"]), student.page
     for left, wrong in (("2 attempts", 4), ("1 attempt", 3)):
         student.open(f"{here}#submit")
         expect(theirs.locator("#submit")).to_contain_text(f"You have {left} left")
