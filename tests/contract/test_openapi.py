@@ -21,8 +21,8 @@ def test_the_api_keeps_every_promise_of_the_snapshot():
     "change",
     [
         lambda paths, _: paths.pop("/api/v1/runs/{run_id}/cancel"),
-        lambda _, schemas: schemas["RunResult"]["properties"].pop("score"),
-        lambda _, schemas: schemas["RunResult"]["properties"]["score"].update(type="string"),
+        lambda _, schemas: schemas["RunResultReply"]["properties"].pop("score"),
+        lambda _, schemas: schemas["RunResultReply"]["properties"]["score"].update(type="string"),
         lambda _, schemas: schemas["UploadForm"]["required"].append("name"),
         lambda _, schemas: schemas["UploadForm"]["properties"]["folds"].update(default=5),
     ],

@@ -14,7 +14,7 @@ def fill(site):
     """Returns the owner's token, and the paths below /api/v1 that show what was stored."""
     accounts.sign_up(site.service, "alice", PASSWORD)
     alice, bob = site.account("alice"), site.account("bob")
-    classes = alice.upload(blobs_csv(45), name="classes", public="true", folds=3, repeats=2)["id"]
+    classes = alice.upload(blobs_csv(45), name="classes", public="true", folds=3, repeats=2, protocol=1)["id"]
     prices = alice.upload(MIXED, name="prices", task="regression", group_column="site", folds=3)["id"]
     gone = bob.upload(blobs_csv(30), name="gone", public="true", folds=3)["id"]
     experiment = ok(alice.post(f"datasets/{classes}/runs", json={"grid": {"k": [1, 3]}, "reduce": ["enn"]}))["id"]
@@ -30,17 +30,34 @@ def fill(site):
     ok(alice.post(f"datasets/{prices}/submissions", data={"method": "cited", "score": 2.5, "source": "A paper"}))
     ok(bob.delete(f"datasets/{gone}"))
     ok(alice.post("suites", json={"name": "both", "description": "Two sets", "datasets": [classes, prices]}))
+    ok(alice.post(f"datasets/{classes}/runs", json={"protocol": 2}))
+    in_time = alice.upload(MIXED, name="in time", task="regression", time_column="site", folds=2)["id"]
+    split = {"file": blobs_csv(30), "test_file": blobs_csv(30, seed=1)}
+    sealed = ok(alice.post("datasets", files=split, data={"sealed": True, "public": True}))["id"]
+    site.work()
+    guesses = to_csv([("row_id", "prediction"), *((row, "abc"[row % 4 % 3]) for row in range(30, 60))])
+    entries.append(ok(bob.send_predictions(sealed, "bobs", guesses))["id"])
+    report = ok(alice.post("reports", json={"datasets": [classes], "methods": ["bobs"]}))["id"]
     ok(alice.post(f"datasets/{prices}/runs", json={"grid": {"k": [2]}}))  # left in the queue
 
-    paths = ["datasets", "submissions", "methods", "tokens", "suites/both", "leaderboard?suite=both"]
+    paths = [
+        "datasets",
+        "submissions",
+        "methods",
+        "tokens",
+        "suites/both",
+        "leaderboard?suite=both",
+        f"reports/{report}",
+    ]
     paths += [f"runs/{experiment}{part}" for part in ("", "/grid.csv", "/reduced/enn.csv")]
     paths += [f"submissions/{entry}" for entry in entries]
     paths += [f"submissions/{entries[1]}/{part}" for part in ("predictions.csv", "breakdown")]
-    for dataset in (classes, prices):
+    for dataset in (classes, prices, in_time):
         baseline = ok(alice.get(f"datasets/{dataset}"))["baseline"]["id"]
         parts = ("", "/data.csv", "/folds.csv", "/complexity", "/hardness.csv", "/leaderboard")
         paths += [f"datasets/{dataset}{part}" for part in parts]
-        paths += [f"runs/{baseline}{part}" for part in ("", "/predictions.csv")]
+        paths += [f"runs/{baseline}{part}" for part in ("", "/predictions.csv", "/features.csv")]
+    paths += [f"datasets/{sealed}{part}" for part in ("", "/data.csv", "/leaderboard")]
     return alice.headers["Authorization"].split()[1], paths
 
 

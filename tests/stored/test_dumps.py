@@ -1,5 +1,6 @@
 """What users stored with any release opens, whole, in this one."""
 
+import hashlib
 import json
 import lzma
 import sqlite3
@@ -15,7 +16,7 @@ from beatknn.errors import ConflictError
 from beatknn.services.accounts import accounts
 from beatknn.store.migrate import migrate
 from beatknn.store.tables import Base
-from tests.site import Caller, Site, ok
+from tests.site import Caller, Site, blobs_csv, ok
 from tests.stored.contents import PASSWORD, all_replies
 from tests.stored.make_dumps import DUMPS, HEAD
 
@@ -50,8 +51,32 @@ def test_a_dump_opens_whole_and_its_queued_work_ends(name, request, tmp_path):
         site.work()
         owner = Caller(site.app, dump["token"])
         for dataset in old["datasets"]["items"]:
-            assert [run["status"] for run in ok(owner.get(f"datasets/{dataset['id']}/runs"))["items"]] == ["done"] * 2
+            path = f"datasets/{dataset['id']}"
+            assert {run["status"] for run in ok(owner.get(f"{path}/runs"))["items"]} == {"done"}
             assert owner.page(dataset["links"]["page"]).status_code == 200
+            rows = {"file": owner.get(f"{path}/data.csv").content}
+            predicted = ok(owner.post(f"runs/{dataset['baseline']['id']}/predict", files=rows))
+            assert len(predicted) >= dataset["rows"]
+
+
+def test_an_upload_of_the_first_release_is_found_again_and_can_get_the_new_baseline(request, tmp_path):
+    dump = json.loads(lzma.decompress((DUMPS / "sqlite-0001.json.xz").read_bytes()))
+    with closing(Site(load("sqlite", dump["sql"], request, tmp_path), auth="token")) as site:
+        owner, content = Caller(site.app, dump["token"]), blobs_csv(45)
+        sent = {"name": "classes", "public": "true", "folds": 3, "repeats": 2}
+        dataset = ok(owner.send_file(content, **sent), 200)
+        assert (dataset["protocol"], dataset["sha256"]) == (1, hashlib.sha256(content).hexdigest())
+        assert ok(owner.send_file(content, **sent, protocol=1), 200)["id"] == dataset["id"]
+        ok(owner.post(f"datasets/{dataset['id']}/runs", json={"protocol": 2}))
+        site.work()
+        for entry in dump["replies"][f"datasets/{dataset['id']}/leaderboard"]["entries"]:
+            now = ok(owner.get(f"submissions/{entry['id']}"))
+            kept = now if entry["is_baseline"] else now["earlier_verdicts"][0]
+            assert (kept["verdict"], kept["p_value"], now["score"]) == (
+                entry["verdict"],
+                entry["p_value"],
+                entry["score"],
+            )
 
 
 def test_the_current_schema_has_its_dumps():
