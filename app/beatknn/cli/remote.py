@@ -36,7 +36,7 @@ def upload(
 ) -> None:
     """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
     with Client(url, token) as client:
-        dataset = client.upload(file, **options, **flags)
+        dataset = client.upload(file, **options | flags)
         printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
         if suite:
             client.add_to_suite(suite, [dataset["id"]])

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Collection
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +102,8 @@ def _deleted() -> NotFoundError:
 def load(database: Database, dataset_id: str, name: str, *, without: Collection[str] = ()) -> Arrays:
     """Every array but those named in `without`, which are not read. Their size is counted: see `metering`."""
     try:
-        with np.lib.npyio.NpzFile(_BlobFile(database, dataset_id, name), allow_pickle=False) as bundle:
+        file = cast(IO[bytes], _BlobFile(database, dataset_id, name))
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as bundle:
             keys = [key for key in bundle.files if key not in without]
             assert bundle.zip is not None
             metering.count(dataset_id, name, sum(bundle.zip.getinfo(f"{key}.npy").file_size for key in keys))

@@ -68,8 +68,8 @@ def merge(lists: Sequence[MemberNeighbours]) -> MergedNeighbours:
     rows = np.concatenate([np.r_[-1, own.neighbours] for own in lists])
     parts = [own.share * np.r_[1 - own.weights.sum(dtype=np.float64), own.weights] for own in lists]
     rows, which = np.unique(rows, return_inverse=True)
-    weights = np.bincount(which, np.concatenate(parts))
-    adjusted = np.bincount(which, np.concatenate([b.adjustment * part for b, part in zip(lists, parts, strict=True)]))
+    adjusted_parts = [own.adjustment * part for own, part in zip(lists, parts, strict=True)]
+    weights, adjusted = (np.bincount(which, np.concatenate(each)).astype(float) for each in (parts, adjusted_parts))
     adjusted /= np.where(weights != 0, weights, 1)
     order = 1 + np.argsort(-np.abs(weights[1:]), kind="stable")
     return MergedNeighbours(rows[order].astype(np.int64), weights[order], adjusted[order], weights[0], adjusted[0])

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import bindparam, select
 
 from beatknn.compare.across import NORMAL_HALF_WIDTH, gain_scale, mean_gain
-from beatknn.compare.ranks import rank_methods
+from beatknn.compare.ranks import RankedMethod, UnrankedMethod, rank_methods
 from beatknn.compare.ratings import BASELINE_RATING, rate
 from beatknn.compare.wilcoxon import signed_rank_test, signed_rank_verdicts
 from beatknn.metrics import METRICS
@@ -36,7 +36,7 @@ def standings(service: Service, viewer: Viewer, query: StandingsQuery, *, with_g
         results = judged_results(session, choice, datasets)
     gains = dict(enumerate(results.gains_by_method()))
     ranking = rank_methods(gains, range(len(datasets.ids)), _BASELINE_INDEX, with_groups=with_groups)
-    listed = [*ranking.ranked, *ranking.unranked[:_MOST_UNRANKED]]
+    listed: list[RankedMethod[int] | UnrankedMethod[int]] = [*ranking.ranked, *ranking.unranked[:_MOST_UNRANKED]]
     shown = sorted(entry.method for entry in listed if entry.method != _BASELINE_INDEX)
     with service.db.read() as session:
         found = {row.id: row for row in session.execute(_METHODS, {"ids": [results.method_ids[m] for m in shown]})}

@@ -89,8 +89,9 @@ def _mean(leads: Floats, tests: tuple[DatasetDifference, ...], scales: Floats, t
 def _corrected(means: list[MeanGain | None]) -> list[MeanDifference | None]:
     p_holm = holm(np.array([mean.p_value if mean else 1.0 for mean in means])).tolist()
     return [
-        mean
-        and MeanDifference(
+        None
+        if mean is None
+        else MeanDifference(
             gain=mean.value,
             interval=mean.interval,
             standard_error=mean.standard_error,

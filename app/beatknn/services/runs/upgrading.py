@@ -32,7 +32,7 @@ def baseline_under(service: Service, viewer: Viewer, dataset_id: str, protocol: 
     """The latest attempt at this protocol's baseline, if there is one."""
     with service.db.read() as session:
         run = _latest_baseline(session, find_dataset(session, viewer, dataset_id).id, protocol)
-    return run and runs.get_run(service, viewer, run.id)
+    return runs.get_run(service, viewer, run.id) if run else None
 
 
 def _check_upgrade(viewer: Viewer, dataset: Dataset, protocol: int) -> None:

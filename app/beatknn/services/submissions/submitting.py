@@ -61,7 +61,7 @@ def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scor
 def _read_apart(service: Service, dataset: Dataset, method: str, content: bytes) -> _Read:
     data = stored.load_data(service, dataset.id).without_features()
     baseline = load_baseline(service, dataset.baseline_id)
-    scorer = baseline and Scorer.of(service, dataset.id, baseline)
+    scorer = Scorer.of(service, dataset.id, baseline) if baseline else None
     return service.offloader.run(len(content) + data.nbytes, _read, content, data, service.limits, method, scorer)
 
 

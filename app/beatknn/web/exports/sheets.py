@@ -23,7 +23,7 @@ FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
 
 
 def _with_remarks(entry: Entry) -> str:
-    remarks = [] if entry.evidence == "server" else [entry.evidence]
+    remarks: list[str] = [] if entry.evidence == "server" else [entry.evidence]
     remarks += [formats.public_score(entry)] * entry.held
     remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > 1 else []
     return entry.method + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")

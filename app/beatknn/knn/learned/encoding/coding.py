@@ -99,7 +99,7 @@ class Coding:
 
     @property
     def curved(self) -> bool:
-        return self.knots.shape[1] > 2
+        return bool(self.knots.shape[1] > 2)
 
     @cached_property
     def n_knots(self) -> Ints:
@@ -113,7 +113,7 @@ class Coding:
     @cached_property
     def rank_scores(self) -> Floats:
         """The ranks, centred, and scaled so that those of a continuous feature have variance 1."""
-        return (self.ranks - 0.5) * np.sqrt(12) * (self.deviations > 0)[:, None]
+        return np.asarray((self.ranks - 0.5) * np.sqrt(12) * (self.deviations > 0)[:, None])
 
     def slots_of(self, feature: int) -> slice:
         return slice(int(self.starts[feature]), int(self.starts[feature + 1]))

@@ -127,7 +127,7 @@ def covariances_gradient(
                     pulls[a, b] *= (np.float32(1) - smoothness) / distances[i, a, b] + smoothness
                     total += pulls[a, b]
                 pulls[a, a] = -total
-                by_smoothness += stretched / 2
+                by_smoothness += np.float64(stretched / 2)
             np.dot(pulls, points, by_point)
         for c in range(queries.shape[1]):
             by_query[i, c] = by_point[size - 1, c]
