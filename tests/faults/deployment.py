@@ -88,7 +88,7 @@ class Deployment(ExitStack):
         assert outcome(self.api, self.ended(dataset["baseline"]["id"])) == undisturbed()
         assert ok(self.api.get(f"datasets/{dataset['id']}/complexity?wait=60"))["status"] == "done"
         board = ok(self.api.get(f"datasets/{dataset['id']}/leaderboard"))
-        assert sorted(entry["method"] for entry in board["entries"]) == ["Tuned k-NN", "k-NN ensemble"]
+        assert sorted(entry["method"] for entry in board["entries"]) == ["Classic k-NN", "Tuned k-NN"]
 
     def count_in_logs(self, event):
         return sum(process.log().count(event) for process in {self.serve, self.supervisor})

@@ -10,24 +10,25 @@ HELD, CRASHES, DEVOURS = 101, 102, 103
 
 
 def _sabotage():
-    from beatknn.knn.tuning.nested_cv import Tuning
+    from beatknn.knn.baseline import Baseline
 
-    run_shard, gate = Tuning.run_shard, Path(os.environ["GATE"])
+    run_shard, gate = Baseline.run_shard, Path(os.environ["GATE"])
 
     def troubled(self, stage, index, outputs, tick):
-        if self._seed == CRASHES:
+        seed = self.tuning._seed
+        if seed == CRASHES:
             os.kill(os.getpid(), signal.SIGKILL)
-        if self._seed == DEVOURS:
+        if seed == DEVOURS:
             bytearray(2**35)
         # After the first shard, so that some of the job is done and some is not.
-        if self._seed == HELD and (stage, index) != (0, 0) and gate.is_dir():
+        if seed == HELD and (stage, index) != (0, 0) and gate.is_dir():
             (gate / str(os.getpid())).touch()
             while gate.is_dir():
                 tick(0.0)
                 time.sleep(0.02)
         return run_shard(self, stage, index, outputs, tick)
 
-    Tuning.run_shard = troubled
+    Baseline.run_shard = troubled
 
 
 def _treat_held_jobs_as_large():
