@@ -173,6 +173,8 @@ def test_a_suite_is_evaluated_reported_and_gated(client, beatknn, tmp_path):
     printed = beatknn("report", "--suite", "mixed", "--method", "branch", "-o", tmp_path / "report.zip").stdout
     assert client.get_report(printed.split("/")[-1].strip())["scores"][2][0] == sent[2]["score"]
     assert "recompute.py" in zipfile.ZipFile(tmp_path / "report.zip").namelist()
+    for seed in range(4):  # the leaderboard's protocol is no longer that of the two methods
+        client.run(client.upload(blobs_csv(30, seed=20 + seed), folds=2)["baseline"]["id"])
     assert "branch beats trunk" in beatknn("versus", "branch", "trunk", "--require", "better").stdout
     beatknn("versus", "trunk", "branch", "--require", "not_worse", exit_code=1)
     assert "no scored predictions" in beatknn("versus", "trunk", "--suite", "mixed", exit_code=2).stderr

@@ -30,11 +30,14 @@ def stocked(new_database):
         site.work()
         entry = ok(site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"], 9)))
         ok(site.api.post("suites", json={"name": "local", "datasets": [dataset["id"]]}))
+        report = ok(site.api.post("reports", json={"suite": "local", "methods": ["mine"]}))
         yield (
             site,
             {
                 "dataset_id": dataset["id"],
                 "run_id": run["id"],
+                "job_id": run["id"],
+                "report_id": report["id"],
                 "submission_id": entry["id"],
                 "method_id": entry["method_id"],
                 "token_id": ok(site.api.post("tokens", json={}))["id"],

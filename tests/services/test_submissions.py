@@ -30,7 +30,8 @@ def gate(site, submission, require):
     return site.api.get(f"submissions/{submission['id']}/gate", params={"require": require})
 
 
-def test_a_verdict_waits_for_the_baseline_and_is_the_corrected_t_test(site, dataset_id):
+def test_a_verdict_waits_for_the_baseline_and_under_protocol_1_is_the_corrected_t_test(site):
+    dataset_id = site.api.upload(blobs_csv(90, gap=1), protocol=1)["id"]
     early = submit(site, dataset_id, "early", wrong=3)
     assert (early["status"], early["verdict"]) == ("queued", None)
     assert gate(site, early, "better").headers["retry-after"]
@@ -74,7 +75,7 @@ def test_a_closed_gate_says_what_it_needs(site, dataset_id):
     site.work()
     bad = submit(site, dataset_id, "bad", wrong=90)
     assert "must show a gain" in gate(site, bad, "better").json()["detail"]
-    assert "any loss is under 1 point of accuracy" in gate(site, bad, "not_worse").json()["detail"]
+    assert "any loss is under the margin, 1.0 points of accuracy" in gate(site, bad, "not_worse").json()["detail"]
 
 
 def test_a_smaller_error_is_a_positive_difference(site):
@@ -143,7 +144,7 @@ def test_the_reference_methods_fill_the_board(make_site, task, labels):
     dataset_id = site.api.upload(blobs_csv(45, labels=labels), folds=3)["id"]
     site.work()
     entries = board(site, dataset_id)
-    assert set(entries) == {"Tuned k-NN", "k-NN ensemble", *REFERENCES[task]}
+    assert set(entries) == {"Tuned k-NN", "Classic k-NN", "Additive model", *REFERENCES[task]}
     assert {entry["evidence"] for entry in entries.values()} == {"server"}
     assert all(entry["source"].startswith(("Tuned", "Defaults")) for entry in entries.values())
     scores = [entry["score"] for entry in entries.values()]

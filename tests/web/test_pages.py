@@ -50,7 +50,7 @@ def test_every_link_on_every_page_answers_and_users_text_stays_text(stocked):
             assert ElementTree.fromstring(reply.content).tag.endswith("svg")
         elif "pdf" in kind:
             assert reply.content.startswith(b"%PDF")
-    assert len({path.rpartition("/")[2] for path in seen if "/charts/" in path}) == 18
+    assert len({path.rpartition("/")[2] for path in seen if "/charts/" in path}) == 26
 
 
 def is_new_kind(link, known):
@@ -66,12 +66,13 @@ def test_the_exported_board_has_the_figures_of_the_api(stocked):
     assert [float(rows[0][f"interval_{end}"]) for end in ("low", "high")] == entries[0]["interval"]
     assert (rows[-1]["rank"], rows[-1]["evidence"]) == ("", "reported")
     latex = api.page(f"{dataset['links']['page']}/leaderboard.tex").text
-    assert r"{}1 & =\textless{}b\textgreater{}\&\_\$\textbackslash{}x\{ & scored & 98.33\% &" in latex
+    assert r"=\textless{}b\textgreater{}\&\_\$\textbackslash{}x\{$^\dagger$ (scored, 2 attempts)" in latex
+    assert rf"& 98.33\% & {100 * entries[0]['difference']:+.2f} &" in latex
 
 
 def test_a_latex_row_cannot_begin_with_an_option_or_end_the_table():
     latex = Sheet("50%\n\nof #1", [Heading("name", "Name")], [["[2cm]"], [r"\end{table}"], [None]]).latex()
-    assert r"\caption{50\%  of \#1}" in latex
+    assert r"\caption{50\% of \#1}" in latex
     assert "{}[2cm] \\\\\n{}\\textbackslash{}end\\{table\\} \\\\\n{}-- \\\\" in latex
 
 

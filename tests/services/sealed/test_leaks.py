@@ -23,9 +23,9 @@ from tests.site import ORIGIN, Site, ok, to_csv
 
 TIMES = re.compile(
     rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*|\d+ \w{3} \d{4}(?:, \d\d:\d\d)?|seconds\w*(?:\": ?|=)[\d.e-]+"
-    rb"|[\d.,]+ (?:[mn]|\xc2\xb5)?s\b|data-live=\"\w+\""
+    rb"|[\d.,]+ (?:[mn]|\xc2\xb5)?s\b|data-live=\"\w+\"|bk_[\w-]+"
 )
-"""Dates, durations, and the digests by which a page tells that a part with a time in it has changed."""
+"""Dates, durations, tokens' prefixes, and the digests by which a page tells that a part with a time in it has changed."""
 UNWALKED = {"/metrics", "/openapi.json", "/docs"}
 """The first counts requests and their times. The others know no dataset, and are slow."""
 

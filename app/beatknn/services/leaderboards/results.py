@@ -1,7 +1,7 @@
 """Every method's latest result on a choice of datasets, as arrays. Two queries read them, however many they are."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -63,9 +63,13 @@ def _tuned(choice: DatasetChoice) -> Select[*tuple[Any, ...]]:
     return tuned.order_by(Dataset.created_at, Dataset.id)
 
 
-def board_datasets(session: Session, choice: DatasetChoice) -> BoardDatasets:
-    """With no protocol chosen, the one that most datasets have: a single new upload must not replace the board."""
-    rows = session.connection().execute(_tuned(replace(choice, protocol=None))).all()
+def board_datasets(session: Session, choice: DatasetChoice, among: Collection[str] | None = None) -> BoardDatasets:
+    """With no protocol chosen, the one that most datasets have: a single new upload must not replace the board.
+
+    With `among`, only the datasets with those ids count.
+    """
+    tuned = session.connection().execute(_tuned(replace(choice, protocol=None))).all()
+    rows = [row for row in tuned if among is None or row.id in among]
     counts = Counter(row.protocol for row in rows)
     protocol = choice.protocol or max(counts, key=lambda number: (counts[number], number), default=None)
     return BoardDatasets([row for row in rows if row.protocol == protocol], protocol, dict(sorted(counts.items())))

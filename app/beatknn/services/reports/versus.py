@@ -59,7 +59,7 @@ def _shared_datasets(session: Session, viewer: Viewer, names: list[str]) -> list
     entered = select(Submission.dataset_id).join(Method).where(Submission.standing, Submission.gain.is_not(None))
     by_both = entered.where(Method.key.in_(map(name_key, names))).group_by(Submission.dataset_id)
     shared = set(session.scalars(by_both.having(func.count() == len(names))))
-    ids = [one for one in board_datasets(session, DatasetChoice(viewer, None, None)).ids if one in shared]
+    ids = board_datasets(session, DatasetChoice(viewer, None, None), among=shared).ids
     if not 0 < len(ids) <= MOST_DATASETS:
         raise InputError(
             f"{names[0]} and {names[1]} share {len(ids):,} of the leaderboard's datasets, and a comparison takes 1 to "
