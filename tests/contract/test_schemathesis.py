@@ -64,6 +64,8 @@ def exercise(operation, site, ids):
             case.path_parameters = {name: ids[name] for name in case.path_parameters}
             if isinstance(case.body, dict) and "file" in case.body:
                 case.body["file"] = blobs_csv()
+            if isinstance(case.query, dict) and "wait" in case.query:
+                case.query["wait"] = 0.01  # no worker runs here, so a new job never ends
         case.call_and_validate(base_url=ORIGIN, checks=CHECKS)
 
     check()

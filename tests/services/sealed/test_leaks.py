@@ -25,7 +25,7 @@ TIMES = re.compile(
     rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*|\d+ \w{3} \d{4}(?:, \d\d:\d\d)?|seconds\w*(?:\": ?|=)[\d.e-]+"
     rb"|[\d.,]+ (?:[mn]|\xc2\xb5)?s\b|data-live=\"\w+\"|bk_[\w-]+"
 )
-"""Dates, durations, tokens' prefixes, and the digests by which a page tells that a part with a time in it has changed."""
+"""Dates, durations, tokens' prefixes, and the digests of the parts of a page that hold a time."""
 UNWALKED = {"/metrics", "/openapi.json", "/docs"}
 """The first counts requests and their times. The others know no dataset, and are slow."""
 
