@@ -26,8 +26,10 @@ def grid(python, data):
     with warm_service(program=(python, "-m", "beatknn")) as (release, _), warm_service() as (ours, _):
         ratios = []
         for name in FOLDS_TIMED:
-            times = [our_seconds(each, stored(each, real_file(data, name))[0], POWERS) for each in (release, ours)]
-            ratios.append(compare(f"The grid on {name}", *times))
+            sides = [(each, stored(each, real_file(data, name))[0]) for each in (release, ours)]
+            # In turns, so that a change in the machine's speed meets both.
+            pairs = [[our_seconds(*side, POWERS, times=1) for side in sides] for _ in range(5)]
+            ratios.append(compare(f"The grid on {name}", *np.median(pairs, axis=0)))
     row("The grid, geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.2f}×")
 
 

@@ -41,9 +41,9 @@ def stored(client, file):
     )
 
 
-def our_seconds(client, dataset_id, powers):
+def our_seconds(client, dataset_id, powers, times=3):
     grid = FIRST_GRID.as_dict() | {"p": ["inf" if p == math.inf else p for p in powers]}
-    return median_seconds(lambda: finished(client, client.start_run(dataset_id, grid=grid)["id"]))
+    return median_seconds(lambda: finished(client, client.start_run(dataset_id, grid=grid)["id"]), times=times)
 
 
 def against_peers(client, data):

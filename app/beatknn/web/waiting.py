@@ -10,8 +10,8 @@ from beatknn.services.context import Service
 from beatknn.services.health import DATABASE_AWAY
 from beatknn.services.jobs.progress import still_active
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
-_PAUSE_SHARE = 0.03
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
+_PAUSE_SHARE = 0.015
 """Of the time since a job was first waited for: long jobs should not lose a core to being asked about."""
 
 

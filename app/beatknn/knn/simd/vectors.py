@@ -186,6 +186,17 @@ def lane_numbers(lanes: int) -> Value:
     return Value(ir.VectorType(I32, lanes)([I32(lane) for lane in range(lanes)]))
 
 
+def _lanes_of_ones(byte: Value) -> Value:
+    """The positions of a byte's ones, in the first of eight lanes, from a table."""
+    entries = [sum(lane << 4 * i for i, lane in enumerate(n for n in range(8) if b >> n & 1)) for b in range(256)]
+    module = _builder.get().module
+    table = module.globals.get("lanes_of_ones") or cgutils.global_constant(
+        module, "lanes_of_ones", ir.ArrayType(I32, 256)(entries)
+    )
+    entry = Memory(_builder.get().bitcast(table, I32.as_pointer()), I32).load(byte)
+    return (entry.splat(8) >> lane_numbers(8) * 4) & 7
+
+
 def _index(number: Value | int) -> Any:
     return constant(I64, 0).like(number).raw
 
@@ -236,6 +247,13 @@ class Memory:
             self.store(at, Value(_call(name, value.raw.type, value.raw, value.like(0).raw, wanted.raw)))
             return
         mask = wanted.bitmask()
+        if "+avx2" in _features.get():
+            for start in range(0, value.lanes, 8):
+                half, kept = value.shuffle(range(start, start + 8)), (mask >> start) & 255
+                name = "llvm.x86.avx2.permps" if value.is_float else "llvm.x86.avx2.permd"
+                self.store(at, Value(_call(name, half.raw.type, half.raw, _lanes_of_ones(kept).raw)))
+                at = at + kept.count_ones()
+            return
         for lane in range(value.lanes):
             self.store(at, Value(_builder.get().extract_element(value.raw, I32(lane))))
             at = at + ((mask >> lane) & 1)
