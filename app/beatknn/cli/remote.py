@@ -32,7 +32,7 @@ def upload(
     as_json: bool,
     url: str | None,
     token: str | None,
-    **flags: bool,
+    **flags: Any,
 ) -> None:
     """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
     with Client(url, token) as client:

@@ -58,7 +58,7 @@ def require(found: VersusView, requirement: Requirement) -> VersusView:
 def _shared_datasets(session: Session, viewer: Viewer, names: list[str]) -> list[str]:
     entered = select(Submission.dataset_id).join(Method).where(Submission.standing, Submission.gain.is_not(None))
     by_both = entered.where(Method.key.in_(map(name_key, names))).group_by(Submission.dataset_id)
-    shared = set(session.scalars(by_both.having(func.count() == len(names))))
+    shared = set(filter(None, session.scalars(by_both.having(func.count() == len(names)))))
     ids = board_datasets(session, DatasetChoice(viewer, None, None), among=shared).ids
     if not 0 < len(ids) <= MOST_DATASETS:
         raise InputError(
