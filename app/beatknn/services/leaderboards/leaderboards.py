@@ -56,8 +56,12 @@ def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Pag
 
     with service.db.read() as session:
         metric = find_dataset(session, viewer, dataset_id).metric
+        # In this order, an entry that is scored between the two queries is in both, and never in neither.
+        unscored = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
+        session.expire_all()
         page = page_of(session, _scored(viewer, METRICS[metric].higher_is_better), paging, entry, dataset=dataset_id)
-        pending = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
+    scored_ids = {scored.id for scored in page.items}
+    pending = [waiting for waiting in unscored if waiting.id not in scored_ids]
     return Board(dataset_id=dataset_id, metric=metric, entries=page.items, pending=pending, total=page.total)
 
 

@@ -34,15 +34,17 @@ def _gains_by_option(service: Service, viewer: Viewer, run_id: str, metric: Metr
 
 
 def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_page: int = 1) -> dict[str, Any]:
+    """Each job is read before what its end changes, so a page that shows no job at work is complete."""
     dataset, pager = datasets.get_dataset(service, viewer, dataset_id), Pager("page", board_page, BOARD_SIZE)
+    upgrade = None
+    if dataset.protocol < NEWEST.number:
+        upgrade = upgrading.baseline_under(service, viewer, dataset_id, NEWEST.number)
+        dataset = datasets.get_dataset(service, viewer, dataset_id)
     run = runs.get_run(service, viewer, dataset.baseline.id) if dataset.baseline else None
     result = run.result if run else None
-    # Read after the run, whose end opens the board: a page with a result is never without its entries.
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
     experiments = runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS, baselines=False).items
-    is_old = dataset.protocol < NEWEST.number
-    upgrade = upgrading.baseline_under(service, viewer, dataset_id, NEWEST.number) if is_old else None
     return {
         "dataset": dataset,
         "run": run,
