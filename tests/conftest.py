@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from beatknn.logs import configure_logs
 from tests.servers import Postgres, Redis, postgres_folder
 
 pytest.register_assert_rewrite("tests.site", "tests.browser.checks")
@@ -30,6 +31,12 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def logs_on_standard_error():
+    """Otherwise a server in the test's process logs into the output of the command under test."""
+    configure_logs("text")
 
 
 @pytest.fixture(scope="session")
