@@ -99,10 +99,10 @@ def modern(pool, arguments):
         times.append((seconds, their_seconds))
         row(name, *(f"{ratio:.3f}" for ratio in ratios[-1]), f"{seconds:.1f}", f"{their_seconds:.1f}")
     totals = (f"{total:.0f} in all" for total in np.sum(times, axis=0))
-    row("Geometric mean (target 0.92)", *(f"{each:.3f}" for each in gmean(ratios)), *totals)
-    row("Median (target 0.97)", *(f"{each:.3f}" for each in np.median(ratios, axis=0)), "", "")
-    row("Worst (target 1.25)", *(f"{each:.3f}" for each in np.max(ratios, axis=0)), "", "")
-    row("Sets won (target 13 of 20)", *np.less(ratios, 1).sum(axis=0), "", "")
+    row("Geometric mean", *(f"{each:.3f}" for each in gmean(ratios)), *totals)
+    row("Median", *(f"{each:.3f}" for each in np.median(ratios, axis=0)), "", "")
+    row("Worst", *(f"{each:.3f}" for each in np.max(ratios, axis=0)), "", "")
+    row("Sets won", *np.less(ratios, 1).sum(axis=0), "", "")
 
 
 def one_classic_set(problem, seeds):
@@ -126,8 +126,8 @@ def classic(pool, arguments):
     for name, each in zip(sets, pool.map(partial(one_classic_set, seeds=arguments.seeds), sets.values()), strict=True):
         scores.append(each)
         row(name, *(f"{score:.2f}" for score in each))
-    row("Mean (target: protocol 1's)", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
-    row("Least lead over 5-NN (target −1)", *(f"{min(s[at] - s[2] for s in scores):+.2f}" for at in range(2)), "")
+    row("Mean", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
+    row("Least lead over 5-NN", *(f"{min(s[at] - s[2] for s in scores):+.2f}" for at in range(2)), "")
 
 
 def one_vector_set(shape):
@@ -151,13 +151,12 @@ def seconds_and_memory(problem, number):
 
 def against_first_protocol(_pool, arguments):
     real = dict(real_sets(arguments.data))
-    sets = {"pima": (real["pima"], 3), "phoneme": (real["phoneme"], 3)}
-    sets["100,000 × 20"] = numeric_problem(*clusters(100_000, 20)), 2
-    table("Processor time", "Seconds", "Protocol 1's", "Ratio", "Target", "Peak memory")
-    for name, (problem, target) in sets.items():
+    sets = {"pima": real["pima"], "phoneme": real["phoneme"], "100,000 × 20": numeric_problem(*clusters(100_000, 20))}
+    table("Processor time", "Seconds", "Protocol 1's", "Ratio", "Peak memory")
+    for name, problem in sets.items():
         if problem.n_rows <= arguments.most_rows:
             (ours, memory), (first, _) = (in_new_process(seconds_and_memory, problem, n) for n in (NEWEST.number, 1))
-            row(name, f"{ours:.1f}", f"{first:.1f}", f"{ours / first:.2f}", target, f"{memory:.2f} GB")
+            row(name, f"{ours:.1f}", f"{first:.1f}", f"{ours / first:.2f}", f"{memory:.2f} GB")
 
 
 def parts_of_one_set(problem, folds):
