@@ -40,15 +40,11 @@ def score_cells(report: ReportView) -> list[list[ScoreCell]]:
     ):
         best = max(scores) if METRICS[dataset.metric].higher_is_better else min(scores)
         verdicts = [*(tests[row].verdict for tests in against_knn), None]
+        texts = formats.aligned_scores(scores, dataset.metric)
         cells.append(
             [
-                ScoreCell(
-                    formats.score(score, dataset.metric),
-                    abs(score - best) <= _SAME_SCORE * best,
-                    verdict,
-                    bool(attempt.flags),
-                )
-                for score, verdict, attempt in zip(scores, verdicts, attempts, strict=True)
+                ScoreCell(text, abs(score - best) <= _SAME_SCORE * best, verdict, bool(attempt.flags))
+                for text, score, verdict, attempt in zip(texts, scores, verdicts, attempts, strict=True)
             ]
         )
     return cells

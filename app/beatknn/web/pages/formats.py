@@ -1,8 +1,9 @@
-"""Figures and phrases as a person reads them. Templates have each as a filter."""
+"""Figures and phrases as a person reads them. Templates have most as filters."""
 
 import math
 import re
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from markupsafe import Markup, escape
@@ -32,6 +33,15 @@ def score(value: float | None, metric: MetricName) -> str:
     if value is None or METRICS[metric].relative:
         return number(value, 5)
     return f"{100 * value:.2f}%" if METRICS[metric].percent else decimals(value)
+
+
+def aligned_scores(values: Sequence[float], metric: MetricName) -> list[str]:
+    """Scores that are read side by side, with the same decimals: those that give their median four digits."""
+    median = statistics.median(values)
+    if not METRICS[metric].relative or not 1e-4 <= median <= max(values) < 1e9:
+        return [score(value, metric) for value in values]
+    places = max(3 - math.floor(math.log10(median)), 0)
+    return [f"{value:,.{places}f}" for value in values]
 
 
 def points(value: float | None) -> str:
