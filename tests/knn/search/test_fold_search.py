@@ -27,6 +27,17 @@ def test_views_that_lie_far_apart_are_searched_apart(noise, engines):
     assert len(FoldSearch(fold_views(*table("smooth", 3000, 6), value_noise=noise), 50, 2)._engines) == engines
 
 
+def test_views_share_a_search_sooner_when_a_copy_for_each_would_be_large(monkeypatch):
+    views = [fold_views(*table("smooth", 3000, 6), value_noise=noise) for noise in np.geomspace(0.001, 1, 16)]
+
+    def n_shared():
+        return sum(len(FoldSearch(each, 50, 2)._engines) == 1 for each in views)
+
+    with_room = n_shared()
+    monkeypatch.setattr(_engine, "_LARGE_COPIES_BYTES", 0)
+    assert with_room < n_shared()
+
+
 @pytest.mark.parametrize("p", GRID_POWERS)
 def test_queries_with_their_own_coordinates(p):
     views = fold_views(*table("decimals", 500, 3), value_noise=0.01)

@@ -24,6 +24,7 @@ BATCH = 512
 GROWTH = 8
 _PROBES = 32
 _ALIKE = 1.3
+_LARGE_COPIES_BYTES = 2**28
 
 
 class _Pending(NamedTuple):
@@ -76,9 +77,10 @@ class Engine:
         self.search(rows, groups[rows], np.arange(_PROBES), Neighbours(np.empty(shape, np.int32), np.empty(shape)))
         n_columns, distances = len(first.weights), self._spent / (_PROBES * len(views))
         alone = scan_seconds(self.n_references, n_columns, self._exact.power.p) / 2
-        return distances * exact_seconds(n_columns, shares_terms) < alone + self._wanted * exact_seconds(
-            n_columns, False
-        )
+        alone += self._wanted * exact_seconds(n_columns, False)
+        # A search for each view holds a float32 copy of the rows for each, which is worth some time to avoid.
+        copies_are_large = 4 * len(views) * self.n_references * n_columns > _LARGE_COPIES_BYTES
+        return distances * exact_seconds(n_columns, shares_terms) < alone * (4 if copies_are_large else 1)
 
     def homes(self, rows: Ints, groups: Ints) -> Ints:
         """Queries in the order of these numbers are near each other, and share more of their work."""
