@@ -17,8 +17,8 @@ def plain_bradley_terry(gains):
     """Every game one at a time, and a general optimiser."""
     gains = np.vstack([np.zeros(gains.shape[1]), gains])
 
-    def loss(free):
-        strengths, total = np.r_[0, free], (log_expit(free) + log_expit(-free)).sum()
+    def loss(strengths):
+        total = (log_expit(strengths) + log_expit(-strengths)).sum()
         for table in gains.T:
             here = np.flatnonzero(~np.isnan(table))
             for a in here:
@@ -27,7 +27,8 @@ def plain_bradley_terry(gains):
                     total += points * log_expit(strengths[a] - strengths[b]) / (len(here) - 1)
         return -total
 
-    return minimize(loss, np.zeros(len(gains) - 1), tol=1e-9).x
+    strengths = minimize(loss, np.zeros(len(gains)), tol=1e-9).x
+    return strengths[1:] - strengths[0]
 
 
 def test_the_fit_is_bradley_and_terrys():
@@ -35,6 +36,15 @@ def test_the_fit_is_bradley_and_terrys():
     gains = random.normal([[1], [0], [-1], [-2]], 1, (4, 12)).round()
     gains[2:][random.random((2, 12)) < 0.3] = MISSING
     assert rate(gains).rating == pytest.approx(1000 + ELO * plain_bradley_terry(gains), abs=0.01)
+
+
+@pytest.mark.parametrize("field", [-2, 0, 2])
+@pytest.mark.parametrize(("methods", "tables"), [(3, 2), (12, 5), (25, 40)])
+def test_who_else_is_listed_never_lifts_a_method_past_the_baseline(field, methods, tables):
+    others = np.random.default_rng(4).normal(field, 1, (methods, tables))
+    same, never_better = np.zeros(tables), np.r_[-0.01, np.zeros(tables - 1)]
+    found = ratings_of(same, never_better, -never_better, *others).rating
+    assert found[1] < found[0] == 1000 < found[2]
 
 
 def test_winning_or_losing_everything_is_finite_and_uncertain():

@@ -1,11 +1,13 @@
 """Ratings on the Elo scale, from who scores higher on each table. A method need not have every table.
 
 The strengths are a Bradley-Terry fit: a method with strength s beats one with strength t with probability
-expit(s - t). The baseline's strength is 0. Three things keep a rating from being bought:
+expit(s - t). The baseline plays like any other method, and a rating is the distance from its strength. Three things
+keep a rating from being bought:
 
 - All of a method's games on one table weigh as one game, however many opponents it has there.
-- Every method starts with one win and one loss against the baseline. So a few wins give a modest rating, and winning
-  everything gives a finite one.
+- Every method starts with one win and one loss against an average one, of strength 0. So a few wins give a modest
+  rating, and winning everything gives a finite one. Were those games against the baseline, they would outnumber its
+  real ones, and draw it to the middle of any long list.
 - A lead over the baseline counts only as far as it would survive losing on every table that the method lacks.
 """
 
@@ -46,22 +48,22 @@ def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
     games = _Games(np.vstack([np.zeros(gains.shape[1]), gains]), weights)
     strengths = games.fit()
     half_width = ndtri(1 - ALPHA / 2) * games.standard_errors(strengths)[1:]
-    strengths, if_lost = strengths[1:], games.if_missing_tables_were_lost(strengths)[1:]
+    leads, if_lost = (each[1:] - strengths[0] for each in (strengths, games.if_missing_tables_were_lost(strengths)))
     return Ratings(
-        rating=_on_elo_scale(_kept(strengths, if_lost)),
-        low=_on_elo_scale(_kept(strengths - half_width, if_lost - half_width)),
-        high=_on_elo_scale(strengths + half_width),
+        rating=_on_elo_scale(_kept(leads, if_lost)),
+        low=_on_elo_scale(_kept(leads - half_width, if_lost - half_width)),
+        high=_on_elo_scale(leads + half_width),
     )
 
 
-def _on_elo_scale(strengths: Floats) -> Floats:
-    return np.asarray(BASELINE_RATING + _ELO_PER_STRENGTH * strengths).round(6)
+def _on_elo_scale(leads: Floats) -> Floats:
+    return np.asarray(BASELINE_RATING + _ELO_PER_STRENGTH * leads).round(6)
 
 
-def _kept(strengths: Floats, if_lost: Floats) -> Floats:
+def _kept(leads: Floats, if_lost: Floats) -> Floats:
     """A method may have left out the tables on which it loses, so they count as losses against its lead."""
-    lead = np.maximum(if_lost, logit(0.5 + _SURVIVING_LEAD * expit(if_lost)))
-    return np.asarray(np.minimum(strengths, lead))
+    most = np.maximum(if_lost, logit(0.5 + _SURVIVING_LEAD * expit(if_lost)))
+    return np.asarray(np.minimum(leads, most))
 
 
 class _Games:
@@ -105,15 +107,16 @@ class _Games:
         for _ in range(45):
             middle = (low + high) / 2
             expected = (played * expit(middle[:, None] - rivals)).sum(axis=1) + _PRIOR_GAMES * expit(middle)
-            expected += (self.missed * expit(middle[:, None] - np.minimum(rivals, 0))).sum(axis=1)
+            expected += (self.missed * expit(middle[:, None] - np.minimum(rivals, strengths[0]))).sum(axis=1)
             low, high = np.where(expected < won, middle, low), np.where(expected < won, high, middle)
         return high
 
     def standard_errors(self, strengths: Floats) -> Floats:
-        """The sandwich estimate, with the table as the unit. The prior's games add to it, as an unbeaten method's
-        tables show no spread at all."""
+        """Of each lead over the baseline: the sandwich estimate, with the table as the unit. The prior's games add to
+        it, as an unbeaten method's tables show no spread at all."""
         surplus = self.won - self.game_weight * (self._chances(strengths) @ self.opponent_present)
-        from_tables = (self._response(strengths, surplus) ** 2).sum(axis=1)
+        moves = self._response(strengths, surplus)
+        from_tables = ((moves - moves[0]) ** 2).sum(axis=1)
         return np.asarray(np.sqrt(from_tables + _PRIOR_GAMES / 4 / self._information(strengths)[1] ** 2))
 
     def _chances(self, strengths: Floats) -> Floats:
@@ -127,10 +130,8 @@ class _Games:
         return shared, shared.sum(axis=1) + _PRIOR_GAMES * expit(strengths) * expit(-strengths)
 
     def _response(self, strengths: Floats, surplus: Floats) -> Floats:
-        """How far the strengths move for each column of surplus wins, while the baseline stays at 0."""
+        """How far the strengths move for each column of surplus wins."""
         shared, own = self._information(strengths)
-        rivals = self.opponents[1:]
-        of_rivals = np.linalg.solve(np.diag(own[rivals]) - shared[rivals, 1:], surplus[rivals])
-        moves: Floats = (surplus + shared[:, 1:] @ of_rivals) / own[:, None]
-        moves[0] = 0
-        return moves
+        rivals = self.opponents
+        of_rivals = np.linalg.solve(np.diag(own[rivals]) - shared[rivals], surplus[rivals])
+        return np.asarray((surplus + shared @ of_rivals) / own[:, None])
