@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from beatknn.knn.column_order import with_columns
 from beatknn.knn.grid import FIRST_GRID
 from beatknn.knn.learned.cross_validation import LearnedResult, Learning
 from beatknn.knn.tuning.nested_cv import Tuning, TuningResult
@@ -61,12 +60,11 @@ class Baseline:
 
 def grid_baseline(problem: Problem, folds: Folds, columns: Ints | None, **options: Any) -> Staged[BaselineResult]:
     """The best setting of the default grid. `options` are `metric`, `seed` and `shard_seconds`."""
-    return Baseline(Tuning(with_columns(problem, columns), folds, **options))
+    return Baseline(Tuning(problem, folds, columns=columns, **options))
 
 
 def learned_baseline(problem: Problem, folds: Folds, columns: Ints | None, **options: Any) -> Staged[BaselineResult]:
     """The learned k-NN, with Kordos's grid beside it."""
-    arranged = with_columns(problem, columns)
-    sample = default_sample(arranged, [FIRST_GRID], _CLASSIC_WORK)
-    classic = Tuning(arranged, folds, grid=FIRST_GRID, sample=sample, **options)
+    sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
+    classic = Tuning(problem, folds, grid=FIRST_GRID, sample=sample, columns=columns, **options)
     return Baseline(classic, Learning(problem, folds, columns=columns, **options))

@@ -69,7 +69,8 @@ class Protocol:
         self, problem: Problem, folds: Folds, *, metric: MetricName, grid: Grid | Sequence[Grid] | None, **options: Any
     ) -> Tuning:
         """A user's grid on these folds; None is the default grid. See `Tuning` for the options."""
-        return Tuning(self.arrange(problem, folds), folds, metric=metric, grid=grid, **options)
+        columns = self.column_order(problem, folds.fold_of[0])
+        return Tuning(problem, folds, metric=metric, grid=grid, columns=columns, **options)
 
     def fit(self, problem: Problem, setting: Setting, *, seed: int = 0) -> FittedKNN:
         """k-NN with one setting, fitted on all rows. It predicts rows with the problem's own order of columns."""

@@ -7,6 +7,7 @@ import pytest
 
 from beatknn.knn.folds import make_folds, row_rank
 from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, VOTES, Grid
+from beatknn.knn.spaces.space import Space
 from beatknn.knn.tuning import plan
 from beatknn.knn.tuning.nested_cv import Tuning
 from beatknn.problem import Problem
@@ -92,6 +93,20 @@ def test_cutting_searches_by_rows_and_views_changes_only_rounding(monkeypatch, b
     whole = tune(problem, grid)
     monkeypatch.setattr(plan, "PIECE_SECONDS", 1e-4)
     assert_same(whole, tune(problem, grid), tolerance=1e-10)
+
+
+@pytest.mark.parametrize(("scaling", "fits"), [("zscore", 1), ("rank", 2)])
+def test_the_next_shard_reuses_fitted_folds_unless_they_copy_the_table(monkeypatch, scaling, fits):
+    problem, grid = smooth(60, 3, 2, 0), Grid(p=(1, 2), scaling=(scaling,))
+    folds = make_folds(problem, folds=3)[0]
+    in_one_shard = tune(problem, grid, folds, shard_seconds=1e6)
+    fitted, fit = [], Space.fit
+    monkeypatch.setattr(Space, "fit", lambda space, train: fitted.append(space) or fit(space, train))
+    tuning = Tuning(problem, folds, metric="accuracy", grid=grid, shard_seconds=1e-6)
+    for index in range(2):
+        tuning.run_shard(0, index, None, lambda share: None)
+    assert len(fitted) == fits * 4
+    assert_same(in_one_shard, run_here(tuning))
 
 
 def test_a_shard_needs_only_the_inputs_and_the_earlier_outputs():

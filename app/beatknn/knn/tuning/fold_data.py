@@ -13,6 +13,7 @@ from beatknn.knn.spaces.space import Space
 from beatknn.knn.tuning.objective import Objective, target_unit
 from beatknn.knn.voting.predictor import Predictor
 from beatknn.problem import Bools, Floats, Folds, Ints, Problem
+from beatknn.staged import Tick
 
 _BLOCK_ENTRIES = 1_100_000
 _BLOCK_SECONDS = 0.5
@@ -46,6 +47,7 @@ class TuningData:
         self.labels = self.problem.labels
         self.objective = objective
         self.validation_rows = self._validation_rows(sample)
+        self._last_fitted: dict[tuple[Space, range], list[Predictor]] = {}
 
     def train_mask(self, split: int) -> Bools:
         if split == len(self.splits):
@@ -60,6 +62,18 @@ class TuningData:
         train = self.train_mask(split)
         fold = space.fit(self.problem.take(train)).fold_view(self.problem.X, train)
         return Predictor(fold, self.problem.y, self.labels, self.problem.n_classes)
+
+    def predictors(self, space: Space, splits: range, tick: Tick) -> list[Predictor]:
+        """One for each split. The next shard often needs the same, so they are kept unless they copy the table."""
+        if kept := self._last_fitted.get((space, splits)):
+            return kept
+        fitted, self._last_fitted = [], {}
+        for split in splits:
+            fitted.append(self.predictor(space, split))
+            tick(0.0)
+        if all(each.fold.values is self.problem.X for each in fitted):
+            self._last_fitted = {(space, splits): fitted}
+        return fitted
 
     def row_weights(self, split: int) -> Floats:
         """The weight of each validation row's loss.

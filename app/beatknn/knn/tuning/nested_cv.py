@@ -20,6 +20,7 @@ import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn import search
+from beatknn.knn.column_order import with_columns
 from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import Grid, Setting
 from beatknn.knn.leave_out import n_possible_neighbours
@@ -35,7 +36,7 @@ from beatknn.knn.tuning.selection import Selector
 from beatknn.knn.tuning.validation import first_best, validate
 from beatknn.knn.voting.predictor import Predictor, check_vote
 from beatknn.metrics import default_metric, get_metric
-from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, MetricName, Predictions, Problem
+from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Ints, MetricName, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 __all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]
@@ -88,6 +89,8 @@ class Tuning:
         The settings to choose from. Without it, this is protocol 1's baseline, with its ensemble.
     sample : int, optional
         Choose settings on this many rows. The predictions still cover every test row.
+    columns : array of int, optional
+        The order in which the columns are read, if not the problem's own.
     shard_seconds : float, optional
         The estimated core-seconds of a shard. It has no effect on the result.
 
@@ -110,6 +113,7 @@ class Tuning:
         seed: int = 0,
         grid: Grid | Sequence[Grid] | None = None,
         sample: int | None = None,
+        columns: Ints | None = None,
         shard_seconds: float | None = None,
     ) -> None:
         get_metric(metric, problem.task)  # refuses one of the other task
@@ -119,7 +123,7 @@ class Tuning:
             raise InputError("Rows with times need folds in time order. Make them with `make_folds`.")
         self._problem, self._folds, self._objective, self._seed = problem, folds, Objective.of(metric), seed
         self._costs, self._notes, self._most_members = Costs.of(problem), list[str](), 0
-        self._times = tuning_times(problem, folds)
+        self._columns, self._times = columns, tuning_times(problem, folds)
         if grid is None:
             grid = default_grids(problem, metric)
             sample, self._most_members = sample or default_sample(problem, grid), MOST_MEMBERS
@@ -251,7 +255,8 @@ class Tuning:
     def _data(self) -> TuningData:
         with self._lock:
             if not self._made_data:
-                self._made_data.append(TuningData(self._problem, self._folds, self._objective, self._seed, self.sample))
+                arranged = with_columns(self._problem, self._columns)
+                self._made_data.append(TuningData(arranged, self._folds, self._objective, self._seed, self.sample))
         return self._made_data[0]
 
     def _setting(self, index: int) -> Setting:
@@ -264,10 +269,8 @@ class Tuning:
         for piece, piece_tick in zip(pieces, _piece_ticks([piece.seconds for piece in pieces], tick), strict=True):
             each = self.searches[piece.search]
             if fitted != (each.space, piece.splits):
-                fitted, predictors = (each.space, piece.splits), []
-                for split in piece.splits:
-                    predictors.append(data.predictor(each.space, split))
-                    piece_tick(0.0)
+                fitted, predictors = (each.space, piece.splits), []  # freed before the next are made
+                predictors = data.predictors(each.space, piece.splits, piece_tick)
             parts.append(validate(data, each, piece, predictors, bool(self._most_members), piece_tick))
         return {
             "losses": np.concatenate([losses.ravel() for losses, _ in parts]),
