@@ -52,7 +52,7 @@ class Protocol:
 
     def arrange(self, problem: Problem, folds: Folds) -> Problem:
         """The problem with its columns in this protocol's order, for anything that is fitted inside the folds."""
-        return with_columns(problem, self.column_order(problem, folds.fold_of[0]))
+        return with_columns(problem, self._columns_inside_folds(problem, folds))
 
     def make_folds(self, problem: Problem, **options: Any) -> tuple[Folds, list[str]]:
         """The folds, and notes for the user. See `folds.make_folds` for the options."""
@@ -62,19 +62,23 @@ class Protocol:
         self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None
     ) -> Staged[BaselineResult]:
         """The gold standard on these folds."""
-        columns = self.column_order(problem, folds.fold_of[0])
+        columns = self._columns_inside_folds(problem, folds)
         return self.gold_standard(problem, folds, columns, metric=metric, seed=seed, shard_seconds=shard_seconds)
 
     def tune_grid(
         self, problem: Problem, folds: Folds, *, metric: MetricName, grid: Grid | Sequence[Grid] | None, **options: Any
     ) -> Tuning:
         """A user's grid on these folds; None is the default grid. See `Tuning` for the options."""
-        columns = self.column_order(problem, folds.fold_of[0])
+        columns = self._columns_inside_folds(problem, folds)
         return Tuning(problem, folds, metric=metric, grid=grid, columns=columns, **options)
 
     def fit(self, problem: Problem, setting: Setting, *, seed: int = 0) -> FittedKNN:
         """k-NN with one setting, fitted on all rows. It predicts rows with the problem's own order of columns."""
         return FittedKNN(problem, setting, seed=seed, columns=self.column_order(problem, problem.y))
+
+    def _columns_inside_folds(self, problem: Problem, folds: Folds) -> Ints | None:
+        """The folds break ties here, not the target, so that no test label can reach a fit."""
+        return self.column_order(problem, folds.fold_of[0])
 
 
 _GRID_WORDS = (
