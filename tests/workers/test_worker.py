@@ -34,6 +34,15 @@ def test_owners_take_turns_and_reference_methods_wait_for_everyone(make_site, on
     assert order == ["alice", "bob"] * 3 + ["alice"] * 6 + ["reference"] * 2
 
 
+def test_a_worker_takes_only_other_jobs_beside_a_long_shard(site, dataset_id):
+    first = enqueue_toy(site.service, dataset_id, shards=3, cost=1.0)
+    assert leases.claim(site.service, "one").job.id == first
+    assert leases.claim(site.service, "one", express=True) is None
+    second = enqueue_toy(site.service, dataset_id, shards=2, cost=5.0)
+    assert leases.claim(site.service, "one", express=True).job.id == second
+    assert leases.claim(site.service, "two", express=True).job.id == first
+
+
 def test_a_job_that_another_version_began_starts_again(site, dataset_id, on_shard, monkeypatch):
     versions, stop = [], threading.Event()
 

@@ -21,8 +21,8 @@ from beatknn_workers.watchdog import Watchdog
 
 _LINGER_SECONDS = 1
 """A job's next stage usually opens within this, so a worker keeps what it has prepared and looks often."""
-_BUSY_POLL_SECONDS = 0.01
-_IDLE_POLL_SECONDS = 0.05
+_BUSY_POLL_SECONDS = 0.005
+_IDLE_POLL_SECONDS = 0.025
 _POLL_SECONDS_WITH_BROKER = 5
 """A message wakes the worker sooner. It still looks by itself, so jobs go on while the broker is away."""
 _EXPRESS_AFTER_SECONDS = 0.5

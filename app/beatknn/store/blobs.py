@@ -22,6 +22,8 @@ PART_BYTES = 8 * 2**20
 _OF_BLOB = (Blob.dataset_id == bindparam("dataset")) & (Blob.name == bindparam("name"))
 _TOTAL_SIZE = select(func.sum(Blob.size)).where(_OF_BLOB).correlate(None).scalar_subquery()
 _ONE_PART = select(Blob.size, Blob.data, _TOTAL_SIZE.label("total")).where(_OF_BLOB, Blob.part == bindparam("part"))
+_INSERT = insert(Blob)
+_DELETE = delete(Blob).where(_OF_BLOB).execution_options(synchronize_session=False)
 
 Packed = list[tuple[int, bytes]]
 """Each part's size before compression, and its compressed bytes."""
@@ -44,13 +46,12 @@ def packed_size(packed: Packed) -> int:
 def put(session: Session, dataset_id: str, name: str, packed: Packed, payer_id: str | None = None) -> None:
     drop(session, dataset_id, name)
     for part, (size, data) in enumerate(packed):
-        session.execute(
-            insert(Blob).values(dataset_id=dataset_id, name=name, part=part, payer_id=payer_id, size=size, data=data)
-        )
+        row = {"dataset_id": dataset_id, "name": name, "part": part, "payer_id": payer_id, "size": size, "data": data}
+        session.connection().execute(_INSERT, row)
 
 
 def drop(session: Session, dataset_id: str, name: str) -> None:
-    session.execute(delete(Blob).where(Blob.dataset_id == dataset_id, Blob.name == name))
+    session.execute(_DELETE, {"dataset": dataset_id, "name": name})
 
 
 def drop_folder(session: Session, dataset_id: str, folder: str) -> None:

@@ -35,6 +35,8 @@ _ANSWER_SECONDS = 5
 _END_IF_FROZEN = f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'"
 # Earlier versions can corrupt a write-ahead log that several connections share.
 _SAFE_WAL_VERSION = (3, 51, 3)
+_SQLITE_CLOCK = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double())
+_POSTGRES_CLOCK = literal_column("date_part('epoch', clock_timestamp())", Double())
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -47,9 +49,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 def clock_of(database: Engine | Connection) -> ColumnElement[float]:
     """Seconds on the database's clock, the only one that all machines share."""
-    if database.dialect.name == "sqlite":
-        return literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double())
-    return literal_column("date_part('epoch', clock_timestamp())", Double())
+    return _SQLITE_CLOCK if database.dialect.name == "sqlite" else _POSTGRES_CLOCK
 
 
 def _sqlite_engine(url: URL, begin: str | None) -> Engine:

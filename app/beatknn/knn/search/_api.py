@@ -149,8 +149,8 @@ class FoldSearch:
         A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
         """
         rows = self._checked_rows(rows)
-        homes = np.empty_like(rows)
-        for part in _parts(len(rows), len(self._views[0].weights)):
+        homes = np.zeros_like(rows)
+        for part in _parts(len(rows), len(self._views[0].weights)) if len(rows) > size else ():
             homes[part] = self._engines[0][1].homes(rows[part], self._groups[rows[part]])
         order = np.argsort(homes, kind="stable")
         for start in range(0, len(rows), size):

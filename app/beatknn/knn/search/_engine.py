@@ -86,7 +86,10 @@ class Engine:
         """Queries in the order of these numbers are near each other, and share more of their work."""
         if not self.n_references:
             return np.zeros_like(rows)
-        return self._index.homes(self._space.queries(rows)[0], groups)
+        homes = self._index.leaves_of(rows)
+        absent = np.flatnonzero(homes < 0)
+        homes[absent] = self._index.homes(self._space.queries(rows[absent])[0], groups[absent])
+        return homes
 
     def search(self, rows: Ints, groups: Ints, slots: Ints, found: Neighbours) -> None:
         """Writes the neighbours of `rows` of the query values to found[:, slots]."""
@@ -96,7 +99,7 @@ class Engine:
         boxes, slack = self._space.queries(rows)
         homes = self._index.homes(boxes, groups)
         pending = _Pending(Queries(*boxes, groups, homes), rows, slack, slots, np.full(len(rows), np.inf, np.float32))
-        pending = pending.take(np.argsort(homes))
+        pending = pending.take(np.argsort(homes, kind="stable"))
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
         while len(pending.rows):
             pending = self._attempt(pending, wanted, capacity, found)

@@ -22,6 +22,8 @@ MAX_VIEWS = 64
 HALF_BLOCK = BLOCK // 2
 COLUMNS = 40
 """Taken at a time, so that their terms stay in the first-level cache."""
+_LEAST_SORTED = 1e-307
+"""`sort_block` takes no subnormal distance."""
 
 
 class ExactDistance(NamedTuple):
@@ -62,6 +64,7 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     factors[(weights > 0) & (factors < 1e-150)] = np.nan
     addresses = np.array([(view.values.ctypes.data, view.queries.ctypes.data) for view in views], np.int64)
     safe = 10.0 ** (min(280, 150 * power.exponent) * np.array([-1, 1]))
+    safe[0] = max(safe[0], min(_LEAST_SORTED / unit, 1e9) ** power.exponent)
     return ExactDistance(power, n_columns, addresses, members, weights, nominal, scales, factors, unit, safe)
 
 
@@ -118,9 +121,9 @@ def add_terms(exact: Any, view: Value, count: Value, start: Value, stop: Value, 
                 total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(factors.load(column), total.value)
         with when(exact.power.p.equals(math.inf)):
             for column in loop(0, stop - start):
-                # Compared as integers, so that a NaN wins and is noticed.
-                term = abs(terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column))
-                total.value = term.reinterpret().max(total.value.reinterpret()).reinterpret()
+                # Compared as unsigned integers, so that a NaN of either sign wins and is noticed.
+                term = terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column)
+                total.value = term.reinterpret().unsigned_max(total.value.reinterpret()).reinterpret()
         own.store(at, total.value)
 
 

@@ -7,10 +7,7 @@ from beatknn.knn.simd.vectors import I64, Memory, Value, Variable, constant, loo
 ROW_BITS = 25
 MAX_ROWS = (1 << ROW_BITS) - 1
 _ROW = MAX_ROWS
-_INFINITY = int(np.float64(np.inf).view(np.int64))
-_LEAST_NORMAL = 1 << 52
-_MIRROR = -(1 << 63) + 2 * _LEAST_NORMAL
-NO_KEY = _INFINITY | _ROW
+NO_KEY = int(np.float64(np.inf).view(np.int64))
 LANES = 8
 BLOCK = LANES * LANES
 
@@ -76,23 +73,13 @@ def _odd_even_merge_sort(n: int) -> list[tuple[int, int]]:
     ]
 
 
-def _as_float(key: Value) -> Value:
-    """A float in the same order as the key: processors take the min and max of floats faster than of integers.
-
-    It is never NaN, nor subnormal, which a process can be set to read as 0. Those keys become negative.
-    """
-    return (key < _LEAST_NORMAL).choose(key.like(_MIRROR) - key, key.min(_INFINITY)).reinterpret()
-
-
-def _as_key(number: Value) -> Value:
-    bits = number.reinterpret()
-    return (number < 0).choose(bits.like(_MIRROR) - bits, (number < np.inf).choose(bits, NO_KEY))
-
-
 @vectorised()
 def sort_block(keys: Memory) -> None:
-    """Sorts 64 keys in registers: down each lane first, then bitonic merges of the lanes."""
-    vectors = [_as_float(keys.load(i * LANES, LANES)) for i in range(LANES)]
+    """Sorts 64 keys in registers: down each lane first, then bitonic merges of the lanes.
+
+    Keys are compared as floats, which is faster. So none may be subnormal, which a process can be set to read as 0.
+    """
+    vectors = [keys.load(i * LANES, LANES).reinterpret() for i in range(LANES)]
     for i, j in _odd_even_merge_sort(LANES):
         vectors[i], vectors[j] = vectors[i].min(vectors[j]), vectors[i].max(vectors[j])
     # An element's place in the order has six bits. These say which of them make up its vector's and lane's number.
@@ -125,4 +112,4 @@ def sort_block(keys: Memory) -> None:
         return [sum(bit for i, bit in enumerate(bits) if number >> i & 1) for number in range(LANES)]
 
     for vector, place in zip(vectors, places(vector_bits), strict=True):
-        keys.store(place, _as_key(vector.shuffle([places(lane_bits).index(lane) for lane in range(LANES)])))
+        keys.store(place, vector.shuffle([places(lane_bits).index(lane) for lane in range(LANES)]).reinterpret())

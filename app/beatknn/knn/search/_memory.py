@@ -1,4 +1,4 @@
-"""RerankBuffers memory that a thread keeps: fresh pages would cost more than the search that fills them."""
+"""Scratch memory that a thread keeps: fresh pages would cost more than the search that fills them."""
 
 import threading
 from typing import Any

@@ -50,6 +50,9 @@ class Products:
             ids = np.pad(rows[here].astype(np.int32), spare, constant_values=-1)
             self._blocks.append(_Block(padded, _lowered_norms(padded), ids, np.pad(groups[here], spare), earlier_only))
 
+    def leaves_of(self, rows: Ints) -> Ints:
+        return np.zeros_like(rows)
+
     def homes(self, boxes: Boxes, groups: Ints) -> Ints:
         return np.zeros_like(groups)
 

@@ -93,6 +93,16 @@ def _below(keys: Memory, at: Value, limit: Value) -> Value:
     return (keys.load(at, LANES) < limit).bitmask() << at
 
 
+@vectorised()
+def _prefetch_list(found: Any, view: Value, slot: Value) -> None:
+    """The lists of a block of queries outgrow the cache, so writing to one would wait for memory."""
+    _, n_slots, k = found.indices.shape
+    start = (view * n_slots + slot) * k
+    for at in loop(start, start + k + LANES, LANES):
+        found.distances.prefetch(at)
+        found.indices.prefetch(at)
+
+
 @bare_kernel
 def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: RerankBuffers) -> None:
     """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
@@ -171,13 +181,11 @@ def rerank(
                 view = work.open_views[i]
                 best, scale = work.best[view], guarantee.scales[view]
                 keys = work.keys if done else best
+                if not done:
+                    _prefetch_list(found, view, batch.slots[query])
                 at, step, settled = 0, count if in_bulk else LANES, False
                 while at < count and not settled:
                     doubtful = make_keys(exact, view, work, at, at + step, rows, keys)
-                    while doubtful:
-                        j = lowest_one(doubtful)
-                        doubtful &= doubtful - 1
-                        keys[j] = make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j])
                     if in_bulk:
                         _clear(keys, (count + LANES - 1) & -LANES, BLOCK)
                         sort_block(keys)
@@ -188,6 +196,10 @@ def rerank(
                         while nearer:
                             insert(best, k, keys[lowest_one(nearer)])
                             nearer &= nearer - 1
+                    while doubtful:
+                        j = lowest_one(doubtful)
+                        doubtful &= doubtful - 1
+                        insert(best, k, make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j]))
                     at += step
                     settled = distance_of(best[k - 1]) < work.floors[(done + at + LANES - 1) // LANES] * scale
                 work.open_views[still_open] = view

@@ -131,8 +131,9 @@ class BoundSpace:
             low -= np.abs(low) * (2 * EPSILON) + TINY
             high += np.abs(high) * (2 * EPSILON) + TINY
             return boxes, np.full(len(rows), TINY)
-        errors = np.abs(low[:, : self.metric.n_numeric], dtype=np.float64) * (2 * EPSILON) + TINY
-        return boxes, errors ** min(self.metric.power.p, 1) @ np.ones(self.metric.n_numeric) + TINY
+        n_numeric, power = self.metric.n_numeric, min(self.metric.power.p, 1)
+        sizes = np.abs(low[:, :n_numeric]) ** power @ np.ones(n_numeric, np.float32)
+        return boxes, sizes.astype(np.float64) * (2 * EPSILON) ** power + (n_numeric + 1) * TINY**power
 
     def bound_for(self, distances: Floats, slack: Floats) -> Floats32:
         """A bound beyond which rows are surely farther than these distances, given in this space's unit."""

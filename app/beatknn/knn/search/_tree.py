@@ -190,6 +190,14 @@ class Tree:
     def __init__(self, metric: BoundMetric, tiles: Tiles) -> None:
         self._metric, self._tiles = metric, tiles
 
+    def leaves_of(self, rows: Ints) -> Ints:
+        """-1 for a row that is not in the tree."""
+        ids = self._tiles.ids[self._tiles.starts[0] :].ravel()
+        # The spare last entry takes the lanes that are not in use.
+        leaves = np.full(max(ids.max(), rows.max(initial=0)) + 2, -1)
+        leaves[ids] = np.arange(len(ids)) >> TILE_BITS
+        return leaves[rows]
+
     def homes(self, boxes: Boxes, groups: Ints) -> Ints:
         queries = Queries(*boxes, groups, np.empty_like(groups))
         _find_homes(self._metric, self._tiles, queries, np.empty(TILE, np.float32))

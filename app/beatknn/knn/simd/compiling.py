@@ -17,4 +17,5 @@ def bare_kernel(function: Function) -> Function:
     are cached under a name that changes with any of those.
     """
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return kernel(_nrt=False)(function)
+    # Inlined into other kernels: a call would copy every field of its named tuples.
+    return kernel(_nrt=False, forceinline=True)(function)

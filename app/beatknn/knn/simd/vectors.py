@@ -151,6 +151,9 @@ class Value:
     def max(self, other: "Value | float") -> "Value":
         return (self > other).choose(self, other)
 
+    def unsigned_max(self, other: "Value") -> "Value":
+        return self._builtin("umax", other)
+
     def choose(self, if_true: "Value", if_false: "Value | float") -> "Value":
         return Value(_builder.get().select(self.raw, if_true.raw, if_true.like(if_false).raw))
 

@@ -33,7 +33,9 @@ def group_means(values: Floats, codes: Ints, n_codes: int = 0) -> tuple[Floats, 
     sums = np.zeros((len(counts), values.shape[1]))
     present = counts > 0
     starts = (np.cumsum(counts) - counts)[present]
-    sums[present] = np.add.reduceat(values[np.argsort(codes, kind="stable")], starts)
+    # numpy has a faster sort for small integers.
+    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
+    sums[present] = np.add.reduceat(values.take(order, axis=0), starts)
     return sums / np.maximum(counts, 1)[:, None], counts
 
 
@@ -43,20 +45,19 @@ def _none(train: Problem, scale: Floats) -> Floats:
 
 def _correlation(train: Problem, scale: Floats) -> Floats:
     """|Pearson's r|; with a nominal side the correlation ratio η; with two, Cramér's V."""
-    features = standardised(train.X)
-    target = standardised(train.y[:, None])
+    target = train.y[:, None]
     if train.n_classes:
-        weights = _correlation_ratio(features, train.labels)
+        weights = _correlation_ratio(train.X, train.labels)
     else:
-        weights = np.abs(target[:, 0] @ features) / train.n_rows
+        weights = np.abs(standardised(target)[:, 0] @ standardised(train.X)) / train.n_rows
     for column in np.flatnonzero(train.nominal):
         codes = train.X[:, column].astype(np.int64)
         weights[column] = _cramers_v(codes, train.labels) if train.n_classes else _correlation_ratio(target, codes)[0]
     return np.where(weights > _NO_CORRELATION, weights, 0.0)
 
 
-def _correlation_ratio(standard: Floats, codes: Ints) -> Floats:
-    means, counts = group_means(standard, codes)
+def _correlation_ratio(values: Floats, codes: Ints) -> Floats:
+    means, counts = group_means(standardised(values), codes)
     return np.asarray(np.sqrt(counts @ means**2 / len(codes)))
 
 

@@ -75,7 +75,9 @@ def standardiser(values: Floats) -> tuple[Floats, Floats]:
 
 def standardised(values: Floats) -> Floats:
     centre, scale = standardiser(values)
-    return (values - centre) * scale
+    centred = values - centre
+    centred *= scale
+    return centred
 
 
 def _none(values: Floats, nominal: Bools) -> FittedScaling:

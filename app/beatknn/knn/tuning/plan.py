@@ -16,6 +16,8 @@ from beatknn.knn.tuning.searches import Search
 PIECE_SECONDS = 20.0
 """The longest piece, and the longest shard of several pieces."""
 _SHORTEST_SECONDS = 0.25
+_QUEUE_SECONDS = 0.015
+"""A shard's trip through the queue. A stage that takes longer is worth sharing between two workers."""
 _PIECES_A_STAGE = 8
 _MOST_SPLITS = 32
 _SPLIT_BYTES = 500 * 2**20
@@ -83,7 +85,8 @@ def plan_prediction(test_sizes: Sequence[int], fit: float, seconds_a_row: float)
 def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piece]]:
     """Runs of adjacent pieces, of about equal cost."""
     total = sum(piece.seconds for piece in pieces)
-    count = math.ceil(total / (shard_seconds or _piece_seconds(total, PIECE_SECONDS)) - 1e-9)
+    longest = min(_piece_seconds(total, PIECE_SECONDS), max(total / 2, _QUEUE_SECONDS))
+    count = math.ceil(total / (shard_seconds or longest) - 1e-9)
     # An even number keeps two workers busy to the end.
     size = total / (count + count % 2 if count > 1 else 1)
     shards: dict[int, list[Piece]] = {}

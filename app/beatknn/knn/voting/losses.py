@@ -149,12 +149,22 @@ def _add_mistakes(totals: Any, split: Value, start: Value, truth: Value, row_wei
         leaders_first.value = leads.choose(votes.like(first), leaders_first.value)
         wrong.value = leads.choose(votes.like(label.differs(truth).as_number()), wrong.value)
         _add_to(sums, j, wrong.value, row_weight)
+    totals.first.store(truth, constant(F64, _UNSEEN))
+    for j in loop(start, k):
+        totals.first.store(totals.labels.load(j), constant(F64, _UNSEEN))
 
 
 @vectorised()
-def _forget_class(totals: Any, label: Value) -> None:
-    totals.votes.store(label * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
-    totals.first.store(label, constant(F64, _UNSEEN))
+def _forget_votes(totals: Any, start: Value, truth: Value) -> None:
+    """Of all classes or of those in the list, whichever is quicker."""
+    n_classes, k = totals.first.shape[0], totals.labels.shape[0]
+    with when(n_classes <= k):
+        for at in loop(0, n_classes * VOTES_AT_ONCE, 2 * VOTES_AT_ONCE):
+            totals.votes.store(at, constant(F64, 0, 2 * VOTES_AT_ONCE))
+    with when(n_classes > k):
+        totals.votes.store(truth * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
+        for j in loop(start, k):
+            totals.votes.store(totals.labels.load(j) * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
 
 
 @vectorised()
@@ -181,7 +191,7 @@ def _drop_missing_neighbours(totals: LossSums, distances: Floats, k: int) -> Non
 @bare_kernel
 def add_class_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, labels: Ints, test_brier: bool) -> None:
     """Training rows add their Brier scores. Test rows add their mistakes, or Brier scores with `test_brier`."""
-    k, n_classes = len(totals.labels), len(totals.first)
+    k = len(totals.labels)
     for split in range(len(totals.sums)):
         for i, row in enumerate(rows.positions):
             truth, indices = np.int64(rows.truths[row]), found.indices[split, i]
@@ -204,13 +214,7 @@ def add_class_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, labe
                 )
             else:
                 _add_mistakes(totals, split, start, truth, rows.weights[split, row])
-            if n_classes <= k:
-                for label in range(n_classes):
-                    _forget_class(totals, label)
-            else:
-                _forget_class(totals, truth)
-                for j in range(start, k):
-                    _forget_class(totals, totals.labels[j])
+            _forget_votes(totals, start, truth)
 
 
 @bare_kernel

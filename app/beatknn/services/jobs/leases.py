@@ -3,14 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Select, delete, func, select, update
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy import ColumnElement, Executable, Select, Update, bindparam, delete, func, select, update
+from sqlalchemy.orm import Session, aliased, undefer
 
 from beatknn.errors import NotFoundError
 from beatknn.logs import log
 from beatknn.services.access import lock_dataset
 from beatknn.services.context import NEW_SHARDS, Service
 from beatknn.services.jobs import queue
+from beatknn.services.statements import built_once
 from beatknn.store.tables import Account, Job, Shard, utc_now
 
 MOST_LOSSES = 3
@@ -40,21 +41,22 @@ class Lease:
 def _waiting(express: bool) -> Select[str]:
     shards = select(Shard.id).join(Job, Job.id == Shard.job_id).where(Shard.worker.is_(None))
     if express:
-        # A shard that has crashed a worker runs alone, so that it takes no other with it.
         small = (Job.total_cost <= EXPRESS_SECONDS) & (Job.priority < queue.Priority.REFERENCE)
-        return shards.where(small, Shard.losses == 0)
+        # Two shards of one job on one core end no sooner, and keep the second from a worker that is free.
+        held = aliased(Shard)
+        in_hand = select(held.job_id).where(held.worker == bindparam("claimant"))
+        # A shard that has crashed a worker runs alone, so that it takes no other with it.
+        return shards.where(small, Job.id.not_in(in_hand), Shard.losses == 0)
     return shards
 
 
-def claim(service: Service, worker: str, *, express: bool = False) -> Lease | None:
-    """Takes the next shard: of the owner served longest ago, by priority, then of the shortest job.
+@built_once
+def _any_waiting(express: bool) -> Select[str]:
+    return _waiting(express).limit(1)
 
-    Reference methods wait for everybody's other work.
-    """
-    with service.db.read() as session:
-        if session.scalar(_waiting(express).limit(1)) is None:
-            return None
-    clock = service.db.clock
+
+@built_once
+def _claiming(clock: ColumnElement[float], express: bool, lease_seconds: float) -> Executable:
     best = (
         _waiting(express)
         .join(Account, Account.id == Job.owner_id)
@@ -64,34 +66,49 @@ def claim(service: Service, worker: str, *, express: bool = False) -> Lease | No
         .with_for_update(of=Shard, skip_locked=True)
         .correlate(None)
     )
+    return (
+        update(Shard)
+        .where(Shard.id == best.scalar_subquery(), Shard.worker.is_(None))
+        .values(worker=bindparam("claimant"), attempt=Shard.attempt + 1, lease_until=clock + lease_seconds)
+        .returning(Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost, Shard.losses)
+    )
+
+
+def _update_unless_locked(table: type[Account | Job]) -> Update:
+    """Never waits: a claim holds its shard first, against the order in which all others lock."""
+    free = select(table.id).where(table.id == bindparam("row")).with_for_update(key_share=True, skip_locked=True)
+    return update(table).where(table.id.in_(free.correlate(None)))
+
+
+@built_once
+def _serving_account(clock: ColumnElement[float]) -> Update:
+    return _update_unless_locked(Account).values(served_at=clock)
+
+
+_STARTING_JOB = _update_unless_locked(Job).values(status="running", started_at=bindparam("now"))
+
+
+def claim(service: Service, worker: str, *, express: bool = False) -> Lease | None:
+    """Takes the next shard: of the owner served longest ago, by priority, then of the shortest job.
+
+    Reference methods wait for everybody's other work.
+    """
+    claimant = {"claimant": worker}
+    with service.db.read() as session:
+        if session.scalar(_any_waiting(express), claimant) is None:
+            return None
     with service.db.write() as session:
-        shard = session.execute(
-            update(Shard)
-            .where(Shard.id == best.scalar_subquery(), Shard.worker.is_(None))
-            .values(worker=worker, attempt=Shard.attempt + 1, lease_until=clock + service.settings.lease_seconds)
-            .returning(Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost, Shard.losses)
-            .execution_options(synchronize_session=False)
-        ).first()
+        execute = session.connection().execute
+        shard = execute(_claiming(service.db.clock, express, service.settings.lease_seconds), claimant).first()
         if shard is None:
             return None
         job = session.get_one(Job, shard.job_id, options=[undefer(Job.plan)])
-        _update_unless_locked(session, Account, job.owner_id, served_at=clock)
+        execute(_serving_account(service.db.clock), {"row": job.owner_id})
         if job.status == "queued":
             job.started_at = utc_now()
             session.expunge(job)
-            _update_unless_locked(session, Job, job.id, status="running", started_at=job.started_at)
+            execute(_STARTING_JOB, {"row": job.id, "now": job.started_at})
         return Lease(shard.id, shard.attempt, shard.stage, shard.position, shard.cost, shard.losses, job)
-
-
-def _update_unless_locked(session: Session, table: type[Account | Job], row_id: str, **values: object) -> None:
-    """Never waits: a claim holds its shard first, against the order in which all others lock."""
-    free = select(table.id).where(table.id == row_id).with_for_update(key_share=True, skip_locked=True)
-    session.execute(
-        update(table)
-        .where(table.id.in_(free.correlate(None)))
-        .values(**values)
-        .execution_options(synchronize_session=False)
-    )
 
 
 def renew(service: Service, lease: Lease, progress: float) -> bool:
