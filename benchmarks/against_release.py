@@ -2,6 +2,9 @@
 
 git worktree add ../release aad6b52 && python -m venv ../release/.venv && ../release/.venv/bin/pip install ../release
 python -m benchmarks.against_release ../release/.venv/bin/python
+
+For a fair start-up time, both sides need byte-compiled modules and the same packages: some libraries import whatever
+else they find installed. So give `--ours` an environment without the development tools.
 """
 
 import subprocess
@@ -21,9 +24,12 @@ def compare(name, release, ours):
     return release / ours
 
 
-def grid(python, data):
+def grid(python, our_python, data):
     """The speed benchmark's grid, through each one's running service."""
-    with warm_service(program=(python, "-m", "beatknn")) as (release, _), warm_service() as (ours, _):
+    with (
+        warm_service(program=(python, "-m", "beatknn")) as (release, _),
+        warm_service(program=(our_python, "-m", "beatknn")) as (ours, _),
+    ):
         ratios = []
         for name in FOLDS_TIMED:
             sides = [(each, stored(each, real_file(data, name))[0]) for each in (release, ours)]
@@ -33,15 +39,15 @@ def grid(python, data):
     row("The grid, geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.2f}×")
 
 
-def command(python, data):
+def command(python, our_python, data):
     def tune(interpreter, cache, *flags):
         arguments = [interpreter, "-m", "beatknn", "tune", real_file(data, "iris"), *flags]
         env = environment() | {"NUMBA_CACHE_DIR": cache}
         return seconds(subprocess.run, arguments, env=env, check=True, capture_output=True)
 
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
-        compare("`beatknn tune iris.csv`, nothing compiled, protocol 2", tune(python, old), tune(sys.executable, new))
-        pairs = [(tune(python, old), tune(sys.executable, new, "--protocol", "1")) for _ in range(6)]
+        compare("`beatknn tune iris.csv`, nothing compiled, protocol 2", tune(python, old), tune(our_python, new))
+        pairs = [(tune(python, old), tune(our_python, new, "--protocol", "1")) for _ in range(10)]
         # The first pair compiles what only protocol 1 needs.
         compare("the same, compiled, protocol 1", *np.median(pairs[1:], axis=0))
 
@@ -49,9 +55,10 @@ def command(python, data):
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("python", type=Path, help="The interpreter that has the release installed.")
+    parser.add_argument("--ours", type=Path, default=Path(sys.executable), help="The same for this checkout.")
     parser.add_argument("--only", choices=["grid", "command"])
     arguments = parser.parse_args()
     table("Work", "The release", "Now", "Times as fast")
     for part in (grid, command):
         if arguments.only in (None, part.__name__):
-            part(arguments.python.absolute(), arguments.data.absolute())
+            part(arguments.python.absolute(), arguments.ours.absolute(), arguments.data.absolute())

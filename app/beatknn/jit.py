@@ -2,20 +2,41 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba's own cache imports the whole compiler before it loads a kernel, which needs only the runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
+
 def kernel(**options: Any) -> Callable[[Function], Function]:
-    """`numba.njit`, keeping the function's type. Holding the GIL would starve a worker's heartbeat."""
-    settings = {"nogil": True, "cache": True, "error_model": "numpy", **options}
-    return lambda function: numba.njit(**settings)(function)
+    """`numba.njit`, keeping the function's type. Holding the GIL would starve a worker's heartbeat.
+
+    A kernel that makes arrays of its own takes longer to compile and to load than one that is given them.
+    """
+    settings = {"nogil": True, "error_model": "numpy", **options}
+
+    def decorate(function: Function) -> Function:
+        compiled = numba.njit(**settings)(function)
+        compiled._cache = _QuickCache(function)
+        return cast(Function, compiled)
+
+    return decorate
 
 
 @contextmanager

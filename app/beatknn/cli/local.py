@@ -1,9 +1,6 @@
 """The commands that need no server: tune, predict."""
 
-import gc
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +8,10 @@ import click
 
 from beatknn.cli import options, printing
 from beatknn.cli.options import refuse_overwrite
+from beatknn.cli.starting import quick_imports
 
 _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "public", "hidden", "editable"}
 """Fields that mean nothing once the command has ended."""
-
-
-@contextmanager
-def _loading() -> Iterator[None]:
-    """Imports make many objects and no garbage, so the collector is spared searching them, now and at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @click.command()
@@ -35,11 +22,9 @@ def _loading() -> Iterator[None]:
 @click.option("--references/--no-references", default=None, help="Run the reference methods. Default: for a report.")
 def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None) -> None:
     """Tune k-NN on FILE and measure its complexity, with no server."""
-    with _loading():
+    with quick_imports():
         from beatknn.cli.scratch import scratch_service
         from beatknn.services.complexity import complexity
-        from beatknn.services.leaderboards import leaderboards
-        from beatknn.services.schemas.common import Paging
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references
@@ -48,7 +33,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
         dataset = scratch.upload(file, {**options, "references": references})
         run = scratch.finish(dataset.id).model_dump(mode="json", include={"status", "error", "result"})
         measured = complexity.peek_complexity(service, viewer, dataset.id)
-        board = leaderboards.dataset_board(service, viewer, dataset.id, Paging()).model_dump(mode="json")
+        board = scratch.board(dataset.id) if as_json or references else {}
         if report:
             from beatknn.web.exports.offline_page import dataset_report
 
@@ -113,11 +98,12 @@ def predict(
 
 
 def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool, explain: bool) -> bytes:
-    from beatknn.cli.scratch import scratch_service
-    from beatknn.ingest import read_rows
-    from beatknn.services import stored
-    from beatknn.services.runs import explaining, predicting
-    from beatknn.spreadsheet import csv_chunks
+    with quick_imports():
+        from beatknn.cli.scratch import scratch_service
+        from beatknn.ingest import read_rows
+        from beatknn.services import stored
+        from beatknn.services.runs import explaining, predicting
+        from beatknn.spreadsheet import csv_chunks
 
     with scratch_service() as scratch:
         service, rows = scratch.service, scratch.read(file)

@@ -22,16 +22,18 @@ from beatknn.services.access import Viewer
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.services.datasets import uploads
-from beatknn.services.jobs.progress import dataset_progress
+from beatknn.services.jobs.progress import dataset_is_busy, dataset_progress
 from beatknn.services.runs import runs
-from beatknn.services.schemas.common import explain_invalid
+from beatknn.services.schemas.common import Paging, explain_invalid
 from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
 from beatknn.services.schemas.runs import RunView
 from beatknn.staged import available_cores
 from beatknn.store.tables import Base
 from beatknn_workers.threads import thread_workers
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _REDRAW_SECONDS = 0.02, 1
+_BRIEF_SECONDS = 1
+"""A job this short spends its time in Python, where a second thread only waits for the first."""
 _A_DAY = 24 * 3600
 
 
@@ -58,21 +60,30 @@ class Scratch:
 
     def finish(self, dataset_id: str) -> RunView:
         """Works until all the dataset's jobs have ended. Returns its baseline, which is done."""
-        run_id = runs.start_run(self.service, self.viewer, dataset_id, runs.BASELINE_REQUEST).id
+        run = runs.start_run(self.service, self.viewer, dataset_id, runs.BASELINE_REQUEST)
+        is_brief = (run.seconds_left or 0) < _BRIEF_SECONDS
         layout = "Tuning {percentage:3.0f}% |{bar}| {elapsed}{postfix}"
         with (
             watching_compiler() as is_compiling,
-            thread_workers(self.service, available_cores()),
+            thread_workers(self.service, 1 if is_brief else available_cores()),
             tqdm(total=1, bar_format=layout, leave=False, miniters=0) as bar,
         ):
-            while (share := dataset_progress(self.service, dataset_id)) is not None:
-                bar.set_postfix_str("compiling for this processor, once" if is_compiling() else "", refresh=False)
-                bar.update(share - bar.n)
+            shown_at = time.monotonic()
+            while dataset_is_busy(self.service, dataset_id):
                 time.sleep(_POLL_SECONDS)
-        run = runs.get_run(self.service, self.viewer, run_id)
+                if time.monotonic() - shown_at >= _REDRAW_SECONDS:
+                    bar.set_postfix_str("compiling for this processor, once" if is_compiling() else "", refresh=False)
+                    bar.update((dataset_progress(self.service, dataset_id) or bar.n) - bar.n)
+                    shown_at = time.monotonic()
+        run = runs.get_run(self.service, self.viewer, run.id)
         if run.result is None:
             raise BeatknnError(run.error)
         return run
+
+    def board(self, dataset_id: str) -> dict[str, Any]:
+        from beatknn.services.leaderboards.leaderboards import dataset_board
+
+        return dataset_board(self.service, self.viewer, dataset_id, Paging()).model_dump(mode="json")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from sqlalchemy import (
     literal_column,
     make_url,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from beatknn.errors import InputError
@@ -35,8 +35,8 @@ _ANSWER_SECONDS = 5
 _END_IF_FROZEN = f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'"
 # Earlier versions can corrupt a write-ahead log that several connections share.
 _SAFE_WAL_VERSION = (3, 51, 3)
-_SQLITE_CLOCK = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double())
-_POSTGRES_CLOCK = literal_column("date_part('epoch', clock_timestamp())", Double())
+_SQLITE_CLOCK: ColumnElement[float] = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double())
+_POSTGRES_CLOCK: ColumnElement[float] = literal_column("date_part('epoch', clock_timestamp())", Double())
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -148,8 +148,8 @@ class Database:
         return clock_of(self.engine)
 
     def insert_if_absent(self, session: Session, table: type[Base], **values: Any) -> None:
-        dialect_insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
-        session.execute(dialect_insert.values(**values).on_conflict_do_nothing())
+        dialect = import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}")
+        session.execute(dialect.insert(table).values(**values).on_conflict_do_nothing())
 
     def close(self) -> None:
         self.engine.dispose()

@@ -43,7 +43,7 @@ def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints, earlier
     """The training rows of any view, without needless copies."""
     rows = np.flatnonzero(np.any([view.train for view in views], axis=0))
     columns = np.flatnonzero(np.any([view.weights for view in views], axis=0))
-    if len(rows) <= _FEW:
+    if len(rows) <= 2 * _FEW:
         return rows
     step = len(rows) // _SAMPLE + 1
     commonest = np.unique(_fingerprints(views[0].values[rows[::step]], columns), return_counts=True)[1].max()

@@ -175,19 +175,19 @@ def _nca(train: Problem, scale: Floats, importance: Floats) -> Embedding:
 def _linear(recode: Transform | None, centre: Floats, unit: Floats, matrix: Floats, values: Floats) -> Floats:
     standard = (values if recode is None else recode(values)) - centre
     standard *= unit
-    return _product(standard, matrix)
+    result = np.zeros((len(standard), matrix.shape[1]))
+    _add_product(standard, matrix, result)
+    return result
 
 
 @kernel()
-def _product(rows: Floats, matrix: Floats) -> Floats:
+def _add_product(rows: Floats, matrix: Floats, result: Floats) -> None:
     """BLAS may round equal rows differently; here duplicates stay at distance 0."""
-    result = np.zeros((len(rows), matrix.shape[1]))
     for row in range(len(rows)):
         for inner in range(len(matrix)):
             value = rows[row, inner]
             for column in range(matrix.shape[1]):
                 result[row, column] += value * matrix[inner, column]
-    return result
 
 
 def _scatters(standard: Floats, train: Problem) -> tuple[Floats, Floats]:

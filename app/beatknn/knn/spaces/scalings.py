@@ -40,20 +40,24 @@ def reciprocal(spread: Floats) -> Floats:
 
 
 @kernel()
-def _ranges(values: Floats) -> tuple[Floats, Floats]:
-    """Each column's least value and span. numpy is slow to reduce along a narrow table."""
-    low, high = values[0].copy(), values[0].copy()
+def _widen_ranges(values: Floats, low: Floats, high: Floats) -> None:
     for row in range(len(values)):
         for column in range(len(low)):
             low[column] = min(low[column], values[row, column])
             high[column] = max(high[column], values[row, column])
-    return low, high - low
+
+
+def _ranges(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's least value and span. numpy is slow to reduce along a narrow table."""
+    low, high = values[0].copy(), values[0].copy()
+    _widen_ranges(values, low, high)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return low, high - low
 
 
 @kernel()
-def _moments(values: Floats, low: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """The mean and the variance of each column of (values - low) · scale."""
-    mean, squares = np.zeros(len(low)), np.zeros(len(low))
+def _add_moments(values: Floats, low: Floats, scale: Floats, mean: Floats, squares: Floats) -> None:
+    """Fills zeros with each column's mean of (values - low) · scale, and its sum of squared deviations."""
     for row in range(len(values)):
         for column in range(len(low)):
             mean[column] += (values[row, column] - low[column]) * scale[column]
@@ -62,15 +66,15 @@ def _moments(values: Floats, low: Floats, scale: Floats) -> tuple[Floats, Floats
     for row in range(len(values)):
         for column in range(len(low)):
             squares[column] += ((values[row, column] - low[column]) * scale[column] - mean[column]) ** 2
-    return mean, squares / len(values)
 
 
 def standardiser(values: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and 1 / standard deviation, safe for any offset and magnitude."""
     values = for_kernels(values)
     low, span = _ranges(values)
-    mean, variance = _moments(values, low, reciprocal(span))
-    return low + mean * span, reciprocal(np.sqrt(variance) * span)
+    mean, squares = np.zeros(len(low)), np.zeros(len(low))
+    _add_moments(values, low, reciprocal(span), mean, squares)
+    return low + mean * span, reciprocal(np.sqrt(squares / len(values)) * span)
 
 
 def standardised(values: Floats) -> Floats:

@@ -48,6 +48,7 @@ class TuningData:
         self.objective = objective
         self.validation_rows = self._validation_rows(sample)
         self._last_fitted: dict[tuple[Space, range], list[Predictor]] = {}
+        self._last_weighted: dict[tuple[range, range], tuple[Bools, Floats]] = {}
 
     def train_mask(self, split: int) -> Bools:
         if split == len(self.splits):
@@ -74,6 +75,19 @@ class TuningData:
         if all(each.fold.values is self.problem.X for each in fitted):
             self._last_fitted = {(space, splits): fitted}
         return fitted
+
+    def weighted_rows(self, splits: range, part: range) -> tuple[Bools, Floats]:
+        """Of a part of the validation rows: which are each split's training rows, and the weights of their losses.
+
+        The next search usually needs the same, so they are kept.
+        """
+        if kept := self._last_weighted.get((splits, part)):
+            return kept
+        here = slice(part.start, part.stop)
+        train = np.array([self.train_mask(split)[self.validation_rows[here]] for split in splits])
+        weights = np.array([self.row_weights(split)[here] for split in splits])
+        self._last_weighted = {(splits, part): (train, weights)}
+        return train, weights
 
     def row_weights(self, split: int) -> Floats:
         """The weight of each validation row's loss.

@@ -67,10 +67,8 @@ def validate(
     Returns the losses, (splits, 2, settings): leave-one-out on the training rows, then on the test rows. With
     `sketch`, it also returns what the ensemble needs to know of each split's best setting.
     """
-    part = slice(piece.rows.start, piece.rows.stop)
-    queries, k, done = data.validation_rows[part], search.n_neighbours, 0
-    train = np.array([predictor.fold.train[queries] for predictor in predictors])
-    row_weights = np.array([data.row_weights(split)[part] for split in piece.splits])
+    queries, k, done = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours, 0
+    train, row_weights = data.weighted_rows(piece.splits, piece.rows)
     rows = ScoredRows(queries, data.problem.y[queries], train, row_weights, data.problem.times is not None)
     sums = _Losses(search, predictors, data.objective)
     sketched = ensemble.SKETCHED_ROWS if sketch else 0

@@ -13,6 +13,7 @@ from beatknn.store.tables import Job, Shard, utc_now
 
 _TRUSTED_SHARE = 0.05
 _STILL_ACTIVE = select(Job.id).where(Job.id.in_(bindparam("ids")), Job.status.in_(ACTIVE))
+_ACTIVE_OF_DATASET = select(Job.id).where(Job.dataset_id == bindparam("dataset"), Job.status.in_(ACTIVE)).limit(1)
 _RUNNING_COST = select(func.sum(Shard.cost * Shard.progress)).where(Shard.job_id == bindparam("job"))
 
 
@@ -42,6 +43,11 @@ def progress_of(session: Session, job: Job) -> Progress:
 def still_active(service: Service, job_ids: Collection[str]) -> set[str]:
     with service.db.read_engine.connect() as connection:
         return set(connection.scalars(_STILL_ACTIVE, {"ids": list(job_ids)}))
+
+
+def dataset_is_busy(service: Service, dataset_id: str) -> bool:
+    with service.db.read_engine.connect() as connection:
+        return connection.scalar(_ACTIVE_OF_DATASET, {"dataset": dataset_id}) is not None
 
 
 def dataset_progress(service: Service, dataset_id: str) -> float | None:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import expit
 
 from beatknn.knn.learned.encoding.sample import Sample
@@ -96,6 +95,8 @@ def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Ca
 def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
     """The lower triangular R with RᵀR = (gram + diag(penalties))⁻¹."""
     factor = np.linalg.cholesky(gram + np.diag(penalties + 1e-11 * np.diag(gram)))
+    from scipy.linalg import lapack  # slow to import, and most commands do without it
+
     return np.asarray(lapack.dtrtri(factor.T, lower=0)[0].T)
 
 
