@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -37,6 +39,24 @@ def test_tune_gives_the_services_result_and_leaves_nothing_behind(data, site):
     assert printed["result"] | {"seconds": 0} == served | {"seconds": 0}
     assert printed["complexity"]["result"] == ok(site.api.page(dataset["links"]["complexity"]))["result"]
     assert not (data.parent / "beatknn-data").exists()
+
+
+def test_tune_with_compiled_kernels_leaves_the_slow_imports_out(data):
+    code = "import sys, beatknn.cli; beatknn.cli.main(standalone_mode=False); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "tune", data, "--protocol", "1"]
+    for _ in range(2):  # the first run may compile
+        printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert "nested accuracy" in printed
+    assert not {"pandas", "sklearn", "celery", "alembic", "scipy.linalg", "numba.np.linalg"} & set(printed.split())
+
+
+def test_tune_reads_dates_although_it_starts_without_pandas(tmp_path):
+    rows = (f"{day} March 2021,{day % 7},{'ab'[day % 2]}" for day in range(1, 32))
+    (file := tmp_path / "days.csv").write_text("\n".join(["day,x,class", *rows]))
+    options = ["--protocol", "1", "--time-column", "day", "--folds", "2", "--json"]
+    printed = subprocess.run([sys.executable, "-m", "beatknn", "tune", file, *options], check=True, capture_output=True)
+    here = json.loads(beatknn("tune", file, *options).stdout)
+    assert json.loads(printed.stdout)["result"] | {"seconds": 0} == here["result"] | {"seconds": 0}
 
 
 def test_a_report_is_one_file_with_the_score_in_it(data):

@@ -74,6 +74,14 @@ def test_huge_and_tiny_values(p, size):
     check(values, values[:8], 6, p, weights=np.array([1, 1, 1e-12, 1e12]))
 
 
+@pytest.mark.parametrize("p", GRID_POWERS)
+def test_zero_subnormal_and_ordinary_distances_are_in_order(p):
+    offsets = [3e-299, 0, 2e-310, 1e-299, 1e-310, 0, 2e-299, 5e-308]
+    found = nearest(np.array(offsets)[:, None], np.zeros((1, 1)), 9, p)
+    assert found.indices.tolist() == [[1, 5, 4, 2, 7, 3, 6, 0, -1]]
+    np.testing.assert_allclose(found.distances[0], [*sorted(offsets), np.inf], rtol=1e-5)
+
+
 def test_a_difference_that_overflows():
     values = np.array([[-1.5e308], [1.5e308], [0.0]])
     found = nearest(values, values[:1], 3, weights=np.array([1e-308]))

@@ -64,7 +64,7 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     factors[(weights > 0) & (factors < 1e-150)] = np.nan
     addresses = np.array([(view.values.ctypes.data, view.queries.ctypes.data) for view in views], np.int64)
     safe = 10.0 ** (min(280, 150 * power.exponent) * np.array([-1, 1]))
-    safe[0] = max(safe[0], min(_LEAST_SORTED / unit, 1e9) ** power.exponent)
+    safe[0] = max(safe[0], (_LEAST_SORTED / unit) ** power.exponent)
     return ExactDistance(power, n_columns, addresses, members, weights, nominal, scales, factors, unit, safe)
 
 
