@@ -93,12 +93,6 @@ def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetVie
     )
 
 
-def visible_data(service: Service, viewer: Viewer, dataset_id: str) -> stored.LoadedDataset:
-    with service.db.read() as session:
-        find_dataset(session, viewer, dataset_id)
-    return stored.load_data(service, dataset_id)
-
-
 @built_once
 def _newest_first(viewer: Viewer) -> Select[Dataset]:
     datasets = select(Dataset).where(visible(viewer)).options(*_WITH_SUMMARY)
