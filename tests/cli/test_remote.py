@@ -179,3 +179,10 @@ def test_a_suite_is_evaluated_reported_and_gated(client, beatknn, tmp_path):
     beatknn("versus", "trunk", "branch", "--require", "not_worse", exit_code=1)
     assert "no scored predictions" in beatknn("versus", "trunk", "--suite", "mixed", exit_code=2).stderr
     assert "1000" in beatknn("leaderboard", "--suite", "mixed", "--task", "regression").stdout
+
+
+def test_a_command_without_a_token_says_how_to_give_one(access):
+    environment = access | {"BEATKNN_TOKEN": None}
+    result = CliRunner().invoke(main, ["retry", "0" * 24], env=environment)
+    assert result.exit_code == 2
+    assert f"Make a token at {access['BEATKNN_URL']}/account, and set BEATKNN_TOKEN" in result.output

@@ -93,6 +93,8 @@ class Client:
             if not pause.isdecimal() or time.monotonic() + int(pause) > deadline:
                 is_problem = "problem+json" in response.headers.get("content-type", "")
                 detail = response.json()["detail"] if is_problem else f"{self.url} said {response.status_code}."
+                if response.status_code == httpx.codes.UNAUTHORIZED and "authorization" not in self._http.headers:
+                    detail = f"This needs an account. Make a token at {self.url}/account, and set BEATKNN_TOKEN to it."
                 raise ServiceError(detail, response.status_code)
             time.sleep(int(pause))
 
