@@ -1,13 +1,15 @@
-"""Small invented tables, and what protocol 1 makes of them.
-
-This file uses only names that the first release had, so that `record.py` can run it against that release.
-"""
+"""Small invented tables, and what each protocol makes of them. `record.py` runs these against a release."""
 
 import dataclasses
 
 import numpy as np
 import pandas as pd
 
+from beatknn.compare.paired import compare
+from beatknn.knn.protocols import PROTOCOLS
+from beatknn.knn.reduction.trade_off import SpeedTradeOff
+from beatknn.problem import Folds, Predictions, Problem
+from beatknn.staged import run_here
 from tests.site import ok, to_csv
 
 CASES = {
@@ -20,6 +22,12 @@ CASES = {
     "given folds": {"rows": 80, "kinds": "iin", "classes": 2, "metric": "balanced_accuracy", "given": "folds"},
 }
 """Kinds of column: n a number, i a small integer, m a number that may be missing, c nominal."""
+
+LEARNED_CASES = CASES | {
+    "many rows": {"rows": 1700, "kinds": "nmicn", "classes": 2, "metric": "accuracy", "given": "split"},
+    "many rows, regression": {"rows": 1700, "kinds": "nnic", "classes": 0, "metric": "rmse", "given": "split"},
+}
+"""The learned k-NN has more members on larger tables."""
 
 VERDICT_FIELDS = (
     *("score", "baseline_score", "difference", "interval", "p_value", "verdict", "margin", "not_worse"),
@@ -57,24 +65,35 @@ def _given(case):
     return {"split": np.where(rows % 4, -1, 0), "folds": rows // 3 % 4}.get(case.get("given"))
 
 
-def through_python(case):
-    from beatknn.knn.cheap import CheapPrediction
-
-    from beatknn.compare.paired import compare
-    from beatknn.knn.folds import make_folds
-    from beatknn.knn.model import FittedKNN
-    from beatknn.knn.tuning import Tuning
-    from beatknn.problem import Predictions, Problem
-    from beatknn.staged import run_here
-
+def _on_folds(case, protocol):
+    """The problem, the protocol's folds, and the rival's predictions."""
     X, nominal, y, rival = table(**case)
-    problem, metric, seed = Problem(X, nominal, y, case["classes"], _groups(case)), case["metric"], case.get("seed", 0)
-    folds, _ = make_folds(problem, folds=3, repeats=case.get("repeats", 1), seed=seed, given=_given(case))
-    result = run_here(Tuning(problem, folds, metric=metric, seed=seed), 1)
-    method = Predictions(np.where(folds.tested, rival, np.nan))
-    comparison = dataclasses.asdict(compare(problem, folds, method, result.predictions, metric))
+    problem = Problem(X, nominal, y, case["classes"], _groups(case))
+    options = {"repeats": case.get("repeats", 1), "seed": case.get("seed", 0), "given": _given(case)}
+    folds, _ = protocol.make_folds(problem, folds=3, **options)
+    return problem, folds, Predictions(np.where(folds.tested, rival, np.nan))
+
+
+def baseline_through_python(case, number):
+    protocol, metric = PROTOCOLS[number], case["metric"]
+    problem, folds, method = _on_folds(case, protocol)
+    result = run_here(protocol.baseline(problem, folds, metric=metric, seed=case.get("seed", 0)), 1)
+    comparison = dataclasses.asdict(compare(problem, folds, method, result.predictions, metric, test=protocol.test))
+    return {
+        "folds": folds.fold_of,
+        "predictions": vars(result.predictions),
+        "comparison": {field: comparison[field] for field in VERDICT_FIELDS},
+    }
+
+
+def grid_through_python(case):
+    """Protocol 1's default grid, with the ensemble and the reductions."""
+    protocol, metric, seed = PROTOCOLS[1], case["metric"], case.get("seed", 0)
+    problem, folds, method = _on_folds(case, protocol)
+    result = run_here(protocol.tune_grid(problem, folds, metric=metric, grid=None, seed=seed), 1)
+    comparison = dataclasses.asdict(compare(problem, folds, method, result.predictions, metric, test=protocol.test))
     reduce = ["enn", "cnn", "drop3"] if case["classes"] else []
-    reductions = CheapPrediction(problem, folds, result.fold_settings, result.settings, reduce=reduce, seed=seed)
+    reductions = SpeedTradeOff(problem, folds, result.fold_settings, result.settings, reduce=reduce, seed=seed)
     return {
         "folds": folds.fold_of,
         "settings": [setting.as_dict() for setting in (result.settings, *result.fold_settings)],
@@ -86,7 +105,7 @@ def through_python(case):
         "grid_scores": result.grid_scores[::97],
         "best_of_grid": result.best_of_grid,
         "comparison": {field: comparison[field] for field in VERDICT_FIELDS},
-        "fitted": FittedKNN(problem, result.settings, seed=seed).predict(X[:5])._asdict(),
+        "fitted": protocol.fit(problem, result.settings, seed=seed).predict(problem.X[:5])._asdict(),
         "reductions": {v.name: [v.kept_share, v.kept_rows, v.predictions.values] for v in run_here(reductions, 1)},
     }
 
@@ -129,16 +148,13 @@ def _number_or_text(cell):
 
 def sample_sizes():
     """The baseline's sample for tables of many shapes. Only the plan is made: nothing is tuned."""
-    from beatknn.knn.tuning import Tuning
-    from beatknn.problem import Folds, Problem
-
     sizes = {}
     for rows, features in [(8000, 1500), (20_000, 20), (25_000, 150), (300_000, 12), (300_000, 30), (900_000, 20)]:
         for classes, metric in [(2, "accuracy"), (26, "balanced_accuracy"), (0, "rmse")]:
             for nominal in (0, features // 4):
                 X, index = np.broadcast_to(0.0, (rows, features)), np.arange(rows)
                 problem = Problem(X, np.arange(features) < nominal, index % (classes or 9.0), classes)
-                tuning = Tuning(problem, Folds(index[None] % 2), metric=metric)
+                tuning = PROTOCOLS[1].tune_grid(problem, Folds(index[None] % 2), metric=metric, grid=None)
                 sizes[f"{rows} x {features}, {nominal} nominal, {metric}"] = [tuning.sample, tuning.grid_size]
     return sizes
 
@@ -153,6 +169,13 @@ def estimator_data(classes, frame):
 def estimator_answers(estimator, X):
     shares = estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else None
     return [estimator.predict(X), shares, *estimator.kneighbors(X), estimator.settings_, estimator.nested_score_]
+
+
+def learned_answers(estimator, X):
+    shares = estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else None
+    terms = estimator.explain(X[:2])["contribution"].to_numpy()
+    scores = [estimator.settings_, estimator.nested_score_, estimator.description_]
+    return [estimator.predict(X), shares, terms, estimator.feature_importances_, *scores]
 
 
 def plain(value):

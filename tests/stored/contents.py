@@ -37,6 +37,11 @@ def fill(site):
     site.work()
     guesses = to_csv([("row_id", "prediction"), *((row, "abc"[row % 4 % 3]) for row in range(30, 60))])
     entries.append(ok(bob.send_predictions(sealed, "bobs", guesses))["id"])
+    split = {"file": blobs_csv(30, seed=2), "test_file": blobs_csv(30, seed=3)}
+    closed = ok(alice.post("datasets", files=split, data={"sealed": True, "public": True, "name": "closed"}))["id"]
+    site.work()
+    entries.append(ok(bob.send_predictions(closed, "bobs", guesses))["id"])
+    ok(alice.post(f"datasets/{closed}/close"))
     report = ok(alice.post("reports", json={"datasets": [classes], "methods": ["bobs"]}))["id"]
     ok(alice.post(f"datasets/{prices}/runs", json={"grid": {"k": [2]}}))  # left in the queue
 
@@ -56,14 +61,22 @@ def fill(site):
         baseline = ok(alice.get(f"datasets/{dataset}"))["baseline"]["id"]
         parts = ("", "/data.csv", "/folds.csv", "/complexity", "/hardness.csv", "/leaderboard")
         paths += [f"datasets/{dataset}{part}" for part in parts]
-        paths += [f"runs/{baseline}{part}" for part in ("", "/predictions.csv", "/features.csv")]
-    paths += [f"datasets/{sealed}{part}" for part in ("", "/data.csv", "/leaderboard")]
+        paths += [f"runs/{baseline}{part}" for part in ("", "/predictions.csv", "/features.csv", "/predict")]
+    paths += [f"datasets/{each}{part}" for each in (sealed, closed) for part in ("", "/data.csv", "/leaderboard")]
     return alice.headers["Authorization"].split()[1], paths
+
+
+def reply(owner, path):
+    if not path.endswith("/predict"):
+        return ok(owner.get(path))
+    dataset = ok(owner.get(path.removesuffix("/predict")))["dataset_id"]
+    rows = ok(owner.post(path, files={"file": owner.get(f"datasets/{dataset}/data.csv").content}))
+    return [{name: cell if cell.isalpha() else float(cell) for name, cell in row.items()} for row in rows]
 
 
 def all_replies(site, token, paths):
     owner = Caller(site.app, token)
-    replies = {path: ok(owner.get(path)) for path in paths}
+    replies = {path: reply(owner, path) for path in paths}
     for listed in replies["tokens"]["items"]:
         del listed["last_used_at"]  # asking changes it
     return replies

@@ -21,13 +21,18 @@ from tests.stored.contents import PASSWORD, all_replies
 from tests.stored.make_dumps import DUMPS, HEAD
 
 
-def as_far_as(old, new):
+def as_far_as(old, new, within=1e-9):
     """`new`, without the fields that have been added since `old`."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
+        # A stored model predicts afresh, in float32, and processors differ in the last digits.
+        return {
+            key: as_far_as(old[key], new[key], 1e-4 if key.endswith("/predict") else within)
+            for key in old
+            if key in new
+        }
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return [as_far_as(*pair) for pair in zip(old, new, strict=True)]
-    return pytest.approx(new, rel=1e-9) if isinstance(new, float) else new
+        return [as_far_as(*pair, within) for pair in zip(old, new, strict=True)]
+    return pytest.approx(new, rel=within) if isinstance(new, float) else new
 
 
 def load(kind, sql, request, folder):
