@@ -38,7 +38,7 @@ def at_scale(_data):
 
 
 def whole_study(data):
-    from beatknn.reproduce.sanchez.run import reproduce
+    from beatknn.reproduce.sanchez import reproduce
 
     with tempfile.TemporaryDirectory() as folder:
         took = seconds(reproduce, data, Path(folder), lambda line: None)

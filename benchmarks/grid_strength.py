@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from beatknn.compare.scores import pooled_score
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import FIRST_GRID
-from beatknn.knn.tuning.default_grid import ADDITIONS
-from beatknn.knn.tuning.nested_cv import Tuning, warm_up
+from beatknn.knn.grid.default_grid import ADDITIONS
+from beatknn.knn.grid.settings import FIRST_GRID
+from beatknn.knn.grid.tuning import Tuning, warm_up
 from beatknn.problem import METRICS, Predictions
 from beatknn.staged import available_cores, run_here
 from benchmarks.common import parser_for, row, table

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from beatknn.knn.search import nearest, warm_up
-from beatknn.knn.simd import vectors
+from beatknn.knn.search import nearest, vectors, warm_up
 from beatknn.staged import available_cores
 from benchmarks.common import median_seconds, parser_for, real_file, row, table
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from beatknn.client import Client
-from beatknn.knn.grid import FIRST_GRID
+from beatknn.knn.grid.settings import FIRST_GRID
 from benchmarks import speed_peers
 from benchmarks.common import (
     finished,

@@ -23,9 +23,9 @@ from scipy.stats import gmean, sem
 from threadpoolctl import threadpool_limits
 
 from beatknn.compare.scores import pooled_score
+from beatknn.knn.grid import tuning
 from beatknn.knn.learned import cross_validation
 from beatknn.knn.protocols import NEWEST, PROTOCOLS
-from beatknn.knn.tuning import nested_cv
 from beatknn.metrics import METRICS, TestRows, default_metric
 from beatknn.staged import available_cores, run_here
 from benchmarks import strength_peers
@@ -39,7 +39,7 @@ SMALL_ROWS = 1100
 
 def prepare():
     threadpool_limits(1)
-    nested_cv.warm_up()
+    tuning.warm_up()
     cross_validation.warm_up()
 
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from beatknn.knn.learned.fitting import learn
-from beatknn.knn.learned.members.recipes import recipes_for
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.training import learn, recipes_for
 from beatknn.problem import Predictions
 
 # These need a new fit. Each changes every member's recipe.

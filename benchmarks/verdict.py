@@ -16,8 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from beatknn.compare.paired import can_test
-from beatknn.compare.pooled import pool
-from beatknn.compare.significance import ALPHA, TESTS
+from beatknn.compare.significance import ALPHA, TESTS, pool
 from beatknn.errors import UndefinedMetricError
 from beatknn.metrics import metrics_for
 from beatknn.staged import available_cores

@@ -3,8 +3,9 @@
 import numpy as np
 import psutil
 
-from beatknn.knn.grid import FIRST_GRID
-from beatknn.services.jobs import leases, queue
+from beatknn.knn.grid.settings import FIRST_GRID
+from beatknn.services import queue
+from beatknn.services.jobs import leases
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, new_id
 from beatknn_workers.runner import ShardRunner

@@ -3,7 +3,7 @@
 import numpy as np
 from sqlalchemy import insert, select
 
-from beatknn.services.submissions.methods import name_key
+from beatknn.services.boards.methods import name_key
 from beatknn.store.tables import Complexity, Dataset, Job, Method, Run, Submission, new_id
 from tests.site import ok
 

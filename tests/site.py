@@ -6,7 +6,7 @@ import io
 import numpy as np
 from fastapi.testclient import TestClient
 
-from beatknn.services.accounts import accounts, tokens
+from beatknn.services.accounts import accounts, passwords
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.store.migrate import migrate
@@ -97,7 +97,7 @@ class Site:
     def account(self, name, *, admin=False):
         viewer = accounts.operator(self.service, name)
         accounts.change_account(self.service, viewer, name, admin=admin)
-        return Caller(self.app, tokens.create_token(self.service, viewer).token)
+        return Caller(self.app, passwords.create_token(self.service, viewer).token)
 
     def work(self):
         """Runs every queued job to its end."""

@@ -1,9 +1,6 @@
 """Honestly tuned k-NN as a gold standard."""
 
-import sys
 from typing import TYPE_CHECKING, Any
-
-from beatknn.moved import OldModuleFinder
 
 if TYPE_CHECKING:
     from beatknn.knn.estimators import TunedKNNClassifier, TunedKNNRegressor
@@ -11,8 +8,6 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = ["TunedKNNClassifier", "TunedKNNRegressor", "__version__"]
-
-sys.meta_path.insert(0, OldModuleFinder())
 
 
 def __getattr__(name: str) -> Any:

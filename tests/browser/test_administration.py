@@ -4,7 +4,7 @@ import secrets
 
 from playwright.sync_api import expect
 
-from beatknn.services.jobs import queue
+from beatknn.services import queue
 from beatknn.store.tables import Job
 from tests.browser.web import PASSWORD
 from tests.site import ok, refused

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from beatknn.cli import main
 from beatknn.compare.references.run import ReferenceRun
-from beatknn.services.jobs import presence
+from beatknn.services import queue
 from tests.browser.web import LiveSite
 from tests.site import blobs_csv, ok
 
@@ -19,7 +19,7 @@ def test_the_page_follows_the_workers_and_a_failed_reference_method_runs_again(m
         dataset = alice.api.upload(blobs_csv(30), folds=2, protocol=1)
         page = alice.open(dataset["links"]["page"])
         expect(page.locator("#gold")).to_contain_text("No worker is running")
-        presence.report(site.service, "supervisor", presence.LiveWorkers(ready=1))
+        queue.report(site.service, "supervisor", queue.LiveWorkers(ready=1))
         expect(page.locator("#gold")).not_to_contain_text("No worker is running")
         with monkeypatch.context() as fault:
             fault.setattr(ReferenceRun, "run_shard", lambda *_: bytearray(2**60))

@@ -6,8 +6,7 @@ import pytest
 from matplotlib.font_manager import get_font_names
 
 from beatknn.charts import comparison
-from beatknn.charts.canvas import new_figure, render
-from beatknn.charts.labels import label, labels
+from beatknn.charts.canvas import label, labels, new_figure, render
 
 SCRIPTS = ["梯度提升树", "ランダムフォレスト", "निकटतम पड़ोसी"]
 AWKWARD = "_cost $x^{ in $ -- <b>\x00 价格"

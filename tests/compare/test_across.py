@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.across import mean_gain
-from beatknn.compare.copies import table_key
+from beatknn.compare.results import mean_gain, table_key
 
 
 def test_the_mean_of_two_is_welchs_test():

@@ -5,8 +5,8 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from beatknn.compare.cautions import explain, imbalance_note
-from beatknn.compare.curves import MOST_POINTS, curves_of
 from beatknn.compare.paired import compare
+from beatknn.compare.scores import MOST_POINTS, curves_of
 from beatknn.metrics import METRICS
 from beatknn.problem import Predictions
 from tests.compare.builders import dealt_folds, noisy, problem_of

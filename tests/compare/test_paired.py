@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.disagreements import disagreements
 from beatknn.compare.paired import compare, summarise
-from beatknn.compare.scores import evaluate, pooled_score
+from beatknn.compare.scores import disagreements, evaluate, pooled_score
 from beatknn.metrics import metrics_for
 from beatknn.problem import Folds, Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.ranks import MAX_DIAGRAM_METHODS, WORST_GAIN, gain, rank_methods
-from beatknn.compare.wilcoxon import holm, signed_rank_test
+from beatknn.compare.results import MAX_DIAGRAM_METHODS, WORST_GAIN, gain, holm, rank_methods, signed_rank_test
 
 
 def ranking_of(**columns):

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from beatknn.compare.references import REFERENCES, Reference, ReferenceRun, run
-from beatknn.compare.references.fitting import fit_and_predict
-from beatknn.compare.references.quiet import quiet
+from beatknn.compare.references.catalogue import quiet
+from beatknn.compare.references.run import fit_and_predict
 from beatknn.compare.scores import pooled_score
 from beatknn.errors import InputError
 from beatknn.metrics import default_metric, metrics_for

@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from beatknn.compare.details import MAX_CONFUSION_CLASSES
-from beatknn.compare.scores import evaluate, pooled_score
+from beatknn.compare.scores import MAX_CONFUSION_CLASSES, evaluate, pooled_score
 from beatknn.errors import InputError
 from beatknn.problem import Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of

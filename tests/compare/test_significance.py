@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 from beatknn.compare.paired import compare, paired_difference
-from beatknn.compare.significance import TESTS
-from beatknn.compare.significance.units import effective_degrees
+from beatknn.compare.significance import TESTS, effective_degrees
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.problem import NEVER_TESTED, Folds, Predictions, Problem

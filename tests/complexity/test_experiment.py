@@ -7,13 +7,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from beatknn.complexity import catalogue, generate
-from beatknn.complexity.experiment import trial
-from beatknn.complexity.experiment.synthetic import FAMILIES, as_csv
+from beatknn.complexity import catalogue, experiment, generate
+from beatknn.complexity.experiment import FAMILIES, as_csv
 from beatknn.errors import InputError
 from beatknn.ingest import read_dataset
-from beatknn.reproduce.sanchez import run
-from beatknn.reproduce.sanchez.tables import REAL_SETS, ranks
+from beatknn.reproduce import sanchez
+from beatknn.reproduce.sanchez import REAL_SETS, ranks
 from tests.shared_data import SHARED, needs_shared
 
 
@@ -67,7 +66,7 @@ def test_an_impossible_database_is_refused(family, level):
 
 
 def test_less_overlap_raises_f1_and_accuracy_and_lowers_f2_n2_and_d3():
-    curve = trial.curve("overlap", (0, 4, 8, 14), trials=2)
+    curve = experiment.curve("overlap", (0, 4, 8, 14), trials=2)
     assert rises(curve, "F1", "D2", "nn", "best")
     assert falls(curve, "F2", "N2", "D3_1", "D3_2")
     assert curve[0].nn == pytest.approx(50, abs=3)
@@ -75,7 +74,7 @@ def test_less_overlap_raises_f1_and_accuracy_and_lowers_f2_n2_and_d3():
 
 
 def test_dimensions_first_help_then_starve_the_outer_class():
-    curve = trial.curve("dimension", (2, 5, 9, 14, 20), trials=2)
+    curve = experiment.curve("dimension", (2, 5, 9, 14, 20), trials=2)
     assert series(curve, "F1").max() < 0.002
     assert falls(curve, "F2")
     assert rises(curve, "N2", "D2", "nn_1")
@@ -85,12 +84,12 @@ def test_dimensions_first_help_then_starve_the_outer_class():
     assert curve[9].D3_1 < 0.1 * curve[2].D3_1
     assert curve[5].D3_2 < curve[9].D3_2 < curve[14].D3_2 < curve[20].D3_2
 
-    small = trial.curve("dimension-small", (9, 14, 20), trials=2)
+    small = experiment.curve("dimension-small", (9, 14, 20), trials=2)
     assert all(small[level].nn < curve[level].nn and small[level].D3_star > curve[level].D3_star for level in small)
 
 
 def test_a_sparser_outer_class_is_easier():
-    curve = trial.curve("density", (1.5, 3, 10), trials=2)
+    curve = experiment.curve("density", (1.5, 3, 10), trials=2)
     assert series(curve, "F1").max() < 0.002
     assert rises(curve, "nn", "best", "D2")
     assert falls(curve, "F2", "N2", "D3_1", "D3_2")
@@ -101,7 +100,7 @@ def test_a_sparser_outer_class_is_easier():
 
 @needs_shared
 def test_the_real_sets_rank_as_in_table_2_and_come_near_table_1():
-    readings = run.readings({name: run.load(SHARED / "datasets", each) for name, each in REAL_SETS.items()})
+    readings = sanchez.readings({name: sanchez.load(SHARED / "datasets", each) for name, each in REAL_SETS.items()})
     published = {"Cancer": [1, 1, 2, 2, 1], "German": [3, 3, 3, 3, 3], "Phoneme": [2, 2, 1, 1, 2]}
     assert all(ranks(outcomes) == published for outcomes in readings.values())
     for name, ours in readings["70/30"].items():
@@ -120,7 +119,7 @@ def small_study(monkeypatch):
 
 def test_reproduce_draws_six_figures_without_the_real_sets(small_study, tmp_path):
     said = []
-    run.reproduce(None, tmp_path / "out", said.append, trials=1)
+    sanchez.reproduce(None, tmp_path / "out", said.append, trials=1)
     for number in range(1, 7):
         assert ElementTree.parse(tmp_path / f"out/sanchez-fig{number}.svg").getroot().tag.endswith("svg")
     assert len((tmp_path / "out/sanchez-curves.csv").read_text().splitlines()) == 1 + 4 * 2
@@ -129,9 +128,9 @@ def test_reproduce_draws_six_figures_without_the_real_sets(small_study, tmp_path
 
 @needs_shared
 def test_reproduce_prints_the_tables_beside_the_papers(small_study, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "figures", lambda curves: [])
+    monkeypatch.setattr(sanchez, "figures", lambda curves: [])
     said = []
-    run.reproduce(SHARED / "datasets/papers", tmp_path, said.append, trials=1)
+    sanchez.reproduce(SHARED / "datasets/papers", tmp_path, said.append, trials=1)
     tables = (tmp_path / "sanchez-tables.md").read_text(encoding="utf-8")
     assert tables in said
     assert "96.10 (95.49) (97.22)" in tables
@@ -140,8 +139,8 @@ def test_reproduce_prints_the_tables_beside_the_papers(small_study, tmp_path, mo
 
 def test_a_wrong_folder_is_refused_before_any_work(tmp_path):
     with pytest.raises(InputError, match=r"has no wbc_683\.csv"):
-        run.reproduce(tmp_path, tmp_path / "out")
+        sanchez.reproduce(tmp_path, tmp_path / "out")
     (tmp_path / "wbc_683.csv").write_bytes(as_csv(generate("overlap", 2, rows_per_class=10)))
     with pytest.raises(InputError, match="not the paper's data"):
-        run.reproduce(tmp_path, tmp_path / "out")
+        sanchez.reproduce(tmp_path, tmp_path / "out")
     assert not (tmp_path / "out").exists()

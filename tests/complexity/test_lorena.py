@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.svm import SVC
 
-from beatknn.complexity.measures.lorena.svm import margins
+from beatknn.complexity.lorena_features import margins
 from tests.complexity.cases import blobs, gaps, measured, messy, problem_of, ranked_and_filled
 
 
@@ -150,8 +150,8 @@ def plain_geometry(problem):
 
 @pytest.mark.parametrize("problem", [blobs(), blobs(200, 9, 2), blobs(150, 1, 4, 3), messy(), messy(300, seed=2)])
 def test_measures_over_pairs_of_rows_equal_a_plain_reference(problem, monkeypatch):
-    monkeypatch.setattr("beatknn.complexity.measures.lorena.geometry._TILE", 50)
-    monkeypatch.setattr("beatknn.complexity.measures.lorena.geometry._KEY_CELLS", 3000)
+    monkeypatch.setattr("beatknn.complexity.lorena_neighbourhood._TILE", 50)
+    monkeypatch.setattr("beatknn.complexity.lorena_neighbourhood._KEY_CELLS", 3000)
     measures, expected = measured(problem).summary["lorena2019"], plain_geometry(problem)
     assert {key: measures[key] for key in expected} == pytest.approx(expected, abs=1e-8)
 

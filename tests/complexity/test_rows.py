@@ -13,7 +13,7 @@ from beatknn.complexity import (
     place,
     rank_datasets,
 )
-from beatknn.complexity.summary.wording import listed, percent
+from beatknn.complexity.findings import listed, percent
 from beatknn.errors import InputError
 from beatknn.problem import Predictions
 from tests.complexity.cases import blobs, measured, problem_of

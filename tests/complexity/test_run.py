@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from beatknn.complexity import MEASURES, Options, explain, hardness_table, warm_up
-from beatknn.complexity.summary.text import describe
+from beatknn.complexity.explanation import describe
 from beatknn.errors import InputError
 from beatknn.staged import no_tick, run_here
 from tests.complexity.cases import blobs, measured, messy, problem_of, work_on
@@ -110,7 +110,7 @@ def test_rows_come_back_in_the_problems_order():
 @pytest.mark.parametrize("problem", [messy(200), blobs(200, 20, apart=2), ODD["regression"]])
 def test_shard_size_threads_and_workers_change_nothing(problem, monkeypatch):
     whole = measured(problem)
-    monkeypatch.setattr("beatknn.complexity.engine.run._MOST_SHARD_ROWS", 17)
+    monkeypatch.setattr("beatknn.complexity.run._MOST_SHARD_ROWS", 17)
     assert len(work_on(problem).stages[0]) > 5
     threaded = run_here(work_on(problem), threads=3)
     # A worker makes its own object for each shard.
@@ -160,7 +160,7 @@ def test_a_sample_of_rows_is_declared_and_keeps_a_rare_class():
 def test_a_sample_of_class_pairs_is_declared(monkeypatch):
     problem = blobs(200, classes=10)
     exact = measured(problem).summary["lorena2019"]["F3"]
-    monkeypatch.setattr("beatknn.complexity.engine.budget._MOST_PAIRS", 30)
+    monkeypatch.setattr("beatknn.complexity.data._MOST_PAIRS", 30)
     summary = measured(problem).summary
     assert "30 of the 45 pairs of classes" in summary["sampled"]["lorena2019.F3"]["text"]
     assert summary["lorena2019"]["F3"] == pytest.approx(exact, abs=0.08)
@@ -185,15 +185,15 @@ def test_one_class_is_refused():
 
 
 def test_warm_up_leaves_nothing_to_compile():
-    from beatknn.complexity.measures.lorena import kernels
+    from beatknn.complexity import lorena_neighbourhood
 
     warm_up()
     measured(messy())
     compiled = (
-        kernels.fill_keys,
-        kernels.grow_spanning_tree,
-        kernels.count_closed_pairs,
-        kernels.add_neighbour_sums,
+        lorena_neighbourhood.fill_keys,
+        lorena_neighbourhood.grow_spanning_tree,
+        lorena_neighbourhood.count_closed_pairs,
+        lorena_neighbourhood.add_neighbour_sums,
     )
     assert [len(kernel.signatures) for kernel in compiled] == [1] * 4
 

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
-from beatknn.services import health
+from beatknn.services import administration
 from tests.servers import PgBouncer, Process, environment, pgbouncer_program, postgres_folder, until
 from tests.site import Site, ok
 from tests.workers.toy_jobs import enqueue_toy, stored_job
@@ -27,7 +27,7 @@ def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
         dataset_id = site.api.upload(tune="false")["id"]
         long_job = enqueue_toy(site.service, dataset_id, shards=WORKERS)
         with Process(command, tmp_path / "swarm.log", env=env, cwd=Path(__file__).parents[2]) as swarm:
-            until(lambda: health.queue_state(site.service).running_shards == WORKERS, 300)
+            until(lambda: administration.queue_state(site.service).running_shards == WORKERS, 300)
             # Now all three threads of each worker use the database, and so do more requests than the API's pool.
             small_job = enqueue_toy(site.service, dataset_id, shards=WORKERS, cost=0.1)
             with ThreadPoolExecutor(30) as users:

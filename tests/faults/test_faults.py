@@ -6,7 +6,7 @@ import httpx
 import pytest
 from celery import Celery
 
-from beatknn.services.jobs.broker import QUEUE, TASK
+from beatknn.services.broker import QUEUE, TASK
 from tests.faults.deployment import Deployment, is_running
 from tests.faults.sabotage.sitecustomize import CRASHES, DEVOURS
 from tests.servers import until

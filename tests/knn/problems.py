@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from beatknn.knn.folds import make_folds
-from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.grid.tuning import Tuning
 from beatknn.metrics import default_metric
 from beatknn.problem import Problem
 from beatknn.staged import run_here

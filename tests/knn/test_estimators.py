@@ -116,7 +116,7 @@ print(*sys.modules)
         "pydantic",
         "psycopg",
     }
-    assert "beatknn.knn.tuning" in loaded
+    assert "beatknn.knn.grid.tuning" in loaded
     assert not (banned | {"beatknn.web", "beatknn.store", "beatknn.services"}) & set(loaded.split())
 
 

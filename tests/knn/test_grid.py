@@ -6,8 +6,8 @@ import pytest
 
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import FIRST_GRID, Grid, Setting
-from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.grid.settings import FIRST_GRID, Grid, Setting
+from beatknn.knn.grid.tuning import Tuning
 from tests.knn.problems import smooth
 
 

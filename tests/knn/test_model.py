@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 from beatknn.knn.folds import make_folds, row_rank
-from beatknn.knn.grid import DISTANCES, VOTES, Grid, Setting
-from beatknn.knn.model import FittedKNN
-from beatknn.knn.voting.local_linear import RIDGE
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.settings import DISTANCES, VOTES, Grid, Setting
+from beatknn.knn.grid.votes import RIDGE
 from tests.knn.problems import messy, numeric, smooth, tune
 
 

@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import brier_score_loss
 
 from beatknn.errors import InputError
-from beatknn.knn.column_order import content_order, with_columns
-from beatknn.knn.grid import Grid, Setting
+from beatknn.knn.grid.settings import Grid, Setting
+from beatknn.knn.order import content_order, with_columns
 from beatknn.knn.protocols import NEWEST, PROTOCOLS, protocol_numbered
 from beatknn.metrics import METRICS
 from beatknn.problem import Problem

@@ -8,8 +8,8 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import Grid
-from beatknn.knn.reduction.trade_off import SpeedTradeOff
+from beatknn.knn.grid.settings import Grid
+from beatknn.knn.grid.trade_off import SpeedTradeOff
 from beatknn.knn.search import nearest
 from beatknn.staged import run_here
 from tests.knn import reference

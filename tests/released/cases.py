@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from beatknn.compare.paired import compare
+from beatknn.knn.grid.trade_off import SpeedTradeOff
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.knn.reduction.trade_off import SpeedTradeOff
 from beatknn.problem import Folds, Predictions, Problem
 from beatknn.staged import run_here
 from tests.site import ok, to_csv

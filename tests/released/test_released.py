@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from beatknn.knn.search import _cost
-from beatknn.knn.tuning import costs, plan
+from beatknn.knn.grid import plan
+from beatknn.knn.search import _engine
 from tests.released import cases
 from tests.site import Site
 
@@ -69,8 +69,8 @@ def test_protocol_2_through_the_api_gives_the_released_results(name, tmp_path):
 @pytest.fixture
 def recalibrated(monkeypatch):
     """Every estimate of time is far off, so the work is cut into other pieces and blocks."""
-    monkeypatch.setattr(_cost, "scan_seconds", lambda *_: 0.01)
-    monkeypatch.setattr(costs.Costs, "fit", lambda *_: 0.3)
+    monkeypatch.setattr(_engine, "scan_seconds", lambda *_: 0.01)
+    monkeypatch.setattr(plan.Costs, "fit", lambda *_: 0.3)
     monkeypatch.setattr(plan, "PIECE_SECONDS", 2.0)
 
 

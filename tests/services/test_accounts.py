@@ -8,7 +8,7 @@ from sqlalchemy import select, update
 from structlog.testing import capture_logs
 
 from beatknn.errors import ForbiddenError, UnauthenticatedError
-from beatknn.services.accounts import accounts, credentials
+from beatknn.services.accounts import accounts
 from beatknn.store.tables import Base, Token, utc_now
 from beatknn.web.problems import in_time
 from tests.site import Caller, blobs_csv, ok, refused
@@ -18,7 +18,7 @@ OLD, NEW = "the old password", "the new password"
 
 @pytest.fixture(autouse=True)
 def quick_hashes(monkeypatch):
-    monkeypatch.setattr(credentials, "_hasher", PasswordHasher.from_parameters(profiles.CHEAPEST))
+    monkeypatch.setattr(accounts, "_hasher", PasswordHasher.from_parameters(profiles.CHEAPEST))
 
 
 @pytest.fixture

@@ -13,9 +13,8 @@ from beatknn.errors import InputError
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.services.schemas.submissions import SubmissionOptions
 from beatknn.web.api.datasets import UploadForm
-from beatknn.web.forms.upload_fields import UPLOAD_FIELDS
-from beatknn.web.forms.values import Typed
-from beatknn.web.forms.wording import LABELS, in_words
+from beatknn.web.forms import LABELS, Typed, in_words
+from beatknn.web.upload_fields import UPLOAD_FIELDS
 from tests.site import ORIGIN
 
 HTML = {"Accept": "text/html"}

@@ -9,8 +9,8 @@ import pytest
 from beatknn import metering
 from beatknn.errors import NotFoundError, UnavailableError
 from beatknn.store import blobs
-from beatknn.web import large_reads
-from beatknn.web.large_reads import LargeReads
+from beatknn.web import middleware
+from beatknn.web.middleware import LargeReads
 from tests.servers import until
 from tests.site import ok, refused
 
@@ -35,7 +35,7 @@ def test_a_blob_of_many_parts_is_read_by_the_array_and_counted_first(site, monke
 
 
 def test_large_reads_run_one_at_a_time_and_their_line_is_bounded(monkeypatch):
-    monkeypatch.setattr(large_reads, "MOST_IN_LINE", 3)
+    monkeypatch.setattr(middleware, "MOST_IN_LINE", 3)
     reads, running, most, finish = LargeReads(), [], [], threading.Event()
 
     def request(size):
@@ -59,7 +59,7 @@ def test_large_reads_run_one_at_a_time_and_their_line_is_bounded(monkeypatch):
 
 def test_slow_downloads_do_not_keep_the_turn_and_are_bounded_too():
     reads = LargeReads()
-    permits = [large_reads.ReadPermit(reads) for _ in range(large_reads.MOST_DOWNLOADS + 1)]
+    permits = [middleware.ReadPermit(reads) for _ in range(middleware.MOST_DOWNLOADS + 1)]
     for permit in permits[:-1]:
         permit.take_turn()
         permit.start_reply(streamed=True)
@@ -73,12 +73,12 @@ def test_slow_downloads_do_not_keep_the_turn_and_are_bounded_too():
 
 def test_a_download_with_no_place_gets_503_and_every_reply_gives_its_turn_back(make_site, monkeypatch):
     monkeypatch.setattr(metering, "SMALL_READ_BYTES", 100)
-    monkeypatch.setattr(large_reads, "MOST_IN_LINE", 1)
-    monkeypatch.setattr(large_reads, "MOST_DOWNLOADS", 1)
+    monkeypatch.setattr(middleware, "MOST_IN_LINE", 1)
+    monkeypatch.setattr(middleware, "MOST_DOWNLOADS", 1)
     api = make_site().api
     data = f"datasets/{api.upload(tune='false')['id']}/data.csv"
     assert [api.request(method, data).status_code for method in ("GET", "HEAD", "GET")] == [200] * 3
-    monkeypatch.setattr(large_reads, "MOST_DOWNLOADS", 0)
+    monkeypatch.setattr(middleware, "MOST_DOWNLOADS", 0)
     api = make_site().api
     dataset_id = api.upload(tune="false")["id"]
     for _ in range(2):

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from beatknn.web.exports import latex
+from beatknn.web.exports import tables
 from tests.site import Site, ok
 from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
 
@@ -84,10 +84,10 @@ def test_a_reports_archive_compiles_and_so_does_its_citation(hostile, tmp_path):
 
 
 def test_a_table_of_many_columns_and_rows_is_split_and_loses_no_cell(tmp_path):
-    names = latex.LatexColumn("Dataset", [f"{NAMES[row % 8]} {row}" for row in range(70)], is_text=True, is_key=True)
+    names = tables.LatexColumn("Dataset", [f"{NAMES[row % 8]} {row}" for row in range(70)], is_text=True, is_key=True)
     columns = [
-        latex.LatexColumn(NAMES[column % 8], [latex.Bold(f"▲{column}.{row:03}%") for row in range(70)])
+        tables.LatexColumn(NAMES[column % 8], [tables.Bold(f"▲{column}.{row:03}%") for row in range(70)])
         for column in range(25)
     ]
-    cells = re.findall(r"\d+\.\d{3}%", article(tmp_path, latex.table(" ".join(NAMES[:2]), [names, *columns])))
+    cells = re.findall(r"\d+\.\d{3}%", article(tmp_path, tables.table(" ".join(NAMES[:2]), [names, *columns])))
     assert len(cells) == len(set(cells)) == 25 * 70

@@ -5,7 +5,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from beatknn.services.jobs import presence
+from beatknn.services import queue
 from beatknn.settings import Settings
 from beatknn_workers import supervisor
 from tests.servers import until
@@ -27,10 +27,10 @@ def test_a_queue_with_no_live_worker_says_so(site):
 
     assert "No worker is running" in notice()
     assert workers_in_metrics(site) == {"ready": 0, "starting": 0}
-    presence.report(site.service, "one", presence.LiveWorkers(starting=2))
+    queue.report(site.service, "one", queue.LiveWorkers(starting=2))
     assert "are starting" in notice()
-    presence.report(site.service, "one", presence.LiveWorkers(ready=1, starting=1))
-    presence.report(site.service, "other", presence.LiveWorkers(ready=3))
+    queue.report(site.service, "one", queue.LiveWorkers(ready=1, starting=1))
+    queue.report(site.service, "other", queue.LiveWorkers(ready=3))
     assert notice() is None
     assert "No worker" not in site.api.page(dataset["links"]["page"]).text
     assert workers_in_metrics(site) == {"ready": 4, "starting": 1}
@@ -38,7 +38,7 @@ def test_a_queue_with_no_live_worker_says_so(site):
 
 def test_the_report_of_a_killed_supervisor_lapses(make_site):
     site = make_site(lease_seconds=0.5)
-    presence.report(site.service, "killed", presence.LiveWorkers(ready=8))
+    queue.report(site.service, "killed", queue.LiveWorkers(ready=8))
     until(lambda: workers_in_metrics(site)["ready"] == 0)
 
 

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from beatknn.services.jobs import leases, queue
+from beatknn.services import queue
+from beatknn.services.jobs import leases
 from beatknn_workers import lease_keeper, runner, watchdog
 from beatknn_workers.worker import Worker
 from tests.servers import until

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from beatknn.services.jobs import queue
+from beatknn.services import queue
 from beatknn.services.jobs.kind import Kind
 from beatknn.store.tables import Dataset, Job, new_id
 

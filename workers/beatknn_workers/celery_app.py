@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from celery import Celery
 
-from beatknn.services.jobs.broker import QUEUE, TASK
-from beatknn.services.jobs.redis_address import RedisAddress
+from beatknn.services.broker import QUEUE, TASK, RedisAddress
 
 
 def create_app(broker_url: str, wake: Callable[[], None]) -> Celery:

@@ -1,11 +1,10 @@
 """Compiles the kernels, or loads them from the cache. Run as a module, it fills the cache of an image."""
 
 from beatknn import complexity
+from beatknn.knn.grid import trade_off, tuning
 from beatknn.knn.learned import cross_validation
-from beatknn.knn.reduction import trade_off
-from beatknn.knn.tuning import nested_cv
 
-_PARTS = (nested_cv.warm_up, complexity.warm_up, trade_off.warm_up, cross_validation.warm_up)
+_PARTS = (tuning.warm_up, complexity.warm_up, trade_off.warm_up, cross_validation.warm_up)
 
 
 def warm_up(first: int = 0) -> None:

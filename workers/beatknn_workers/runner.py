@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 from beatknn import __version__
 from beatknn.errors import BeatknnError
 from beatknn.logs import log
-from beatknn.services import stored
+from beatknn.services import queue, stored
 from beatknn.services.context import Service
-from beatknn.services.jobs import entries, measuring, queue, tuning
+from beatknn.services.jobs import entries, kind, tuning
 from beatknn.services.jobs.kind import Commit, Kind
 from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
 from beatknn.staged import Arrays, Staged, Tick
@@ -24,7 +24,7 @@ KINDS: dict[str, Kind] = {
     "tune": tuning.TUNE,
     "cheap": tuning.CHEAP,
     "sealed": tuning.SEALED,
-    "complexity": measuring.COMPLEXITY,
+    "complexity": kind.COMPLEXITY,
     "reference": entries.REFERENCE,
     "verdict": entries.VERDICT,
 }

@@ -11,10 +11,11 @@ import time
 from contextlib import suppress
 
 from beatknn.logs import log
+from beatknn.services import queue
+from beatknn.services.boards import seals
 from beatknn.services.context import Service
-from beatknn.services.jobs import leases, presence
-from beatknn.services.jobs.presence import LiveWorkers
-from beatknn.services.sealed import seals
+from beatknn.services.jobs import leases
+from beatknn.services.queue import LiveWorkers
 from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
 from beatknn_workers.pipes import READY
@@ -85,7 +86,7 @@ class Supervisor:
         with suppress(*DATABASE_AWAY):
             for child in self._children:
                 leases.release_worker(self._service, child.name, crashed=False)
-            presence.withdraw(self._service, self._id)
+            queue.withdraw(self._service, self._id)
 
     def _end_silent(self) -> None:
         """A frozen worker holds a core and perhaps SQLite's lock, so this must not wait for the database."""
@@ -118,7 +119,7 @@ class Supervisor:
             starting=sum(not (child.is_ready or child.after_failed_start) for child in alive),
         )
         if workers != self._reported or (alive and time.monotonic() >= self._report_due):
-            presence.report(self._service, self._id, workers)
+            queue.report(self._service, self._id, workers)
             self._reported, self._report_due = workers, time.monotonic() + lease_seconds / 3
 
     def _watch(self) -> None:

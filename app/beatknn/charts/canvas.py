@@ -6,34 +6,76 @@ in matplotlib's defaults once, at import: swapping it in around each chart would
 
 import io
 import logging
+import os
 import threading
+import unicodedata
 import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, Literal
 
 import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import FuncFormatter
 from matplotlib.transforms import Bbox
 
-from beatknn.charts.labels import label
+from beatknn.metrics import METRICS
+from beatknn.problem import MetricName
 
-__all__ = [
-    "BLUE",
-    "COLOURS",
-    "GREEN",
-    "GREY",
-    "INK",
-    "MARKERS",
-    "MEDIA_TYPES",
-    "ORANGE",
-    "RED",
-    "Format",
-    "Style",
-    "label",
-    "new_figure",
-    "render",
-]
+# Users' names, made fit for a chart.
+
+
+def _fitting(text: str, room: int) -> int:
+    """How many of the first characters fit in the room of so many Latin letters. Chinese takes two each."""
+    widths = accumulate(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+    return sum(width <= room for width in widths)
+
+
+def _one_line(text: str) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    # A legend passes over labels that start with an underscore.
+    return " " + line if line.startswith("_") else line
+
+
+def _shortened(line: str, longest: int) -> str:
+    if _fitting(line, longest) == len(line):
+        return line
+    end = len(line) - _fitting(line[::-1], longest // 3)
+    return f"{line[: _fitting(line, longest - longest // 3 - 1)]}…{line[end:]}"
+
+
+def label(text: str, longest: int = 32) -> str:
+    """One printable line. A long one loses its middle, since versions of a method differ at the end."""
+    return _shortened(_one_line(text), longest)
+
+
+def labels(texts: Sequence[str], longest: int = 32) -> list[str]:
+    """A `label` for each text. Long texts that would become alike show the part in which they differ."""
+    lines = [_one_line(text) for text in texts]
+    alike = defaultdict(set)
+    for line in lines:
+        alike[_shortened(line, longest)].add(line)
+    shown: dict[str, str] = {}
+    for short, group in alike.items():
+        shown |= _told_apart(sorted(group), longest) if len(group) > 1 else {group.pop(): short}
+    return [shown[line] for line in lines]
+
+
+def _told_apart(lines: list[str], longest: int) -> dict[str, str]:
+    head = lines[0][: _fitting(lines[0], longest // 3)]
+    start = max(len(os.path.commonprefix(lines)) - longest // 8, len(head))  # noqa: RUF071
+    shown = [f"{head}…{_shortened(line[start:], longest - longest // 3 - 1)}" for line in lines]
+    if len(set(shown)) < len(shown):
+        shown = [f"{text} ({number})" for number, text in enumerate(shown, 1)]
+    return dict(zip(lines, shown, strict=True))
+
+
+# The one look of every chart, and its bytes.
 
 Format = Literal["svg", "pdf", "png"]
 Style = dict[str, Any]
@@ -120,3 +162,32 @@ def render(figure: Figure, format: Format = "svg") -> bytes:
     with _DRAWING:
         figure.savefig(buffer, format=format, bbox_inches=_whole_drawing(figure), metadata=_NO_METADATA[format])
     return buffer.getvalue()
+
+
+# Axes and marks that the pages' charts share.
+
+HALF_PAGE = (5.2, 3.5)
+
+
+def plot_area(size: tuple[float, float] = HALF_PAGE) -> tuple[Figure, Axes]:
+    figure = new_figure(*size)
+    return figure, figure.add_subplot()
+
+
+def score_ticks(axis: Axis, metric: MetricName) -> None:
+    """Label an axis with scores, in percent if the metric is shown so."""
+    factor, unit = (100, "%") if METRICS[metric].percent else (1, "")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:.6g}{unit}"))
+
+
+def point_ticks(axis: Axis, factor: float = 100) -> None:
+    """Label an axis with signed differences, times `factor`."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:+.4g}" if value else "0"))
+
+
+def zero_line(axes: Axes, *, upright: bool = False) -> None:
+    (axes.axvline if upright else axes.axhline)(0, color=GREY, linewidth=1.2, zorder=1)
+
+
+def legend_below(figure: Figure, columns: int) -> None:
+    figure.legend(loc="outside lower center", ncols=columns, columnspacing=1.1, handletextpad=0.4)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from beatknn.charts.canvas import BLUE, INK, MARKERS, ORANGE, Style, new_figure
-from beatknn.complexity.experiment.trial import Curve
+from beatknn.complexity.experiment import Curve
 from beatknn.problem import Problem
 
 PANELS = ("F1", "F2", "N2", "D2", "D3", "D3 by class")

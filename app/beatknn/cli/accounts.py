@@ -41,7 +41,7 @@ def token() -> None:
 @options.data_dir
 def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> None:
     """Print a new token for the account NAME, which is made if need be."""
-    from beatknn.services.accounts import accounts, tokens
+    from beatknn.services.accounts import accounts, passwords
 
     with _as_operator(data_dir, name) as (service, viewer):
         found = accounts.summarise_account(service, viewer, name)
@@ -52,7 +52,7 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
                     f"person, promote it with `beatknn account {found.name} --admin`. If not, choose another name."
                 )
             accounts.change_account(service, viewer, name, admin=True)
-        click.echo(tokens.create_token(service, viewer, printing.printable(label)).token)
+        click.echo(passwords.create_token(service, viewer, printing.printable(label)).token)
     if admin and not found.has_password:
         click.echo(f"To sign in with a browser, first run `beatknn account {found.name} --password`.", err=True)
 
@@ -62,10 +62,10 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
 @options.data_dir
 def list_tokens(name: str | None, data_dir: Path | None) -> None:
     """List every account's tokens, or NAME's. Their secrets are not stored."""
-    from beatknn.services.accounts import tokens
+    from beatknn.services.accounts import passwords
 
     with _as_operator(data_dir) as (service, viewer):
-        held = tokens.list_tokens(service, viewer, everyones=True)
+        held = passwords.list_tokens(service, viewer, everyones=True)
     rows = (
         (each.id, each.account, _minute(each.created_at), each.prefix or "-", _minute(each.last_used_at), each.label)
         for each in held
@@ -79,10 +79,10 @@ def list_tokens(name: str | None, data_dir: Path | None) -> None:
 @options.data_dir
 def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
     """Revoke a token, given its id or the token itself."""
-    from beatknn.services.accounts import tokens
+    from beatknn.services.accounts import passwords
 
     with _as_operator(data_dir) as (service, viewer):
-        tokens.revoke_token(service, viewer, id_or_token)
+        passwords.revoke_token(service, viewer, id_or_token)
     click.echo("Revoked.")
 
 
@@ -108,7 +108,8 @@ def account(
     data_dir: Path | None,
 ) -> None:
     """Make, change or delete the account NAME."""
-    from beatknn.services.accounts import accounts, deletion, passwords
+    from beatknn.services import administration
+    from beatknn.services.accounts import accounts, passwords
     from beatknn.web.links import links
 
     if delete == (create or admin is not None or blocked is not None or password or link):
@@ -117,7 +118,7 @@ def account(
         if delete:
             found = accounts.summarise_account(service, viewer, name)
             click.confirm(f"Delete {found.name} and its datasets ({found.datasets}) for good?", abort=True)
-            deletion.delete_account(service, viewer, name)
+            administration.delete_account(service, viewer, name)
             click.echo("Deleted.")
             return
         secret = click.prompt("New password", hide_input=True, confirmation_prompt=True) if password else None

@@ -27,7 +27,7 @@ def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as
     from tqdm import tqdm
 
     from beatknn.complexity import ComplexityRun, Options, explain, hardness_table
-    from beatknn.complexity.summary.text import describe
+    from beatknn.complexity.explanation import describe
     from beatknn.ingest import Limits, read_dataset
     from beatknn.spreadsheet import Column, csv_chunks
     from beatknn.staged import run_here

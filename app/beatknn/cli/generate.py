@@ -25,7 +25,7 @@ def command(family: str, level: float | None, out: Path | None, rows_per_class: 
     dimension-small  dimensions, 500 rows a class    2, 3, ... 20
     density          standard deviation of class 2   1.5, 2, 3, 4, 6, 10
     """
-    from beatknn.complexity.experiment.synthetic import FAMILIES, as_csv, dataset_name, generate
+    from beatknn.complexity.experiment import FAMILIES, as_csv, dataset_name, generate
 
     if family not in FAMILIES:
         raise click.UsageError(f"There is no family {family!r}. Choose one of {', '.join(FAMILIES)}.")

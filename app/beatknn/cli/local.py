@@ -24,7 +24,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
     """Tune k-NN on FILE and measure its complexity, with no server."""
     with quick_imports():
         from beatknn.cli.scratch import scratch_service
-        from beatknn.services.complexity import complexity
+        from beatknn.services.runs import complexity
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references
@@ -35,7 +35,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
         measured = complexity.peek_complexity(service, viewer, dataset.id)
         board = scratch.board(dataset.id) if as_json or references else {}
         if report:
-            from beatknn.web.exports.offline_page import dataset_report
+            from beatknn.web.pages.dataset_view import dataset_report
 
             report.write_text(dataset_report(service, viewer, dataset.id), encoding="utf-8")
     if as_json:
@@ -102,7 +102,7 @@ def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbour
         from beatknn.cli.scratch import scratch_service
         from beatknn.ingest import read_rows
         from beatknn.services import stored
-        from beatknn.services.runs import explaining, predicting
+        from beatknn.services.runs import predicting
         from beatknn.spreadsheet import csv_chunks
 
     with scratch_service() as scratch:
@@ -112,5 +112,5 @@ def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbour
         run = scratch.finish(dataset.id)
         printing.show(printing.tuned(run.model_dump()["result"]), err=True)
         if explain:
-            return explaining.explain(service, scratch.viewer, run.id, rows).model_dump_json().encode()
+            return predicting.explain(service, scratch.viewer, run.id, rows).model_dump_json().encode()
         return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))

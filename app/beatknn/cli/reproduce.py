@@ -28,20 +28,21 @@ def kordos(
     data: Path, out: Path | None, repeats: int, load: bool, public: bool, url: str | None, token: str | None
 ) -> None:
     """Kordos, Blachnik and Strzempa (2010): Tables 1-5 and Figs. 1-3."""
-    from beatknn.reproduce.kordos import published, run
+    from beatknn.reproduce import kordos as paper
+    from beatknn.reproduce.kordos import reported_scores
 
     if not (out or load):
         raise click.UsageError("Give --out, --load or both.")
     if load:
         with Client(url, token) as client:
-            files = run.find_files(data)
+            files = paper.find_files(data)
             ids = {stem: client.upload(path, public=public)["id"] for stem, path in files.items()}
             client.add_to_suite(_KORDOS_SUITE, list(ids.values()))
-            for row in published.reported_scores():
+            for row in reported_scores():
                 client.submit(ids[row.dataset], row.method, score=row.score, source=row.source)
             click.echo(f"Loaded as a suite: {client.url}/?suite={_KORDOS_SUITE}")
     if out:
-        run.reproduce(data, out, click.echo, repeats)
+        paper.reproduce(data, out, click.echo, repeats)
 
 
 @reproduce.command()
@@ -50,6 +51,6 @@ def kordos(
 @click.option("--trials", type=click.IntRange(1, 100), default=5, show_default=True)
 def sanchez(data: Path | None, out: Path, trials: int) -> None:
     """Sánchez, Mollineda and Sotoca (2007): Figs. 1-6 and Tables 1 and 2."""
-    from beatknn.reproduce.sanchez import run
+    from beatknn.reproduce import sanchez as paper
 
-    run.reproduce(data, out, click.echo, trials=trials)
+    paper.reproduce(data, out, click.echo, trials=trials)

@@ -22,7 +22,7 @@ from beatknn.services.access import Viewer
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.services.datasets import uploads
-from beatknn.services.jobs.progress import dataset_is_busy, dataset_progress
+from beatknn.services.queue import dataset_is_busy, dataset_progress
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import Paging, explain_invalid
 from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
@@ -81,7 +81,7 @@ class Scratch:
         return run
 
     def board(self, dataset_id: str) -> dict[str, Any]:
-        from beatknn.services.leaderboards.leaderboards import dataset_board
+        from beatknn.services.boards.leaderboards import dataset_board
 
         return dataset_board(self.service, self.viewer, dataset_id, Paging()).model_dump(mode="json")
 

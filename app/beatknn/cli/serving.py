@@ -30,10 +30,10 @@ def serve(
 ) -> None:
     """Run the service. With no broker set, it runs its own workers."""
     from beatknn.cli.opening import load_settings, opened
-    from beatknn.complexity.experiment.synthetic import catalogue
+    from beatknn.complexity.experiment import catalogue
     from beatknn.logs import configure_logs, log
-    from beatknn.services.datasets.demo import bundled_sets, load_demo
     from beatknn.services.datasets.uploads import warm_up_reader
+    from beatknn.services.demo import bundled_sets, load_demo
     from beatknn.staged import available_cores
     from beatknn.web.processes import further_processes, shared_counts
     from beatknn_workers.supervisor import Supervisor
@@ -67,7 +67,7 @@ def worker(concurrency: int | None, check: bool) -> None:
     """Run a Celery worker. It needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL, and no shared disk."""
     from beatknn.cli.opening import load_settings
     from beatknn.logs import configure_logs, log
-    from beatknn.services import health
+    from beatknn.services import administration
     from beatknn.services.context import Service
     from beatknn.staged import available_cores
     from beatknn_workers.supervisor import Supervisor
@@ -83,10 +83,10 @@ def worker(concurrency: int | None, check: bool) -> None:
         signal.signal(ending, lambda *_: stop.set())
     with closing(Service(settings)) as service:
         if check:
-            if faults := health.faults(service):
+            if faults := administration.faults(service):
                 raise click.ClickException(" ".join(faults))
             return
-        while fault := health.database_fault(service):
+        while fault := administration.database_fault(service):
             log.warning("waiting for the database", reason=fault)
             if stop.wait(1):
                 return

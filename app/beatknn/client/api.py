@@ -147,8 +147,7 @@ class Client:
         Each task gets the first of `metrics` that fits it, else its own. `options` are the upload's: public, protocol,
         tune and references. Returns the `suite`'s name and, by task, its `datasets`' ids and why others `failed`.
         """
-        from beatknn.client.openml_import import OpenMLImport
-        from beatknn.client.openml_tasks import OpenML
+        from beatknn.client.openml import OpenML, OpenMLImport
 
         return OpenMLImport(self, OpenML(server), metrics, options, progress).run(tasks, suite, into)
 

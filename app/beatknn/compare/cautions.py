@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beatknn.compare.paired import Comparison, compare
-from beatknn.compare.pooled import pool
-from beatknn.compare.wording import what_would_settle
+from beatknn.compare.paired import Comparison, compare, what_would_settle
+from beatknn.compare.significance import pool
 from beatknn.metrics import Metric, default_metric
 from beatknn.problem import Folds, Predictions, Problem
 

@@ -1,17 +1,106 @@
 """One method against another on the same folds: the paired test and its verdict."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beatknn.compare.plausibility import implausibility_flags
-from beatknn.compare.pooled import Pooled, fold_scores, pool
-from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate
-from beatknn.compare.wording import TUNED_KNN, verdict_sentence
-from beatknn.metrics import Metric, get_metric
+from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
+from beatknn.metrics import Metric, get_metric, scorers
 from beatknn.problem import Folds, MetricName, Predictions, Problem, Verdict
 
-__all__ = ["Comparison", "Verdict", "compare", "paired_difference", "summarise", "verdict_of"]
+# A comparison in plain sentences.
+
+TUNED_KNN = "tuned k-NN"
+
+
+def verdict_sentence(comparison: "Comparison", method: str, against: str, metric: Metric) -> str:
+    opening = {
+        "better": f"{method} beats {against}",
+        "worse": f"{method} is worse than {against}",
+        "equivalent": f"{method} is practically equivalent to {against}",
+        "inconclusive": f"These data cannot tell {method} from {against}",
+    }[comparison.verdict]
+    ours, theirs = _told_apart(comparison, metric)
+    sentence = f"{opening}: {metric.label} {ours} against {theirs}"
+    if comparison.interval is None or comparison.p_value is None:
+        return f"{sentence}, on too few test rows for a test."
+    if comparison.p_value == 1 and comparison.verdict == "equivalent" and not any(comparison.interval):
+        return f"{sentence}, with no difference in any fold."
+    change, low, high = map(metric.format_difference, (comparison.difference, *comparison.interval))
+    p_value = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
+    return f"{sentence}, {metric.describe_difference(change)} (95% interval {low} to {high}, {p_value})."
+
+
+def what_would_settle(comparison: "Comparison", metric: Metric, tested: int, unit: str) -> str:
+    """For an inconclusive verdict on so many test rows or groups: what could be found, and how many would decide."""
+    if not comparison.detectable:
+        return f"More test {unit}s would allow a test."
+    found = f"{metric.format_size(comparison.detectable)}{metric.difference_unit}"
+    opening = f"With {tested:,} test {unit}s, a true difference of {found} would be found four times in five."
+    size = abs(comparison.difference)
+    # The error shrinks with the root of the rows, until the interval leaves out 0 or fits within the margin.
+    room = max(size, comparison.margin - size)
+    if room < comparison.detectable / 1000:
+        return opening
+    needed = tested * (comparison.detectable / room) ** 2
+    step = 10 ** max(int(math.log10(needed)) - 1, 0)
+    outcome = "confirm it" if room == size else "show the two to be equivalent"
+    return (
+        f"{opening} If the difference seen is the true one, about {math.ceil(needed / step) * step:,} would {outcome}."
+    )
+
+
+def _told_apart(comparison: "Comparison", metric: Metric) -> list[str]:
+    """Both scores, with a little more precision if they would otherwise look the same."""
+    for more in range(3):
+        shown = [metric.format(score, more) for score in (comparison.score, comparison.baseline_score)]
+        if shown[0] != shown[1] or not comparison.difference:
+            break
+    return shown
+
+
+# Flags on a score that is too good or too poor to be what its sender meant.
+
+IMPLAUSIBLE_ERROR_SHARE = 0.1
+IMPLAUSIBLE_MIN_MISTAKES = 5
+"""A baseline with fewer mistakes than this is easily beaten tenfold by luck."""
+
+
+def implausibility_flags(
+    problem: Problem,
+    folds: Folds,
+    method: Predictions,
+    baseline: Predictions,
+    metric: Metric,
+    scores: tuple[Pooled, Pooled],
+) -> list[str]:
+    """`scores` are the method's and the baseline's."""
+    error, baseline_error = (metric.error(score.value) for score in scores)
+    mistakes = int(np.count_nonzero((baseline.values != problem.y) & folds.tested)) / folds.n_repeats
+    if metric.needs_confidences and not metric.relative:
+        # A ranking's error is a share of the rarer rows, whatever labels were predicted.
+        mistakes = baseline_error * scores[1].effective_rows
+    if mistakes >= IMPLAUSIBLE_MIN_MISTAKES and error < IMPLAUSIBLE_ERROR_SHARE * baseline_error:
+        return [
+            "Implausibly good: the error is under a tenth of tuned k-NN's. Check that no test row's "
+            "target reached training, feature selection or tuning."
+        ]
+    if problem.n_classes:
+        scorer = scorers.balanced_accuracy if metric.balanced else scorers.accuracy
+        ours, theirs = (
+            np.mean([scorer(rows).score for rows in repeats_of(problem, folds, one, confidences=False)])
+            for one in (method, baseline)
+        )
+        if 2 * ours < 1 / problem.n_classes < theirs / 1.5:
+            return [
+                "Implausibly poor: under half of what guessing would score. Check that the labels are not "
+                "swapped and that each prediction has its own row_id."
+            ]
+    return []
+
+
+# One method against another on the same folds: the paired test and its verdict.
 
 SAME_PREDICTION = 1e-6
 """Confidences this close, or numbers within this share of the baseline's error, differ only by a file's rounding."""

@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from beatknn.complexity.engine.options import Options
-from beatknn.complexity.engine.run import ComplexityResult, ComplexityRun
+from beatknn.complexity.data import Options
+from beatknn.complexity.run import ComplexityResult, ComplexityRun
 from beatknn.errors import InputError
 from beatknn.problem import Floats, Problem, Task
 from beatknn.staged import run_here

@@ -7,11 +7,15 @@
 For a bad file, every function here raises `InputError` or `TooLargeError`, and nothing else.
 """
 
+from beatknn.ingest.datasets.file import named_columns
 from beatknn.ingest.datasets.reading import FirstRows, preview, read_dataset, warm_up
-from beatknn.ingest.datasets.roles import named_columns
 from beatknn.ingest.options import Limits, ReadOptions
-from beatknn.ingest.predictions.reading import PredictionFile, read_prediction_file, read_predictions
-from beatknn.ingest.predictions.sizes import check_predictions_will_fit
+from beatknn.ingest.predictions.reading import (
+    PredictionFile,
+    check_predictions_will_fit,
+    read_prediction_file,
+    read_predictions,
+)
 from beatknn.ingest.rows import read_rows
 
 Preview = FirstRows

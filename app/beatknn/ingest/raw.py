@@ -1,13 +1,19 @@
 """What every format's reader is given, and what it returns."""
 
-from collections.abc import Callable, Sequence
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beatknn.errors import InputError
 from beatknn.ingest.options import Limits, ReadOptions
 from beatknn.problem import Bools, Ints
 
@@ -105,3 +111,54 @@ def joined(cells: Cells) -> Cells:
 def spread_sample(cells: Cells, size: int) -> Cells:
     """Between `size` and twice as many cells from all over the column, or all of a short one."""
     return cells.take(np.arange(0, len(cells), max(1, len(cells) // size)))
+
+
+# Users' text as it appears in names, labels and messages: storable, and of bounded length.
+
+MAX_LABEL = 200
+MAX_NAME = 250
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_GUARDED_FORMULA = re.compile(r"^'+(?=[=+\-@])")
+
+
+def storable(text: str) -> str:
+    """The text without NUL and lone surrogates, which Postgres refuses."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def tidy(text: str, limit: int = MAX_LABEL) -> str:
+    """A cell as a name or label, less the apostrophe that exports put before `=`, `+`, `-` and `@`."""
+    text = _GUARDED_FORMULA.sub("", unicodedata.normalize("NFC", storable(text)).strip())
+    if len(text) <= limit:
+        return text
+    # The checksum keeps apart two texts that begin alike.
+    return f"{text[: limit - 9]}…{zlib.crc32(text.encode()):08x}"
+
+
+def name_key(name: str) -> str:
+    """A key that is equal for `row_id`, `Row ID` and `rowid`."""
+    return re.sub(r"[ _.-]", "", name).casefold()
+
+
+@contextmanager
+def errors_in(option: str) -> Iterator[None]:
+    """Says which of an upload's files an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"In `{option}`: {error}") from None
+
+
+def quoted(text: str) -> str:
+    shown = storable(text[:60]).replace("\n", " ")
+    return f"'{shown}…'" if len(text) > 60 else f"'{shown}'"
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    first = [str(item) for item in islice(items, most + 1)]
+    return ", ".join(first[:most]) + (", …" if len(first) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

@@ -6,15 +6,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells.labels import look_up
-from beatknn.ingest.cells.measurements import read_in_unit
-from beatknn.ingest.cells.numbers import MISSING_MARKERS, NumberReader, looks_numeric
-from beatknn.ingest.datasets.roles import column_names, placeholder, tidy_name
+from beatknn.ingest.datasets.file import column_names, placeholder, tidy_name
 from beatknn.ingest.formats import libsvm, load
-from beatknn.ingest.layout.transposing import transposed
+from beatknn.ingest.labels import look_up
+from beatknn.ingest.layout.table import transposed
+from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, looks_numeric, read_in_unit
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_mask, as_text
-from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_mask, as_text, counted, listed, quoted
 from beatknn.problem import Floats
 from beatknn.table import ROW_ID, Feature, Table, unused_name
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from beatknn.knn.grid import FIRST_GRID
+from beatknn.knn.grid.default_grid import default_sample
+from beatknn.knn.grid.settings import FIRST_GRID
+from beatknn.knn.grid.tuning import Tuning, TuningResult
 from beatknn.knn.learned.cross_validation import LearnedResult, Learning
-from beatknn.knn.tuning.nested_cv import Tuning, TuningResult
-from beatknn.knn.tuning.sample_size import default_sample
 from beatknn.problem import Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Staged, Tick
 

@@ -13,18 +13,37 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beatknn.errors import InputError
+from beatknn.knn import old_pickles
 from beatknn.knn.baseline import BaselineResult
-from beatknn.knn.explanation_frame import explanation_frame
 from beatknn.knn.frames import FrameCoding
-from beatknn.knn.grid import Grid
+from beatknn.knn.grid.model import Answer
+from beatknn.knn.grid.settings import Grid
+from beatknn.knn.learned.explanation import Explanation
 from beatknn.knn.learned.model import LearnedKNN
-from beatknn.knn.model import Answer
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import Metric, TestRows, get_metric
 from beatknn.problem import Floats, Ints, MetricName, Predictions, Problem
 from beatknn.staged import run_here
 
-__all__ = ["TunedKNNClassifier", "TunedKNNRegressor"]
+# Explanations as one DataFrame, for the estimators.
+
+
+def explanation_frame(explanations: Sequence[Explanation], outputs: Ints, classes: NDArray[Any] | None) -> pd.DataFrame:
+    """One line a term. `outputs` is, for each row, the class whose probability is explained; 0 in regression."""
+    lines: list[tuple[Any, ...]] = []
+    for row, (each, output) in enumerate(zip(explanations, outputs, strict=True)):
+        labels = each.labels if classes is None else classes[each.labels.astype(np.int64)]
+        columns = (each.neighbours, each.distances, each.weights, labels, each.adjustments[:, output])
+        lines += [(row, "neighbour", *cells) for cells in zip(*columns, each.contributions[:, output], strict=True)]
+        lines.append((row, "prior", None, None, each.prior_weight, None, None, each.prior_weight * each.prior[output]))
+        if classes is not None or each.calibration[output]:
+            lines.append((row, "calibration", None, None, None, None, None, each.calibration[output]))
+    types = {"row": int, "term": str, "neighbour": "Int64", "distance": float, "weight": float}
+    types |= {"label": float if classes is None else object, "adjustment": float, "contribution": float}
+    return pd.DataFrame(lines, columns=list(types), dtype=object).astype(types)
+
+
+# The tuned k-NN as scikit-learn estimators.
 
 _MIN_ROWS = 3
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -226,3 +245,6 @@ class TunedKNNRegressor(RegressorMixin, _TunedKNN):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         return self._answer(X).values
+
+
+old_pickles.register()

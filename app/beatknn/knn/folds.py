@@ -9,8 +9,6 @@ from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.order import first_seen, random_stream, row_rank
 from beatknn.problem import NEVER_TESTED, Folds, Ints, Problem
 
-__all__ = ["MAX_FOLDS", "MAX_REPEATS", "MAX_SPLITS", "MAX_TESTS", "make_folds", "row_rank"]
-
 MAX_FOLDS = 500
 MAX_REPEATS = 100
 MAX_SPLITS = 1000
@@ -233,3 +231,21 @@ def _class_notes(problem: Problem, folds: Folds, classes: Sequence[str] | None) 
     if len(rare) > _NAMED_CLASSES:
         notes.append(f"{len(rare) - _NAMED_CLASSES} more classes have fewer rows than there are folds.")
     return notes
+
+
+# Which other rows may predict a row in leave-one-out: all, those outside its group, or the earlier ones.
+
+
+def left_out_together(problem: Problem) -> Ints:
+    """Equal codes for rows that are never each other's neighbours: the times, the groups, or each row's own."""
+    if problem.times is not None:
+        return problem.times
+    return np.arange(problem.n_rows) if problem.groups is None else problem.groups
+
+
+def n_possible_neighbours(problem: Problem) -> Ints:
+    """For each row, the number of rows that may predict it."""
+    codes = left_out_together(problem)
+    if problem.times is not None:
+        return np.searchsorted(np.sort(codes), codes)
+    return np.asarray(problem.n_rows - np.bincount(codes)[codes])

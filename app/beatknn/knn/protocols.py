@@ -10,11 +10,11 @@ from typing import Any
 
 from beatknn.errors import InputError
 from beatknn.knn.baseline import BaselineResult, grid_baseline, learned_baseline
-from beatknn.knn.column_order import content_order, file_order, with_columns
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import Grid, Setting
-from beatknn.knn.model import FittedKNN
-from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.settings import Grid, Setting
+from beatknn.knn.grid.tuning import Tuning
+from beatknn.knn.order import content_order, file_order, with_columns
 from beatknn.problem import Floats, Folds, Ints, MetricName, Problem
 from beatknn.staged import Staged
 
@@ -97,6 +97,7 @@ PROTOCOLS = {
     for protocol in (
         Protocol(1, file_order, make_folds, grid_baseline, "corrected_t", _GRID_WORDS),
         Protocol(2, content_order, make_folds, learned_baseline, "paired_rows", _LEARNED_WORDS),
+        Protocol(3, content_order, make_folds, learned_baseline, "paired_rows", _LEARNED_WORDS),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

@@ -5,8 +5,7 @@ To add one, write its scorer in `scorers.py`, give it a line in `registry.py`, a
 the `Metric` record what it needs to know, and never tests a metric's name.
 """
 
-from beatknn.metrics.record import Loss, Metric
-from beatknn.metrics.registry import METRICS, default_metric, get_metric, metrics_for
+from beatknn.metrics.registry import METRICS, Loss, Metric, default_metric, get_metric, metrics_for
 from beatknn.metrics.scorers import Scored, TestRows
 from beatknn.problem import MetricName
 

@@ -1,14 +1,29 @@
 """Who may see and change what. Every query on datasets goes through `visible`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar, TypeVarTuple, cast
 
-from sqlalchemy import ColumnElement, Select, bindparam, select, true
+from sqlalchemy import ColumnElement, Select, bindparam, func, select, true
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.base import ExecutableOption
 
 from beatknn.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from beatknn.services.statements import built_once
+from beatknn.services.schemas.common import Item, Page, Paging
 from beatknn.store.tables import Dataset
+
+# SQLAlchemy takes about as long to build a query as the database takes to answer it.
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+
+
+def built_once(build: Builder) -> Builder:
+    """Keeps the statements that `build` makes of its arguments. What varies most should be a `bindparam`."""
+    return cast(Builder, lru_cache(maxsize=256)(build))
+
+
+# Who may see and change what. Every query on datasets goes through `visible`.
 
 
 @dataclass(frozen=True)
@@ -80,3 +95,23 @@ def lock_dataset(session: Session, dataset_id: str, viewer: Viewer | None = None
     if dataset is None:
         raise not_found("dataset")
     return dataset
+
+
+# One page of a query.
+
+Columns = TypeVarTuple("Columns")
+
+
+@built_once
+def _counted_and_limited(rows: Select[*Columns]) -> tuple[Select[int], Select[*Columns]]:
+    counted = select(func.count()).select_from(rows.order_by(None).subquery())
+    return counted, rows.limit(bindparam("limit")).offset(bindparam("offset"))
+
+
+def page_of(
+    session: Session, rows: Select[*Columns], paging: Paging, view: Callable[[*Columns], Item], **bound: str
+) -> Page[Item]:
+    counted, limited = _counted_and_limited(rows)
+    total = session.scalar(counted, bound) or 0
+    found = session.execute(limited, {**bound, "limit": paging.limit, "offset": paging.offset}).all()
+    return Page(items=[view(*row) for row in found], total=total)

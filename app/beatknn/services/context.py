@@ -14,13 +14,13 @@ from beatknn.settings import MEGABYTE, Settings
 from beatknn.store.database import Database
 
 if TYPE_CHECKING:
-    from beatknn.services.jobs.broker import Broker
+    from beatknn.services.broker import Broker
 
 NEW_SHARDS = "new_shards"
 
 
 def _broker(url: str) -> "Broker":
-    from beatknn.services.jobs.broker import Broker  # Celery and Redis are slow to import, and often not used
+    from beatknn.services.broker import Broker  # Celery and Redis are slow to import, and often not used
 
     return Broker(url)
 

@@ -9,7 +9,7 @@ from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import FixedWindowRateLimiter
 
 from beatknn.errors import QuotaError
-from beatknn.services.jobs.broker import Broker, BrokerAwayError
+from beatknn.services.broker import Broker, BrokerAwayError
 
 
 class RateLimits:

@@ -14,7 +14,7 @@ from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.documents.datasets import StoredClass, StoredDropped, StoredFeature, StoredReading
+from beatknn.store.documents import StoredClass, StoredDropped, StoredFeature, StoredReading
 from beatknn.store.tables import Dataset
 from beatknn.table import Dropped, Feature, Table
 

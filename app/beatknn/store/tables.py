@@ -21,12 +21,18 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship,
 
 from beatknn.job_status import Status
 from beatknn.problem import MetricName, Task, Verdict
-from beatknn.store.documents.base import DocumentColumn
-from beatknn.store.documents.complexity import StoredComplexity
-from beatknn.store.documents.datasets import StoredReading, StoredSealing
-from beatknn.store.documents.reports import StoredReport
-from beatknn.store.documents.runs import StoredRun
-from beatknn.store.documents.submissions import StoredComparison, StoredEvaluation, StoredFileRemarks, StoredFinalResult
+from beatknn.store.documents import (
+    DocumentColumn,
+    StoredComparison,
+    StoredComplexity,
+    StoredEvaluation,
+    StoredFileRemarks,
+    StoredFinalResult,
+    StoredReading,
+    StoredReport,
+    StoredRun,
+    StoredSealing,
+)
 
 Json = dict[str, Any]
 Evidence = Literal["server", "sealed", "scored", "reported"]

@@ -4,11 +4,10 @@ from functools import singledispatch
 from urllib.parse import urlencode
 
 from beatknn.services.schemas.accounts import PasswordLink
-from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary
 from beatknn.services.schemas.reports import ReportSummary
 from beatknn.services.schemas.runs import RunView, VariantView
-from beatknn.services.schemas.submissions import SubmissionSummary
+from beatknn.services.schemas.submissions import ComparisonView, GateView, SubmissionSummary
 
 API = "/api/v1"
 

@@ -1,7 +1,13 @@
 """Wraps every request: an id, the gatekeeper, the bounds on its body and memory, security headers, a log line."""
 
+import gc
 import secrets
+import threading
 import time
+import unicodedata
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
 
 import anyio
 from fastapi import Request
@@ -15,11 +21,98 @@ from structlog.contextvars import bound_contextvars
 
 from beatknn.errors import UnavailableError
 from beatknn.logs import log
+from beatknn.metering import metered
 from beatknn.services.access import ANONYMOUS
+from beatknn.services.datasets.datasets import names_of
 from beatknn.web import problems
-from beatknn.web.download_names import content_disposition
-from beatknn.web.large_reads import LargeReads
 from beatknn.web.security import Gatekeeper
+
+# Bounds the memory that requests take: those that load large arrays run one at a time in each process.
+
+MOST_IN_LINE = 16
+"""Each waits on a thread, and the other requests need threads too."""
+MOST_DOWNLOADS = 4
+"""A download keeps its arrays for as long as its client takes, so it gives up its turn for one of these places."""
+_WAIT_SECONDS = 45
+
+
+def _busy(what: str) -> UnavailableError:
+    return UnavailableError(f"The service is busy with other large {what}. Try again in a moment.", seconds=5)
+
+
+class LargeReads:
+    def __init__(self) -> None:
+        self.turn = threading.Semaphore(1)
+        self.line = threading.Semaphore(MOST_IN_LINE)
+        self.downloads = threading.Semaphore(MOST_DOWNLOADS)
+
+    @contextmanager
+    def for_request(self) -> Iterator["ReadPermit"]:
+        permit = ReadPermit(self)
+        try:
+            with metered(permit.take_turn):
+                yield permit
+        finally:
+            permit.release()
+
+
+class ReadPermit:
+    """What one request holds. A request that loads little holds nothing."""
+
+    def __init__(self, reads: LargeReads) -> None:
+        self._reads, self._held = reads, ExitStack()
+        self.is_held = False
+
+    def _acquire(self, semaphore: threading.Semaphore, seconds: float, what: str) -> None:
+        if not semaphore.acquire(timeout=seconds):
+            self.release()
+            raise _busy(what)
+        self._held.callback(semaphore.release)
+        self.is_held = True
+
+    def take_turn(self) -> None:
+        if not self.is_held:
+            self._acquire(self._reads.line, 0, "requests")
+            self._acquire(self._reads.turn, _WAIT_SECONDS, "requests")
+            gc.collect()  # a request that failed or was abandoned leaves its arrays in a reference cycle
+
+    def start_reply(self, *, streamed: bool) -> None:
+        if self.is_held:
+            self.release()
+            if streamed:
+                self._acquire(self._reads.downloads, 0, "downloads")
+
+    def release(self) -> None:
+        self._held.close()
+        self.is_held = False
+
+
+# Names each file that is saved from the service after its dataset: iris-folds.csv, not a ninth folds.csv.
+
+_LONGEST_PART = 40
+
+
+def _safe(name: str) -> str:
+    """Letters and digits of any script, with hyphens for everything else."""
+    kept = (character if unicodedata.category(character)[0] in "LMN" or character == "_" else " " for character in name)
+    return "-".join("".join(kept).split())[:_LONGEST_PART]
+
+
+async def content_disposition(request: Request) -> str | None:
+    """For a route whose path ends in a file's name. `inline` leaves a browser to show what it can."""
+    stem, dot, suffix = request.url.path.rpartition("/")[2].rpartition(".")
+    if not (dot and request.path_params):
+        return None
+    names = await run_in_threadpool(names_of, request.app.state.service, request.state.viewer, request.path_params)
+    if not names:
+        return None
+    parts = [_safe(name) for name in (*names, stem)]
+    plain = "-".join(part for part in parts if part and part.isascii())
+    whole = quote("-".join(filter(None, parts)))
+    return f"inline; filename=\"{plain}.{suffix}\"; filename*=UTF-8''{whole}.{suffix}"
+
+
+# Wraps every request: an id, the gatekeeper, the bounds on its body and memory, security headers, a log line.
 
 # A route that needs another value sets the header itself.
 _DEFAULT_HEADERS = {

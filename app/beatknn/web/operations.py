@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from beatknn import __version__
 from beatknn.errors import UnavailableError
 from beatknn.job_status import Status
-from beatknn.services import health
+from beatknn.services import administration
 from beatknn.services.context import Service
 from beatknn.web.dependencies import Call
 
@@ -33,7 +33,7 @@ class QueueCollector(Collector):
         self._service = service
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        state = health.queue_state(self._service)
+        state = administration.queue_state(self._service)
         jobs = GaugeMetricFamily("beatknn_jobs", "Stored jobs, failed ones too, by status.", labels=["status"])
         for status in get_args(Status):
             jobs.add_metric([status], state.jobs.get(status, 0))
@@ -65,14 +65,14 @@ def create_metrics(service: Service) -> tuple[CollectorRegistry, Histogram]:
 @router.get("/healthz")
 def healthz(call: Call) -> Health:
     """200 while the service can take uploads."""
-    health.ping(call.service)
+    administration.ping(call.service)
     return Health()
 
 
 @router.get("/readyz")
 def readyz(call: Call) -> Health:
     """200 while the database is reachable and migrated, and the broker, if any, answers."""
-    if faults := health.faults(call.service):
+    if faults := administration.faults(call.service):
         raise UnavailableError(" ".join(faults), seconds=2)
     return Health()
 

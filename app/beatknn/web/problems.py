@@ -14,9 +14,9 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from beatknn import errors
-from beatknn.complexity.summary.wording import counted
+from beatknn.complexity.findings import counted
 from beatknn.logs import log
-from beatknn.services.health import DATABASE_AWAY, as_unavailable, disk_full
+from beatknn.services.administration import DATABASE_AWAY, as_unavailable, disk_full
 from beatknn.services.schemas.common import explain_invalid
 
 PROBLEM_JSON = "application/problem+json"

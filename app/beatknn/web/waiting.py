@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 
+from beatknn.services.administration import DATABASE_AWAY
 from beatknn.services.context import Service
-from beatknn.services.health import DATABASE_AWAY
-from beatknn.services.jobs.progress import still_active
+from beatknn.services.queue import still_active
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
 _PAUSE_SHARE = 0.015

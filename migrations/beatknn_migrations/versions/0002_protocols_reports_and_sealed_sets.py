@@ -10,7 +10,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from alembic import op
 
-from beatknn.compare.copies import table_key
+from beatknn.compare.results import table_key
 
 revision = "0002"
 down_revision = "0001"

@@ -2,10 +2,9 @@
 
 from beatknn.knn.folds import make_folds
 from beatknn.knn.learned.cross_validation import Learning
-from beatknn.knn.learned.encoding.coding import Coding
-from beatknn.knn.learned.encoding.sample import Sample
-from beatknn.knn.learned.fitting import learn
+from beatknn.knn.learned.encoding import Coding, Sample
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.training import learn
 from beatknn.metrics import default_metric, get_metric
 from beatknn.staged import run_here
 

@@ -5,13 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from beatknn.knn.learned.additive.model import fit_additive
-from beatknn.knn.learned.encoding.coding import Located
-from beatknn.knn.learned.members.layout import Layout
-from beatknn.knn.learned.members.member import WEIGHTINGS
-from beatknn.knn.learned.members.objective import LeaveOneOutLoss
-from beatknn.knn.learned.members.recipes import Recipe
-from beatknn.knn.learned.members.space import Start
+from beatknn.knn.learned.additive import fit_additive
+from beatknn.knn.learned.encoding import Located
+from beatknn.knn.learned.space import Layout, Start
+from beatknn.knn.learned.training import WEIGHTINGS, LeaveOneOutLoss, Recipe
 from tests.knn.learned.learning import sample_of
 from tests.knn.problems import messy
 

@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from beatknn.errors import InputError
+from beatknn.knn.learned.explanation import summarise
 from beatknn.knn.learned.model import LearnedKNN
-from beatknn.knn.learned.summary import summarise
 from tests.knn.learned.learning import cross_validate, fit
 from tests.knn.problems import messy, numeric, smooth
 

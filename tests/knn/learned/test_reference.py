@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from beatknn.knn.learned.additive import penalised
-from beatknn.knn.learned.voting.kriging import SMALLEST_NUGGET
-from beatknn.knn.learned.voting.weightings import SOFTENING
+from beatknn.knn.learned import additive as penalised
+from beatknn.knn.learned.kriging import SMALLEST_NUGGET
+from beatknn.knn.learned.votes import SOFTENING
 from tests.knn.learned.learning import fit, sample_of
 from tests.knn.problems import messy, smooth
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from beatknn.knn.reduction import indexes
-from beatknn.knn.reduction.indexes import SEARCHES
+from beatknn.knn.grid import trade_off
+from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.problem import Problem
 
 
@@ -21,7 +21,7 @@ def by_sorting(points, queries, k, p):
 @pytest.mark.parametrize("p", [1, 2, 3, np.inf])
 @pytest.mark.parametrize(("values", "unit"), [(2, 1), (9, 1), (1000, 2.0**400)])
 def test_exact_with_ties_when_every_cluster_is_probed(name, p, values, unit, monkeypatch):
-    monkeypatch.setattr(indexes, "PROBES", 1000)
+    monkeypatch.setattr(trade_off, "PROBES", 1000)
     points, queries = np.split(np.random.default_rng(0).integers(0, values, (460, 3)) * 1.0, [400])
     found = index_of(name, points * unit, p).neighbours(queries * unit, 7)
     np.testing.assert_array_equal(found.indices, by_sorting(points, queries, 7, p))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from beatknn.knn.grid import Setting
-from beatknn.knn.model import FittedKNN
-from beatknn.knn.reduction import cnn, drop3
-from beatknn.knn.reduction.methods import REDUCTIONS
+from beatknn.knn.grid import reduction
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.reduction import REDUCTIONS
+from beatknn.knn.grid.settings import Setting
 from beatknn.problem import Problem
 from tests.knn.reduction import plain
 
@@ -21,8 +21,8 @@ def model_of(X, y, groups=None):
 @pytest.mark.parametrize("name", REDUCTIONS)
 @pytest.mark.parametrize(("spread", "group_size", "depth"), [(2, 1, 64), (500, 1, 64), (500, 1, 5), (8, 6, 8)])
 def test_matches_the_definition_with_ties_duplicates_and_groups(name, spread, group_size, depth, monkeypatch):
-    monkeypatch.setattr(drop3, "DEPTH", depth)
-    monkeypatch.setattr(cnn, "_PAIRWISE", 3 * depth)
+    monkeypatch.setattr(reduction, "DEPTH", depth)
+    monkeypatch.setattr(reduction, "_PAIRWISE", 3 * depth)
     rng = np.random.default_rng(spread + depth)
     y, groups = rng.integers(0, 3, 300), np.arange(300) // group_size
     X = (spread * rng.normal(1.5 * y[:, None], 1, (300, 2))).round()

@@ -5,10 +5,10 @@ import pytest
 
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import Grid, Setting
-from beatknn.knn.reduction import trade_off
-from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES, SpeedTradeOff, trade_off_seconds
-from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.grid import trade_off
+from beatknn.knn.grid.settings import Grid, Setting
+from beatknn.knn.grid.trade_off import REDUCTIONS, SEARCHES, SpeedTradeOff, trade_off_seconds
+from beatknn.knn.grid.tuning import Tuning
 from beatknn.metrics import default_metric
 from beatknn.problem import Folds, Problem
 from beatknn.staged import estimated_seconds, run_here

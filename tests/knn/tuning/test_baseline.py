@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 
 from beatknn.knn.folds import make_folds, row_rank
-from beatknn.knn.grid import FIRST_GRID, Grid
-from beatknn.knn.model import FittedKNN
-from beatknn.knn.tuning import ensemble
-from beatknn.knn.tuning.default_grid import ADDITIONS
-from beatknn.knn.tuning.nested_cv import Tuning
-from beatknn.knn.tuning.objective import Objective
-from beatknn.knn.tuning.sample_size import LARGEST_SAMPLE
-from beatknn.knn.tuning.searches import searches_of
-from beatknn.knn.tuning.selection import Selector
+from beatknn.knn.grid import validation
+from beatknn.knn.grid.default_grid import ADDITIONS, LARGEST_SAMPLE
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.plan import searches_of
+from beatknn.knn.grid.settings import FIRST_GRID, Grid
+from beatknn.knn.grid.tuning import Tuning
+from beatknn.knn.grid.validation import Objective, Selector
 from tests.knn.problems import accuracy, messy, numeric, smooth, tune
 
 
@@ -55,10 +53,10 @@ def test_each_later_pick_is_the_one_that_most_lowers_the_averages_loss():
     residuals = random.normal(size=(15, 40)) * random.uniform(0.5, 1, (15, 1)) + random.normal(size=40)
     losses = np.sum(residuals**2, axis=1)
     expected = np.argsort(losses)[:3].tolist()
-    while len(expected) < ensemble.PICKS:
+    while len(expected) < validation.PICKS:
         allowed = range(15) if len(set(expected)) < 6 else sorted(set(expected))
         expected.append(min(allowed, key=lambda pick: np.sum(residuals[[*expected, pick]].mean(axis=0) ** 2)))
-    assert ensemble.pick_members(losses, residuals, 6, expected[0]).tolist() == expected
+    assert validation.pick_members(losses, residuals, 6, expected[0]).tolist() == expected
 
 
 def test_the_ensemble_is_the_average_of_its_members_each_fitted_on_the_fold():

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import Grid
+from beatknn.knn.grid.settings import Grid
 from beatknn.problem import NEVER_TESTED
 from tests.knn import reference
 from tests.knn.problems import in_time, messy, smooth, tune

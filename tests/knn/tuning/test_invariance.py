@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from beatknn.knn.folds import make_folds, row_rank
-from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, VOTES, Grid
-from beatknn.knn.spaces.space import Space
-from beatknn.knn.tuning import plan
-from beatknn.knn.tuning.nested_cv import Tuning
+from beatknn.knn.grid import plan
+from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, VOTES, Grid
+from beatknn.knn.grid.spaces import Space
+from beatknn.knn.grid.tuning import Tuning
 from beatknn.problem import Problem
 from beatknn.staged import run_here
 from tests.knn.problems import accuracy, messy, numeric, smooth, tune

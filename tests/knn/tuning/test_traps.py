@@ -8,8 +8,8 @@ import pytest
 
 from beatknn.errors import InputError
 from beatknn.knn.folds import make_folds
-from beatknn.knn.grid import DISTANCES, FEATURE_WEIGHTS, MAX_P, MIN_P, SCALINGS, VOTES, Grid, Setting
-from beatknn.knn.model import FittedKNN
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, MAX_P, MIN_P, SCALINGS, VOTES, Grid, Setting
 from beatknn.problem import Problem
 from tests.knn.problems import accuracy, numeric, smooth, tune
 

@@ -10,7 +10,7 @@ import redis
 from kombu.exceptions import OperationalError
 
 from beatknn.errors import InputError
-from beatknn.services.jobs.broker import QUEUE, Broker
+from beatknn.services.broker import QUEUE, Broker
 from beatknn_workers.celery_app import create_app
 from tests.servers import Redis, free_port
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from beatknn.metrics import METRICS
-from beatknn.services.sealed import ladder
+from beatknn.services.boards import sealed
 
 ACCURACY, ROWS, PROBES = METRICS["accuracy"], 400, 600
 
@@ -22,7 +22,7 @@ def climb(seed, flipped, is_shown):
 @pytest.mark.parametrize("flipped", [1, 4, 16, 64, 200])
 def test_probes_that_climb_an_ordinary_board_gain_little_on_the_ladder(flipped):
     def on_ladder(score, best):
-        return ladder.climbs(ACCURACY, score, best, ROWS)
+        return sealed.climbs(ACCURACY, score, best, ROWS)
 
     assert np.mean([climb(seed, flipped, on_ladder) for seed in range(5)]) < 0.61
     if flipped == 1:
@@ -39,5 +39,5 @@ def test_probes_that_climb_an_ordinary_board_gain_little_on_the_ladder(flipped):
     ],
 )
 def test_only_a_clear_gain_climbs(metric, best, small, clear):
-    assert [ladder.climbs(METRICS[metric], score, best, ROWS) for score in (best, small, clear)] == [False, False, True]
-    assert not ladder.climbs(METRICS[metric], best, clear, ROWS)
+    assert [sealed.climbs(METRICS[metric], score, best, ROWS) for score in (best, small, clear)] == [False, False, True]
+    assert not sealed.climbs(METRICS[metric], best, clear, ROWS)

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from beatknn.compare.references import REFERENCES
-from beatknn.knn.reduction import trade_off
-from beatknn.web.exports.charts import ChartCache
+from beatknn.knn.grid import trade_off
+from beatknn.web.exports.files import ChartCache
 from beatknn_workers import worker
 from tests.sealed_sets import TRAINING, answers, as_file, rows_of, send_sealed
 from tests.services.test_privacy import parameters, routes

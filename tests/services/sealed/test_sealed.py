@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from beatknn.errors import SealedError
 from beatknn.services import stored
-from beatknn.services.sealed import seals
+from beatknn.services.boards import seals
 from beatknn.store.tables import Dataset, Submission, utc_now
 from beatknn_workers.supervisor import Supervisor
 from tests.sealed_sets import TEST, TRAINING, answers, as_file, predictions, rows_of, send_sealed

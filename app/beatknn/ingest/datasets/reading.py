@@ -5,20 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells.numbers import NumberReader, own_markers
-from beatknn.ingest.datasets.features import note_if_it_gives_away, read_feature
-from beatknn.ingest.datasets.file import DatasetFile, Notes
-from beatknn.ingest.datasets.roles import assign_roles, column_names, tidy_name
-from beatknn.ingest.datasets.sealed import read_sealed_target
-from beatknn.ingest.datasets.second_file import append_test_file, given_split
-from beatknn.ingest.datasets.splits_file import read_splits
-from beatknn.ingest.datasets.splitting import read_folds, read_groups, read_times
-from beatknn.ingest.datasets.target import Target, read_target
-from beatknn.ingest.datasets.warning_signs import note_duplicates, note_samples_as_columns
+from beatknn.ingest.datasets.features import (
+    note_duplicates,
+    note_if_it_gives_away,
+    note_samples_as_columns,
+    read_feature,
+)
+from beatknn.ingest.datasets.file import DatasetFile, Notes, assign_roles, column_names, tidy_name
+from beatknn.ingest.datasets.splitting import (
+    append_test_file,
+    given_split,
+    read_folds,
+    read_groups,
+    read_splits,
+    read_times,
+)
+from beatknn.ingest.datasets.target import Target, read_sealed_target, read_target
 from beatknn.ingest.formats import load
+from beatknn.ingest.numbers import NumberReader, own_markers
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
-from beatknn.ingest.raw import RawTable, ReadRequest, as_text
-from beatknn.ingest.wording import listed, quoted, tidy
+from beatknn.ingest.raw import RawTable, ReadRequest, as_text, listed, quoted, tidy
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dropped, Feature, Table
 

@@ -1,20 +1,18 @@
 """The target: the task, the classes, and the rows that have none."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells.labels import ROW_ENDING, Categories, loose_key, number_key, spacing_key
-from beatknn.ingest.cells.measurements import read_measurements
-from beatknn.ingest.cells.numbers import Numbers, is_numeric
-from beatknn.ingest.datasets.file import DatasetFile
-from beatknn.ingest.datasets.warning_signs import note_gap_codes
-from beatknn.ingest.raw import as_mask
-from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.ingest.datasets.features import note_gap_codes
+from beatknn.ingest.datasets.file import DatasetFile, Notes
+from beatknn.ingest.labels import ROW_ENDING, Categories, look_up, loose_key, number_key, spacing_key
+from beatknn.ingest.numbers import Numbers, is_numeric, read_measurements
+from beatknn.ingest.raw import Cells, as_mask, counted, listed, quoted
 from beatknn.problem import Bools, Floats, Task
 from beatknn.task import MAX_CLASSES, numeric_task
 
@@ -184,3 +182,45 @@ def _case_tells_apart(classes: Categories) -> bool:
     )
     abbreviations = any(keys <= words for words in _ABBREVIATED_WORDS)
     return symbols and not abbreviations and (balanced or len(variants) >= 5)
+
+
+# The target of a sealed test set. Its task and classes are shown to all, so the training rows alone decide them.
+
+
+def read_sealed_target(file: DatasetFile, is_test: Bools) -> tuple[Target, Bools]:
+    """The target, and `Table.unlabelled`: every test row is used. Classes that only test rows have come last."""
+    at, columns = file.roles.target, list(file.raw.columns)
+    cells = file.raw.text(at)
+    columns[at] = pc.if_else(is_test, "", cells)
+    training = read_target(replace(file, raw=replace(file.raw, columns=columns), notes=Notes()))
+    task = "classification" if training.classes else "regression"
+    if not file.options.task:
+        file.notes.add(f"The task is {task}, judged by the training rows' targets; `task` overrides this.")
+    whole = read_target(replace(file, options=replace(file.options, task=task)))
+
+    y, classes = np.full(len(is_test), training.y[0]), None
+    if training.classes and whole.classes:
+        y[whole.used], classes = _coded_as_in_training(whole, training, cells.filter(whole.used))
+    else:
+        y[whole.used] = whole.y
+        if not np.array_equal(y[training.used], training.y):
+            raise InputError(
+                f"The target {quoted(file.name(at))} is written in one way in the training rows and in another in the "
+                "test rows. Write its numbers alike, or set `decimal`."
+            )
+    y[training.used] = training.y
+    used = training.used | is_test
+    return Target(used, y[used], classes, training.unit), (is_test & ~whole.used)[used]
+
+
+def _coded_as_in_training(whole: Target, training: Target, cells: Cells) -> tuple[Floats, tuple[str, ...]]:
+    """The class codes of the rows that `whole` uses, and their labels."""
+    assert whole.classes is not None and training.classes is not None
+    codes, in_both = whole.y.astype(np.int64), whole.used & training.used
+    code_of = np.full(len(whole.classes), -1)
+    code_of[codes[in_both[whole.used]]] = training.y[in_both[training.used]]
+    unseen = np.flatnonzero(code_of < 0)
+    code_of[unseen] = len(training.classes) + np.arange(len(unseen))
+    spelled = look_up(cells, training.classes)
+    labels = (*training.classes, *(whole.classes[code] for code in unseen))
+    return np.where(spelled >= 0, spelled, code_of[codes]).astype(np.float64), labels

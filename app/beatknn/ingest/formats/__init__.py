@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats import arff, delimited, libsvm, npz, parquet, weka_output, workbook
-from beatknn.ingest.formats.archives import unpack
-from beatknn.ingest.formats.text import to_utf8
+from beatknn.ingest.formats import arff, delimited, libsvm, npz, parquet, weka, workbook
+from beatknn.ingest.formats.unpacking import to_utf8, unpack
 from beatknn.ingest.layout.records import without_first_lines
 from beatknn.ingest.raw import RawTable, ReadRequest
 
@@ -19,7 +18,7 @@ BINARY_FORMATS: tuple[_Format, ...] = (
 # These are given UTF-8 with \n line ends. Any other text is delimited.
 TEXT_FORMATS: tuple[_Format, ...] = (
     (arff.recognises, arff.read),
-    (weka_output.recognises, weka_output.read),
+    (weka.recognises, weka.read),
     (libsvm.recognises, libsvm.read),
 )
 

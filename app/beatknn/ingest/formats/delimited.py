@@ -10,13 +10,11 @@ from collections import Counter
 from itertools import islice
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells.numbers import looks_numeric
-from beatknn.ingest.formats.text import NOT_A_TABLE
-from beatknn.ingest.layout.clutter import COMMENT
+from beatknn.ingest.formats.unpacking import NOT_A_TABLE
 from beatknn.ingest.layout.records import SPACES, Records, check_lines, csv_rows, lines_of, split
-from beatknn.ingest.layout.transposing import find_table_either_way
-from beatknn.ingest.raw import RawTable, ReadRequest
-from beatknn.ingest.wording import quoted
+from beatknn.ingest.layout.table import COMMENT, find_table_either_way
+from beatknn.ingest.numbers import looks_numeric
+from beatknn.ingest.raw import RawTable, ReadRequest, quoted
 
 # Of two that fit equally well, the earlier wins.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": SPACES}

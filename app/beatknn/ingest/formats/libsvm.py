@@ -1,6 +1,7 @@
 """LIBSVM and SVMlight: `label index:value …`, with zeros left out."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.formats.sparse import densify
 from beatknn.ingest.layout.records import SPACES, RowBatch, check_lines, split_plain
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_ints, as_mask
-from beatknn.ingest.wording import quoted
+from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_ints, as_mask, quoted
 from beatknn.problem import Ints
+
+# Fills in the cells that a sparse file leaves out.
+
+
+def densify(lines: Ints, rows: Ints, columns: Ints, values: Cells, defaults: Sequence[str]) -> list[Cells]:
+    """Columns in which `values[i]` stands at `rows[i]`, `columns[i]`. The caller has checked the limits."""
+    order = np.argsort(columns, kind="stable")
+    bounds = np.searchsorted(columns[order], np.arange(len(defaults) + 1))
+    pool = pa.concat_arrays([values, as_cells(defaults)])
+    dense = []
+    for column in range(len(defaults)):
+        entries = order[bounds[column] : bounds[column + 1]]
+        filled = rows[entries]
+        doubled = filled[1:][filled[1:] == filled[:-1]]
+        if len(doubled):
+            raise InputError(f"Line {lines[doubled[0]]} gives the same index twice. Remove one of them.")
+        picks = np.full(len(lines), len(values) + column)
+        picks[filled] = entries
+        dense.append(pool.take(picks))
+    return dense
+
+
+# LIBSVM and SVMlight: `label index:value …`, with zeros left out.
 
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY = re.compile(rb"[ \t]qid:\d+")

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beatknn.ingest.formats.archives import refusing_damage
+from beatknn.ingest.formats.unpacking import refusing_damage
 from beatknn.ingest.layout.records import BLANKS
-from beatknn.ingest.layout.transposing import transposed
+from beatknn.ingest.layout.table import transposed
 from beatknn.ingest.options import Limits
 from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_ints, as_mask, as_text
 

@@ -13,11 +13,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from beatknn.errors import InputError, TooLargeError
-from beatknn.ingest.formats.archives import refusing_damage
+from beatknn.ingest.formats.unpacking import refusing_damage
 from beatknn.ingest.layout.records import Records, split, without_first_lines
-from beatknn.ingest.layout.transposing import find_table_either_way
-from beatknn.ingest.raw import RawTable, ReadRequest
-from beatknn.ingest.wording import listed, quoted
+from beatknn.ingest.layout.table import find_table_either_way
+from beatknn.ingest.raw import RawTable, ReadRequest, listed, quoted
 
 _XLS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells.labels import Categories
+from beatknn.ingest.labels import Categories
 from beatknn.ingest.predictions.columns import PredictionColumns
-from beatknn.ingest.wording import counted, listed, quoted
+from beatknn.ingest.raw import counted, listed, quoted
 from beatknn.problem import Bools, Floats, Folds, Ints
 
 _OWN_FOLDS = "The dataset's folds.csv lists the rows, repeats and folds to predict."

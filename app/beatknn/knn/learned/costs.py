@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.knn.learned.additive.model import MOST_LOGISTIC_CLASSES, MOST_ROWS
-from beatknn.knn.learned.encoding.coding import MOST_CURVED_FEATURES
-from beatknn.knn.learned.members import blending
-from beatknn.knn.learned.members.layout import MOST_CELLS, MOST_LEVEL_COORDINATES
-from beatknn.knn.learned.members.member import WEIGHTINGS
-from beatknn.knn.learned.members.recipes import Recipe, recipes_for
-from beatknn.knn.learned.members.training import EARLY_REFERENCES
-from beatknn.knn.learned.voting.kriging import Kriging
+from beatknn.knn.learned import training
+from beatknn.knn.learned.additive import MOST_LOGISTIC_CLASSES, MOST_ROWS
+from beatknn.knn.learned.encoding import MOST_CURVED_FEATURES
+from beatknn.knn.learned.kriging import Kriging
+from beatknn.knn.learned.space import MOST_CELLS, MOST_LEVEL_COORDINATES
+from beatknn.knn.learned.training import EARLY_REFERENCES, WEIGHTINGS, Recipe, recipes_for
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
 
@@ -37,7 +35,7 @@ class LearningCosts:
             k = min(recipe.k, n_rows)
             step = 4e-4 + min(n_rows, batch * k) * self.n_coordinates * 8e-9 + 2.5 * batch * self._vote(recipe, k)
             seconds += recipe.rounds * recipe.steps * step + self._search(n_rows, size)
-            checked = min(n_rows, blending.MOST_ROWS)
+            checked = min(n_rows, training.MOST_ROWS)
             seconds += self._search(n_rows, checked) + checked * self._vote(recipe, k)
             seconds += (recipe.rounds - 1) * self._search(min(n_rows, EARLY_REFERENCES), size)
         return seconds

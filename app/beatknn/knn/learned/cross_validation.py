@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.column_order import with_columns
 from beatknn.knn.folds import make_folds
+from beatknn.knn.grid import plan
+from beatknn.knn.grid.tuning import MAX_CONFIDENCES
 from beatknn.knn.learned import storage
 from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.fitting import Learned, learn
 from beatknn.knn.learned.model import LearnedKNN
-from beatknn.knn.tuning import plan
-from beatknn.knn.tuning.nested_cv import MAX_CONFIDENCES
+from beatknn.knn.learned.training import Learned, learn
+from beatknn.knn.order import with_columns
 from beatknn.metrics import get_metric
 from beatknn.problem import Folds, Ints, MetricName, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here

@@ -9,15 +9,20 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.knn import search
+from beatknn.knn.grid.model import Answer
 from beatknn.knn.learned import storage
-from beatknn.knn.learned.additive.model import Rows
-from beatknn.knn.learned.explanation import Explanation, MemberNeighbours, merge
-from beatknn.knn.learned.fitting import Learned
+from beatknn.knn.learned.additive import Rows
+from beatknn.knn.learned.explanation import (
+    Explanation,
+    FeatureSummary,
+    MemberNeighbours,
+    describe,
+    merge,
+    summarise_features,
+)
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.summary import FeatureSummary, describe, summarise_features
-from beatknn.knn.learned.voting.votes import TrainingTargets
-from beatknn.knn.learned.voting.weightings import distances_to
-from beatknn.knn.model import Answer
+from beatknn.knn.learned.training import Learned
+from beatknn.knn.learned.votes import TrainingTargets, distances_to
 from beatknn.problem import Floats, Problem
 from beatknn.staged import Arrays, Tick, no_tick
 

@@ -17,11 +17,9 @@ Only step 3 decides anything, and its arithmetic for a pair of rows is the same 
 So the method, the batches and the threads change the time, never the result. docs/architecture.md has more.
 """
 
-from beatknn.knn.search._api import FoldSearch, nearest, warm_up
-from beatknn.knn.search._cost import search_seconds
-from beatknn.knn.search._powers import MAX_P, MIN_P
-from beatknn.knn.search._types import FoldView, Neighbours
-from beatknn.knn.search._types import Ints32 as Indices
+from beatknn.knn.search._engine import FoldSearch, nearest, search_seconds, warm_up
+from beatknn.knn.search._exact import MAX_P, MIN_P, FoldView, Neighbours
+from beatknn.knn.search._exact import Ints32 as Indices
 
 __all__ = [
     "MAX_P",

@@ -1,22 +1,174 @@
-"""The dispatcher: picks the method by shape, then collects candidates and re-ranks them until all is certain."""
+"""The searches: they check their input, pick a method by its shape, collect candidates and rank them exactly."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beatknn.knn.search._build import build_tiles
-from beatknn.knn.search._cost import exact_seconds, scan_seconds
-from beatknn.knn.search._duplicates import possible_neighbours
-from beatknn.knn.search._exact import exact_distance_of
-from beatknn.knn.search._pool import POOL_CELLS, Pool
-from beatknn.knn.search._products import Products
+from beatknn.errors import InputError, TooLargeError
+from beatknn.jit import for_kernels
+from beatknn.knn.search._bounds import EPSILON, POOL_CELLS, TILE, BoundSpace, Boxes, Floats32, Pool, offer, reused, trim
+from beatknn.knn.search._exact import (
+    ANY_OTHER,
+    FORMULAS,
+    MAX_P,
+    MAX_ROWS,
+    MAX_VIEWS,
+    MIN_P,
+    FoldView,
+    Ints32,
+    Neighbours,
+    distinct,
+    exact_distance_of,
+)
 from beatknn.knn.search._rerank import Guarantee, QueryBatch, RerankBuffers, rerank
-from beatknn.knn.search._space import BoundSpace, Floats32
-from beatknn.knn.search._tree import Queries, Tree
-from beatknn.knn.search._types import FoldView, Neighbours
-from beatknn.problem import Floats, Ints
+from beatknn.knn.search._tree import Queries, Tree, build_tiles
+from beatknn.knn.search.vectors import bare_kernel
+from beatknn.problem import Bools, Floats, Ints
+
+# Rough times on one core, from the shape alone.
+
+
+def scan_seconds(n_references: int, n_features: int, p: float) -> float:
+    """To collect one query's candidates, if the data fills its dimensions."""
+    unpruned = min(n_references, 400 * 1.55 ** min(n_features, 40))
+    return 2e-6 + unpruned * (n_features + 4) * 2.5e-11 * FORMULAS.get(p, ANY_OTHER).cost
+
+
+def exact_seconds(n_features: int, shares_terms: bool) -> float:
+    """For one distance in one view."""
+    return 4e-9 + n_features * (1e-10 if shares_terms else 8e-10)
+
+
+def search_seconds(n_references: int, n_queries: int, n_features: int, p: float, n_views: int = 1) -> float:
+    """To build a search and find about 50 neighbours of each query in each view."""
+    build = 1e-3 + n_references * (2e-7 + n_features * 3e-8 + n_views * 3e-9)
+    ranking = min(n_references, 80) * (exact_seconds(n_features, False) + n_views * exact_seconds(n_features, True))
+    return build + n_queries * (scan_seconds(n_references, n_features, p) + ranking)
+
+
+# Drops the copies of a row that can be nobody's neighbour, because enough copies come before them.
+
+_SAMPLE = 1024
+_FEW = 128
+"""Up to this many copies, ranking them all is quicker than finding them."""
+
+
+def _fingerprints(values: Floats, columns: Ints) -> Ints:
+    multipliers = np.random.default_rng(0).integers(2**62, size=len(columns)) | 1
+    bits = (values[:, columns] + 0.0).view(np.int64)
+    return np.asarray((bits ^ (bits >> 32)) @ multipliers)
+
+
+def _earlier_in_run(counted: Bools, run_starts: Bools) -> Ints:
+    before: Ints = np.cumsum(counted) - counted
+    return np.asarray(before - np.maximum.accumulate(np.where(run_starts, before, 0)))
+
+
+def _starts(*keys: Ints) -> Bools:
+    return np.asarray(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
+
+
+def _needed_in_time(rows: Ints, train: Bools, runs: Ints, times: Ints, k: int) -> Ints:
+    """A copy is needless if k copies come before it and are no later. Each pass takes those that have none left."""
+    # The offset makes the running minimum start afresh in each run of copies.
+    keys = np.unique(times, return_inverse=True)[1] - runs * len(rows)
+    left, needed = np.flatnonzero(train), np.zeros(len(rows), bool)
+    for _ in range(k):
+        earliest = np.diff(np.minimum.accumulate(keys[left]), prepend=len(rows)) < 0
+        needed[left[earliest]] = True
+        left = left[~earliest]
+    return rows[needed]
+
+
+def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints, earlier_only: bool) -> Ints:
+    """The training rows of any view, without needless copies."""
+    rows = np.flatnonzero(np.any([view.train for view in views], axis=0))
+    columns = np.flatnonzero(np.any([view.weights for view in views], axis=0))
+    if len(rows) <= 2 * _FEW:
+        return rows
+    step = len(rows) // _SAMPLE + 1
+    commonest = np.unique(_fingerprints(views[0].values[rows[::step]], columns), return_counts=True)[1].max()
+    if (commonest - 1) * step < _FEW:
+        return rows
+
+    rows = rows[np.argsort(_fingerprints(views[0].values, columns)[rows], kind="stable")]
+    starts = np.arange(len(rows)) == 0
+    for values in distinct([view.values for view in views])[0]:
+        for column in columns:
+            starts |= _starts(values[rows, column])
+    groups, runs = groups[rows], np.cumsum(starts)
+    if earlier_only:
+        return np.unique(np.concatenate([_needed_in_time(rows, view.train[rows], runs, groups, k) for view in views]))
+    by_group = np.lexsort((groups, runs))
+    group_starts = _starts(runs[by_group], groups[by_group])
+    # A query passes over one group, which hides at most this many of the copies kept.
+    hidden = min(k, np.diff(np.flatnonzero(np.r_[group_starts, True])).max())
+    needed = np.zeros(len(rows), bool)
+    for view in views:
+        kept = view.train[rows]
+        kept[by_group] &= _earlier_in_run(kept[by_group], group_starts) < k
+        needed |= kept & (_earlier_in_run(kept, starts) < k + hidden)
+    return np.sort(rows[needed])
+
+
+# Bounds for wide Euclidean data from matrix products: |q - x|² = |q|² + |x|² - 2 q·x, less its rounding error.
+
+_BLOCK = 32 * TILE
+
+
+class _Block(NamedTuple):
+    points: Floats32
+    norms: Floats32
+    ids: Ints32
+    groups: Ints
+    earlier_only: bool
+
+
+@bare_kernel
+def _offer_block(pool: Pool, block: _Block, products: Floats32, norms: Floats32, groups: Ints) -> None:
+    for query in range(len(products)):
+        bounds = products[query]
+        for i in range(len(bounds)):
+            bounds[i] = max(norms[query] + block.norms[i] - np.float32(2) * bounds[i], np.float32(0))
+        for tile in range(len(bounds) // TILE):
+            if offer(pool, query, groups[query], bounds, tile * TILE, block, tile):
+                trim(pool, query)
+        trim(pool, query)
+
+
+def _lowered_norms(points: Floats32) -> Floats32:
+    """In any order of summation, 2 q·x is off by at most d·ε/2·(|q|² + |x|²); twice that is taken off."""
+    norms = np.einsum("ij,ij->i", points, points, dtype=np.float64)
+    return np.asarray(norms * (1 - (points.shape[1] + 8) * EPSILON), np.float32)
+
+
+class Products:
+    def __init__(self, points: Floats32, rows: Ints, groups: Ints, earlier_only: bool) -> None:
+        self._blocks = []
+        for start in range(0, len(rows), _BLOCK):
+            here = slice(start, start + _BLOCK)
+            spare = (0, -len(rows[here]) % TILE)
+            padded = np.pad(points[here], (spare, (0, 0))) if spare[1] else points[here]
+            ids = np.pad(rows[here].astype(np.int32), spare, constant_values=-1)
+            self._blocks.append(_Block(padded, _lowered_norms(padded), ids, np.pad(groups[here], spare), earlier_only))
+
+    def leaves_of(self, rows: Ints) -> Ints:
+        return np.zeros_like(rows)
+
+    def homes(self, boxes: Boxes, groups: Ints) -> Ints:
+        return np.zeros_like(groups)
+
+    def fill(self, pool: Pool, queries: Queries) -> None:
+        norms = _lowered_norms(queries.low)
+        for block in self._blocks:
+            _offer_block(pool, block, queries.low @ block.points.T, norms, queries.groups)
+
+
+# The dispatcher: picks the method by shape, then collects candidates and re-ranks them until all is certain.
 
 PRODUCTS_FROM = 96
 """Columns from which matrix products beat the tree at p = 2."""
@@ -137,3 +289,164 @@ class Engine:
             ratios = np.sort(needed[usable] / marks[usable].astype(np.float64))
             enough = min(max(1.005, float(ratios[len(ratios) * 19 // 20])), 2.0**self._space.metric.power.exponent)
             self._stretch = (self._stretch + enough) / 2
+
+
+# The public searches: they check and normalise their input, and hand it to engines in parts.
+
+_PART_CELLS = 2**21
+
+
+def _plain(array: Any, dtype: type, shape: tuple[int, ...], name: str) -> NDArray[Any]:
+    """Kernels check no bounds."""
+    plain = for_kernels(array, dtype)
+    if plain.shape != shape:
+        raise ValueError(f"{name} has the shape {plain.shape}, where {shape} is needed.")
+    return plain
+
+
+def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> list[FoldView]:
+    n_rows = len(views[0].values)
+    if k < 1 or not (MIN_P <= p <= MAX_P or p == math.inf):
+        raise InputError(f"k = {k}, p = {p}: k must be 1 or more, and p from {MIN_P:g} to {MAX_P:g} or inf.")
+    if n_rows > MAX_ROWS:
+        raise TooLargeError(f"A search takes at most {MAX_ROWS:,} rows, not {n_rows:,}. Use a sample.")
+    arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
+    arrays = [for_kernels(array) for array in arrays]
+    weights = [np.abs(view.weights, dtype=np.float64) for view in views]
+    if not all(np.isfinite(array).all() for array in [*arrays, *weights]):
+        raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
+    checked = []
+    for v, view in enumerate(views):
+        values, queries = arrays[positions[2 * v]], arrays[positions[2 * v + 1]]
+        n_columns = values.shape[-1]
+        checked.append(
+            FoldView(
+                _plain(values, np.float64, (n_rows, n_columns), "values"),
+                _plain(weights[v], np.float64, (n_columns,), "weights"),
+                _plain(view.nominal, np.bool_, (n_columns,), "nominal"),
+                _plain(view.train, np.bool_, (n_rows,), "train"),
+                _plain(queries, np.float64, (n_queries, n_columns), "queries"),
+            )
+        )
+    return checked
+
+
+def _unfilled(n_views: int, n_queries: int, k: int) -> Neighbours:
+    return Neighbours(np.empty((n_views, n_queries, k), np.int32), np.empty((n_views, n_queries, k)))
+
+
+def _reused(shape: tuple[int, int, int]) -> Neighbours:
+    size = math.prod(shape)
+    return Neighbours(
+        reused("indices", size, np.int32).reshape(shape), reused("distances", size, np.float64).reshape(shape)
+    )
+
+
+def _parts(n_queries: int, n_columns: int, at_least: int = 1) -> list[Ints]:
+    count = max(at_least, math.ceil(n_queries * (n_columns + 8) / _PART_CELLS))
+    return [part for part in np.array_split(np.arange(n_queries), count) if len(part)]
+
+
+def nearest(
+    references: Floats,
+    queries: Floats,
+    k: int,
+    p: float = 2.0,
+    *,
+    weights: Floats | None = None,
+    nominal: Bools | None = None,
+    reference_groups: Ints | None = None,
+    query_groups: Ints | None = None,
+    threads: int = 1,
+    earlier_only: bool = False,
+) -> Neighbours:
+    """Each query's k nearest references, passing over those whose group is the query's.
+
+    With `earlier_only` the groups are times, and a query also passes over all later references.
+    """
+    (n, d), m = references.shape, len(queries)
+    weights = np.ones(d) if weights is None else weights
+    view = FoldView(references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries)
+    if reference_groups is None or query_groups is None:
+        reference_groups, query_groups = np.zeros(n, np.int64), np.ones(m, np.int64)
+    groups = _plain(query_groups, np.int64, (m,), "query_groups")
+    reference_groups = _plain(reference_groups, np.int64, (n,), "reference_groups")
+    engine = Engine(_checked([view], m, k, p), k, p, reference_groups, earlier_only)
+    found = _unfilled(1, m, k)
+
+    def search(part: Ints) -> None:
+        engine.search(part, groups[part], part, found)
+
+    if threads == 1:
+        for part in _parts(m, d):
+            search(part)
+    else:
+        with ThreadPoolExecutor(threads) as executor:
+            list(executor.map(search, _parts(m, d, threads)))
+    return Neighbours(found.indices[0], found.distances[0])
+
+
+def _families(views: Sequence[FoldView]) -> list[slice]:
+    """Runs of views that one engine can serve."""
+    starts = [0]
+    for v, view in enumerate(views):
+        if v - starts[-1] == MAX_VIEWS or not np.array_equal(view.nominal, views[starts[-1]].nominal):
+            starts.append(v)
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(views)], strict=True)]
+
+
+class FoldSearch:
+    """Each row's k nearest training rows in each view, with the row itself, or its group, left out.
+
+    With `earlier_only` the groups are times, and all later rows are left out too.
+    """
+
+    def __init__(
+        self, views: Sequence[FoldView], k: int, p: float, groups: Ints | None = None, *, earlier_only: bool = False
+    ) -> None:
+        n = len(views[0].values)
+        self._views, self._k, self._p = _checked(views, n, k, p), k, p
+        self._groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        self._earlier_only = earlier_only
+        self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
+
+    def _engines_for(self, family: slice) -> list[tuple[slice, Engine]]:
+        """One for the whole family, unless its views lie so far apart that each is quicker alone."""
+        shared = Engine(self._views[family], self._k, self._p, self._groups, self._earlier_only)
+        if shared.repays_sharing(self._groups):
+            return [(family, shared)]
+        alone = (slice(view, view + 1) for view in range(family.start, family.stop))
+        return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
+
+    def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
+        """Positions in `rows` and their lists (views, positions, k), for up to `size` rows at a time.
+
+        A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
+        """
+        rows = self._checked_rows(rows)
+        homes = np.zeros_like(rows)
+        for part in _parts(len(rows), len(self._views[0].weights)) if len(rows) > size else ():
+            homes[part] = self._engines[0][1].homes(rows[part], self._groups[rows[part]])
+        order = np.argsort(homes, kind="stable")
+        for start in range(0, len(rows), size):
+            positions = order[start : start + size]
+            found = _reused((len(self._views), len(positions), self._k))
+            self._search(rows[positions], np.arange(len(positions)), found)
+            yield positions, found
+
+    def _checked_rows(self, rows: Ints) -> Ints:
+        rows = np.asarray(rows, np.int64)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < len(self._groups):
+            raise IndexError(f"Rows must be from 0 to {len(self._groups) - 1}.")
+        return rows
+
+    def _search(self, rows: Ints, slots: Ints, found: Neighbours) -> None:
+        for family, engine in self._engines:
+            engine.search(rows, self._groups[rows], slots, Neighbours(found.indices[family], found.distances[family]))
+
+
+def warm_up() -> None:
+    """Compiles every kernel, or loads it from the cache."""
+    for n_columns in (1, PRODUCTS_FROM):
+        points = np.arange(40.0 * n_columns).reshape(40, n_columns)
+        nearest(points, points, 1)

@@ -1,21 +1,274 @@
-"""The float64 distances that decide, for a block of candidates in every view at once.
+"""The exact distances that decide a search, and the integer keys by which neighbours are sorted.
 
 Views that share their values share the terms |difference·scale|^p; a view's total is then a dot product of the
 terms with its own factors. The scales are powers of two, so they add no rounding.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, key_of, swap_bit
-from beatknn.knn.search._powers import Power, switch
-from beatknn.knn.search._types import FoldView
-from beatknn.knn.simd.compiling import bare_kernel
-from beatknn.knn.simd.vectors import F64, I64, Memory, Value, Variable, constant, lane_numbers, loop, vectorised, when
-from beatknn.problem import Floats, Ints
+from beatknn.knn.search.vectors import (
+    F64,
+    I32,
+    I64,
+    Memory,
+    Value,
+    Variable,
+    bare_kernel,
+    constant,
+    lane_numbers,
+    loop,
+    vectorised,
+    when,
+)
+from beatknn.problem import Bools, Floats, Ints
+
+# What a search takes and returns.
+
+Ints32 = NDArray[np.int32]
+
+
+class Neighbours(NamedTuple):
+    """(..., queries, k), nearest first. Where references run out, the index is -1 and the distance inf."""
+
+    indices: Ints32
+    distances: Floats
+    """Rounded to 28 bits, about 8 digits. Among equal distances the lower index comes first."""
+
+
+@dataclass(frozen=True, eq=False)
+class FoldView:
+    """All rows as one fold's fitted space sees them."""
+
+    values: Floats
+    """(rows, features), finite. Views that differ only in weights should share this one object."""
+    weights: Floats
+    nominal: Bools
+    train: Bools
+    """(rows,) Which rows may be neighbours."""
+    query_values: Floats | None = None
+    """If a row has other coordinates as a query than as a neighbour."""
+
+    @property
+    def queries(self) -> Floats:
+        return self.values if self.query_values is None else self.query_values
+
+
+def distinct(arrays: Sequence[Floats]) -> tuple[list[Floats], list[int]]:
+    """The distinct objects, and each array's position among them."""
+    by_identity = {id(array): array for array in arrays}
+    identities = list(by_identity)
+    return list(by_identity.values()), [identities.index(id(array)) for array in arrays]
+
+
+# Minkowski powers and roots on vectors. A power with a formula of its own is one line of `FORMULAS`.
+
+MIN_P, MAX_P = 0.1, 32.0
+
+
+def _any_power(x: Value, p: Value) -> Value:
+    """2^(p·log2 x) by series, within 5e-5 in float32 and 1e-12 in float64. Underflow gives 0."""
+    fraction_bits, bias, log_terms = (23, 127, 3) if x.width == 32 else (52, 1023, 10)
+    exponent = (x.reinterpret() - x.like(math.sqrt(0.5)).reinterpret()) >> fraction_bits
+    mantissa = (x.reinterpret() - (exponent << fraction_bits)).reinterpret()
+    s = (mantissa - 1) / (mantissa + 1)
+    series = (s * s).polynomial([2 / math.log(2) / (2 * i + 1) for i in range(log_terms)])
+    y = (series.times_plus(s, exponent.to(I32)) * p).min(bias + 1)
+    result = ((x >= 2.0 ** (1 - bias)) & (y > 2 - bias)).choose(y.exp2(), 0)
+    return (x < math.inf).choose(result, x)
+
+
+def _add_sqrt(total: Value, x: Value) -> Value:
+    """In float32 a lower bound will do: one Newton step from a guess is at most 0.2% too low."""
+    if x.width == 64:
+        return total + x.sqrt()
+    bits = x.reinterpret()
+    inverse = (bits.like(0x5F375A86) - (bits >> 1)).reinterpret()
+    guess = x * inverse
+    return guess.times_plus((guess * inverse).times_plus(-0.5, 1.5), total)
+
+
+def _cube_root(x: Value) -> Value:
+    """Newton's steps for x^(-1/3) need no division. The guess divides the exponent by 3."""
+    third = ((x.reinterpret() >> 48).to(I32) * 21845).to(I64) << 32
+    inverse = (third.like(0x553EF0FF289DD796) - third).reinterpret()
+    for _ in range(3):
+        error = (x * inverse).times_plus(inverse * inverse, -1)
+        inverse = (inverse * error).times_plus(error.times_plus(2 / 9, -1 / 3), inverse)
+    return (x < math.inf).choose(x * inverse * inverse, x)
+
+
+def _squared(x: Value) -> Value:
+    return x * x
+
+
+class Formula(NamedTuple):
+    add: Callable[[Value, Value, Value], Value]
+    """(total, difference, p) -> the total with |difference|^p taken in."""
+    root: Callable[[Value, Value], Value]
+    cost: float
+    """The time of a scan, relative to p = 2."""
+
+
+FORMULAS = {
+    2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
+    1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
+    math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
+    0.5: Formula(lambda total, x, p: _add_sqrt(total, abs(x)), lambda total, p: _squared(total), 4),
+    1.5: Formula(
+        lambda total, x, p: abs(x).times_plus(_add_sqrt(x.like(-0.0), abs(x)), total),
+        lambda total, p: _squared(_cube_root(total)),
+        4,
+    ),
+    3.0: Formula(lambda total, x, p: (x * x).times_plus(abs(x), total), lambda total, p: _cube_root(total), 2),
+}
+ANY_OTHER = Formula(
+    lambda total, x, p: total + _any_power(abs(x), p), lambda total, p: _any_power(total, p.like(1) / p), 25
+)
+
+
+class Power(NamedTuple):
+    """p, and the position of its formula, which kernels switch on."""
+
+    p: float
+    formula: int
+
+    @classmethod
+    def of(cls, p: float) -> "Power":
+        return cls(float(p), list(FORMULAS).index(p) if p in FORMULAS else len(FORMULAS))
+
+    @property
+    def exponent(self) -> float:
+        """A total is the distance to this power."""
+        return 1.0 if self.p == math.inf else self.p
+
+
+def switch(formula: Value) -> Iterator[Formula]:
+    """Emits the loop's body once for each formula, so that no inner loop has to branch."""
+    for position, case in enumerate([*FORMULAS.values(), ANY_OTHER]):
+        with when(formula.equals(position)):
+            yield case
+
+
+# A neighbour as one integer: its rounded distance above its row, so that integer order is neighbour order.
+
+ROW_BITS = 25
+MAX_ROWS = (1 << ROW_BITS) - 1
+_ROW = MAX_ROWS
+NO_KEY = int(np.float64(np.inf).view(np.int64))
+LANES = 8
+BLOCK = LANES * LANES
+
+
+def key_of(distance: Value, row: Value) -> Value:
+    return ((distance.min(1.7e308).reinterpret() + (1 << (ROW_BITS - 1))) & ~_ROW) | row
+
+
+@vectorised("int64")
+def make_key(distance: Value, row: Value) -> Value:
+    return key_of(distance, row)
+
+
+@vectorised("float64")
+def distance_of(key: Value) -> Value:
+    return (key & ~_ROW).reinterpret()
+
+
+@vectorised()
+def unpack(keys: Memory, k: Value, indices: Memory, distances: Memory, at: Value) -> None:
+    def copy(i: Value, lanes: int) -> None:
+        key = keys.load(i, lanes)
+        indices.store(at + i, (key < NO_KEY).choose(key & _ROW, -1))
+        distances.store(at + i, (key & ~_ROW).reinterpret())
+
+    whole = k & -LANES
+    for i in loop(0, whole, LANES):
+        copy(i, LANES)
+    for i in loop(whole, k):
+        copy(i, 0)
+
+
+@vectorised()
+def insert(keys: Memory, k: Value, key: Value) -> None:
+    """Into a sorted list, without a branch: each place gets the middle of itself, its forerunner and the key."""
+    before = Variable(constant(I64, 0, LANES))
+    for at in loop(0, k, LANES):
+        here = keys.load(at, LANES)
+        keys.store(at, here.min(key).max(before.value.shuffle(range(LANES - 1, 2 * LANES - 1), here)))
+        before.value = here
+
+
+def swap_bit(vectors: list[Value], vector_bit: int, lane_bit: int) -> None:
+    """Moves elements so that a bit of their vector's number and a bit of their lane's number change places."""
+    for i in range(LANES):
+        if not i & vector_bit:
+            one, other = vectors[i], vectors[i | vector_bit]
+            picks = [(lane & ~lane_bit) + (LANES if lane & lane_bit else 0) for lane in range(LANES)]
+            vectors[i] = one.shuffle(picks, other)
+            vectors[i | vector_bit] = one.shuffle([pick + lane_bit for pick in picks], other)
+
+
+def _odd_even_merge_sort(n: int) -> list[tuple[int, int]]:
+    """Batcher's network."""
+    runs = [1 << bit for bit in range(n.bit_length() - 1)]
+    return [
+        (i, i + gap)
+        for run in runs
+        for gap in reversed(runs[: run.bit_length()])
+        for start in range(gap % run, n - gap, 2 * gap)
+        for i in range(start, min(start + gap, n - gap))
+        if i // (2 * run) == (i + gap) // (2 * run)
+    ]
+
+
+@vectorised()
+def sort_block(keys: Memory) -> None:
+    """Sorts 64 keys in registers: down each lane first, then bitonic merges of the lanes.
+
+    Keys are compared as floats, which is faster. So none may be subnormal, which a process can be set to read as 0.
+    """
+    vectors = [keys.load(i * LANES, LANES).reinterpret() for i in range(LANES)]
+    for i, j in _odd_even_merge_sort(LANES):
+        vectors[i], vectors[j] = vectors[i].min(vectors[j]), vectors[i].max(vectors[j])
+    # An element's place in the order has six bits. These say which of them make up its vector's and lane's number.
+    vector_bits, lane_bits = [1, 2, 4], [8, 16, 32]
+
+    def exchange(of_vector: int, of_lane: int) -> None:
+        swap_bit(vectors, 1 << of_vector, 1 << of_lane)
+        vector_bits[of_vector], lane_bits[of_lane] = lane_bits[of_lane], vector_bits[of_vector]
+
+    def compare(bit: int, mirrored: bool) -> None:
+        if bit in lane_bits:
+            exchange(0, lane_bits.index(bit))
+        step = 1 << vector_bits.index(bit)
+        across, along = (
+            sum(1 << i for i, lower in enumerate(bits) if mirrored and lower < bit) for bits in (vector_bits, lane_bits)
+        )
+        before = vectors.copy()
+        for i in range(LANES):
+            if not i & step:
+                other = before[i ^ step ^ across].shuffle([lane ^ along for lane in range(LANES)])
+                vectors[i], vectors[i | step] = before[i].min(other), before[i].max(other)
+
+    for top in (3, 4, 5):
+        for bit in range(top, -1, -1):
+            compare(1 << bit, mirrored=bit == top)
+    for i in range(3):
+        exchange(i, i)
+
+    def places(bits: list[int]) -> list[int]:
+        return [sum(bit for i, bit in enumerate(bits) if number >> i & 1) for number in range(LANES)]
+
+    for vector, place in zip(vectors, places(vector_bits), strict=True):
+        keys.store(place, vector.shuffle([places(lane_bits).index(lane) for lane in range(LANES)]).reinterpret())
+
+
+# The float64 distances that decide, for a block of candidates in every view at once.
 
 MAX_VIEWS = 64
 """One bit of an integer each."""

@@ -4,22 +4,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.knn.search._bounds import TINY, Pool, largest
 from beatknn.knn.search._exact import (
+    BLOCK,
     COLUMNS,
     HALF_BLOCK,
+    LANES,
+    NO_KEY,
     ExactDistance,
+    Ints32,
+    Neighbours,
+    Power,
     add_terms,
     careful_distance,
+    distance_of,
     gather_terms,
+    insert,
+    make_key,
     make_keys,
+    sort_block,
+    switch,
+    unpack,
 )
-from beatknn.knn.search._keys import BLOCK, LANES, NO_KEY, distance_of, insert, make_key, sort_block, unpack
-from beatknn.knn.search._pool import Pool, largest
-from beatknn.knn.search._powers import Power, switch
-from beatknn.knn.search._space import TINY
-from beatknn.knn.search._types import Ints32, Neighbours
-from beatknn.knn.simd.compiling import bare_kernel
-from beatknn.knn.simd.vectors import I64, Memory, Value, aligned, constant, loop, lowest_one, vectorised
+from beatknn.knn.search.vectors import I64, Memory, Value, aligned, bare_kernel, constant, loop, lowest_one, vectorised
 from beatknn.problem import Floats, Ints
 
 _BUCKETS = 1024

@@ -1,23 +1,104 @@
 """Accounts: who is asking, signing up and in, and what an administrator does with them."""
 
+import base64
+import hashlib
 import re
+import secrets
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Literal
 
+from argon2 import PasswordHasher, profiles
+from argon2.exceptions import VerificationError
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from beatknn.errors import ConflictError, ForbiddenError, InputError, NotFoundError, UnauthenticatedError
-from beatknn.services.access import Viewer
-from beatknn.services.accounts import credentials, quotas
+from beatknn.services.access import Viewer, page_of
+from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.paging import page_of
 from beatknn.services.schemas.accounts import AccountQuery, AccountSummary, AccountView, Usage
 from beatknn.services.schemas.common import Page
 from beatknn.settings import MEGABYTE
-from beatknn.store.tables import Account, Dataset, Submission, Token, new_id, utc_now
+from beatknn.store.tables import Account, Dataset, Submission, Token, TokenKind, new_id, utc_now
+
+# Passwords and the other secrets that stand for an account. All are stored hashed.
+
+SESSION_LIFETIME = timedelta(days=14)
+LINK_LIFETIME = timedelta(hours=24)
+SHORTEST_PASSWORD = 10
+LONGEST_PASSWORD = 1024
+
+_LIFETIMES: dict[TokenKind, timedelta] = {"session": SESSION_LIFETIME, "link": LINK_LIFETIME}
+_hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
+
+
+def hash_password(password: str, field: str = "password") -> str:
+    if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
+        raise InputError(f"A password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD:,} characters.", field=field)
+    return _hasher.hash(password)
+
+
+@cache
+def _decoy_hash() -> str:
+    return _hasher.hash(secrets.token_hex())
+
+
+def is_password(password_hash: str | None, password: str) -> bool:
+    """It takes as long without a hash, so that its time does not tell which accounts exist."""
+    try:
+        return _hasher.verify(password_hash or _decoy_hash(), password)
+    except VerificationError:
+        return False
+
+
+def set_password(session: Session, account: Account, password_hash: str) -> None:
+    """Ends its sessions, and whatever else could replace the password. API tokens stay: scripts rely on them."""
+    account.password_hash = password_hash
+    session.execute(delete(Token).where(Token.account_id == account.id, Token.kind != "api"))
+
+
+def digest(secret: str) -> str:
+    """A fast hash is enough: a secret is at least 120 random bits."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def code_digest(code: str) -> str:
+    """People copy a code by hand, so its case, spaces and dashes do not count. It never holds a 0 or a 1."""
+    return digest(re.sub(r"[\W_]", "", code).upper().translate(str.maketrans("01", "OI")))
+
+
+def prefix_of(secret: str) -> str:
+    """Enough to tell an account's tokens apart."""
+    return secret[:9]
+
+
+def _store(session: Session, account_id: str, kind: TokenKind, hashed: str) -> Token:
+    session.execute(delete(Token).where(Token.account_id == account_id, Token.expires_at < utc_now()))
+    expires_at = utc_now() + _LIFETIMES[kind] if kind in _LIFETIMES else None
+    token = Token(account_id=account_id, digest=hashed, kind=kind, expires_at=expires_at)
+    session.add(token)
+    session.flush()
+    return token
+
+
+def issue_token(session: Session, account_id: str, kind: TokenKind) -> tuple[Token, str]:
+    """An API token or a session, and its secret."""
+    secret = f"bk_{secrets.token_urlsafe(32)}"
+    return _store(session, account_id, kind, digest(secret)), secret
+
+
+def issue_code(session: Session, account_id: str, kind: TokenKind) -> tuple[Token, str]:
+    """A recovery code or a link's code, which sets the password once. It replaces the account's last of that kind."""
+    letters = base64.b32encode(secrets.token_bytes(15)).decode()
+    code = "-".join(letters[start : start + 4] for start in range(0, len(letters), 4))
+    session.execute(delete(Token).where(Token.account_id == account_id, Token.kind == kind))
+    return _store(session, account_id, kind, code_digest(code)), code
+
+
+# Accounts: who is asking, signing up and in, and what an administrator does with them.
 
 LOCAL, DEMO = "local", "demo"
 BLOCKED = "An administrator has blocked this account. Ask this service's operator about it."
@@ -68,7 +149,7 @@ def operator(service: Service, name: str = LOCAL) -> Viewer:
 def identify(service: Service, secret: str, kind: Literal["api", "session"]) -> Viewer | None:
     """None for a secret that is not in force. A blocked account's API token raises, to say why."""
     with service.db.read() as session:
-        token = session.scalar(select(Token).where(Token.digest == credentials.digest(secret), Token.kind == kind))
+        token = session.scalar(select(Token).where(Token.digest == digest(secret), Token.kind == kind))
     if token is None or (token.expires_at and token.expires_at < utc_now()):
         return None
     if token.account.blocked:
@@ -76,7 +157,7 @@ def identify(service: Service, secret: str, kind: Literal["api", "session"]) -> 
             raise UnauthenticatedError(BLOCKED)
         return None
     if kind == "api" and (token.last_used_at is None or token.last_used_at < utc_now() - _LAST_USE_STEP):
-        used = update(Token).filter_by(id=token.id).values(last_used_at=utc_now(), prefix=credentials.prefix_of(secret))
+        used = update(Token).filter_by(id=token.id).values(last_used_at=utc_now(), prefix=prefix_of(secret))
         with suppress(SQLAlchemyError), service.db.write() as session:  # a full disk must not stop reads
             session.execute(used)
     return Viewer(token.account_id, token.account.name, token.account.admin)
@@ -96,10 +177,10 @@ def sign_up(service: Service, name: str, password: str) -> str:
     """Returns a session's secret."""
     if not service.settings.signup:
         raise ForbiddenError("Sign-up is turned off here. Ask the operator for an account.")
-    name, password_hash = _checked_name(name), credentials.hash_password(password)
+    name, password_hash = _checked_name(name), hash_password(password)
     with service.db.write() as session:
         account = _insert(service, session, name, password_hash, _RESERVED)
-        return credentials.issue_token(session, account.id, "session")[1]
+        return issue_token(session, account.id, "session")[1]
 
 
 def sign_in(service: Service, name: str, password: str) -> str:
@@ -107,7 +188,7 @@ def sign_in(service: Service, name: str, password: str) -> str:
     with service.db.read() as session:
         password_hash = session.scalar(named(name).with_only_columns(Account.password_hash))
     wrong = UnauthenticatedError("The name or the password is wrong.")
-    if not credentials.is_password(password_hash, password):
+    if not is_password(password_hash, password):
         raise wrong
     with service.db.write() as session:
         account = session.scalar(named(name).with_for_update(key_share=True))
@@ -115,12 +196,12 @@ def sign_in(service: Service, name: str, password: str) -> str:
             raise wrong
         if account.blocked:
             raise ForbiddenError(BLOCKED)
-        return credentials.issue_token(session, account.id, "session")[1]
+        return issue_token(session, account.id, "session")[1]
 
 
 def sign_out(service: Service, secret: str) -> None:
     with service.db.write() as session:
-        session.execute(delete(Token).where(Token.digest == credentials.digest(secret), Token.kind == "session"))
+        session.execute(delete(Token).where(Token.digest == digest(secret), Token.kind == "session"))
 
 
 def get_account(service: Service, viewer: Viewer) -> AccountView:
@@ -153,7 +234,7 @@ def create_account(
 ) -> None:
     """Refuses a name that is taken, so that no stranger gets what was meant for somebody else."""
     viewer.require_admin()
-    password_hash = None if password is None else credentials.hash_password(password)
+    password_hash = None if password is None else hash_password(password)
     with service.db.write() as session:
         _insert(service, session, name, password_hash, {LOCAL, DEMO}).admin = admin
 
@@ -175,7 +256,7 @@ def change_account(
     password: str | None = None,
 ) -> None:
     viewer.require_admin()
-    password_hash = None if password is None else credentials.hash_password(password)
+    password_hash = None if password is None else hash_password(password)
     with service.db.write() as session:
         account = lock_named(session, name)
         if account.id == viewer.account_id and account.name != LOCAL and (blocked or admin is False):
@@ -183,7 +264,7 @@ def change_account(
         account.admin = account.admin if admin is None else admin
         account.blocked = account.blocked if blocked is None else blocked
         if password_hash:
-            credentials.set_password(session, account, password_hash)
+            set_password(session, account, password_hash)
 
 
 def _with_counts(accounts: Select[Account]) -> Select[Account, int, int]:

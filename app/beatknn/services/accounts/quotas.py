@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from beatknn.errors import InputError, QuotaError, UnauthenticatedError
 from beatknn.job_status import ACTIVE
 from beatknn.services.access import Viewer
-from beatknn.services.jobs.queue import Priority
+from beatknn.services.queue import Priority
 from beatknn.settings import MEGABYTE, Settings
 from beatknn.store.tables import Account, Blob, Job, Report, Submission, utc_now
 

@@ -8,10 +8,10 @@ from sqlalchemy.orm import Session, joinedload, undefer
 
 from beatknn.problem import Task
 from beatknn.services import stored
-from beatknn.services.access import Viewer, find_dataset, lock_dataset, visible
+from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, page_of, visible
+from beatknn.services.boards import attempts, seals
 from beatknn.services.context import Service
 from beatknn.services.datasets.suites import id_of_suite, in_suite
-from beatknn.services.paging import page_of
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
     BaselineState,
@@ -24,11 +24,8 @@ from beatknn.services.schemas.datasets import (
     FeatureView,
     ReadingView,
 )
-from beatknn.services.sealed import seals
-from beatknn.services.statements import built_once
-from beatknn.services.submissions import withdrawal
-from beatknn.store.documents.datasets import StoredReading
-from beatknn.store.tables import Dataset, Submission
+from beatknn.store.documents import StoredReading
+from beatknn.store.tables import Dataset, Method, Run, Submission
 
 _MOST_SEARCHED_WORDS = 20
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
@@ -130,7 +127,7 @@ def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: Da
     with service.transaction() as session:
         dataset = lock_dataset(session, dataset_id, viewer)
         viewer.require_control("dataset", dataset.owner_id)
-        withdrawal.note_public_attempts(session, dataset)
+        attempts.note_public_attempts(session, dataset)
         if change.hidden is not None:
             viewer.require_admin()
             dataset.hidden = change.hidden
@@ -161,5 +158,28 @@ def delete_dataset(service: Service, viewer: Viewer, dataset_id: str) -> None:
 
 def remove_dataset(session: Session, dataset: Dataset) -> None:
     """Call it with the dataset locked, and `stored.forget_data` after the commit."""
-    withdrawal.detach_attempts(session, dataset)
+    attempts.detach_attempts(session, dataset)
     session.execute(delete(Dataset).where(Dataset.id == dataset.id))
+
+
+# The name of the dataset that a thing belongs to, for naming downloads.
+
+
+def names_of(service: Service, viewer: Viewer, ids: dict[str, str]) -> list[str]:
+    """`ids` are a route's. A submission's method follows its dataset. Empty unless the viewer may see the dataset."""
+    names = select(Dataset.name).where(visible(viewer))
+    if "submission_id" in ids:
+        of_submission = (
+            names.join(Submission, Submission.dataset_id == Dataset.id)
+            .join(Method, Method.id == Submission.method_id)
+            .add_columns(Method.name)
+        )
+        query = of_submission.where(Submission.id == ids["submission_id"])
+    elif "run_id" in ids:
+        query = names.join(Run, Run.dataset_id == Dataset.id).where(Run.id == ids["run_id"])
+    elif "dataset_id" in ids:
+        query = names.where(Dataset.id == ids["dataset_id"])
+    else:
+        return []
+    with service.db.read() as session:
+        return list(session.execute(query).first() or ())

@@ -4,12 +4,10 @@ from sqlalchemy import ColumnElement, Select, delete, func, insert, select, true
 from sqlalchemy.orm import Session
 
 from beatknn.errors import ConflictError, InputError
-from beatknn.services.access import Viewer, not_found, visible
+from beatknn.services.access import Viewer, built_once, not_found, page_of, visible
 from beatknn.services.context import Service
-from beatknn.services.paging import page_of
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.leaderboards import SuiteChange, SuiteSummary, SuiteView
-from beatknn.services.statements import built_once
 from beatknn.store.tables import Dataset, Suite, SuiteMember, new_id
 
 _MOST_SUITES = 200

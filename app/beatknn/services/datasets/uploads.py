@@ -1,36 +1,120 @@
 """Takes an upload: reads it, makes its folds, stores it and queues its jobs. Bad input stores nothing."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from beatknn import ingest
 from beatknn.compare.cautions import imbalance_note
-from beatknn.compare.copies import table_key
+from beatknn.compare.results import table_key
 from beatknn.errors import InputError, TooLargeError
-from beatknn.knn.protocols import protocol_numbered
+from beatknn.knn.protocols import NEWEST, protocol_numbered
+from beatknn.metrics import METRICS, Metric, TestRows, default_metric, metrics_for
+from beatknn.problem import Folds, MetricName, Problem, Task
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas
-from beatknn.services.complexity import complexity
+from beatknn.services.boards import seals
 from beatknn.services.context import Service
 from beatknn.services.datasets.datasets import get_dataset, reading_view
-from beatknn.services.datasets.metric_choice import check_defined, choose_metric, with_positive
-from beatknn.services.datasets.resending import UploadIdentity
-from beatknn.services.jobs.queue import Plan
-from beatknn.services.runs import runs
+from beatknn.services.datasets.sealing import TARGETS_BLOB
+from beatknn.services.queue import Plan
+from beatknn.services.runs import complexity, runs
 from beatknn.services.schemas.datasets import NO_FURTHER_FILES, DatasetView, FurtherFiles, PreviewView, UploadOptions
-from beatknn.services.sealed import sealing
-from beatknn.services.sealed.targets import TARGETS_BLOB
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.documents.datasets import StoredReading
+from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset
+from beatknn.table import Table
+
+# An upload's metric and positive class, checked against its rows before any work is queued.
+
+_LISTED_CLASSES = 10
+
+
+def choose_metric(name: MetricName | None, task: Task) -> Metric:
+    metric = METRICS[name] if name else default_metric(task)
+    if metric.task != task:
+        *others, last = (one.name for one in metrics_for(task))
+        raise InputError(
+            f"`metric={name}` does not fit {task}. Use {', '.join(others)} or {last}, or set `task`.", field="metric"
+        )
+    return metric
+
+
+def with_positive(table: Table, label: str | None) -> Table:
+    """The table with the class of this label as its positive one."""
+    if not label:
+        return table
+    if table.classes is None:
+        raise InputError("`positive` names a class, but the task is regression. Set `task`, or leave it out.")
+    for spelling in (str, _loosely):
+        codes = [code for code, known in enumerate(table.classes) if spelling(known) == spelling(label)]
+        if len(codes) == 1:
+            return replace(table, problem=replace(table.problem, positive=codes[0]))
+    listed = ", ".join(repr(known[:60]) for known in table.classes[:_LISTED_CLASSES])
+    more = " and more" if len(table.classes) > _LISTED_CLASSES else ""
+    raise InputError(f"`positive` is {label[:60]!r}, but the classes are {listed}{more}.", field="positive")
+
+
+def _loosely(label: str) -> str | float:
+    try:
+        return float(label)
+    except ValueError:
+        return label.strip().casefold()
+
+
+def check_defined(problem: Problem, folds: Folds, metric: Metric) -> None:
+    """A ranking needs test rows on both sides."""
+    for tested in folds.tested if metric.needs_confidences else ():
+        truth = problem.y[tested]
+        if not metric.effective_rows(TestRows(truth, truth, positive=problem.positive_class)):
+            raise InputError(
+                f"{metric.title} has no value on these test rows: they lack a class that it needs. "
+                "Test rows of every class, or choose another `metric`."
+            )
+
+
+# Recognises an upload that its owner has sent before, so that a script can send it on every run.
+
+
+@dataclass(frozen=True)
+class UploadIdentity:
+    fingerprint: str
+    """Of the files and the options. It is stored with the dataset."""
+    synonym: str
+    """The fingerprint with the protocol left out if it was given, or the newest given if it was left out."""
+    protocol: int
+
+    @classmethod
+    def of(cls, content: bytes, further: FurtherFiles, options: UploadOptions) -> "UploadIdentity":
+        files = hashlib.sha256(content)
+        for name, other in further.given().items():
+            files.update(name.encode() + hashlib.sha256(other).digest())
+
+        def fingerprint(protocol: int | None) -> str:
+            digest, sent = files.copy(), options.model_copy(update={"protocol": protocol})
+            # Defaults are left out, so that an option added later changes no stored fingerprint.
+            digest.update(sent.model_dump_json(exclude_defaults=True, exclude={"tune"}).encode())
+            return digest.hexdigest()
+
+        other_spelling = None if options.protocol else NEWEST.number
+        return cls(fingerprint(options.protocol), fingerprint(other_spelling), options.protocol or NEWEST.number)
+
+    def find(self, session: Session, owner_id: str) -> str | None:
+        """The id of the dataset that this upload made before, under whichever protocol was the newest then."""
+        exact = Dataset.fingerprint == self.fingerprint
+        equivalent = (Dataset.fingerprint == self.synonym) & (Dataset.protocol == self.protocol)
+        found = select(Dataset.id).where(Dataset.owner_id == owner_id, exact | equivalent)
+        return session.scalar(found.order_by(exact.desc()).limit(1))
+
+
+# Takes an upload: reads it, makes its folds, stores it and queues its jobs. Bad input stores nothing.
 
 _ARCHIVE_SUFFIXES = (".gz", ".zip")
 
@@ -68,7 +152,7 @@ def _prepare(
 ) -> _Prepared:
     whole, reading = _read(content, further, options, limits)
     sha256 = hashlib.sha256(content).hexdigest()
-    sealed = sealing.seal(whole, reading, sha256, options)
+    sealed = seals.seal(whole, reading, sha256, options)
     data, problem = sealed.data if sealed else whole, whole.problem
     protocol = protocol_numbered(options.protocol)
     baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST, protocol)[0] if options.tune else None
@@ -181,7 +265,7 @@ def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limi
     reading, error = None, None
     try:
         data, described = _read(content, further, options, limits)
-        sealing.seal(data, described, "", options)  # for its refusals
+        seals.seal(data, described, "", options)  # for its refusals
         reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise

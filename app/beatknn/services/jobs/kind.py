@@ -6,10 +6,14 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from beatknn import complexity
+from beatknn.services import queue, stored
 from beatknn.services.context import Service
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays, Outputs, Staged, Tick
-from beatknn.store.tables import Job
+from beatknn.store import blobs
+from beatknn.store.documents import StoredComplexity
+from beatknn.store.tables import Complexity, Job, Json
 
 Commit = Callable[[Session, Job], None]
 """Stores a result and ends or continues the job, in one transaction under the dataset's lock."""
@@ -32,3 +36,29 @@ class NoWork:
 
     def finish(self, outputs: Outputs) -> None:
         return None
+
+
+# The job that measures a dataset's complexity.
+
+
+def complexity_work(data: LoadedDataset, options: Json) -> complexity.ComplexityRun:
+    names = [feature.name for feature in data.table.features]
+    return complexity.ComplexityRun(
+        data.problem, data.table.classes, names, seed=data.seed, options=complexity.Options(**options)
+    )
+
+
+def _conclude(_service: Service, _data: LoadedDataset, job: Job, result: complexity.ComplexityResult) -> Commit:
+    packed = blobs.pack(result.rows)
+
+    def commit(session: Session, job: Job) -> None:
+        record = session.get_one(Complexity, job.id)
+        record.summary = StoredComplexity.model_validate(result.summary)
+        record.measures = complexity.flatten(result.summary)
+        blobs.put(session, job.dataset_id, stored.hardness_blob(job.id), packed, job.owner_id)
+        queue.end(session, job, "done")
+
+    return commit
+
+
+COMPLEXITY = Kind(lambda data, job: complexity_work(data, job.parameters["options"]), _conclude)

@@ -8,10 +8,9 @@ from sqlalchemy.orm import Session, aliased, undefer
 
 from beatknn.errors import NotFoundError
 from beatknn.logs import log
-from beatknn.services.access import lock_dataset
+from beatknn.services import queue
+from beatknn.services.access import built_once, lock_dataset
 from beatknn.services.context import NEW_SHARDS, Service
-from beatknn.services.jobs import queue
-from beatknn.services.statements import built_once
 from beatknn.store.tables import Account, Job, Shard, utc_now
 
 MOST_LOSSES = 3

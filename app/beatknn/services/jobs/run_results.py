@@ -7,16 +7,16 @@ import numpy as np
 from beatknn import __version__
 from beatknn.compare.scores import evaluate, pooled_score
 from beatknn.knn.baseline import BaselineResult
+from beatknn.knn.grid.tuning import TuningResult
 from beatknn.knn.learned.cross_validation import LearnedResult
 from beatknn.knn.protocols import Protocol
-from beatknn.knn.tuning.nested_cv import TuningResult
 from beatknn.problem import Predictions
 from beatknn.services import stored
+from beatknn.services.boards import methods
 from beatknn.services.stored import LoadedDataset
-from beatknn.services.submissions import methods
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.documents.runs import (
+from beatknn.store.documents import (
     StoredBestOfGrid,
     StoredEnsemble,
     StoredImportance,

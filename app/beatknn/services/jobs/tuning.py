@@ -3,20 +3,20 @@
 from sqlalchemy.orm import Session
 
 from beatknn.knn.baseline import Baseline, BaselineResult
+from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant, trade_off_seconds
 from beatknn.knn.protocols import PROTOCOLS, Protocol
-from beatknn.knn.reduction.trade_off import SpeedTradeOff, Variant, trade_off_seconds
 from beatknn.metrics import METRICS
-from beatknn.services import stored
+from beatknn.services import queue, stored
+from beatknn.services.boards.judging import FinishedBaseline
 from beatknn.services.context import Service
-from beatknn.services.jobs import queue, run_results
+from beatknn.services.jobs import run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
-from beatknn.services.submissions.judging import FinishedBaseline
 from beatknn.staged import Arrays, Staged
 from beatknn.store import blobs
-from beatknn.store.documents.runs import StoredRun, StoredSetting, StoredVariant
+from beatknn.store.documents import StoredRun, StoredSetting, StoredVariant
 from beatknn.store.tables import Job, Run, utc_now
 
 

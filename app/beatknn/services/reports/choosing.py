@@ -10,9 +10,9 @@ from beatknn.errors import ConflictError, InputError, TooLargeError
 from beatknn.job_status import ACTIVE
 from beatknn.metrics import METRICS, Metric
 from beatknn.services.access import Viewer, not_found, visible
+from beatknn.services.boards.methods import BASELINE, name_key
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas.reports import MOST_DATASETS, MOST_METHODS, DatasetsAndMetric
-from beatknn.services.submissions.methods import BASELINE, name_key
 from beatknn.store.tables import Dataset, Job, Method, Submission
 
 MOST_VALUES = 10_000_000

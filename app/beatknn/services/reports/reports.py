@@ -7,17 +7,15 @@ from sqlalchemy import Select, delete, insert, select, true
 from sqlalchemy.orm import Session, undefer
 
 from beatknn import metering
-from beatknn.services.access import Viewer, not_found
+from beatknn.services.access import Viewer, not_found, page_of
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.paging import page_of
-from beatknn.services.reports import wording
+from beatknn.services.reports import findings
 from beatknn.services.reports.choosing import choose
-from beatknn.services.reports.findings import findings_of
-from beatknn.services.reports.scoring import score_dataset
+from beatknn.services.reports.findings import findings_of, score_dataset
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.reports import ReportRequest, ReportSummary, ReportView
-from beatknn.store.documents.reports import StoredReport
+from beatknn.store.documents import StoredReport
 from beatknn.store.tables import Report, ReportFile
 
 
@@ -29,7 +27,7 @@ def create_report(service: Service, viewer: Viewer, request: ReportRequest) -> R
     pairs = list(combinations(range(len(chosen[0].attempts)), 2))
     scored = [score_dataset(service, one, pairs, with_arrays=True) for one in chosen]
     found = findings_of(chosen, scored, pairs, request.suite)
-    content = StoredReport(**dict(found), paragraph=wording.methods_paragraph(found))
+    content = StoredReport(**dict(found), paragraph=findings.methods_paragraph(found))
     archive = {f"datasets/{row}.npz": one.arrays for row, one in enumerate(scored) if one.arrays}
     # The script is frozen too, since a later one may read other files.
     archive["recompute.py"] = files(__package__).joinpath("recompute.py").read_bytes()
@@ -40,7 +38,7 @@ def create_report(service: Service, viewer: Viewer, request: ReportRequest) -> R
         quotas.check_storage(session, service.settings, viewer, size)
         report = Report(
             owner_id=owner_id,
-            title=request.title or wording.default_title(found),
+            title=request.title or findings.default_title(found),
             public=all(one.dataset.public and not one.dataset.hidden for one in chosen),
             size=size,
             content=content,

@@ -3,20 +3,19 @@
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from beatknn.compare.across import MEAN_GAIN_MARGIN, MeanGain
+from beatknn.compare.results import MEAN_GAIN_MARGIN, MeanGain
 from beatknn.errors import ConflictError, InputError
 from beatknn.services.access import Viewer
+from beatknn.services.boards.leaderboards import DatasetChoice
+from beatknn.services.boards.methods import BASELINE, name_key
+from beatknn.services.boards.standings import board_datasets
 from beatknn.services.context import Service
-from beatknn.services.leaderboards.leaderboards import DatasetChoice
-from beatknn.services.leaderboards.results import board_datasets
-from beatknn.services.reports import wording
+from beatknn.services.reports import findings
 from beatknn.services.reports.choosing import choose
-from beatknn.services.reports.findings import findings_of
-from beatknn.services.reports.scoring import score_dataset
+from beatknn.services.reports.findings import findings_of, score_dataset
 from beatknn.services.schemas.reports import MOST_DATASETS, VersusDataset, VersusQuery, VersusView
 from beatknn.services.schemas.submissions import Requirement
-from beatknn.services.submissions.methods import BASELINE, name_key
-from beatknn.store.documents.reports import Findings
+from beatknn.store.documents import Findings
 from beatknn.store.tables import Method, Submission
 
 _THE_PAIR = [(0, 1)]
@@ -90,7 +89,7 @@ def _view(found: Findings, margin: float, predicts_one_class: bool) -> VersusVie
     figures = "some of them have no test of the two"
     if mean:
         gain, low, high = (f"{100 * value:+.2f}" for value in (mean.value, *mean.interval))
-        figures = f"a mean gain of {gain} {wording.gain_unit_of(found.datasets)} (95% interval {low} to {high})"
+        figures = f"a mean gain of {gain} {findings.gain_unit_of(found.datasets)} (95% interval {low} to {high})"
     flagged = " Some of the scores are flagged as implausible." if any(one.flags for one in datasets) else ""
     return VersusView(
         method=pair.a,

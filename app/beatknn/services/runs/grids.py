@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beatknn.knn.grid import Setting
+from beatknn.knn.grid.settings import Setting
 from beatknn.metrics import METRICS
 from beatknn.problem import Bools, Floats, Ints, MetricName
 from beatknn.staged import Arrays

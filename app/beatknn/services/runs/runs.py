@@ -4,16 +4,14 @@ from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
+from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import PROTOCOLS, Protocol
-from beatknn.knn.tuning.objective import grid_metric
-from beatknn.services import stored
-from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, visible
+from beatknn.services import queue, stored
+from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, not_found, page_of, visible
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.jobs import queue
-from beatknn.services.jobs.progress import progress_of
 from beatknn.services.jobs.tuning import later_seconds, tuning_work
-from beatknn.services.paging import page_of
+from beatknn.services.queue import progress_of
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.runs import (
     BestOfGrid,
@@ -25,11 +23,10 @@ from beatknn.services.schemas.runs import (
     SettingView,
     VariantView,
 )
-from beatknn.services.statements import built_once
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.documents.runs import StoredRun
+from beatknn.store.documents import StoredRun
 from beatknn.store.tables import Dataset, Job, Run
 
 BASELINE_REQUEST = RunRequest()

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from beatknn.problem import MetricName, Verdict
 from beatknn.services.schemas.common import Name, Prose, StrictRequest
-from beatknn.store.documents.reports import DatasetDifference, Findings, MeanDifference
+from beatknn.store.documents import DatasetDifference, Findings, MeanDifference
 
 MOST_DATASETS = 200
 MOST_METHODS = 24

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from beatknn.services.accounts import accounts, deletion, passwords, tokens
+from beatknn.services import administration
+from beatknn.services.accounts import accounts, passwords
 from beatknn.services.schemas.accounts import (
     AccountChange,
     AccountQuery,
@@ -54,7 +55,7 @@ def recover_account(call: Call, recovery: Recovery) -> RecoveryCode:
 @router.post("/account/delete", status_code=204)
 def delete_own_account(call: Call, confirmation: Confirmation) -> None:
     """Delete your account and its datasets. Your attempts on other people's datasets stay, without your name."""
-    deletion.delete_own_account(call.service, call.viewer, confirmation.password)
+    administration.delete_own_account(call.service, call.viewer, confirmation.password)
 
 
 @router.get("/accounts")
@@ -79,7 +80,7 @@ def create_password_link(call: Call, name: str) -> PasswordLink:
 @router.delete("/accounts/{name}", status_code=204)
 def delete_account(call: Call, name: str) -> None:
     """Delete somebody else's account and its datasets. Administrators only."""
-    deletion.delete_account(call.service, call.viewer, name)
+    administration.delete_account(call.service, call.viewer, name)
 
 
 @router.patch("/accounts/{name}", status_code=204)
@@ -91,17 +92,17 @@ def change_account(call: Call, name: str, change: AccountChange) -> None:
 @router.get("/tokens")
 def list_tokens(call: Call) -> Page[TokenView]:
     """Your tokens, without their secrets."""
-    held = tokens.list_tokens(call.service, call.viewer)
+    held = passwords.list_tokens(call.service, call.viewer)
     return Page(items=held, total=len(held))
 
 
 @router.post("/tokens", status_code=201)
 def create_token(call: Call, request: TokenRequest) -> NewToken:
     """A new token for your account. Its secret is shown this once."""
-    return tokens.create_token(call.service, call.viewer, request.label or "")
+    return passwords.create_token(call.service, call.viewer, request.label or "")
 
 
 @router.delete("/tokens/{token_id}", status_code=204)
 def revoke_token(call: Call, token_id: str) -> None:
     """It stops working at once."""
-    tokens.revoke_token(call.service, call.viewer, token_id)
+    passwords.revoke_token(call.service, call.viewer, token_id)

@@ -5,10 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.services.schemas.comparisons import ComparisonQuery, ComparisonView, GateView
-from beatknn.services.schemas.submissions import Requirement, SubmissionView
-from beatknn.services.submissions import comparisons, submissions
-from beatknn.services.submissions.gate import gate as decide
+from beatknn.services.boards import comparisons, submissions
+from beatknn.services.boards.comparisons import gate as decide
+from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, Requirement, SubmissionView
 from beatknn.web.api.replies import ComparisonReply, GateReply
 from beatknn.web.dependencies import CSV, Call, Caller, CsvResponse, Wait
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from beatknn.services.complexity import complexity, gains
-from beatknn.services.datasets import downloads
+from beatknn.services import downloads
+from beatknn.services.boards import method_results
+from beatknn.services.runs import complexity
 from beatknn.services.schemas.complexity import (
     Breakdown,
     ComplexityOptions,
@@ -46,10 +47,10 @@ def download_hardness(call: Call, dataset_id: str) -> CsvResponse:
 @router.get("/submissions/{submission_id}/breakdown")
 def get_breakdown(call: Call, submission_id: str) -> Breakdown:
     """Its gain over k-NN by class, and on safe, borderline and overlapping rows. Descriptive only."""
-    return gains.breakdown(call.service, call.viewer, submission_id)
+    return method_results.breakdown(call.service, call.viewer, submission_id)
 
 
 @router.get("/complexity")
 def rank_by_measure(call: Call, query: Annotated[MeasureQuery, Query()]) -> MeasureRanking:
     """Datasets from easiest to hardest by one measure, with a method's gain on each."""
-    return gains.rank_by_measure(call.service, call.viewer, query)
+    return method_results.rank_by_measure(call.service, call.viewer, query)

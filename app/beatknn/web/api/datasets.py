@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import Field
 
-from beatknn.services.datasets import datasets, downloads, uploads
+from beatknn.services import downloads
+from beatknn.services.boards import seals
+from beatknn.services.datasets import datasets, uploads
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
     DatasetChange,
@@ -16,7 +18,6 @@ from beatknn.services.schemas.datasets import (
     PreviewView,
     UploadOptions,
 )
-from beatknn.services.sealed import seals
 from beatknn.web.api.replies import (
     DatasetItem,
     DatasetReply,

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from beatknn.services.jobs import oversight, retrying
+from beatknn.services import administration
+from beatknn.services.jobs import retrying
 from beatknn.services.schemas.common import JobQuery, JobSummary, JobView, Page
 from beatknn.web.dependencies import Call
 
@@ -20,10 +21,10 @@ def retry_job(call: Call, job_id: str) -> JobView:
 @router.get("/jobs")
 def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> Page[JobSummary]:
     """The queue, or with `status=failed` the failed jobs. Administrators only."""
-    return call.with_next(oversight.list_jobs(call.service, call.viewer, query), query)
+    return call.with_next(administration.list_jobs(call.service, call.viewer, query), query)
 
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(call: Call, job_id: str) -> JobView:
     """Stop any job. Administrators only: others cancel their runs under /runs."""
-    return oversight.cancel_job(call.service, call.viewer, job_id)
+    return administration.cancel_job(call.service, call.viewer, job_id)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from beatknn.services.boards import leaderboards
+from beatknn.services.boards.method_results import method_results
+from beatknn.services.boards.standings import standings
 from beatknn.services.datasets import suites
-from beatknn.services.leaderboards import leaderboards
-from beatknn.services.leaderboards.method_results import method_results
-from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import (

@@ -6,11 +6,10 @@ from typing import Self
 from pydantic import BaseModel, Field, computed_field, model_validator
 
 from beatknn.services.schemas.accounts import PasswordLink
-from beatknn.services.schemas.comparisons import ComparisonView, GateView
 from beatknn.services.schemas.datasets import DatasetSummary, DatasetView
 from beatknn.services.schemas.leaderboards import Board, Entry
 from beatknn.services.schemas.runs import RunResult, RunView, VariantView
-from beatknn.services.schemas.submissions import SubmissionSummary, SubmissionView
+from beatknn.services.schemas.submissions import ComparisonView, GateView, SubmissionSummary, SubmissionView
 from beatknn.web.links import links, reduced_set_link
 
 

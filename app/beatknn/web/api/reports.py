@@ -17,7 +17,7 @@ from beatknn.services.schemas.reports import ReportRequest, ReportSummary, Repor
 from beatknn.services.schemas.submissions import Requirement
 from beatknn.web.api.replies import Linked
 from beatknn.web.dependencies import Call, Caller, PagingQuery, Result, Wait
-from beatknn.web.exports.report_archive import ZipResponse, archive_of
+from beatknn.web.exports.files import ZipResponse, archive_of
 from beatknn.web.links import links
 
 router = APIRouter(tags=["Reports"])

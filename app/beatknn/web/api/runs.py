@@ -5,11 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import Field
 
-from beatknn.services.datasets import downloads
-from beatknn.services.runs import explaining, learned, predicting, runs, upgrading
+from beatknn.services import downloads
+from beatknn.services.runs import predicting, runs, upgrading
 from beatknn.services.schemas.common import Page, StrictRequest
-from beatknn.services.schemas.explanations import Explanations
-from beatknn.services.schemas.runs import RunRequest, RunView
+from beatknn.services.schemas.runs import Explanations, RunRequest, RunView
 from beatknn.web.api.replies import (
     RunReply,
 )
@@ -94,11 +93,11 @@ async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(med
 async def explain(call: Call, run_id: str, form: Annotated[RowsForm, Form(media_type=MULTIPART)]) -> Explanations:
     """The learned k-NN's predictions for new rows, each with the neighbours, weights and adjustments that make it."""
     return await call.with_content(
-        form.file, lambda content: explaining.explain(call.service, call.viewer, run_id, content)
+        form.file, lambda content: predicting.explain(call.service, call.viewer, run_id, content)
     )
 
 
 @router.get("/runs/{run_id}/features.csv", **CSV)
 def download_features(call: Call, run_id: str) -> CsvResponse:
     """Each feature's importance in the learned space, where its values lie there, and its additive effect."""
-    return CsvResponse(learned.features_csv(call.service, call.viewer, run_id))
+    return CsvResponse(predicting.features_csv(call.service, call.viewer, run_id))

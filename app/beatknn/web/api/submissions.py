@@ -7,7 +7,8 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.services.datasets import downloads
+from beatknn.services import downloads
+from beatknn.services.boards import methods, submissions, submitting
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
     MethodChange,
@@ -17,7 +18,6 @@ from beatknn.services.schemas.submissions import (
     SubmissionSummary,
     SubmissionView,
 )
-from beatknn.services.submissions import methods, submissions, submitting
 from beatknn.web.api.replies import (
     SubmissionItem,
     SubmissionReply,

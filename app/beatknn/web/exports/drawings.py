@@ -6,24 +6,34 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from beatknn.charts import comparison, curves, features, hardness, tuning
+from beatknn.charts import comparison
+from beatknn.charts import comparison as curves
+from beatknn.charts import dataset as tuning
+from beatknn.charts.dataset import (
+    MOST_FEATURES,
+    MOST_LEVELS,
+    MOST_LINES,
+    FeatureCurve,
+    data_map,
+    effect_curves,
+    histogram,
+)
 from beatknn.complexity import MEASURES
 from beatknn.errors import NotFoundError
-from beatknn.knn.tuning.objective import grid_metric
+from beatknn.knn.grid.validation import grid_metric
+from beatknn.services import downloads
 from beatknn.services.access import Viewer
-from beatknn.services.complexity import complexity
-from beatknn.services.complexity.gains import rank_by_measure
+from beatknn.services.boards import leaderboards, methods
+from beatknn.services.boards.comparisons import curves_beside_baseline
+from beatknn.services.boards.method_results import rank_by_measure
+from beatknn.services.boards.standings import standings
+from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.datasets import datasets, downloads
-from beatknn.services.leaderboards import leaderboards
-from beatknn.services.leaderboards.standings import standings
-from beatknn.services.runs import grids, learned, runs
+from beatknn.services.datasets import datasets
+from beatknn.services.runs import complexity, grids, predicting, runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
-from beatknn.services.submissions import methods
-from beatknn.services.submissions.comparisons import curves_beside_baseline
-from beatknn.services.submissions.submissions import get_submission
 from beatknn.web.pages.formats import gain_unit, held
 
 Drawing = partial[Figure]
@@ -73,14 +83,14 @@ def _map(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     )
     drawn = {name: array for name, array in rows.items() if name.startswith("map_")}
     classes = [entry.label for entry in dataset.classes] if dataset.classes else None
-    return partial(hardness.data_map, drawn, titles, classes, dataset.target)
+    return partial(data_map, drawn, titles, classes, dataset.target)
 
 
 def _distribution(key: str, title: str, service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     found = _measured(service, viewer, dataset_id)["distributions"][key]
     if found is None:
         raise _nothing_to_draw()
-    return partial(hardness.histogram, found["edges"], found["counts"], title)
+    return partial(histogram, found["edges"], found["counts"], title)
 
 
 def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
@@ -96,17 +106,17 @@ def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
 
 
 def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
-    table, curves = learned.feature_curves(service, viewer, run_id)
+    table, curves = predicting.feature_curves(service, viewer, run_id)
     names = table.classes or (table.target,)
     # The curves of two classes mirror each other, so one says it all.
-    lines = slice(1, 2) if len(names) == 2 else slice(features.MOST_LINES)
+    lines = slice(1, 2) if len(names) == 2 else slice(MOST_LINES)
     panels = []
-    for curve in curves[: features.MOST_FEATURES]:
+    for curve in curves[:MOST_FEATURES]:
         feature = table.features[curve.column]
-        shown = curve.values[: features.MOST_LEVELS] if curve.nominal else curve.values
-        points = [str(learned.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
-        panels.append(features.FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))
-    return partial(features.effect_curves, panels, names[lines], "Higher favours" if table.classes else "The effect on")
+        shown = curve.values[:MOST_LEVELS] if curve.nominal else curve.values
+        points = [str(predicting.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
+        panels.append(FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))
+    return partial(effect_curves, panels, names[lines], "Higher favours" if table.classes else "The effect on")
 
 
 def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:

@@ -1,25 +1,91 @@
 """What people take away: tables as CSV and LaTeX, the methods paragraph, and badges."""
 
-from collections.abc import Callable
+import hashlib
+import pickle
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
+from cachetools import LRUCache
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from beatknn.charts.names import metric_name
+from beatknn.charts.canvas import MEDIA_TYPES, Format, render
+from beatknn.charts.theme import darken, metric_name
 from beatknn.errors import ConflictError
 from beatknn.metrics import METRICS
+from beatknn.services.reports import reports
+from beatknn.services.reports.reports import get_report
 from beatknn.services.runs import runs
+from beatknn.services.schemas.complexity import MeasureQuery
+from beatknn.services.schemas.leaderboards import StandingsQuery
+from beatknn.services.schemas.reports import ReportView
 from beatknn.services.schemas.submissions import SubmissionView
+from beatknn.settings import MEGABYTE
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.exports import paragraph, sheets
-from beatknn.web.exports.charts import SVG_HEADERS
+from beatknn.web.exports import drawings, paragraph, sheets
+from beatknn.web.exports.report import TEXT_FILES, latex_document, rank_diagram
 from beatknn.web.exports.tables import Sheet
 from beatknn.web.pages import formats
 from beatknn.web.pages.dataset import Dataset
-from beatknn.web.pages.rendering import templates
+from beatknn.web.pages.inputs import query_as
+from beatknn.web.pages.rendering import origin_of, templates
 from beatknn.web.pages.submission import Submission, methods_paragraph
 
+# Charts as SVG and PDF files.
+
 router = APIRouter()
+
+SVG_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+_FORMATS: tuple[Format, ...] = ("svg", "pdf")
+
+
+class ChartCache:
+    """Keyed by what is drawn, which is read afresh for each viewer: nothing is stale, and nothing leaks."""
+
+    def __init__(self) -> None:
+        self._files: LRUCache[bytes, bytes] = LRUCache(64 * MEGABYTE, getsizeof=len)
+        self._lock = threading.Lock()
+
+    def file(self, drawing: drawings.Drawing, format: Format) -> bytes:
+        key = hashlib.sha256(pickle.dumps((drawing, format))).digest()  # never loaded
+        with self._lock:
+            content = self._files.get(key)
+        if content is None:
+            content = render(drawing(), format)
+            with self._lock:
+                self._files[key] = content
+        return content
+
+
+def _add(path: str, chart: drawings.Chart, subject_of: Callable[[Request], Any], format: Format) -> None:
+    def draw_chart(call: Call, dark: bool = False) -> Response:
+        drawing = chart(call.service, call.viewer, subject_of(call.request))
+        content = call.request.app.state.chart_cache.file(drawing, format)
+        if format == "pdf":
+            return Response(content, media_type=MEDIA_TYPES[format])
+        return Response(darken(content) if dark else content, 200, SVG_HEADERS, MEDIA_TYPES[format])
+
+    router.add_api_route(f"{path}.{format}", draw_chart)
+
+
+def _in_path(name: str) -> Callable[[Request], Any]:
+    return lambda request: request.path_params[name]
+
+
+for _format in _FORMATS:
+    _add("/charts/ranks", drawings.ranks, lambda request: query_as(StandingsQuery, request), _format)
+    _add("/charts/gains", drawings.gains, lambda request: query_as(MeasureQuery, request), _format)
+    _add("/reports/{report_id}/charts/ranks", lambda *of: rank_diagram(get_report(*of)), _in_path("report_id"), _format)
+    for _subjects, _charts in drawings.OF_A_SUBJECT.items():
+        _id = f"{_subjects.removesuffix('s')}_id"
+        for _name, _chart in _charts.items():
+            _add(f"/{_subjects}/{{{_id}}}/charts/{_name}", _chart, _in_path(_id), _format)
+
+
+# What people take away: tables as CSV and LaTeX, the methods paragraph, and badges.
 
 _BADGE_COLOURS = {"better": "#13773f", "worse": "#b3261e", "equivalent": "#0b62a4"}
 
@@ -94,3 +160,40 @@ def submission_badge(submission: Submission) -> Response:
     }
     finding = ", ".join([finding, *(state for state, holds in states.items() if holds)])
     return _badge(subject, finding, submission.verdict if submission.latest and not submission.flags else None)
+
+
+# A report's archive: what was frozen with it, and all its exports.
+
+
+class ZipResponse(StreamingResponse):
+    media_type = "application/zip"
+
+
+def archive_of(call: Caller, report: ReportView) -> ZipResponse:
+    """It is put together on disk, one file at a time."""
+    frozen_names = reports.archive_names(call.service, call.viewer, report.id)  # a large one waits its turn here
+
+    def chunks() -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, content in _files(call, report, frozen_names):
+                    entry = zipfile.ZipInfo(name, report.created_at.timetuple()[:6])
+                    entry.external_attr = 0o644 << 16
+                    archive.writestr(
+                        entry, content, zipfile.ZIP_STORED if name.endswith(".npz") else zipfile.ZIP_DEFLATED
+                    )
+            file.seek(0)
+            while chunk := file.read(MEGABYTE):
+                yield chunk
+
+    return ZipResponse(chunks(), headers={"Content-Disposition": f'attachment; filename="report-{report.id[:8]}.zip"'})
+
+
+def _files(call: Caller, report: ReportView, frozen_names: list[str]) -> Iterator[tuple[str, str | bytes]]:
+    yield "report.json", report.model_dump_json(indent=1, exclude={"editable"})
+    yield "report.tex", latex_document(report)
+    yield "ranks.pdf", call.request.app.state.chart_cache.file(rank_diagram(report), "pdf")
+    for name, write in TEXT_FILES.items():
+        yield name, write(report, origin_of(call.request))
+    for name in frozen_names:
+        yield name, reports.archive_file(call.service, call.viewer, report.id, name)

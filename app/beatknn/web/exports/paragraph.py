@@ -1,6 +1,6 @@
 """The methods paragraph, to paste into a paper."""
 
-from beatknn.charts.names import metric_name
+from beatknn.charts.theme import metric_name
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.services.schemas.datasets import DatasetView

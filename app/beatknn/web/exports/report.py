@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from beatknn.metrics import METRICS
-from beatknn.services.reports.wording import gain_unit_of
+from beatknn.services.reports.findings import gain_unit_of
 from beatknn.services.schemas.reports import ReportView
-from beatknn.web.exports import drawings, latex
+from beatknn.web.exports import drawings, tables
 from beatknn.web.exports.sheets import FLAG_LEGEND, FLAG_MARK
 from beatknn.web.exports.tables import Heading, Sheet
 from beatknn.web.links import links
@@ -72,12 +72,12 @@ def rank_diagram(report: ReportView) -> drawings.Drawing:
 def _table_as_latex(report: ReportView) -> str:
     cells, several_metrics = score_cells(report), len({dataset.metric for dataset in report.datasets}) > 1
     names = [one.name + f" ({METRICS[one.metric].label})" * several_metrics for one in report.datasets]
-    columns = [latex.LatexColumn("Dataset", [*names, "Mean rank"], is_text=True, is_key=True)]
+    columns = [tables.LatexColumn("Dataset", [*names, "Mean rank"], is_text=True, is_key=True)]
     for method, column, mean_rank in zip(report.methods, zip(*cells, strict=True), report.mean_ranks, strict=True):
         # The marks come first, so that the digits of a column stay under each other.
-        texts = [(latex.Bold if cell.is_best else str)(cell.marks + cell.text) for cell in column]
-        columns.append(latex.LatexColumn(method, [*texts, f"{mean_rank:.2f}"]))
-    return latex.table(table_caption(report), columns, rule_above_last_row=True)
+        texts = [(tables.Bold if cell.is_best else str)(cell.marks + cell.text) for cell in column]
+        columns.append(tables.LatexColumn(method, [*texts, f"{mean_rank:.2f}"]))
+    return tables.table(table_caption(report), columns, rule_above_last_row=True)
 
 
 def _table_as_csv(report: ReportView) -> str:
@@ -140,7 +140,7 @@ def _citation_key(report: ReportView) -> str:
 def _bibtex(report: ReportView, origin: str) -> str:
     def field(text: str) -> str:
         """BibTeX counts even escaped braces, and reads @ as the start of an entry."""
-        return latex.escaped(re.sub("[{}]", " ", latex.transliterated(text)).replace("@", " at "), break_every=30)
+        return tables.escaped(re.sub("[{}]", " ", tables.transliterated(text)).replace("@", " at "), break_every=30)
 
     credits = "".join(f". {dataset.name}: {dataset.credit}" for dataset in report.datasets if dataset.credit)
     flags = ". Some scores are flagged as implausible" * bool(flagged_methods(report))
@@ -166,7 +166,7 @@ def latex_document(report: ReportView) -> str:
         r"\documentclass{article}",
         r"\usepackage{booktabs,graphicx}",
         r"\begin{document}",
-        rf"\section*{{\raggedright {latex.escaped(report.title)}}}",
+        rf"\section*{{\raggedright {tables.escaped(report.title)}}}",
         r"\suppressfloats[t]",
         r"\input{methods}",
         *(rf"\input{{{name}}}" for name in ("table", "pairs", "datasets")),
@@ -186,7 +186,7 @@ TEXT_FILES: dict[str, Callable[[ReportView, str], str]] = {
     "pairs.csv": lambda report, _: _pairs(report).csv(),
     "datasets.tex": lambda report, _: _datasets(report).latex(),
     "datasets.csv": lambda report, _: _datasets(report).csv(),
-    "methods.tex": lambda report, _: latex.paragraph(report.paragraph),
+    "methods.tex": lambda report, _: tables.paragraph(report.paragraph),
     "methods.txt": lambda report, _: report.paragraph + "\n",
     "citation.bib": _bibtex,
 }

@@ -2,17 +2,15 @@
 
 from functools import partial
 
-from beatknn.charts.names import metric_name
+from beatknn.charts.theme import metric_name
 from beatknn.errors import ConflictError
 from beatknn.metrics import METRICS
-from beatknn.services.complexity import gains
+from beatknn.services.boards import leaderboards, method_results, submissions
+from beatknn.services.boards.standings import standings
 from beatknn.services.datasets import datasets
-from beatknn.services.leaderboards import leaderboards
-from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import Entry, StandingsQuery
-from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Caller
 from beatknn.web.exports.tables import Heading, Sheet
 from beatknn.web.pages import formats
@@ -100,7 +98,7 @@ def across_datasets(call: Caller) -> Sheet:
 
 
 def by_complexity(call: Caller) -> Sheet:
-    found = gains.rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
+    found = method_results.rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
     of_method = [
         Heading("gain", f"Gain of {found.method}", formats.points),
         Heading(None, "Unit", value=lambda entry: formats.gain_unit(entry.metric) + FLAG_MARK * entry.flagged),

@@ -1,12 +1,241 @@
-"""A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show."""
+"""A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show.
 
-from collections.abc import Callable, Sequence
+TeX is not run here, so widths are estimated from Computer Modern's, on the wide side.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+from anyascii import anyascii
 
 from beatknn.spreadsheet import csv_text
-from beatknn.web.exports import latex
+
+# Text and tables that pdflatex compiles with the booktabs package alone, within a default article's width.
+
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_COMMANDS = {
+    **{special: f"\\{special}" for special in "&%$#_{}"},
+    **{letter: rf"$\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστφχψω", _GREEK.split(), strict=True)},
+    **{letter: rf"{{\{name}}}" for letter, name in zip("ßøØłŁæÆ", ("ss", "o", "O", "l", "L", "ae", "AE"), strict=True)},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": "{`}",
+    "−": "$-$",
+    "–": "--",
+    "×": r"$\times$",
+    "±": r"$\pm$",
+    "…": r"\ldots{}",
+    "▲": r"$^\uparrow$",
+    "▼": r"$^\downarrow$",
+    "†": r"$^\dagger$",
+}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
+
+# Lengths are in points, and those of text are at 10 pt.
+_PAGE_WIDTH = 345
+_WIDTHS = {
+    **dict.fromkeys("il.,:;'!|[]`", 2.8),
+    **dict.fromkeys(" -jfrst()I", 4.0),
+    **dict.fromkeys("0123456789acegoz–▲▼†", 5.0),
+    **dict.fromkeys("bdhknpquvxyS", 5.6),
+    **dict.fromkeys("MWÆ…", 12.0),
+}
+_OTHER_WIDTH = 8.4
+_BOLD = 1.17
+_NAME_WIDTH = 90
+"""A longer name may be wrapped before the type is made smaller."""
+_HEADING_WIDTH = 52
+_LONGEST_CELL = 90
+_LONGEST_WORD = 20
+_LINES_A_PAGE = 40
+_FLOATS_TEX_HOLDS = 10
+
+
+class _Size(NamedTuple):
+    command: str
+    scale: float
+    gap: float
+    """Between two columns."""
+
+
+_SIZES = (_Size("", 1.0, 10), _Size(r"\small", 0.93, 8), _Size(r"\footnotesize", 0.86, 6))
+
+
+class Bold(str):
+    """A cell that is set in bold."""
+
+
+@dataclass(frozen=True)
+class LatexColumn:
+    title: str
+    cells: Sequence[str]
+    is_text: bool = False
+    """Text is set flush left, and may be wrapped. Figures are set flush right."""
+    is_key: bool = False
+    """Whether it is repeated in each part of a table that is too wide for one."""
+
+    @cached_property
+    def natural_width(self) -> float:
+        heading = min(max(map(_width, self.title.split()), default=0), _HEADING_WIDTH)
+        return max([heading, *(_width(cell) for cell in self.cells)])
+
+    @property
+    def least_width(self) -> float:
+        return min(self.natural_width, _NAME_WIDTH) if self.is_text else self.natural_width
+
+
+def escaped(text: str, break_every: int = 3) -> str:
+    """Any text as ASCII LaTeX. Scripts that pdflatex has no font for are transliterated, and long words may break."""
+    return " ".join(
+        _word(word, break_every if len(word) > _LONGEST_WORD else len(word)) for word in transliterated(text).split()
+    )
+
+
+def paragraph(text: str) -> str:
+    return f"\\begin{{sloppypar}}\n{escaped(text)}\n\\end{{sloppypar}}\n"
+
+
+def table(caption: str, columns: Sequence[LatexColumn], *, rule_above_last_row: bool = False) -> str:
+    """One `table` float, or several if there are more columns or rows than a page holds."""
+    floats: list[str] = []
+    for block in _blocks_of_columns(columns):
+        size = next((size for size in _SIZES if _spare_width(block, size) >= 0), _SIZES[-1])
+        widths = _column_widths(block, size)
+        titles = [column.title for column in block]
+        caption_lines = math.ceil(1.1 * _width(caption, cut=False) / _PAGE_WIDTH) + 1
+        pages = list(_pages_of_rows(block, widths, _LINES_A_PAGE - caption_lines - _lines(titles, widths)))
+        for rows in pages:
+            body = [_row(row, block, widths, size, "t") for row in rows]
+            if rule_above_last_row and rows is pages[-1] and len(rows) > 1:
+                body.insert(-1, r"\midrule")
+            lines = [
+                r"\begin{table}",
+                rf"\caption{{{'Continued.' if floats else escaped(caption)}}}",
+                rf"\centering\smallskip{size.command}\setlength{{\tabcolsep}}{{{size.gap / 2:g}pt}}",
+                rf"\begin{{tabular}}{{@{{}}{''.join('l' if column.is_text else 'r' for column in block)}@{{}}}}",
+                r"\toprule",
+                _row(titles, block, widths, size, "b"),
+                r"\midrule",
+                *body,
+                r"\bottomrule",
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+            floats.append("\n".join(lines) + ("\n" if (len(floats) + 1) % _FLOATS_TEX_HOLDS else "\n\\clearpage\n"))
+    return "".join(floats)
+
+
+def _accented(character: str) -> str | None:
+    parts = unicodedata.normalize("NFD", character)
+    base, mark = parts[0], parts[1:]
+    if base.isascii() and base.isalpha() and mark in _ACCENTS:
+        return rf"\{_ACCENTS[mark]}{{{base}}}"
+    return None
+
+
+def transliterated(text: str) -> str:
+    """With only the characters that pdflatex's default fonts have."""
+    printable = (character if character.isprintable() else " " for character in unicodedata.normalize("NFC", text))
+    return "".join(c if c.isascii() or c in _COMMANDS or _accented(c) else anyascii(c) for c in printable)
+
+
+def _word(word: str, break_every: int) -> str:
+    # An empty group between two hyphens keeps them from becoming a dash.
+    pieces = [
+        "-{}" if word[at : at + 2] == "--" else _COMMANDS.get(character) or _accented(character) or character
+        for at, character in enumerate(word)
+    ]
+    return r"\allowbreak{}".join(
+        "".join(pieces[start : start + break_every]) for start in range(0, len(pieces), break_every)
+    )
+
+
+def _shortened(cell: str) -> str:
+    """The middle is left out, since long names tend to differ at their end."""
+    text = re.sub(" +", " ", transliterated(cell)).strip()
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 31]}…{text[-30:]}"
+
+
+def _width(text: str, cut: bool = True) -> float:
+    width = sum(
+        _WIDTHS.get(character, _OTHER_WIDTH) for character in (_shortened(text) if cut else transliterated(text))
+    )
+    return width * _BOLD if isinstance(text, Bold) else width
+
+
+def _spare_width(columns: Sequence[LatexColumn], size: _Size) -> float:
+    return (_PAGE_WIDTH - size.gap * (len(columns) - 1)) / size.scale - sum(column.least_width for column in columns)
+
+
+def _blocks_of_columns(columns: Sequence[LatexColumn]) -> Iterator[list[LatexColumn]]:
+    keys = [column for column in columns if column.is_key]
+    block: list[LatexColumn] = []
+    for column in columns:
+        if len(block) > len(keys) and _spare_width([*block, column], _SIZES[-1]) < 0:
+            yield block
+            block = [*keys]
+        block.append(column)
+    yield block
+
+
+def _column_widths(columns: Sequence[LatexColumn], size: _Size) -> list[float]:
+    """Spare room goes to the wrapped names first, and then to the headings."""
+    widths, spare = [column.least_width for column in columns], _spare_width(columns, size)
+    for wanted in ([column.natural_width for column in columns], [_width(column.title) for column in columns]):
+        lacking = [max(want - width, 0) for want, width in zip(wanted, widths, strict=True)]
+        share = min(1.0, max(spare, 0) / (sum(lacking) or 1))
+        widths = [width + share * lack + 1e-9 for width, lack in zip(widths, lacking, strict=True)]
+        spare -= share * sum(lacking)
+    return widths
+
+
+def _lines(cells: Sequence[str], widths: Sequence[float]) -> int:
+    fills = (_width(cell) / width for cell, width in zip(cells, widths, strict=True))
+    return max(math.ceil(1.4 * fill) if fill > 1 else 1 for fill in fills)
+
+
+def _pages_of_rows(columns: Sequence[LatexColumn], widths: Sequence[float], room: int) -> Iterator[list[Sequence[str]]]:
+    page: list[Sequence[str]] = []
+    used = 0
+    for row in zip(*(column.cells for column in columns), strict=True):
+        lines = _lines(row, widths)
+        if page and used + lines > room:
+            yield page
+            page, used = [], 0
+        page.append(row)
+        used += lines
+    yield page
+
+
+def _row(
+    cells: Sequence[str], columns: Sequence[LatexColumn], widths: Sequence[float], size: _Size, anchor: str
+) -> str:
+    written = []
+    for cell, column, width in zip(cells, columns, widths, strict=True):
+        text = " ".join(_word(word, 3 if _width(word) > width else len(word)) for word in _shortened(cell).split())
+        if isinstance(cell, Bold):
+            text = rf"\textbf{{{text}}}"
+        if _width(cell) > width:
+            ragged = r"\raggedright" if column.is_text else r"\raggedleft"
+            text = rf"\parbox[{anchor}]{{{math.floor(width * size.scale)}pt}}{{{ragged}\strut {text}\strut}}"
+        written.append(text)
+    # A row that began with [ or * would be read as an option of the line break before it.
+    return "{}" + " & ".join(written) + r" \\"
+
+
+# A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show.
 
 
 @dataclass(frozen=True)
@@ -43,7 +272,7 @@ class Sheet:
     def latex(self) -> str:
         """Needs the booktabs package."""
         columns = [
-            latex.LatexColumn(
+            LatexColumn(
                 heading.title,
                 ["–" if row[index] is None else (heading.shown or str)(row[index]) for row in self.rows],
                 is_text=heading.shown is None,
@@ -52,4 +281,4 @@ class Sheet:
             for index, heading in enumerate(self.headings)
             if heading.title is not None
         ]
-        return latex.table(self.caption, columns)
+        return table(self.caption, columns)

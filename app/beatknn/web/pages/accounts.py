@@ -4,14 +4,15 @@ from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from beatknn.errors import InputError
-from beatknn.services.accounts import accounts, deletion, passwords, tokens
-from beatknn.services.accounts.credentials import SESSION_LIFETIME, SHORTEST_PASSWORD
+from beatknn.services import administration
+from beatknn.services.accounts import accounts, passwords
+from beatknn.services.accounts.accounts import SESSION_LIFETIME, SHORTEST_PASSWORD
+from beatknn.services.boards import submissions
 from beatknn.services.datasets import datasets
 from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenRequest
 from beatknn.services.schemas.datasets import DatasetQuery
-from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.forms.refusals import OWN_PATH
+from beatknn.web.forms import OWN_PATH
 from beatknn.web.pages.inputs import PageNumber, Posted, done, see, show_once
 from beatknn.web.pages.rendering import Pager, address
 from beatknn.web.pages.rendering import page as render
@@ -107,7 +108,7 @@ def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Resp
         call.request,
         "account/page.html",
         account=accounts.get_account(service, viewer),
-        tokens=tokens.list_tokens(service, viewer),
+        tokens=passwords.list_tokens(service, viewer),
         shortest=SHORTEST_PASSWORD,
         datasets=datasets.list_datasets(service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())),
         datasets_pager=owned,
@@ -120,13 +121,13 @@ def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Resp
 
 @router.post("/account")
 def create_token_from_page(call: Call, form: Posted) -> Response:
-    made = tokens.create_token(call.service, call.viewer, form.parse(TokenRequest).label or "")
+    made = passwords.create_token(call.service, call.viewer, form.parse(TokenRequest).label or "")
     return show_once(call.request, see("/account"), "token", made.token)
 
 
 @router.post("/account/tokens/{token_id}/revoke")
 def revoke_token_from_page(call: Call, token_id: str, _form: Posted) -> Response:
-    tokens.revoke_token(call.service, call.viewer, token_id)
+    passwords.revoke_token(call.service, call.viewer, token_id)
     return done("/account#tokens", "The token is revoked.")
 
 
@@ -147,7 +148,7 @@ def renew_recovery_code_from_page(call: Call, form: Posted) -> Response:
 def delete_own_account_from_page(call: Call, form: Posted) -> Response:
     if not form["sure"]:
         raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
-    deletion.delete_own_account(call.service, call.viewer, form["password"])
+    administration.delete_own_account(call.service, call.viewer, form["password"])
     reply = done("/", "Your account is deleted.")
     reply.delete_cookie(SESSION_COOKIE)
     return reply

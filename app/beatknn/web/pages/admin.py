@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Response
 
 from beatknn.errors import InputError
-from beatknn.services.accounts import accounts, deletion, passwords
+from beatknn.services import administration
+from beatknn.services.accounts import accounts, passwords
+from beatknn.services.boards import submissions
 from beatknn.services.datasets import datasets
-from beatknn.services.jobs import oversight, retrying
+from beatknn.services.jobs import retrying
 from beatknn.services.schemas.accounts import AccountChange, AccountQuery, AccountRequest
 from beatknn.services.schemas.common import JobQuery
 from beatknn.services.schemas.datasets import DatasetQuery
-from beatknn.services.submissions import submissions
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.links import links
 from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, see, show_once
@@ -40,8 +41,8 @@ def admin_page(
         call.request,
         "admin/page.html",
         pagers=pagers,
-        failed=oversight.list_jobs(service, viewer, JobQuery(status="failed", **dict(pagers["failed"].paging))),
-        queue=oversight.list_jobs(service, viewer, JobQuery(**dict(pagers["queue"].paging))),
+        failed=administration.list_jobs(service, viewer, JobQuery(status="failed", **dict(pagers["failed"].paging))),
+        queue=administration.list_jobs(service, viewer, JobQuery(**dict(pagers["queue"].paging))),
         datasets=datasets.list_datasets(service, viewer, DatasetQuery(hidden=True, **dict(pagers["data"].paging))),
         submissions=submissions.list_submissions(service, viewer, pagers["sent"].paging, hidden=True),
         accounts=accounts.list_accounts(service, viewer, form.parse(AccountQuery, **dict(pagers["people"].paging))),
@@ -56,7 +57,7 @@ def retry_job_from_page(call: Call, job_id: str, _form: Posted) -> Response:
 
 @router.post("/admin/jobs/{job_id}/cancel")
 def cancel_job_from_page(call: Call, job_id: str, _form: Posted) -> Response:
-    job = oversight.cancel_job(call.service, call.viewer, job_id)
+    job = administration.cancel_job(call.service, call.viewer, job_id)
     return done("/admin#queue", "The job is cancelled." if job.status == "cancelled" else "The job had already ended.")
 
 
@@ -96,5 +97,5 @@ def delete_account_from_page(call: Call, name: str, form: Posted) -> Response:
     call.viewer.require_admin()
     if not form["sure"]:
         raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
-    deletion.delete_account(call.service, call.viewer, name)
+    administration.delete_account(call.service, call.viewer, name)
     return done("/admin#accounts", f"The account {name} is deleted.")

@@ -8,14 +8,13 @@ from starlette.concurrency import run_in_threadpool
 
 from beatknn.errors import InputError
 from beatknn.metrics import METRICS
-from beatknn.services.complexity import complexity
+from beatknn.services.boards import submitting
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.runs import runs, upgrading
+from beatknn.services.runs import complexity, runs, upgrading
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
 from beatknn.services.schemas.leaderboards import SuiteRequest
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.schemas.submissions import SubmissionOptions
-from beatknn.services.submissions import submitting
 from beatknn.web.dependencies import Call
 from beatknn.web.links import links
 from beatknn.web.pages.dataset_view import dataset_context

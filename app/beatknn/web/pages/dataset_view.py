@@ -1,27 +1,33 @@
 """Gathers what a dataset's page shows, for the site and for the report."""
 
+from base64 import b64encode
+from dataclasses import dataclass
 from threading import Lock
 from typing import Any
 
 from cachetools import LRUCache, cached
+from markupsafe import Markup
 
+from beatknn.charts.canvas import render
+from beatknn.charts.theme import darken
 from beatknn.complexity import MEASURES
 from beatknn.job_status import ACTIVE
+from beatknn.knn.grid.reduction import REDUCTIONS
+from beatknn.knn.grid.trade_off import SEARCHES
+from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import NEWEST
-from beatknn.knn.reduction.trade_off import REDUCTIONS, SEARCHES
-from beatknn.knn.tuning.objective import grid_metric
 from beatknn.problem import MetricName
+from beatknn.services import downloads
 from beatknn.services.access import Viewer
-from beatknn.services.complexity import complexity
+from beatknn.services.boards import leaderboards
 from beatknn.services.context import Service
-from beatknn.services.datasets import datasets, downloads
-from beatknn.services.leaderboards import leaderboards
-from beatknn.services.runs import grids, runs, upgrading
+from beatknn.services.datasets import datasets
+from beatknn.services.runs import complexity, grids, runs, upgrading
 from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import csv_text
-from beatknn.web.exports import paragraph
-from beatknn.web.pages.rendering import Pager
-from beatknn.web.pages.scales import Scale
+from beatknn.web.exports import drawings, paragraph
+from beatknn.web.pages.formats import Scale
+from beatknn.web.pages.rendering import STATIC, STYLES, Pager, templates
 
 BOARD_SIZE = 50
 _RECENT_RUNS = Paging(limit=10)
@@ -64,3 +70,27 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "paragraph": result and paragraph.of_baseline(dataset, result),
         "working": any(job and job.status in ACTIVE for job in (run, upgrade, measured, *experiments, *board.pending)),
     }
+
+
+# A dataset's page as one file that needs no server.
+
+
+@dataclass(frozen=True)
+class _Report:
+    service: Service
+    viewer: Viewer
+
+    @property
+    def styles(self) -> Markup:
+        return Markup("".join((STATIC / name).read_text(encoding="utf-8") for name in STYLES))
+
+    def chart(self, path: str) -> list[str]:
+        """The chart at this address as data URIs: light, then dark."""
+        _, subjects, subject_id, _, name = path.split("/")
+        svg = render(drawings.OF_A_SUBJECT[subjects][name](self.service, self.viewer, subject_id)())
+        return [f"data:image/svg+xml;base64,{b64encode(content).decode()}" for content in (svg, darken(svg))]
+
+
+def dataset_report(service: Service, viewer: Viewer, dataset_id: str) -> str:
+    context = dataset_context(service, viewer, dataset_id)
+    return templates.get_template("dataset/page.html").render(context, report=_Report(service, viewer))

@@ -3,17 +3,19 @@
 import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from statistics import median
 
 from markupsafe import Markup, escape
 
-from beatknn.compare import across
-from beatknn.knn.grid import DISTANCES, VOTES
+from beatknn.compare import results
+from beatknn.knn.grid.settings import DISTANCES, VOTES
 from beatknn.metrics import METRICS
 from beatknn.problem import MetricName
 from beatknn.services.schemas.datasets import DatasetView
-from beatknn.services.schemas.submissions import SubmissionSummary
+from beatknn.services.schemas.submissions import ComparisonView, SubmissionSummary
 
 NOTHING = "–"
 
@@ -64,7 +66,7 @@ def interval(ends: tuple[float, float] | None, metric: MetricName) -> str:
 
 def gain_unit(metric: MetricName) -> str:
     """Of a gain as `points` shows it."""
-    return across.gain_unit(METRICS[metric])
+    return results.gain_unit(METRICS[metric])
 
 
 def rating(value: float) -> str:
@@ -123,3 +125,30 @@ def held(setting: Mapping[str, str]) -> str:
 def with_code(text: str) -> Markup:
     """Escapes a message, and sets what it has in backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+# Places differences and their intervals along the strips that tables draw.
+
+_EDGE = 4
+"""Percent kept free at each end."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, entries: Iterable[SubmissionSummary | ComparisonView]) -> "Scale":
+        """A very poor method runs off the left end rather than squeeze all the others."""
+        judged = [entry for entry in entries if entry.verdict]
+        ends = [end for entry in judged for end in entry.interval or [entry.difference or 0.0]]
+        margin = max((entry.margin or 0.0 for entry in judged), default=0.0)
+        typical = median(map(abs, ends)) if ends else 0.0
+        low = min(-margin, max(min(ends, default=0.0), -4 * max(typical, margin)))
+        high = max([margin, *ends])
+        return cls(low, high) if high > low else cls(-1, 1)
+
+    def __call__(self, value: float) -> str:
+        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
+        return f"{_EDGE + (100 - 2 * _EDGE) * share:.2f}%"

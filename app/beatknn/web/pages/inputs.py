@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse
 
-from beatknn.web.forms.values import Model, Typed
+from beatknn.web.forms import Model, Typed
 from beatknn.web.security import CSRF_HEADER, check_csrf
 
 NOTICE_COOKIE = "beatknn_notice"

@@ -4,16 +4,14 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from beatknn.complexity import MEASURES
-from beatknn.services.complexity import gains
+from beatknn.services.boards import leaderboards, methods
+from beatknn.services.boards.method_results import method_results, rank_by_measure
+from beatknn.services.boards.standings import standings
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.leaderboards import leaderboards
-from beatknn.services.leaderboards.method_results import method_results
-from beatknn.services.leaderboards.standings import standings
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
-from beatknn.services.submissions import methods
 from beatknn.web.dependencies import Call
 from beatknn.web.pages.inputs import PageNumber, query_as
 from beatknn.web.pages.rendering import Pager
@@ -66,7 +64,7 @@ def method_page(call: Call, method_id: str, page: PageNumber = 1) -> HTMLRespons
 @router.get("/complexity")
 def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
     chosen = query_as(MeasureQuery, call.request)
-    ranking = gains.rank_by_measure(call.service, call.viewer, chosen)
+    ranking = rank_by_measure(call.service, call.viewer, chosen)
     return render(
         call.request,
         "complexity.html",

@@ -7,8 +7,8 @@ from starlette.concurrency import run_in_threadpool
 
 from beatknn.errors import InputError
 from beatknn.services.datasets import datasets
-from beatknn.services.runs import explaining, predicting, runs
-from beatknn.services.schemas.explanations import ExplainedRow, NeighbourView
+from beatknn.services.runs import predicting, runs
+from beatknn.services.schemas.runs import ExplainedRow, NeighbourView
 from beatknn.spreadsheet import Column
 from beatknn.web.dependencies import Call, Caller, CsvResponse
 from beatknn.web.pages.inputs import Posted
@@ -69,7 +69,7 @@ def _answer(call: Caller, run_id: str, content: bytes, download: bool) -> Respon
         reply.headers["Content-Disposition"] = 'attachment; filename="predictions.csv"'
         return reply
     dataset_id, result = runs.finished_run(service, viewer, run_id)
-    found = explaining.explain(service, viewer, run_id, content, first=_MOST_EXPLAINED) if result.learned else None
+    found = predicting.explain(service, viewer, run_id, content, first=_MOST_EXPLAINED) if result.learned else None
     return page(
         call.request,
         "dataset/predicted.html",

@@ -13,15 +13,22 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.datastructures import QueryParams
 
 from beatknn import __version__
-from beatknn.charts.names import metric_name
-from beatknn.complexity.summary.wording import counted, percent
+from beatknn.charts.theme import metric_name
+from beatknn.complexity.findings import counted, percent
 from beatknn.metrics import METRICS
 from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
-from beatknn.web.forms.refusals import OWN_PATH, SentForm, ShownAgain, errors_by_field
-from beatknn.web.forms.state import FormState, as_sent, with_labels
-from beatknn.web.forms.values import Typed
-from beatknn.web.forms.wording import in_words
+from beatknn.web.forms import (
+    OWN_PATH,
+    FormState,
+    SentForm,
+    ShownAgain,
+    Typed,
+    as_sent,
+    errors_by_field,
+    in_words,
+    with_labels,
+)
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
 from beatknn.web.pages.inputs import NOTICE_COOKIE, SECRET_COOKIE, secret_to_show

@@ -5,15 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response
 
 from beatknn.errors import InputError
+from beatknn.services.boards import methods
+from beatknn.services.boards.standings import standings
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.leaderboards.standings import standings
 from beatknn.services.reports import reports, versus
-from beatknn.services.reports.wording import gain_unit_of
+from beatknn.services.reports.findings import gain_unit_of
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.schemas.reports import MOST_DATASETS, ReportRequest, ReportView, VersusQuery
-from beatknn.services.submissions import methods
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import report as exports
 from beatknn.web.links import links

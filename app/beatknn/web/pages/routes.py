@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from beatknn.web.exports import charts, files
+from beatknn.web.exports import files
 from beatknn.web.pages import (
     accounts,
     admin,
@@ -21,7 +21,7 @@ from beatknn.web.pages.rendering import STATIC, error_page
 
 def install_pages(app: FastAPI) -> None:
     """Adds the pages, their assets and the error page."""
-    app.state.error_page, app.state.chart_cache = error_page, charts.ChartCache()
+    app.state.error_page, app.state.chart_cache = error_page, files.ChartCache()
     for part in (
         overview,
         upload,
@@ -30,7 +30,7 @@ def install_pages(app: FastAPI) -> None:
         sealed,
         submission,
         reports,
-        charts,
+        files,
         files,
         accounts,
         admin,

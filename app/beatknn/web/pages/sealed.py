@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Response
 
 from beatknn.errors import InputError
+from beatknn.services.boards import seals
 from beatknn.services.datasets import datasets
 from beatknn.services.schemas.datasets import DatasetChange
-from beatknn.services.sealed import seals
 from beatknn.web.dependencies import Call
 from beatknn.web.links import links
 from beatknn.web.pages.dataset import Dataset

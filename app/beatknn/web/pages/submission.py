@@ -1,25 +1,62 @@
 """A submission's page, and what an administrator may do there."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
 from beatknn.errors import ConflictError, InputError
-from beatknn.services.complexity import gains
+from beatknn.metrics import METRICS, metrics_for
+from beatknn.services.boards import comparisons, method_results, submissions
 from beatknn.services.datasets import datasets
 from beatknn.services.jobs import retrying
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.submissions import SubmissionChange, SubmissionView
-from beatknn.services.submissions import submissions
+from beatknn.services.schemas.submissions import ComparisonQuery, SubmissionChange, SubmissionView
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
+from beatknn.web.forms import Typed
 from beatknn.web.links import links
-from beatknn.web.pages.comparison_view import comparison_context
+from beatknn.web.pages import formats
+from beatknn.web.pages.formats import Scale
 from beatknn.web.pages.inputs import Asked, Posted, done
 from beatknn.web.pages.rendering import page
-from beatknn.web.pages.scales import Scale
+
+# What the submission page's "Compare" form offers, and what it found.
+
+_NEWEST_RIVALS = Paging(limit=200)
+
+
+def comparison_context(call: Caller, submission: SubmissionView, form: Typed) -> dict[str, Any]:
+    """`rivals` is empty where there is nothing to compare: no predictions, or sealed targets."""
+    sealed = submission.scored_on is not None and submission.details is None
+    lacking = submission.evidence == "reported" or (submission.evidence == "server" and submission.score is None)
+    if sealed or lacking or not submission.dataset_id:
+        return {"rivals": []}
+    listed = submissions.list_submissions(call.service, call.viewer, _NEWEST_RIVALS, dataset_id=submission.dataset_id)
+    rivals = [
+        (other.id, other.method if other.latest else f"{other.method}, sent {formats.moment(other.created_at)}")
+        for other in sorted(listed.items, key=lambda other: (not other.latest, other.method.casefold()))
+        if other.id != submission.id
+        and not other.is_baseline
+        and other.evidence != "reported"
+        and (other.evidence != "server" or other.score is not None)
+    ]
+    declared, asked = METRICS[submission.metric], form.parse(ComparisonQuery)
+    others = [(metric.name, metric.title) for metric in metrics_for(declared.task) if metric is not declared]
+    found = None
+    if asked.model_fields_set:
+        found = comparisons.compare_submissions(call.service, call.viewer, submission.id, asked)
+    return {
+        "rivals": [("", "Tuned k-NN"), *rivals],
+        "metric_choices": [(declared.name, f"{declared.title} (declared)"), *others],
+        "asked": asked,
+        "comparison": found,
+        "comparison_scale": found and Scale.around([found]),
+    }
+
+
+# A submission's page, and what an administrator may do there.
 
 router = APIRouter(prefix="/submissions/{submission_id}")
 
@@ -54,7 +91,7 @@ def submission_page(call: Call, submission: Submission, form: Asked) -> Response
         )
     if submission.verdict:
         with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
-            breakdown = gains.breakdown(service, viewer, submission.id)
+            breakdown = method_results.breakdown(service, viewer, submission.id)
     return page(
         call.request,
         "submission/page.html",

@@ -1,1 +1,0 @@
-"""Computes every measure of a dataset, as shards that any worker can run."""

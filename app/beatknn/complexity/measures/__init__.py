@@ -1,1 +1,0 @@
-"""The published complexity measures, and their registry."""

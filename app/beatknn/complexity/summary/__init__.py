@@ -1,1 +1,0 @@
-"""The measures in words, and beside those of other datasets."""

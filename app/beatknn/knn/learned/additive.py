@@ -1,0 +1,333 @@
+"""The additive model: one smooth curve a feature, whose sum scores a row.
+
+Columns come in blocks that share a penalty, and blocks come in families. Each block's penalty is drawn towards its
+family's, which keeps many weak features from each being switched on or off by chance. Column 0 is the intercept.
+
+It is a reference method of its own. The k-NN uses its curves and their sum as coordinates, and adjusts each
+neighbour's label by how its additive prediction differs from the query's.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_expit, softmax
+
+from beatknn.knn.learned import kernels
+from beatknn.knn.learned.encoding import Curves, Located, Sample, missing_flags
+from beatknn.knn.learned.kernels import Array
+from beatknn.problem import Floats, Ints
+
+# Ridge and logistic regression whose penalties are set by the evidence (MacKay 1992), not by a search.
+
+ROUNDS = 8
+_FAMILY_WEIGHT = 1.0
+"""A family counts as this many well-determined coefficients in each of its blocks."""
+_SMALLEST_PENALTY, _LARGEST_PENALTY = 1e-3, 1e8
+_HALVINGS = 8
+
+
+class PenalisedDesign(NamedTuple):
+    matrix: Floats
+    """(rows, columns) Of the sample's first rows."""
+    blocks: Ints
+    """The block of each column but the intercept."""
+    families: Ints
+    """The family of each block."""
+    membership: Floats
+    """(columns, features) 1 where a column belongs to a feature whose held-out effect is wanted."""
+
+
+class PenalisedFit(NamedTuple):
+    coefficients: Floats
+    """(columns, outputs)"""
+    held_out: Floats
+    """(rows, outputs) Each row's score from a fit without the row, its group, or its time and later ones."""
+    shifts: Array
+    """(rows, features, outputs) How each feature's effect on the row differs in that fit."""
+
+
+def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
+    """All columns of `targets` share the penalties, and so one factorisation."""
+    X, n_rows = design.matrix, len(targets)
+    gram, moments, total = X.T @ X, X.T @ targets, float(np.square(targets).sum())
+    penalties = np.full(X.shape[1], max(np.trace(gram) / n_rows, 1.0))
+    penalties[0] = _SMALLEST_PENALTY
+    for remaining in reversed(range(ROUNDS)):
+        root = _inverse_root(gram, penalties)
+        coefficients = root.T @ (root @ moments)
+        if remaining:
+            determined = 1 - penalties * np.square(root).sum(axis=0)
+            squares = np.square(coefficients).sum(axis=1)
+            residual = max(total - float((coefficients * moments).sum() + penalties @ squares), 1e-9 * total, 1e-12)
+            noise = residual / max(n_rows - determined.sum(), 1.0)
+            penalties = _next_penalties(design, determined, squares / noise / sample.design_effect)
+        tick()
+    residuals = targets - X @ coefficients
+    return _with_held_out(design, coefficients, residuals, np.ones(n_rows), penalties, root, sample)
+
+
+def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
+    """One class against the rest. Newton steps alternate with updates of the penalties."""
+    X = design.matrix
+    penalties = np.full(X.shape[1], max(np.square(X).sum() / len(X) / 4, 1.0))
+    penalties[0] = 1e-2
+    coefficients = np.zeros(X.shape[1])
+    coefficients[0] = np.log((hits.sum() + 0.5) / (len(hits) - hits.sum() + 0.5))
+
+    def objective(trial: Floats) -> float:
+        return float(np.logaddexp(0, (1 - 2 * hits) * (X @ trial)).sum() + penalties @ trial**2 / 2)
+
+    for remaining in reversed(range(ROUNDS + 2)):
+        chances = expit(X @ coefficients)
+        curvatures = chances * (1 - chances) + 1e-9
+        weighted = X * np.sqrt(curvatures)[:, None]
+        root = _inverse_root(weighted.T @ weighted, penalties)
+        step = root.T @ (root @ (X.T @ (hits - chances) - penalties * coefficients))
+        before = objective(coefficients)
+        for _ in range(_HALVINGS):
+            if objective(coefficients + step) <= before:
+                coefficients = coefficients + step
+                break
+            step /= 2
+        if 2 <= remaining <= ROUNDS:
+            determined = 1 - penalties * np.square(root).sum(axis=0)
+            penalties[1:] = _next_penalties(design, determined, coefficients**2 / sample.design_effect)[1:]
+        tick()
+    residuals = (hits - expit(X @ coefficients))[:, None]
+    return _with_held_out(design, coefficients[:, None], residuals, curvatures, penalties, root, sample)
+
+
+def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
+    """The lower triangular R with RᵀR = (gram + diag(penalties))⁻¹."""
+    factor = np.linalg.cholesky(gram + np.diag(penalties + 1e-11 * np.diag(gram)))
+    from scipy.linalg import lapack  # slow to import, and most commands do without it
+
+    return np.asarray(lapack.dtrtri(factor.T, lower=0)[0].T)
+
+
+def _next_penalties(design: PenalisedDesign, determined: Floats, squares: Floats) -> Floats:
+    """MacKay's update: the number of well-determined coefficients over the sum of their squares."""
+    n_blocks = len(design.families)
+    counts = np.bincount(design.blocks, determined[1:].clip(min=0), n_blocks)
+    sums = np.bincount(design.blocks, squares[1:], n_blocks)
+    family_variances = (np.bincount(design.families, sums) + 1e-12) / (np.bincount(design.families, counts) + 1e-9)
+    penalties = (counts + _FAMILY_WEIGHT) / (sums + _FAMILY_WEIGHT * family_variances[design.families])
+    return np.asarray(np.r_[_SMALLEST_PENALTY, penalties[design.blocks].clip(_SMALLEST_PENALTY, _LARGEST_PENALTY)])
+
+
+def _with_held_out(
+    design: PenalisedDesign,
+    coefficients: Floats,
+    residuals: Floats,
+    curvatures: Floats,
+    penalties: Floats,
+    root: Floats,
+    sample: Sample,
+) -> PenalisedFit:
+    """One Newton step from the full fit towards the fit without the held-out rows. It is exact for ridge."""
+    X, scores = design.matrix, design.matrix @ coefficients
+    if sample.parts is None:
+        terms = X @ (root.T @ root)
+        terms *= X
+        steps = -residuals / (1 - curvatures * terms.sum(axis=1)).clip(min=1e-6)[:, None]
+        shifts = np.multiply((terms @ design.membership)[:, :, None], steps[:, None], dtype=np.float32)
+        return PenalisedFit(coefficients, scores + terms.sum(axis=1, keepdims=True) * steps, shifts)
+    shifts = np.zeros((len(X), design.membership.shape[1], scores.shape[1]), np.float32)
+    for part in np.unique(sample.parts[: len(X)]):
+        kept, own = sample.validators(part)[: len(X)], sample.parts[: len(X)] == part
+        weighted = X[kept] * np.sqrt(curvatures[kept])[:, None]
+        root = _inverse_root(weighted.T @ weighted, penalties)
+        step = root.T @ (root @ (X.T @ (residuals * kept[:, None]) - penalties[:, None] * coefficients))
+        scores[own] += X[own] @ step
+        shifts[own] = np.tensordot(X[own], design.membership[:, :, None] * step[:, None], 1)
+    return PenalisedFit(coefficients, scores, shifts)
+
+
+# The additive model: one smooth curve a feature, whose sum scores a row.
+
+MOST_ROWS = 30_000
+MOST_ADJUSTED_CLASSES = 32
+MOST_LOGISTIC_CLASSES = 12
+"""With more classes, all share one least-squares fit."""
+_MOST_CELLS = 16_000_000
+_GRAM_PRODUCTS = 1e9
+"""Rows × columns² × fits that the bends and rare levels may fill."""
+_MOST_SHIFTS = 32_000_000
+_MOST_COLUMNS = 1500
+_MOST_BENDS = 16
+_TREND, _BEND, _LEVEL, _MISSING = range(4)
+
+
+class Rows(NamedTuple):
+    """Rows, with what the additive model says of them."""
+
+    located: Located
+    sums: Floats
+    """(rows, coordinates) The scores, projected by `Additive.projection`."""
+    expected: Floats
+    """(rows, outputs) The additive predictions. No columns where there are too many classes to adjust for."""
+
+    def take(self, rows: Ints | slice) -> "Rows":
+        return Rows(self.located.take(rows), self.sums[rows], self.expected[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    effects: Floats
+    """(slots + 1, outputs) Two classes and regression have one output; otherwise each class has its own."""
+    intercept: Floats
+    n_classes: int
+    logistic: bool
+    """Whether the scores are log-odds, not least-squares estimates."""
+    sharpness: float
+    """The inverse temperature that calibrates the probabilities."""
+    projection: Floats
+    """(outputs, coordinates) Takes the scores to a few coordinates with a total variance of 1."""
+
+    def predict(self, located: Located) -> Floats:
+        """(rows, classes) probabilities, or (rows, 1) numbers."""
+        return self.from_scores(_add_up(located, self.effects, self.intercept))
+
+    def from_scores(self, scores: Floats) -> Floats:
+        if not self.n_classes:
+            return scores
+        return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic, self.n_classes), axis=1))
+
+    @property
+    def adjusts(self) -> bool:
+        return len(self.intercept) <= MOST_ADJUSTED_CLASSES
+
+    def rows(self, located: Located) -> Rows:
+        sums = _add_up(located, self.effects @ self.projection, self.intercept @ self.projection)
+        return Rows(located, sums, self.predict(located) if self.adjusts else sums[:, :0])
+
+
+def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Rows, Array]:
+    """The model; the sample's first rows, on which it was fitted, each scored as if held out; and their shifts.
+
+    See `PenalisedFit.shifts`. They cover no feature where they would take too much memory.
+    """
+    coding, n_classes = sample.coding, sample.n_classes
+    n_outputs = n_classes if n_classes > 2 else 1
+    logistic = 0 < n_classes <= MOST_LOGISTIC_CLASSES and coding.curved
+    n_rows = min(sample.n_rows, MOST_ROWS, _MOST_CELLS // max(4 * n_outputs, coding.n_features))
+    width = int(np.sqrt(_GRAM_PRODUCTS / (n_rows * (n_outputs if logistic else 0.25))))
+    basis, blocks, families = _basis(sample, min(width, 2 * n_rows, 600))
+    if len(basis) > _MOST_COLUMNS:
+        n_rows, logistic = min(n_rows, _MOST_COLUMNS), False
+    columns = basis.at(coding, sample.located.take(slice(n_rows))).astype(np.float64)
+    centres = columns.mean(axis=0)
+    columns -= centres
+    rotation = _row_space(columns) if len(basis) > max(n_rows, 600) else None
+    if rotation is not None:
+        columns, blocks, families = columns @ rotation, np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
+    n_shifted = coding.n_features if coding.curved or not coding.n_numeric else 0
+    n_shifted *= rotation is None and n_rows * n_shifted * n_outputs <= _MOST_SHIFTS
+    membership = np.zeros((1 + columns.shape[1], n_shifted))
+    if n_shifted:
+        membership[1 + np.arange(len(basis)), basis.features] = 1
+    design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families, membership)
+    del columns
+
+    labels = sample.labels[:n_rows]
+    targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:n_rows, None]
+    if logistic:
+        fits = [fit_logistic(design, hits, sample, tick) for hits in targets.T]
+        coefficients, held_out, shifts = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
+    else:
+        coefficients, held_out, shifts = fit_ridge(design, targets, sample, tick)
+    slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
+    slots, owners = basis.slots(coding), basis.owners
+    effects = np.column_stack(
+        [np.bincount(slots, basis.values * each[owners], coding.n_slots + 1) for each in slopes.T]
+    )
+    sharpness = _sharpness(_logits(held_out, logistic, n_classes), labels) if n_classes else 0.0
+    intercept = coefficients[0] - centres @ slopes
+    additive = Additive(
+        effects.astype(np.float64), intercept, n_classes, logistic, sharpness, _projection(held_out[:2000])
+    )
+    expected = additive.from_scores(held_out) if additive.adjusts else held_out[:, :0]
+    return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected), shifts
+
+
+def main_directions(centred: Floats, most: int) -> Floats:
+    """(columns, directions) The first principal axes, or the columns themselves if they are few enough."""
+    if centred.shape[1] <= most:
+        return np.eye(centred.shape[1])
+    return np.linalg.svd(centred[:1000], full_matrices=False)[2][:most].T
+
+
+def _projection(scores: Floats) -> Floats:
+    centred = scores - scores.mean(axis=0)
+    directions = main_directions(centred, MOST_ADJUSTED_CLASSES)
+    return directions / max(float(np.sqrt(np.square(centred @ directions).sum(axis=1).mean())), 1e-3)
+
+
+def _add_up(located: Located, effects: Floats, intercept: Floats) -> Floats:
+    out = np.tile(intercept, (len(located.slots), 1))
+    kernels.add_effects(located.slots, located.fractions, effects, out)
+    return out
+
+
+def _basis(sample: Sample, width: int) -> tuple[Curves, Ints, Ints]:
+    """About `width` curves, the block of each, and the family of each block.
+
+    A numeric feature has its z-score and rank, then sine waves over its knots, which make up a Brownian bridge.
+    """
+    coding = sample.coding
+    varying = np.flatnonzero(coding.deviations > 0)
+    parts = [(_TREND, Curves.through_knots(varying, coding.z_scores[varying]))]
+    parts.append((_MISSING, missing_flags(coding, sample.shares)))
+    bendable = np.flatnonzero(coding.n_knots > 2)
+    parts.append((_TREND, Curves.through_knots(bendable, coding.rank_scores[bendable])))
+
+    nominal = range(coding.n_numeric, coding.n_features)
+    n_levels = np.array([len(coding.levels_of(feature)) for feature in nominal], np.int64)
+    room = width - sum(len(curves) for _, curves in parts)
+    most_levels = _largest_cap(n_levels, max(room - 3 * len(bendable), 4 * len(n_levels)))
+    for feature, count in zip(nominal, n_levels, strict=True):
+        parts.append((_LEVEL, Curves.of(feature, np.eye(min(count, most_levels), count + 1))))
+
+    room -= int(n_levels.clip(max=most_levels).sum())
+    n_bends = (coding.n_knots - 2).clip(0, _MOST_BENDS)
+    positions = (np.arange(coding.knots.shape[1]) / (coding.n_knots[:, None] - 1).clip(min=1)).clip(max=1)
+    for wave in range(1, _largest_cap(n_bends, room) + 1):
+        features = np.flatnonzero(n_bends >= wave)
+        parts.append((_BEND, Curves.through_knots(features, np.sin(np.pi * wave * positions[features]) / wave)))
+
+    keys = np.concatenate([family * coding.n_features + curves.features for family, curves in parts])
+    keys, blocks = np.unique(keys, return_inverse=True)
+    return Curves.join([curves for _, curves in parts]), blocks, keys // max(coding.n_features, 1)
+
+
+def _largest_cap(counts: Ints, room: int) -> int:
+    """The largest cap at which the capped counts fit in the room."""
+    caps = range(1, min(int(counts.max(initial=0)), room) + 1)
+    return int(sum(counts.clip(max=cap).sum() <= room for cap in caps))
+
+
+def _row_space(columns: Floats) -> Floats:
+    """Orthonormal directions that span the rows. Ridge with one penalty needs no others."""
+    variances, vectors = np.linalg.eigh(columns @ columns.T)
+    kept = variances > 1e-10 * max(variances[-1], 1.0)
+    return np.asarray(columns.T @ (vectors[:, kept] / np.sqrt(variances[kept])))
+
+
+def _logits(scores: Floats, logistic: bool, n_classes: int) -> Floats:
+    if n_classes == 2:
+        scores = np.c_[-scores if logistic else 1 - scores, scores]
+    return np.asarray(log_expit(scores) if logistic else 4 * scores)
+
+
+def _sharpness(logits: Floats, labels: Ints) -> float:
+    """The inverse temperature with the lowest held-out log loss, drawn a little towards 1, by bisection."""
+    logits, labels = logits[:4000], labels[:4000]
+    low, high, own = -3.0, 5.0, logits[np.arange(len(labels)), labels].sum()
+    for _ in range(10):
+        middle = (low + high) / 2
+        sharpness = float(np.exp(middle))
+        slope = sharpness * (np.vdot(softmax(sharpness * logits, axis=1), logits) - own) + 2 * middle
+        low, high = (low, middle) if slope > 0 else (middle, high)
+    return sharpness

@@ -1,1 +1,0 @@
-"""The additive model, and the penalised regressions that fit it."""

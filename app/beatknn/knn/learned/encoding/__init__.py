@@ -1,1 +1,0 @@
-"""The training table as the learner sees it: shuffled rows, on which every curve is a table lookup."""

@@ -1,1 +1,0 @@
-"""The members of the average: their spaces, how each is learned, and their shares."""

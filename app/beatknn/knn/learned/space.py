@@ -1,0 +1,239 @@
+"""The space in which neighbours are found: curves of single features, the additive scores, and a linear map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from beatknn.knn.learned import kernels
+from beatknn.knn.learned.additive import Additive, Rows, main_directions
+from beatknn.knn.learned.encoding import Coding, Curves, Located, Sample, missing_flags
+from beatknn.knn.learned.kernels import Array
+from beatknn.knn.learned.votes import TrainingTargets
+from beatknn.knn.order import random_stream
+from beatknn.problem import Floats, Ints
+
+# The coordinates that a training set offers, before any of them is weighted.
+
+KINDS = NUMBER, LEVEL, MISSING, EFFECT, SUM = range(5)
+"""A number's own curve, a nominal level, a flag for a gap, a feature's additive effect, and the sum of all effects."""
+
+MOST_CELLS = 40_000_000
+"""Rows × coordinates. Levels and effects get fewer coordinates to stay near it."""
+MOST_LEVEL_COORDINATES = 16
+
+
+class Layout:
+    """The first `n_bent` coordinates are numeric features, which learning may bend. The rest it only weights."""
+
+    def __init__(self, sample: Sample, additive: Additive, held_out: Rows, shifts: Array) -> None:
+        coding = sample.coding
+        self.sample, self.held_out, self.references = sample, held_out, additive.rows(sample.located)
+        self.additive = additive
+        self.targets = TrainingTargets(sample.y, sample.n_classes, sample.prior, self.references.expected)
+        self.n_bent = coding.n_numeric if coding.curved else 0
+
+        straight = np.arange(self.n_bent, coding.n_numeric)
+        room = MOST_CELLS // sample.n_rows - coding.n_numeric
+        effects, directions, self.relevance = _effect_curves(sample, additive, room // 2)
+        parts = {
+            NUMBER: Curves.through_knots(straight, coding.z_scores[straight]),
+            LEVEL: _level_curves(coding, room // 2 // max(coding.n_features - coding.n_numeric, 1)),
+            MISSING: missing_flags(coding, sample.shares),
+            EFFECT: effects,
+        }
+        self.fixed, (n_queries, n_sums) = Curves.join(list(parts.values())), held_out.sums.shape
+        self.reference_values = np.hstack(
+            [self.fixed.at(coding, sample.located), self.references.sums], dtype=sample.located.fractions.dtype
+        )
+        self.query_values = self.reference_values[:n_queries].copy()
+        """As a query, a row has its held-out effects and sums, since a new row is unknown to the additive model too."""
+        self.query_values[:, -n_sums:] = held_out.sums
+        if shifts.size:
+            for column, (feature, direction) in enumerate(zip(effects.features, directions, strict=True)):
+                self.query_values[:, column - n_sums - len(effects)] += shifts[:, feature] @ direction
+        self.kinds = np.repeat([NUMBER, *parts, SUM], [self.n_bent, *map(len, parts.values()), n_sums])
+        self.features = np.r_[np.arange(self.n_bent), self.fixed.features, np.full(n_sums, coding.n_features)]
+        """Each coordinate's feature. The sums count as one more."""
+
+        self.value_steps = np.diff(coding.z_scores[: self.n_bent], axis=1)
+        self.rank_steps = np.diff(coding.rank_scores[: self.n_bent], axis=1)
+        ranks = coding.ranks[: self.n_bent]
+        self.above = 1 - (ranks[:, 1:] + ranks[:, :-1]) / 2
+        """The share of the rows above each interval between knots."""
+
+
+def _level_curves(coding: Coding, most: int) -> Curves:
+    """One-hot coordinates. Levels past the last get random unit vectors, which are almost as far from each other."""
+    parts = []
+    for feature in range(coding.n_numeric, coding.n_features):
+        n_levels = len(coding.levels_of(feature))
+        width = min(n_levels, max(most, 1), MOST_LEVEL_COORDINATES)
+        table = np.eye(width, n_levels + 1)
+        if n_levels == 2:
+            table = np.array([[1.0, -1.0, 0.0]]) / np.sqrt(2)
+        elif n_levels > width:
+            rare = random_stream(0, 20).standard_normal((n_levels - width, width)).T
+            table[:, width:-1] = rare / np.linalg.norm(rare, axis=0)
+        parts.append(Curves.of(feature, table))
+    return Curves.join(parts)
+
+
+def _effect_curves(sample: Sample, additive: Additive, most: int) -> tuple[Curves, list[Floats], Floats]:
+    """The additive curves with variance 1, the mixture of outputs in each, and each feature's share of all effects.
+
+    With several classes, a feature gives the two mixtures of their curves that vary most. A feature with two values
+    gives none, since its own coordinate says the same.
+    """
+    coding, parts = sample.coding, []
+    firsts, mass = coding.starts[:-1], sample.shares[:, None]
+    means = np.add.reduceat(mass * additive.effects[:-1], firsts)
+    centred = additive.effects[:-1] - np.repeat(means, np.diff(coding.starts), axis=0)
+    variances = np.add.reduceat((mass * centred**2).sum(axis=1), firsts)
+    n_values: Ints = np.add.reduceat(sample.shares > 0, firsts)
+    chosen = np.flatnonzero((n_values > 2) & (variances > 1e-3 * variances.mean()))
+    directions: list[Floats] = []
+    for feature in chosen[np.argsort(-variances[chosen], kind="stable")]:
+        if len(directions) < most:
+            slots = coding.slots_of(feature)
+            mixtures = main_directions(centred[slots] * np.sqrt(mass[slots]), 2).T / np.sqrt(variances[feature])
+            parts.append(Curves.of(feature, mixtures @ centred[slots].T))
+            directions += list(mixtures)
+    return Curves.join(parts), directions, variances / (variances.sum() or 1.0)
+
+
+# The space in which neighbours are found: curves of single features, the additive scores, and a linear map.
+
+Parameters = dict[str, Floats]
+
+_MOST_MAPPED = 128
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedSpace:
+    curves: Curves
+    mixing: Floats
+    """A square matrix that maps the first curves. It may be empty."""
+    sum_weights: Floats
+
+    def place(self, coding: Coding, rows: Rows) -> Array:
+        """The rows' coordinates. Each row has its own small product, so that its batch changes no digit."""
+        values, mapped = self.curves.at(coding, rows.located), len(self.mixing)
+        if mapped:
+            values[:, :mapped] = (values[:, None, :mapped] @ self.mixing)[:, 0]
+        return np.hstack([values, rows.sums * self.sum_weights], dtype=values.dtype)
+
+
+class Start(NamedTuple):
+    """Where learning starts, and how far it may go."""
+
+    relevance: float = 0.5
+    """The power of each feature's share of the additive model to which its first weight is proportional."""
+    common_scale: bool = False
+    """Whether numeric features keep their own spreads, as the entries of a vector should."""
+    mapped: bool = False
+    """Whether a linear map may mix the numeric features."""
+    freedom: float = 1.0
+    """Scales the priors of all that belongs to single features."""
+
+
+class LearnableSpace:
+    """A `LearnedSpace` as a function of parameters that all start at 0.
+
+    A coordinate's weight is its first weight times exp(scale + its kind's + its feature's + its own parameter). A
+    numeric feature's curve rises, between two knots, by a blend of the z-score's and the rank's rise, times
+    exp(a smoothed parameter). So it keeps the order of the values, and can stretch around a threshold.
+    """
+
+    def __init__(self, layout: Layout, start: Start) -> None:
+        self.layout, coding = layout, layout.sample.coding
+        # The small constant keeps a feature that matters only in interactions from starting at 0.
+        relevance = (layout.relevance * coding.n_features + 0.1) ** start.relevance
+        relevance /= np.sqrt(np.square(relevance).sum()) or 1.0
+        weights = np.r_[relevance, 1.0][layout.features]
+        weights[layout.kinds == EFFECT] *= 0.5
+        weights[layout.kinds == MISSING] *= 0.5
+        weights[layout.kinds == SUM] *= 0.5
+        if start.common_scale:
+            spreads = coding.deviations * (coding.units / coding.units.max())
+            weights[: coding.n_numeric] *= spreads / (np.sqrt(np.square(spreads).mean()) or 1.0)
+        self.first_weights = weights
+        self.first_blend = 3.0 if start.common_scale else 0.0
+        self.n_mapped = layout.n_bent if start.mapped and 1 < layout.n_bent <= _MOST_MAPPED else 0
+        intervals = np.arange(layout.above.shape[1])
+        smoother = np.exp(-np.abs(intervals[:, None] - intervals) / 2.0)
+        self.smoother = smoother / np.sqrt(np.square(smoother).sum(axis=0))
+        free = start.freedom
+        self.priors = {
+            "scale": ((1,), 3.0),
+            "kinds": ((len(KINDS),), 1.0),
+            "features": ((coding.n_features + 1,), 0.5 * free),
+            "coordinates": ((len(weights),), 0.5 * free),
+            "blends": ((layout.n_bent, 1), 2.0 * free),
+            "bends": (layout.above.shape, 0.5 * free),
+            "mixing": ((self.n_mapped, self.n_mapped), 0.3 * free / np.sqrt(max(self.n_mapped, 1))),
+        }
+        """Each parameter's shape, and the standard deviation of its normal prior."""
+
+    def freeze(self, parameters: Parameters) -> LearnedSpace:
+        layout, weights = self.layout, self._weights(parameters)
+        bent = Curves.through_knots(np.arange(layout.n_bent), self._heights(self._rises(parameters)[0]))
+        curves = Curves.join([bent, layout.fixed])
+        mixing = np.eye(self.n_mapped) + parameters["mixing"]
+        return LearnedSpace(curves.times(weights[: len(curves)]), mixing, weights[len(curves) :])
+
+    def place(
+        self, parameters: Parameters, located: Located, fixed: Array
+    ) -> tuple[Array, Callable[[Array], Parameters]]:
+        """The rows' coordinates, and the way from a gradient by these to the gradient by the parameters."""
+        layout, n_bent, n_mapped = self.layout, self.layout.n_bent, self.n_mapped
+        rises, rises_by_blend = self._rises(parameters)
+        bent = Curves.through_knots(np.arange(n_bent), self._heights(rises))
+        weights = self._weights(parameters).astype(fixed.dtype)
+        points = np.hstack([bent.at(layout.sample.coding, located), fixed])
+        points *= weights
+        mixing = (np.eye(n_mapped) + parameters["mixing"]).astype(fixed.dtype)
+        unmapped = points[:, :n_mapped].copy()
+        points[:, :n_mapped] = unmapped @ mixing
+
+        def backward(by_point: Array) -> Parameters:
+            by_mixing = unmapped.T @ by_point[:, :n_mapped]
+            by_log_weight = np.einsum("ij,ij->j", by_point, points).astype(np.float64)
+            by_log_weight[:n_mapped] = (by_mixing * mixing).sum(axis=1)
+            by_bent = by_point[:, :n_bent].copy()
+            by_bent[:, :n_mapped] = by_bent[:, :n_mapped] @ mixing.T
+            by_slot = np.zeros(len(bent.values) + 1)
+            kernels.interpolate_gradient(located.slots, located.fractions, by_bent, by_slot)
+            by_height = by_slot[:-1].reshape(n_bent, rises.shape[1] + 2)[:, :-1] * weights[:n_bent, None]
+            from_here_up = np.cumsum(by_height[:, ::-1], axis=1)[:, ::-1]
+            by_rise = from_here_up[:, 1:] - from_here_up[:, :1] * layout.above
+            return {
+                "scale": by_log_weight.sum(keepdims=True),
+                "kinds": np.bincount(layout.kinds, by_log_weight, len(KINDS)),
+                "features": np.bincount(layout.features, by_log_weight, len(parameters["features"])),
+                "coordinates": by_log_weight,
+                "blends": (by_rise * rises_by_blend).sum(axis=1, keepdims=True),
+                "bends": (by_rise * rises) @ self.smoother.T,
+                "mixing": by_mixing,
+            }
+
+        return points, backward
+
+    def _weights(self, parameters: Parameters) -> Floats:
+        shared = parameters["kinds"][self.layout.kinds] + parameters["features"][self.layout.features]
+        return np.asarray(self.first_weights * np.exp(parameters["scale"] + shared + parameters["coordinates"]))
+
+    def _rises(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """Each curve's rise from one knot to the next, and its derivative by the blend."""
+        layout, blends = self.layout, expit(self.first_blend + parameters["blends"])
+        stretches = np.exp(parameters["bends"] @ self.smoother)
+        excess = (layout.value_steps - layout.rank_steps) * blends * stretches
+        return layout.rank_steps * stretches + excess, excess * (1 - blends)
+
+    def _heights(self, rises: Floats) -> Floats:
+        """The curves at their knots, centred, so that a missing number lies in the middle."""
+        heights = np.zeros((len(rises), rises.shape[1] + 1))
+        np.cumsum(rises, axis=1, out=heights[:, 1:])
+        return np.asarray(heights - (rises * self.layout.above).sum(axis=1, keepdims=True))

@@ -1,0 +1,179 @@
+"""From the neighbours' weights to a vote, from a vote to probabilities, and their losses, each with its gradient.
+
+A query's weights add up to about 1. What they leave goes to the prior.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from beatknn.knn.learned import kernels
+from beatknn.knn.learned.kernels import SOFTENING, Array
+from beatknn.problem import Floats, Ints
+
+
+class TrainingTargets(NamedTuple):
+    """The training rows' part in a vote."""
+
+    y: Floats
+    n_classes: int
+    prior: Floats
+    expected: Floats
+    """(rows, outputs) Their additive predictions. No columns where there are too many classes to adjust for."""
+
+
+def vote(
+    targets: TrainingTargets, neighbours: Array, weights: Array, expected: Floats, adjustment: float
+) -> tuple[Floats, Callable[[Floats], tuple[Floats, float]]]:
+    """Σⱼ wⱼ·(yⱼ + γ·(a − aⱼ)) + (1 − Σw)·(γ·a + (1 − γ)·prior), where a is `expected` and γ is `adjustment`.
+
+    Also returns the way from a gradient by the votes to those by the weights and by γ.
+    """
+    weights, y, n_classes = weights.astype(np.float64), targets.y[neighbours], targets.n_classes
+    if n_classes:
+        cells = np.arange(len(y))[:, None] * n_classes + y.astype(np.int64)
+        votes = np.bincount(cells.ravel(), weights.ravel(), len(y) * n_classes).reshape(-1, n_classes)
+    else:
+        votes = (weights * y).sum(axis=1, keepdims=True)
+    rest = 1 - weights.sum(axis=1, keepdims=True)
+    votes = votes + rest * targets.prior
+    adjusted = targets.expected.shape[1] > 0 and adjustment != 0
+    if adjusted:
+        theirs = targets.expected.take(neighbours, axis=0)
+        shifts = expected - (weights[:, None] @ theirs)[:, 0] - rest * targets.prior
+        votes += adjustment * shifts
+
+    def backward(by_vote: Floats) -> tuple[Floats, float]:
+        by_weight = by_vote.ravel()[cells] if n_classes else by_vote * y
+        by_rest = (by_vote @ targets.prior)[:, None]
+        if not adjusted:
+            return by_weight - by_rest, 0.0
+        by_weight -= adjustment * (theirs @ by_vote[:, :, None])[:, :, 0] + (1 - adjustment) * by_rest
+        return by_weight, float(np.vdot(by_vote, shifts))
+
+    return votes, backward
+
+
+def weighted_median(
+    targets: TrainingTargets, neighbours: Array, weights: Array, expected: Floats, adjustment: float
+) -> Floats:
+    """(queries, 1) Of the neighbours' adjusted numbers. Negative weights count as 0."""
+    values = targets.y[neighbours] + adjustment * (expected - targets.expected[neighbours, 0])
+    order = np.argsort(values, axis=1, kind="stable")
+    mass = np.cumsum(np.take_along_axis(weights, order, axis=1).clip(min=0), axis=1, dtype=np.float64)
+    middle = (mass < mass[:, -1:] / 2).sum(axis=1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, axis=1), axis=1)
+
+
+def to_probabilities(votes: Floats, link: Floats) -> tuple[Floats, Callable[[Floats], tuple[Floats, Floats]]]:
+    """Probabilities in proportion to f(vote)^β, where f(v) = (v + √(v² + 4τ²)) / 2 is v with a soft floor above 0.
+
+    `link` is log τ and log β. Also returns the way from a gradient by the log-probabilities to those by the votes
+    and by `link`.
+    """
+    floor, power = np.exp(link)
+    angles = np.arcsinh(votes / (2 * floor))  # log f(v) − log τ
+    chances = np.exp(power * (angles - angles.max(axis=1, keepdims=True)).clip(min=-30 / power))
+    chances /= chances.sum(axis=1, keepdims=True)
+
+    def backward(by_log: Floats) -> tuple[Floats, Floats]:
+        by_angle = power * (by_log - chances * by_log.sum(axis=1, keepdims=True))
+        by_vote = by_angle / np.sqrt(votes**2 + 4 * floor**2)
+        return by_vote, np.array([-np.vdot(by_vote, votes), np.vdot(by_angle, angles)])
+
+    return chances, backward
+
+
+def log_loss(chances: Floats, labels: Ints, row_weights: Floats) -> tuple[float, Floats]:
+    """The weighted mean, and its gradient by the log-probabilities."""
+    rows, by_log = np.arange(len(labels)), np.zeros_like(chances)
+    by_log[rows, labels] = -row_weights / len(labels)
+    return float(-np.mean(row_weights * np.log(chances[rows, labels]))), by_log
+
+
+def error_loss(errors: Floats, power: float, typical: float | None = None) -> tuple[float, Floats, float]:
+    """log(mean |error|^power) / power, which is the negative log-likelihood of normal or Laplace errors.
+
+    Also returns its gradient by the errors, and the mean itself. A `typical` mean steadies a small batch's gradient.
+    """
+    squares = errors**2 + 1e-8
+    sizes = squares ** (power / 2)
+    mean = float(sizes.mean())
+    return float(np.log(mean) / power), errors * sizes / squares / (len(errors) * (typical or mean)), mean
+
+
+# How distances become the neighbours' weights, with the gradients that learning needs.
+
+
+class Gradients(NamedTuple):
+    queries: Array
+    references: Array
+    shape: Floats
+
+
+class Weighed(NamedTuple):
+    weights: Array
+    """(queries, neighbours) 0 where the neighbour is -1."""
+    backward: Callable[[Array], Gradients]
+    """From the gradient of a loss by the weights to its gradient by all that made them."""
+
+
+class Weighting(Protocol):
+    @property
+    def p(self) -> int:
+        """1 for Manhattan distance, 2 for Euclidean."""
+
+    @property
+    def start(self) -> tuple[float, ...]:
+        """The first value of `shape`, the weighting's own parameters."""
+
+    @property
+    def follows_density(self) -> bool:
+        """Whether the best scale grows as the rows get denser."""
+
+    def first_scale(self, distances: Array) -> float:
+        """What to multiply these sorted distances by before learning."""
+
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed: ...
+
+
+def distances_to(queries: Array, references: Array, neighbours: Array, p: int) -> Array:
+    out = np.empty(neighbours.shape, queries.dtype)
+    kernels.pair_distances(queries, references, neighbours.clip(min=0), p == 1, out)
+    return out if p == 1 else np.sqrt(out)
+
+
+class Exponential(NamedTuple):
+    """wⱼ = eⱼ / (Σe + s), where eⱼ = exp(d₁ − dⱼ), and the prior counts as s neighbours. `shape` is log s."""
+
+    p: int
+    start: tuple[float, ...] = (-1.0,)
+    follows_density: bool = True
+
+    def first_scale(self, distances: Array) -> float:
+        return 4 / max(float(np.mean(distances[:, -1] - distances[:, 0])), 1e-2)
+
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed:
+        distances = distances_to(queries, references, neighbours, self.p)
+        if self.p == 2:
+            distances = np.sqrt(distances**2 + SOFTENING)
+        distances[neighbours < 0] = 1e30
+        rows, nearest = np.arange(len(distances)), distances.argmin(axis=1)
+        closeness = np.exp(np.maximum(distances[rows, nearest, None] - distances, -30)) * (neighbours >= 0)
+        prior_count = float(np.exp(shape[0]))
+        totals = closeness.sum(axis=1, keepdims=True) + prior_count
+        weights = closeness / totals
+
+        def backward(by_weight: Array) -> Gradients:
+            mean = (by_weight * weights).sum(axis=1, keepdims=True)
+            slopes = weights * (mean - by_weight)
+            slopes[rows, nearest] -= slopes.sum(axis=1)
+            if self.p == 2:
+                slopes /= distances
+            by_query, by_reference = np.zeros_like(queries), np.zeros_like(references)
+            found = neighbours.clip(min=0)
+            kernels.pair_gradient(queries, references, found, self.p == 1, slopes, by_query, by_reference)
+            return Gradients(by_query, by_reference, np.array([-prior_count * (mean / totals).sum()]))
+
+        return Weighed(weights, backward)

@@ -1,1 +1,0 @@
-"""From coordinates to weights, votes and probabilities, each with its gradient."""

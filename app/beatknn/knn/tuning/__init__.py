@@ -1,1 +1,0 @@
-"""Nested cross-validation of k-NN over a grid of settings."""

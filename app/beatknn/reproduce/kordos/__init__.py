@@ -1,1 +1,0 @@
-"""The experiments of Kordos, Blachnik and Strzempa, run again."""

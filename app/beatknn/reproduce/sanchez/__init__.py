@@ -1,1 +1,0 @@
-"""The experiments of Sánchez, Mollineda and Sotoca, run again."""

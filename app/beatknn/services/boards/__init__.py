@@ -1,0 +1,1 @@
+"""Boards: methods, their attempts, and the verdicts on them."""

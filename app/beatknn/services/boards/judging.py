@@ -1,0 +1,144 @@
+"""Scores a method's predictions against the baseline's. Every entry of every board is judged here."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.orm import undefer
+
+from beatknn.compare.cautions import explain
+from beatknn.compare.paired import TUNED_KNN, compare, summarise
+from beatknn.compare.scores import disagreements, evaluate
+from beatknn.knn.protocols import PROTOCOLS
+from beatknn.metrics import METRICS
+from beatknn.problem import Predictions, Verdict
+from beatknn.services import stored
+from beatknn.services.context import Service
+from beatknn.services.stored import LoadedDataset
+from beatknn.store.documents import (
+    StoredComparison,
+    StoredDisagreement,
+    StoredDisagreements,
+    StoredEvaluation,
+    StoredProbabilities,
+    StoredRun,
+)
+from beatknn.store.tables import Run, Submission
+
+
+@dataclass(frozen=True)
+class FinishedBaseline:
+    run_id: str
+    result: StoredRun
+    predictions: Predictions
+
+
+@dataclass(frozen=True)
+class Judgement:
+    score: float
+    gain: float
+    verdict: Verdict | None
+    protocol: int
+    comparison: StoredComparison
+    evaluation: StoredEvaluation
+
+    def write_to(self, submission: Submission) -> None:
+        earlier = submission.evaluation.earlier if submission.evaluation else []
+        submission.score, submission.gain, submission.verdict = self.score, self.gain, self.verdict
+        submission.protocol, submission.comparison, submission.evaluation = (
+            self.protocol,
+            self.comparison,
+            self.evaluation.model_copy(update={"earlier": earlier}),
+        )
+        if submission.evidence == "server":
+            # What the service ran itself cannot have seen a test label, however good it looks.
+            submission.comparison = self.comparison.model_copy(update={"flags": []})
+
+
+def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | None:
+    """None until it is done."""
+    with service.db.read() as session:
+        run = session.get(Run, run_id, options=[undefer(Run.result)]) if run_id else None
+    if run is None or run.result is None:
+        return None
+    return FinishedBaseline(run.id, run.result, stored.load_unchecked_predictions(service, run.dataset_id, run.id))
+
+
+def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: FinishedBaseline) -> Judgement:
+    metric, test = METRICS[data.metric], PROTOCOLS[baseline.result.protocol].test
+    found = compare(data.problem, data.folds, predictions, baseline.predictions, data.metric, test=test)
+    scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
+    named = (method, predictions), (TUNED_KNN, baseline.predictions)
+    explained = explain(data.problem, data.folds, named, metric, found, test=test)
+    comparison = StoredComparison(
+        score_interval=scores.interval,
+        baseline_score=found.baseline_score,
+        difference=found.difference,
+        interval=found.interval,
+        p_value=found.p_value,
+        margin=found.margin,
+        not_worse=bool(found.not_worse),
+        summary=summarise(found, method, data.metric),
+        flags=found.flags,
+        standard_error=found.standard_error,
+        degrees_of_freedom=found.degrees_of_freedom,
+        detectable=found.detectable,
+        advice=explained.advice,
+        warnings=explained.warnings,
+        predicts_one_class=explained.predicts_one_class,
+    )
+    evaluation = StoredEvaluation(
+        baseline_run_id=baseline.run_id,
+        test=found.test,
+        probabilities=StoredProbabilities(**found.probabilities) if found.probabilities else None,
+        fold_scores=scores.fold_scores,
+        baseline_fold_scores=baseline.result.fold_scores,
+        fold_differences=found.fold_differences,
+        fold_terms=found.fold_terms,
+        variance_factor=found.variance_factor,
+        details=scores.details,
+        baseline_details=baseline.result.details,
+        disagreements=_disagreements(data, predictions, baseline.predictions),
+    )
+    method_gain = metric.gain(found.score, found.baseline_score)
+    return Judgement(found.score, method_gain, found.verdict, baseline.result.protocol, comparison, evaluation)
+
+
+def baseline_entry(baseline: FinishedBaseline) -> Judgement:
+    """The baseline's own line on the board."""
+    result = baseline.result
+    comparison = StoredComparison(
+        score_interval=result.interval,
+        baseline_score=result.score,
+        difference=0.0,
+        summary="The gold standard: k-NN, tuned inside each training fold.",
+    )
+    evaluation = StoredEvaluation(
+        baseline_run_id=baseline.run_id, fold_scores=result.fold_scores, details=result.details
+    )
+    return Judgement(result.score, 0.0, None, result.protocol, comparison, evaluation)
+
+
+def _disagreements(data: LoadedDataset, method: Predictions, baseline: Predictions) -> StoredDisagreements:
+    found, classes = disagreements(data.problem, data.folds, method, baseline), data.table.classes
+
+    def spelled(value: float) -> str | float:
+        return classes[int(value)] if classes else value
+
+    return StoredDisagreements(
+        compared=found.compared,
+        differing=found.differing,
+        method_right=found.method_right,
+        baseline_right=found.baseline_right,
+        neither_right=found.neither_right,
+        rows=[
+            StoredDisagreement(
+                row_id=int(data.table.row_ids[row.row]),
+                repeat=row.repeat,
+                fold=row.fold,
+                truth=spelled(row.truth),
+                method=spelled(row.method),
+                baseline=spelled(row.baseline),
+                right=row.right,
+            )
+            for row in found.rows
+        ],
+    )

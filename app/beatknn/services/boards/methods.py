@@ -1,0 +1,167 @@
+"""Methods: a name belongs to the account that first used it, or to the service.
+
+Each attempt keeps its own description and links. A method shows those of its latest public attempt, or those that
+its owner has set since. A method with neither shows those of the latest attempt that the viewer can see.
+"""
+
+import re
+import unicodedata
+
+from sqlalchemy import ColumnElement, Select, delete, select, true
+from sqlalchemy.orm import Session, aliased
+
+from beatknn.compare.references import REFERENCES
+from beatknn.errors import ForbiddenError, InputError
+from beatknn.services.access import ANONYMOUS, Viewer, not_found, page_of, visible
+from beatknn.services.boards import attempts
+from beatknn.services.context import Service
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.submissions import MethodChange, MethodView
+from beatknn.store.tables import Dataset, Method, Submission, utc_now
+
+BASELINE = "Tuned k-NN"
+ENSEMBLE = "k-NN ensemble"
+CLASSIC = "Classic k-NN"
+ADDITIVE = "Additive model"
+_OURS = "{} (beatknn)"
+"""The name of a method of the service whose plain name an account took before it was reserved."""
+
+
+def name_key(name: str) -> str:
+    """Names that differ in case, spacing, dashes or invisible marks are one name."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    shown = "".join(c for c in folded if unicodedata.category(c) not in ("Cf", "Pd"))
+    return re.sub(r"[\s_]+", "", shown)
+
+
+_SERVICE_NAMES = (
+    BASELINE,
+    ENSEMBLE,
+    CLASSIC,
+    ADDITIVE,
+    "k-NN",
+    *(name for task in REFERENCES.values() for name in task),
+)
+_RESERVED = {name_key(spelling) for name in _SERVICE_NAMES for spelling in (name, _OURS.format(name))}
+
+
+def _ensure(service: Service, session: Session, name: str, owner_id: str | None) -> Method:
+    service.db.insert_if_absent(session, Method, key=name_key(name), name=name, owner_id=owner_id)
+    return session.scalars(select(Method).where(Method.key == name_key(name))).one()
+
+
+def service_method(service: Service, session: Session, name: str) -> Method:
+    method = _ensure(service, session, name, None)
+    return method if method.owner_id is None else _ensure(service, session, _OURS.format(name), None)
+
+
+def usable_name(session: Session, viewer: Viewer, name: str) -> str:
+    """The name as it was first spelled, if this account may submit under it."""
+    key = name_key(name)
+    if not key:
+        raise InputError("A method's name needs a letter or a digit.", field="method")
+    known = session.scalar(select(Method).where(Method.key == key))
+    if key in _RESERVED and not (known and known.owner_id):
+        raise ForbiddenError(
+            f"{name!r} names a method that the service runs. Choose a name of your own.", field="method"
+        )
+    if known and known.owner_id != viewer.require_account():
+        raise ForbiddenError(
+            f"The method {name!r} belongs to another account. Choose a name of your own.", field="method"
+        )
+    return known.name if known else name
+
+
+def claim_method(service: Service, session: Session, viewer: Viewer, name: str) -> Method:
+    method = _ensure(service, session, name, viewer.require_account())
+    usable_name(session, viewer, name)
+    return method
+
+
+def _described(service: Service, viewer: Viewer, also_public: str = "") -> Select[Method, str, list[str]]:
+    """Methods, with the description and links of the attempt that gives them, or with nulls."""
+    public = Dataset.id.is_not(None) if service.settings.is_open else visible(ANONYMOUS) | (Dataset.id == also_public)
+    giver = (
+        select(Submission.id)
+        .join(Dataset, Dataset.id == Submission.dataset_id)
+        .where(Submission.method_id == Method.id, Method.owner_id.is_not(None), ~Submission.hidden)
+        .where(
+            public | visible(viewer),
+            Method.described_at.is_(None) | (public & (Submission.sent_at > Method.described_at)),
+        )
+        .order_by(public.desc(), Submission.sent_at.desc())
+        .limit(1)
+        .correlate(Method)
+    )
+    attempt = aliased(Submission)
+    described = select(Method, attempt.description, attempt.links).select_from(Method)
+    return described.outerjoin(attempt, attempt.id == giver.scalar_subquery())
+
+
+def as_shown_on(service: Service, session: Session, method_id: str, dataset_id: str = "") -> MethodView:
+    """With nothing that was typed for a private dataset, unless for this one."""
+    return _view(*session.execute(_described(service, ANONYMOUS, dataset_id).where(Method.id == method_id)).one())
+
+
+def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
+    if viewer.admin:
+        return true()
+    on_a_board = (
+        select(Submission.id)
+        .join(Dataset, Dataset.id == Submission.dataset_id)
+        .where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
+        .exists()
+    )
+    return on_a_board if viewer.account_id is None else on_a_board | (Method.owner_id == viewer.account_id)
+
+
+def _find(session: Session, viewer: Viewer, method_id: str) -> Method:
+    method = session.scalar(select(Method).where(Method.id == method_id, _seen_by(viewer)))
+    if method is None:
+        raise not_found("method")
+    return method
+
+
+def _view(method: Method, description: str | None, links: list[str] | None) -> MethodView:
+    return MethodView(
+        id=method.id,
+        name=method.name,
+        owner=method.owner.name if method.owner else None,
+        description=method.description if description is None else description,
+        links=method.links if links is None else links,
+    )
+
+
+def get_method(service: Service, viewer: Viewer, method_id: str) -> MethodView:
+    with service.db.read() as session:
+        found = Method.id == _find(session, viewer, method_id).id
+        return _view(*session.execute(_described(service, viewer).where(found)).one())
+
+
+def list_methods(service: Service, viewer: Viewer, paging: Paging) -> Page[MethodView]:
+    with service.db.read() as session:
+        return page_of(session, _described(service, viewer).where(_seen_by(viewer)).order_by(Method.key), paging, _view)
+
+
+def change_method(service: Service, viewer: Viewer, method_id: str, change: MethodChange) -> MethodView:
+    with service.db.write() as session:
+        method = _find(session, viewer, method_id)
+        viewer.require_control("method", method.owner_id)
+        shown = as_shown_on(service, session, method_id)
+        method.description = shown.description if change.description is None else change.description
+        method.links = shown.links if change.links is None else change.links
+        method.described_at = utc_now()
+        return _view(method, None, None)
+
+
+def delete_method(service: Service, viewer: Viewer, method_id: str) -> None:
+    """Removes the method and all its submissions."""
+    with service.db.write() as session:
+        method = _find(session, viewer, method_id)
+        viewer.require_admin()
+        if method.owner_id is None:
+            raise ForbiddenError("The service's own methods stay.")
+        made = select(Submission).where(Submission.method_id == method_id).order_by(Submission.dataset_id)
+        for submission in session.scalars(made).all():
+            attempts.remove(session, submission)
+        session.execute(delete(Method).where(Method.id == method_id))

@@ -1,1 +1,0 @@
-"""How hard a dataset is, and where a method gains on it."""

@@ -1,0 +1,138 @@
+"""The CSV files that users download, as columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from beatknn.complexity import hardness_table
+from beatknn.errors import ConflictError, SealedError
+from beatknn.knn.grid.validation import grid_metric
+from beatknn.problem import Floats, Ints, Predictions
+from beatknn.services import stored
+from beatknn.services.access import Viewer, find_dataset, not_found
+from beatknn.services.boards import seals
+from beatknn.services.boards.submissions import get_submission
+from beatknn.services.context import Service
+from beatknn.services.datasets.sealing import SealedTargets, load_targets
+from beatknn.services.runs import runs
+from beatknn.services.runs.complexity import per_row_results
+from beatknn.services.stored import LoadedDataset
+from beatknn.spreadsheet import Column
+from beatknn.staged import Arrays
+from beatknn.store import blobs
+from beatknn.table import Table
+
+
+def _table_columns(table: Table, rows: Ints | slice) -> list[Column]:
+    X = table.problem.X[rows]
+    names = table.download_names
+    features = [
+        Column(names[index], X[:, index], feature.levels if feature.kind == "nominal" else None)
+        for index, feature in enumerate(table.features)
+    ]
+    target = Column(names[-1], table.problem.y[rows], table.classes)
+    return [Column("row_id", table.row_ids[rows]), *features, target]
+
+
+def _fold_columns(data: LoadedDataset) -> list[Column]:
+    repeats, rows = np.nonzero(data.folds.tested)
+    folds = data.folds.fold_of[repeats, rows]
+    return [Column("row_id", data.table.row_ids[rows]), Column("repeat", repeats), Column("fold", folds)]
+
+
+def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> list[Column]:
+    columns = [Column("prediction", values, table.classes)]
+    if confidences is not None and table.classes:
+        columns += [Column(f"confidence.{label}", confidences[:, c]) for c, label in enumerate(table.classes)]
+    return columns
+
+
+def _prediction_columns(data: LoadedDataset, predictions: Predictions) -> list[Column]:
+    tested = data.folds.tested
+    confidences = None if predictions.confidences is None else predictions.confidences[tested]
+    return _fold_columns(data) + answer_columns(data.table, predictions.values[tested], confidences)
+
+
+def _data_and_targets(service: Service, viewer: Viewer, dataset_id: str) -> tuple[LoadedDataset, SealedTargets | None]:
+    """The dataset and, if it is sealed and the viewer may see them, its test targets."""
+    with service.db.read() as session:
+        dataset = find_dataset(session, viewer, dataset_id)
+    opened = dataset.seal is not None and seals.may_see_targets(dataset, viewer)
+    return stored.load_data(service, dataset_id), load_targets(service, dataset_id) if opened else None
+
+
+def data_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
+    """A sealed target is an empty cell."""
+    data, targets = _data_and_targets(service, viewer, dataset_id)
+    split = data.for_entries()
+    table = split.table
+    if targets:
+        table = targets.unsealed(split).table
+    elif data.sealed:
+        table = replace(
+            table, problem=replace(table.problem, y=np.where(split.folds.tested[0], np.nan, table.problem.y))
+        )
+    return _table_columns(table, slice(None))
+
+
+def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
+    """With a single split, the training rows are those not listed."""
+    data, targets = _data_and_targets(service, viewer, dataset_id)
+    columns = _fold_columns(data.without_features().for_entries())
+    if targets:
+        columns += [Column("part", targets.public, ("private", "public")), Column("file_row", targets.file_rows)]
+    return columns
+
+
+def _entry_predictions(
+    service: Service, viewer: Viewer, dataset_id: str, entry_id: str, *, own: bool = False
+) -> list[Column]:
+    with service.db.read() as session:
+        if not (seals.may_see_targets(find_dataset(session, viewer, dataset_id), viewer) or own):
+            raise SealedError("Predictions for sealed test rows are for their author and the dataset's owner alone.")
+    data = stored.load_data(service, dataset_id).without_features().for_entries()
+    return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, entry_id))
+
+
+def grid_of(service: Service, viewer: Viewer, run_id: str) -> Arrays:
+    """An array for each key of a setting, and `score`."""
+    dataset_id, _ = runs.finished_run(service, viewer, run_id)
+    return blobs.load(service.db, dataset_id, stored.grid_blob(run_id))
+
+
+def grid_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
+    """A `metric` column follows the scores if they are not in the dataset's own."""
+    grid, metric = dict(grid_of(service, viewer, run_id)), runs.finished_run(service, viewer, run_id)[1].metric
+    if grid_metric(metric) != metric:
+        grid["metric"] = np.full(len(grid["score"]), grid_metric(metric))
+    return [Column.of(*column) for column in grid.items()]
+
+
+def run_predictions_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
+    dataset_id, _ = runs.finished_run(service, viewer, run_id)
+    if runs.get_run(service, viewer, run_id).baseline:
+        return _entry_predictions(service, viewer, dataset_id, run_id)
+    # A user's own run predicts no sealed row.
+    data = stored.load_data(service, dataset_id)
+    return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, run_id))
+
+
+def reduced_csv(service: Service, viewer: Viewer, run_id: str, reduction: str) -> list[Column]:
+    dataset_id, result = runs.finished_run(service, viewer, run_id)
+    if not any(variant.name == reduction and variant.has_reduced_set for variant in result.variants):
+        raise not_found("reduced set in this run")
+    kept = blobs.load(service.db, dataset_id, stored.kept_rows_blob(run_id))[reduction]
+    return _table_columns(stored.load_data(service, dataset_id).table, np.sort(kept))
+
+
+def submission_predictions_csv(service: Service, viewer: Viewer, submission_id: str) -> list[Column]:
+    submission = get_submission(service, viewer, submission_id)
+    if submission.dataset_id is None or submission.evidence == "reported" or submission.status != "done":
+        raise ConflictError("This submission has no scored predictions.")
+    own = submission.owner is not None and submission.owner == viewer.name
+    return _entry_predictions(service, viewer, submission.dataset_id, submission_id, own=own)
+
+
+def hardness_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
+    rows, table = per_row_results(service, viewer, dataset_id), stored.load_data(service, dataset_id).table
+    return [Column.of(*column) for column in hardness_table(rows, table.problem, table.classes, table.row_ids).items()]

@@ -1,1 +1,0 @@
-"""Methods ranked on one dataset, and across datasets."""

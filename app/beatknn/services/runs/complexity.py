@@ -1,0 +1,138 @@
+"""A dataset's complexity: start it, read it."""
+
+from dataclasses import asdict
+
+from sqlalchemy import Select, bindparam, select
+from sqlalchemy.orm import Session, undefer
+
+from beatknn.complexity import explain, place
+from beatknn.errors import ConflictError
+from beatknn.services import queue, stored
+from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, visible
+from beatknn.services.accounts import quotas
+from beatknn.services.context import Service
+from beatknn.services.jobs.kind import complexity_work
+from beatknn.services.queue import progress_of
+from beatknn.services.schemas.complexity import ComplexityOptions, ComplexityView
+from beatknn.services.stored import LoadedDataset
+from beatknn.staged import Arrays
+from beatknn.store import blobs
+from beatknn.store.tables import Complexity, Dataset, Json, new_id
+
+DEFAULTS = ComplexityOptions()
+MOST_PEERS = 200
+"""A dataset is placed among this many of the newest others."""
+_RECORD = (
+    select(Complexity)
+    .filter_by(dataset_id=bindparam("dataset"), options_key=bindparam("options"))
+    .options(undefer(Complexity.summary))
+)
+
+
+def options_key(options: ComplexityOptions) -> str:
+    return options.model_dump_json(exclude_defaults=True)
+
+
+def plan_complexity(data: LoadedDataset, options: ComplexityOptions = DEFAULTS) -> queue.Plan:
+    return queue.Plan.of(complexity_work(data, options.model_dump()))
+
+
+def enqueue_complexity(
+    session: Session, dataset: Dataset, owner_id: str, plan: queue.Plan, options: ComplexityOptions = DEFAULTS
+) -> None:
+    record = Complexity(id=new_id(), dataset_id=dataset.id, options_key=options_key(options))
+    session.add(record)
+    queue.enqueue(
+        session,
+        record.id,
+        kind="complexity",
+        dataset_id=dataset.id,
+        owner_id=owner_id,
+        plan=plan,
+        priority=queue.Priority.COMPLEXITY,
+        parameters={"options": options.model_dump()},
+    )
+
+
+def _record(session: Session, dataset_id: str, options: ComplexityOptions) -> Complexity | None:
+    return session.scalar(_RECORD, {"dataset": dataset_id, "options": options_key(options)})
+
+
+@built_once
+def _peers(viewer: Viewer) -> Select[Json | None]:
+    return (
+        select(Complexity.measures)
+        .join(Dataset, Dataset.id == Complexity.dataset_id)
+        .where(visible(viewer), Dataset.id != bindparam("dataset"), Complexity.options_key == bindparam("options"))
+        .order_by(Dataset.created_at.desc())
+        .limit(MOST_PEERS)
+    )
+
+
+def peek_complexity(
+    service: Service, viewer: Viewer, dataset_id: str, options: ComplexityOptions = DEFAULTS
+) -> ComplexityView | None:
+    """None if nothing has started it."""
+    with service.db.read() as session:
+        find_dataset(session, viewer, dataset_id)
+        record = _record(session, dataset_id, options)
+        if record is None:
+            return None
+        fields = {**progress_of(session, record.job).model_dump(), "id": record.id, "dataset_id": dataset_id}
+        if record.summary is None or record.measures is None:
+            return ComplexityView(**fields, result=None)
+        peers = session.scalars(_peers(viewer), {"dataset": dataset_id, "options": record.options_key})
+        others = [measures for measures in peers if measures]
+    placements = {name: asdict(placement) for name, placement in place(record.measures, others).items()}
+    summary = record.summary.as_summary()
+    return ComplexityView.model_validate(
+        {**fields, "result": summary, "explanation": explain(summary, others), "placements": placements}
+    )
+
+
+def get_complexity(
+    service: Service,
+    viewer: Viewer,
+    dataset_id: str,
+    options: ComplexityOptions = DEFAULTS,
+    *,
+    retry: bool = False,
+) -> ComplexityView:
+    """Starts it if nothing has or, with `retry`, if it failed. Anyone may start the default, once."""
+    found = peek_complexity(service, viewer, dataset_id, options)
+    if found and not (retry and found.status == "failed"):
+        return found
+    charged = retry or options != DEFAULTS
+    if charged:
+        viewer.require_account()
+    plan = plan_complexity(stored.load_data(service, dataset_id), options)
+    quotas.check_budget(service.settings, plan.seconds, "Upload fewer rows or features.")
+    with service.transaction() as session:
+        payer_id = quotas.lock_account(session, viewer) if charged else None
+        dataset = lock_dataset(session, dataset_id, viewer)
+        record = _record(session, dataset_id, options)
+        if record and retry and record.job.status == "failed":
+            queue.discard(session, record.id)
+            session.delete(record)
+            session.flush()
+            record = None
+        if record is None:
+            if charged:
+                quotas.check_storage(session, service.settings, viewer, 0)
+                quotas.check_queue(session, service.settings, viewer, plan.seconds)
+            enqueue_complexity(session, dataset, payer_id or dataset.owner_id, plan, options)
+    return get_complexity(service, viewer, dataset_id, options)
+
+
+def per_row_results(service: Service, viewer: Viewer, dataset_id: str) -> Arrays:
+    """Each row's hardness and kind, and the 2-D map, under the default options."""
+    with service.db.read() as session:
+        find_dataset(session, viewer, dataset_id)
+        measured = select(Complexity.id).filter_by(dataset_id=dataset_id, options_key=options_key(DEFAULTS))
+        record_id = session.scalar(measured.where(Complexity.measures.is_not(None)))
+    if record_id is None:
+        raise ConflictError(
+            "This dataset's complexity is not measured yet. GET its complexity with ?wait=60.",
+            on_page="This dataset’s complexity is not measured yet.",
+        )
+    return blobs.load(service.db, dataset_id, stored.hardness_blob(record_id))

@@ -1,1 +1,0 @@
-"""Methods, their attempts and their verdicts."""

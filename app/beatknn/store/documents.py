@@ -1,0 +1,380 @@
+"""The JSON that the tables hold, as typed models. The API's replies are other models, in `services.schemas`.
+
+What a release wrote must open in every later one. So a new field needs a default that is right for old rows, and any
+other change needs a new `format` and a validator that converts the old one.
+"""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import JSON, Dialect, TypeDecorator
+
+from beatknn.knn.grid.settings import Setting
+from beatknn.problem import MetricName, Task, Verdict
+from beatknn.table import Folding
+
+# What all stored documents share, and the column type that holds one.
+
+Interval = tuple[float, float]
+
+
+class Part(BaseModel):
+    """A piece of a document. It can be validated from a dataclass that has the same fields."""
+
+    model_config = ConfigDict(frozen=True, from_attributes=True)
+
+
+class Document(Part):
+    """All that one JSON column holds."""
+
+    format: Literal[1] = 1
+
+
+class DocumentColumn(TypeDecorator[Document]):
+    """JSON in the database, and an instance of `model` in Python."""
+
+    impl = JSON
+    cache_ok = True
+
+    def __init__(self, model: type[Document]) -> None:
+        super().__init__(none_as_null=True)
+        self.model = model
+
+    def process_bind_param(self, value: Document | None, dialect: Dialect) -> dict[str, Any] | None:
+        return None if value is None else value.model_dump(mode="json")
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Document | None:
+        return None if value is None else self.model.model_validate(value)
+
+
+# How a dataset's file was read.
+
+
+class StoredFeature(Part):
+    name: str
+    kind: Literal["numeric", "nominal"]
+    missing: int
+    levels: tuple[str, ...]
+    unit: str = ""
+
+
+class StoredClass(Part):
+    label: str
+    rows: int
+
+
+class StoredDropped(Part):
+    name: str
+    reason: str
+
+
+class StoredReading(Document):
+    features: list[StoredFeature]
+    classes: list[StoredClass] | None
+    dropped: list[StoredDropped]
+    notes: tuple[str, ...]
+    columns: tuple[str, ...]
+    missing_markers: tuple[str, ...] | None
+    folding: Folding
+    grouped: bool
+    target_unit: str = ""
+    positive: str | None = None
+    """A label of `classes`; see `Problem.positive_class`."""
+
+
+class StoredSealing(Document):
+    """Of a dataset with a sealed test set."""
+
+    public_rows: int
+    private_rows: int
+    training_folds: int
+    sha256: str
+    """Of the file, which holds the targets. Like `notes`, it is for the owner alone until they are revealed."""
+    notes: tuple[str, ...]
+    """The reader's. They count and quote test targets, and name the lines that test rows are on."""
+
+
+# The result of tuning k-NN.
+
+
+class StoredSetting(Part):
+    k: int
+    p: int | float | Literal["inf"]
+    vote: str
+    scaling: str
+    feature_weights: str
+    distance: str
+
+    @classmethod
+    def of(cls, setting: Setting) -> Self:
+        return cls.model_validate(setting.as_dict())
+
+    def setting(self) -> Setting:
+        return Setting.from_dict(self.model_dump())
+
+
+class StoredBestOfGrid(Part):
+    score: float
+    settings: StoredSetting
+
+
+class StoredEnsemble(Part):
+    score: float
+    members: list[StoredSetting]
+    weights: list[float]
+
+
+class StoredVariant(Part):
+    """One way of making prediction faster. It has either its figures or a `reason`."""
+
+    name: str
+    title: str
+    settings: StoredSetting
+    note: str | None
+    kind: Literal["full", "reduce", "search"]
+    approximate: bool
+    score: float | None
+    kept_share: float | None
+    seconds_per_row: float | None
+    reason: str | None
+
+
+class StoredImportance(Part):
+    name: str
+    importance: float
+
+
+class StoredLearned(Part):
+    """The model itself is a blob."""
+
+    description: str
+    classic_score: float
+    features: list[StoredImportance]
+
+
+class StoredRun(Document):
+    protocol: int
+    version: str
+    metric: MetricName
+    score: float
+    interval: Interval | None
+    fold_scores: list[float]
+    details: dict[str, Any]
+    settings: StoredSetting
+    settings_in_words: str
+    fold_settings: list[StoredSetting]
+    best_of_grid: StoredBestOfGrid
+    grid_size: int
+    sample: int | None
+    ensemble: StoredEnsemble | None
+    learned: StoredLearned | None = None
+    notes: list[str]
+    variants: list[StoredVariant] = []
+    seconds: float = 0.0
+    """Wall time from the first shard to the result."""
+
+    @property
+    def model_in_words(self) -> str:
+        return self.learned.description if self.learned else self.settings_in_words
+
+
+# A dataset's complexity measures.
+
+
+class StoredComplexity(Document):
+    """The registry of measures decides the further keys, which docs/complexity.md describes."""
+
+    model_config = ConfigDict(extra="allow")
+
+    sanchez2007: dict[str, float | dict[str, int] | None]
+    lorena2019: dict[str, float | None]
+    reasons: dict[str, str]
+    sampled: dict[str, Any]
+
+    def as_summary(self) -> dict[str, Any]:
+        """In the form that `beatknn.complexity` gives and takes."""
+        return self.model_dump(exclude={"format"})
+
+
+# A method's predictions, judged against the baseline's.
+
+
+class StoredFileRemarks(Document):
+    """What reading a submission's prediction file noticed."""
+
+    notes: list[str] = []
+    flags: list[str] = []
+
+
+class StoredComparison(Document):
+    """What a leaderboard shows. The baseline's own entry, and a reported score, have no test."""
+
+    summary: str
+    score_interval: Interval | None = None
+    baseline_score: float | None = None
+    difference: float | None = None
+    interval: Interval | None = None
+    p_value: float | None = None
+    margin: float | None = None
+    not_worse: bool | None = None
+    flags: list[str] = []
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    detectable: float | None = None
+    advice: str | None = None
+    warnings: list[str] = []
+    predicts_one_class: bool = False
+
+
+class StoredProbabilities(Part):
+    better: float
+    equivalent: float
+    worse: float
+
+
+class StoredDisagreement(Part):
+    row_id: int
+    repeat: int
+    fold: int
+    truth: str | float
+    method: str | float
+    baseline: str | float
+    right: Literal["method", "baseline", "neither"]
+
+
+class StoredDisagreements(Part):
+    compared: int
+    differing: int
+    method_right: int
+    baseline_right: int
+    neither_right: int
+    rows: list[StoredDisagreement]
+
+
+class StoredEvaluation(Document):
+    """What only the submission's own page shows. It tells of the labels, so it is deleted with the dataset."""
+
+    baseline_run_id: str | None = None
+    test: str | None = None
+    probabilities: StoredProbabilities | None = None
+    fold_scores: list[float] = []
+    baseline_fold_scores: list[float] = []
+    fold_differences: list[float] = []
+    fold_terms: list[float] = []
+    variance_factor: float | None = None
+    details: dict[str, Any] | None = None
+    baseline_details: dict[str, Any] | None = None
+    disagreements: StoredDisagreements | None = None
+    earlier: list["StoredEarlierVerdict"] = []
+
+
+class StoredFinalResult(Document):
+    """An entry judged on a sealed dataset's private rows, with every digit."""
+
+    score: float
+    verdict: Verdict | None
+    comparison: StoredComparison
+    evaluation: StoredEvaluation
+
+
+class StoredEarlierVerdict(Part):
+    """A verdict against the baseline that the dataset had before it was given a newer protocol."""
+
+    protocol: int
+    verdict: Verdict
+    comparison: StoredComparison
+    evaluation: StoredEvaluation
+
+
+StoredEvaluation.model_rebuild()
+
+
+# A frozen report: everything that its page and its exports show.
+
+
+class ReportDataset(Part):
+    id: str
+    name: str
+    sha256: str | None = Field(description="Of the uploaded file; null where the dataset does not show it.")
+    task: Task
+    rows: int
+    n_features: int
+    metric: MetricName = Field(description="Of this report's scores.")
+    declared_metric: MetricName = Field(description="The dataset's own, for which k-NN was tuned.")
+    protocol: int
+    folds: int
+    repeats: int
+    seed: int
+    validation: str = Field(description="How the rows were split, in words.")
+    test: str | None = Field(description="The test of a difference on this dataset.")
+    table: int = Field(description="Datasets with the same number are copies of one table.")
+    sealed: bool = Field(description="If so, the archive holds none of its rows.")
+    credit: str | None = Field(None, description="Its source and licence.")
+
+
+class ReportAttempt(Part):
+    submission_id: str
+    evidence: str
+    created_at: datetime
+    attempts: int = Field(description="How many the method had made on this dataset. This is the latest.")
+    parameters: str | None
+    seed: int | None
+    commit: str | None
+    source: str | None
+    flags: list[str] = Field(description="Why the score is implausible, if it is.")
+    warnings: list[str] = Field([], description="Why its verdict on the declared metric may mislead.")
+
+
+class DatasetDifference(Part):
+    """Two methods on one dataset, in the metric's units. Positive favours the first. It is not corrected."""
+
+    difference: float
+    interval: Interval | None = None
+    standard_error: float | None = None
+    degrees_of_freedom: float | None = None
+    p_value: float | None = None
+    verdict: Verdict = "inconclusive"
+
+
+class MeanDifference(Part):
+    """The mean gain on these very datasets, with its error from each dataset's own."""
+
+    gain: float = Field(description="Of differences in score, or of shares of k-NN's error.")
+    interval: Interval = Field(description="95%, not corrected.")
+    standard_error: float
+    degrees_of_freedom: float
+    p_value: float
+    p_holm: float
+    verdict: Verdict
+
+
+class MethodPair(Part):
+    a: str
+    b: str
+    wins: int = Field(description="Datasets on which a scores better than b, by however little.")
+    ties: int
+    losses: int
+    p_value: float = Field(description="On datasets like these: Wilcoxon's signed-rank test.")
+    p_holm: float = Field(description="Corrected over the pairs of the chosen methods.")
+    verdict: Literal["better", "worse", "inconclusive"] = Field(description="Of a, by p_holm.")
+    on_these_datasets: MeanDifference | None = Field(description="null if a dataset has no test of this pair.")
+    by_dataset: list[DatasetDifference]
+
+
+class Findings(Part):
+    version: str = Field(description="Of beatknn.")
+    suite: str | None
+    protocol: int
+    datasets: list[ReportDataset]
+    methods: list[str] = Field(description="Tuned k-NN is always last.")
+    scores: list[list[float]] = Field(description="A row a dataset, a column a method.")
+    attempts: list[list[ReportAttempt]] = Field(description="The attempt behind each score.")
+    pairs: list[MethodPair] = Field(description="Every pair, in the order of methods.")
+    mean_ranks: list[float]
+    groups: list[list[str]] = Field(description="The critical-difference diagram's bars.")
+    notes: list[str]
+
+
+class StoredReport(Findings, Document):
+    paragraph: str
