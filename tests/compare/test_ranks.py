@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.results import MAX_DIAGRAM_METHODS, WORST_GAIN, gain, holm, rank_methods, signed_rank_test
+from beatknn.compare.results import MAX_DIAGRAM_METHODS, gain, holm, rank_methods, signed_rank_test
+from beatknn.metrics.registry import WORST_GAIN
 
 
 def ranking_of(**columns):

@@ -45,11 +45,3 @@ def test_no_template_branches_on_a_metrics_name():
 def test_a_reports_script_has_every_metric():
     assert set(recompute.SCORES) == {name for name, metric in METRICS.items() if metric.higher_is_better}
     assert set(recompute.SCORES | recompute.ERRORS) == set(METRICS)
-
-
-def test_the_names_of_version_0_1_still_import():
-    from beatknn.problem import METRICS as by_task
-    from beatknn.problem import Metric, MetricName, higher_is_better
-
-    assert Metric is MetricName
-    assert [higher_is_better(names[0]) for names in by_task.values()] == [True, False]

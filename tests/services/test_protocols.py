@@ -17,10 +17,10 @@ def result_of(api, dataset):
 
 def test_an_upload_sent_again_finds_its_dataset_however_the_protocol_is_spelled(site):
     new, old = site.api.upload(tune=False), site.api.upload(tune=False, protocol=1)
-    assert (new["protocol"], old["protocol"]) == (2, 1)
-    assert ok(site.api.send_file(tune=False, protocol=2), 200)["id"] == new["id"]
+    assert (new["protocol"], old["protocol"]) == (3, 1)
+    assert ok(site.api.send_file(tune=False, protocol=3), 200)["id"] == new["id"]
     assert ok(site.api.send_file(tune=False, protocol=1), 200)["id"] == old["id"]
-    assert "protocol" in refused(site.api.send_file(protocol=3), 422)
+    assert "protocol" in refused(site.api.send_file(protocol=4), 422)
 
 
 def test_classic_knn_is_kordos_grid_and_the_additive_model_is_a_reference(make_site):

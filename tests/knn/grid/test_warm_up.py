@@ -5,8 +5,8 @@ import sys
 SCRIPT = """
 import gc
 from numba.core.dispatcher import Dispatcher
-from beatknn.knn.grid import DISTANCES, Grid
-from beatknn.knn.tuning.nested_cv import warm_up
+from beatknn.knn.grid.settings import DISTANCES, Grid
+from beatknn.knn.grid.tuning import warm_up
 from tests.knn.problems import messy, smooth, tune
 
 def compiled():

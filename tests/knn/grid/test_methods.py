@@ -7,7 +7,7 @@ from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import Setting
 from beatknn.problem import Problem
-from tests.knn.reduction import plain
+from tests.knn.grid import plain
 
 PLAIN = {"enn": plain.edit, "cnn": plain.condense, "drop3": plain.drop3}
 
