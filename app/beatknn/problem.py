@@ -11,10 +11,6 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 Task = Literal["classification", "regression"]
-MetricName = Literal[
-    "accuracy", "balanced_accuracy", "macro_f1", "auc", "average_precision", "log_loss", "brier", "rmse", "mae"
-]
-"""The keys of `beatknn.metrics.METRICS`."""
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 NEVER_TESTED = -1

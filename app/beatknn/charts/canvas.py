@@ -24,8 +24,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter
 from matplotlib.transforms import Bbox
 
-from beatknn.metrics import METRICS
-from beatknn.problem import MetricName
+from beatknn.metrics import METRICS, MetricName
 
 # Users' names, made fit for a chart.
 

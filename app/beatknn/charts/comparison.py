@@ -27,8 +27,7 @@ from beatknn.charts.canvas import (
 )
 from beatknn.charts.theme import metric_name
 from beatknn.compare.scores import ClassCurves, Curve
-from beatknn.metrics import METRICS
-from beatknn.problem import MetricName
+from beatknn.metrics import METRICS, MetricName
 
 _VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 _MOST_NAMED_POINTS = 12

@@ -29,8 +29,8 @@ from beatknn.charts.canvas import (
 )
 from beatknn.charts.theme import metric_name
 from beatknn.complexity.hardness import OVERLAP_LEVEL, OVERLAPPING
-from beatknn.metrics import METRICS
-from beatknn.problem import Floats, Ints, MetricName
+from beatknn.metrics import METRICS, MetricName
+from beatknn.problem import Floats, Ints
 from beatknn.staged import Arrays
 
 _LONGEST_LINEAR_K = 60

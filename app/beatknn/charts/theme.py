@@ -2,8 +2,7 @@
 
 import re
 
-from beatknn.metrics import METRICS
-from beatknn.problem import MetricName
+from beatknn.metrics import METRICS, MetricName
 
 
 def metric_name(metric: MetricName) -> str:

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from beatknn.client.api import Client, Json, ServiceError
 from beatknn.errors import BeatknnError, InputError
 from beatknn.job_status import ACTIVE
-from beatknn.metrics import get_metric
-from beatknn.problem import MetricName, Task
+from beatknn.metrics import MetricName, get_metric
+from beatknn.problem import Task
 
 # Downloads OpenML's tasks on the user's machine, through the `openml` package, as uploads for the service.
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
-from beatknn.metrics import Metric, get_metric, scorers
-from beatknn.problem import Folds, MetricName, Predictions, Problem, Verdict
+from beatknn.metrics import Metric, MetricName, get_metric, scorers
+from beatknn.problem import Folds, Predictions, Problem, Verdict
 
 # A comparison in plain sentences.
 

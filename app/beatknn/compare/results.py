@@ -18,8 +18,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from beatknn.compare.significance import ALPHA
-from beatknn.metrics import METRICS, Metric
-from beatknn.problem import Bools, Floats, Ints, MetricName, Verdict
+from beatknn.metrics import METRICS, Metric, MetricName
+from beatknn.problem import Bools, Floats, Ints, Verdict
 
 # Wilcoxon's signed-rank test for many samples at once, and Holm's correction.
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
 from beatknn.errors import UndefinedMetricError
-from beatknn.metrics import Metric, TestRows, get_metric, metrics_for
+from beatknn.metrics import Metric, MetricName, TestRows, get_metric, metrics_for
 from beatknn.metrics.scorers import balancing_weights, rmse, root_mean_square
-from beatknn.problem import Bools, Floats, Folds, Ints, MetricName, Predictions, Problem
+from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 
 # The figures shown beside the declared metric. Each is computed for every repeat, then averaged.
 

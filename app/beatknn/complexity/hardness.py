@@ -10,9 +10,9 @@ from beatknn.complexity.data import PreparedData, affordable_rows, number_width,
 from beatknn.complexity.findings import percent
 from beatknn.complexity.neighbours import Neighbourhoods, NeighbourVotes
 from beatknn.complexity.sanchez import in_overlap, row_separability
-from beatknn.metrics import default_metric, get_metric
+from beatknn.metrics import MetricName, default_metric, get_metric
 from beatknn.metrics.scorers import TestRows
-from beatknn.problem import Bools, Floats, Ints, MetricName, Predictions, Problem
+from beatknn.problem import Bools, Floats, Ints, Predictions, Problem
 from beatknn.staged import Arrays
 
 KINDS = ("safe", "borderline", "overlapping")

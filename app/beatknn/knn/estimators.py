@@ -21,8 +21,8 @@ from beatknn.knn.grid.settings import Grid
 from beatknn.knn.learned.explanation import Explanation
 from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.protocols import protocol_numbered
-from beatknn.metrics import Metric, TestRows, get_metric
-from beatknn.problem import Floats, Ints, MetricName, Predictions, Problem
+from beatknn.metrics import Metric, MetricName, TestRows, get_metric
+from beatknn.problem import Floats, Ints, Predictions, Problem
 from beatknn.staged import run_here
 
 # Explanations as one DataFrame, for the estimators.

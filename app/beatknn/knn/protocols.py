@@ -15,7 +15,8 @@ from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import Grid, Setting
 from beatknn.knn.grid.tuning import Tuning
 from beatknn.knn.order import content_order, file_order, with_columns
-from beatknn.problem import Floats, Folds, Ints, MetricName, Problem
+from beatknn.metrics import MetricName
+from beatknn.problem import Floats, Folds, Ints, Problem
 from beatknn.staged import Staged
 
 __all__ = ["NEWEST", "PROTOCOLS", "Protocol", "protocol_numbered"]

@@ -1,13 +1,11 @@
 """The metrics that a dataset can be judged on. Only numpy is imported.
 
-To add one, write its scorer in `scorers.py`, give it a line in `registry.py`, and add its name to `MetricName` in
-`beatknn/problem.py`. A report's archive has its own plain scorers, in `services/reports/recompute.py`. Other code asks
-the `Metric` record what it needs to know, and never tests a metric's name.
+To add one, write its scorer in `scorers.py` and give it a line in `registry.py`. Other code asks the `Metric`
+record what it needs to know, and never tests a metric's name.
 """
 
-from beatknn.metrics.registry import METRICS, Loss, Metric, default_metric, get_metric, metrics_for
+from beatknn.metrics.registry import METRICS, Loss, Metric, MetricName, default_metric, get_metric, metrics_for
 from beatknn.metrics.scorers import Scored, TestRows
-from beatknn.problem import MetricName
 
 __all__ = [
     "METRICS",

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.metrics import scorers
 from beatknn.metrics.scorers import Scored, TestRows, all_rows
-from beatknn.problem import Floats, Ints, MetricName, Task
+from beatknn.problem import Floats, Ints, Task
 
 # Everything that the rest of the program may need to know about a metric.
 
@@ -24,7 +24,7 @@ WORST_GAIN = -1e6
 
 @dataclass(frozen=True)
 class Metric:
-    name: MetricName
+    name: str
     label: str
     """As it reads inside a sentence: "balanced accuracy", "AUC"."""
     task: Task
@@ -171,7 +171,13 @@ _ALL = (
     _of_numbers("mae", "MAE", scorer=scorers.mae, loss="absolute"),
 )
 
-METRICS: dict[MetricName, Metric] = {metric.name: metric for metric in _ALL}
+METRICS = {metric.name: metric for metric in _ALL}
+
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    # Requests are validated against this, and the API's description lists its values.
+    MetricName = Literal[tuple(METRICS)]
 
 
 def metrics_for(task: Task) -> list[Metric]:

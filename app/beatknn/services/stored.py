@@ -9,7 +9,8 @@ from sqlalchemy.orm import undefer
 
 from beatknn import metering
 from beatknn.errors import SealedError
-from beatknn.problem import NEVER_TESTED, Floats, Folds, Ints, MetricName, Predictions, Problem
+from beatknn.metrics import MetricName
+from beatknn.problem import NEVER_TESTED, Floats, Folds, Ints, Predictions, Problem
 from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays

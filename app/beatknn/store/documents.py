@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import JSON, Dialect, TypeDecorator
 
 from beatknn.knn.grid.settings import Setting
-from beatknn.problem import MetricName, Task, Verdict
+from beatknn.metrics import MetricName
+from beatknn.problem import Task, Verdict
 from beatknn.table import Folding
 
 # What all stored documents share, and the column type that holds one.

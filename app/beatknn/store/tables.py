@@ -20,7 +20,8 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from beatknn.job_status import Status
-from beatknn.problem import MetricName, Task, Verdict
+from beatknn.metrics import MetricName
+from beatknn.problem import Task, Verdict
 from beatknn.store.documents import (
     DocumentColumn,
     StoredComparison,

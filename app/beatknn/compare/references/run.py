@@ -22,8 +22,8 @@ from beatknn.compare.references.catalogue import (
 from beatknn.errors import InputError, UndefinedMetricError
 from beatknn.knn.grid.tuning import MAX_CONFIDENCES
 from beatknn.knn.order import first_seen, row_rank
-from beatknn.metrics import Metric, TestRows, get_metric
-from beatknn.problem import Floats, Folds, Ints, MetricName, Predictions, Problem
+from beatknn.metrics import Metric, MetricName, TestRows, get_metric
+from beatknn.problem import Floats, Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick
 
 # One reference method on one training fold: preprocessing, tuning and the prediction.

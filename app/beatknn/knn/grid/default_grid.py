@@ -14,7 +14,8 @@ from beatknn.knn.grid.settings import FIRST_GRID, Grid
 from beatknn.knn.grid.spaces import Space
 from beatknn.knn.grid.validation import Objective
 from beatknn.knn.grid.votes import VOTES
-from beatknn.problem import MetricName, Problem
+from beatknn.metrics import MetricName
+from beatknn.problem import Problem
 
 MOST_MEMBERS = 6
 

@@ -29,8 +29,8 @@ from beatknn.knn.grid.settings import Grid, Setting
 from beatknn.knn.grid.validation import Objective, Selector, TuningData, first_best, predict, tuning_times, validate
 from beatknn.knn.grid.votes import Predictor, check_vote
 from beatknn.knn.order import with_columns
-from beatknn.metrics import default_metric, get_metric
-from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Ints, MetricName, Predictions, Problem
+from beatknn.metrics import MetricName, default_metric, get_metric
+from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 __all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]

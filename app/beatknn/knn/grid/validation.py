@@ -26,8 +26,8 @@ from beatknn.knn.grid.spaces import Space
 from beatknn.knn.grid.votes import VOTES, Predictor, Vote
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import FoldSearch, Indices, Neighbours
-from beatknn.metrics import METRICS, metrics_for
-from beatknn.problem import Bools, Floats, Folds, Ints, MetricName, Problem
+from beatknn.metrics import METRICS, MetricName, metrics_for
+from beatknn.problem import Bools, Floats, Folds, Ints, Problem
 from beatknn.staged import Arrays, Tick
 
 # What tuning makes of a metric: the loss that chooses among settings, and the score that a grid reports.

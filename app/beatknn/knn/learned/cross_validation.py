@@ -22,8 +22,8 @@ from beatknn.knn.learned.costs import LearningCosts
 from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.learned.training import Learned, learn
 from beatknn.knn.order import with_columns
-from beatknn.metrics import get_metric
-from beatknn.problem import Folds, Ints, MetricName, Predictions, Problem
+from beatknn.metrics import MetricName, get_metric
+from beatknn.problem import Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here
 
 __all__ = ["LearnedResult", "Learning", "warm_up"]

@@ -8,8 +8,7 @@ from sqlalchemy.orm import Session
 
 from beatknn.errors import InputError
 from beatknn.ingest import Limits, read_prediction_file
-from beatknn.metrics import METRICS
-from beatknn.problem import MetricName
+from beatknn.metrics import METRICS, MetricName
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas

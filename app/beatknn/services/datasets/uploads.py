@@ -13,8 +13,8 @@ from beatknn.compare.cautions import imbalance_note
 from beatknn.compare.results import table_key
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import NEWEST, protocol_numbered
-from beatknn.metrics import METRICS, Metric, TestRows, default_metric, metrics_for
-from beatknn.problem import Folds, MetricName, Problem, Task
+from beatknn.metrics import METRICS, Metric, MetricName, TestRows, default_metric, metrics_for
+from beatknn.problem import Folds, Problem, Task
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas

@@ -29,8 +29,8 @@ from beatknn.compare.scores import pooled_score
 from beatknn.compare.significance import ALPHA
 from beatknn.errors import InputError
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.metrics import METRICS
-from beatknn.problem import Floats, Ints, MetricName, Predictions
+from beatknn.metrics import METRICS, MetricName
+from beatknn.problem import Floats, Ints, Predictions
 from beatknn.services import stored
 from beatknn.services.boards.standings import numbered
 from beatknn.services.context import Service

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from beatknn.knn.grid.settings import Setting
-from beatknn.metrics import METRICS
-from beatknn.problem import Bools, Floats, Ints, MetricName
+from beatknn.metrics import METRICS, MetricName
+from beatknn.problem import Bools, Floats, Ints
 from beatknn.staged import Arrays
 
 _WEIGHTINGS = ("scaling", "feature_weights", "vote", "distance")

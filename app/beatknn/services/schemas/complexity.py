@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from beatknn.complexity.data import MAX_K
-from beatknn.problem import MetricName
+from beatknn.metrics import MetricName
 from beatknn.services.schemas.common import Progress, Prose
 from beatknn.services.schemas.leaderboards import StandingsQuery
 

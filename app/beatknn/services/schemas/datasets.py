@@ -10,7 +10,8 @@ from beatknn.ingest import ReadOptions
 from beatknn.job_status import Status
 from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.problem import MetricName, Task
+from beatknn.metrics import MetricName
+from beatknn.problem import Task
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 from beatknn.store.tables import SealStatus
 from beatknn.table import Folding

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from beatknn.problem import MetricName, Task, Verdict
+from beatknn.metrics import MetricName
+from beatknn.problem import Task, Verdict
 from beatknn.services.schemas.common import Interval, Page, Prose, StrictRequest
 from beatknn.services.schemas.submissions import MethodView, SubmissionSummary
 

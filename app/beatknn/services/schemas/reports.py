@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from beatknn.problem import MetricName, Verdict
+from beatknn.metrics import MetricName
+from beatknn.problem import Verdict
 from beatknn.services.schemas.common import Name, Prose, StrictRequest
 from beatknn.store.documents import DatasetDifference, Findings, MeanDifference
 

@@ -10,7 +10,7 @@ from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.problem import MetricName
+from beatknn.metrics import MetricName
 from beatknn.services.schemas.common import Interval, Progress, StrictRequest, View
 
 Power = int | float | Literal["inf"]

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from beatknn.job_status import Status
-from beatknn.problem import MetricName, Verdict
+from beatknn.metrics import MetricName
+from beatknn.problem import Verdict
 from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest, View
 from beatknn.store.tables import Evidence, TestPart
 

@@ -16,7 +16,7 @@ from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import NEWEST
-from beatknn.problem import MetricName
+from beatknn.metrics import MetricName
 from beatknn.services import downloads
 from beatknn.services.access import Viewer
 from beatknn.services.boards import leaderboards

@@ -12,8 +12,7 @@ from markupsafe import Markup, escape
 
 from beatknn.compare import results
 from beatknn.knn.grid.settings import DISTANCES, VOTES
-from beatknn.metrics import METRICS
-from beatknn.problem import MetricName
+from beatknn.metrics import METRICS, MetricName
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.submissions import ComparisonView, SubmissionSummary
 
