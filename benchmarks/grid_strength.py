@@ -19,7 +19,8 @@ from beatknn.knn.folds import make_folds
 from beatknn.knn.grid.default_grid import ADDITIONS
 from beatknn.knn.grid.settings import FIRST_GRID
 from beatknn.knn.grid.tuning import Tuning, warm_up
-from beatknn.problem import METRICS, Predictions
+from beatknn.metrics import default_metric, metrics_for
+from beatknn.problem import Predictions
 from beatknn.staged import available_cores, run_here
 from benchmarks.common import parser_for, row, table
 from benchmarks.strength_data import PEERS, other_sets, peer_predictions, real_sets
@@ -33,7 +34,7 @@ SMALL_ROWS = 1100
 class Trial:
     def __init__(self, problem, seed, metric=None):
         self.problem, self.seed, self.folds = problem, seed, make_folds(problem, seed=seed)[0]
-        self.metric = metric or METRICS[problem.task][0]
+        self.metric = metric or default_metric(problem.task).name
 
     def score(self, predictions):
         return pooled_score(self.problem, self.folds, predictions, self.metric) * (100 if self.problem.n_classes else 1)
@@ -55,7 +56,7 @@ def against_peers(problem, seed, cache):
 def each_addition(problem, seed, _cache):
     """The gain over the first grid, in points or in percent of its RMSE, and the added share of its time."""
     found = {}
-    for metric in METRICS[problem.task][: 2 if problem.n_classes else 1]:
+    for metric in [one.name for one in metrics_for(problem.task)][: 2 if problem.n_classes else 1]:
         trial = Trial(problem, seed, metric)
         first, first_seconds, _ = trial.tune(grid=FIRST_GRID)
         for name, addition in ADDITIONS.items():
@@ -110,7 +111,7 @@ def show_additions(results, sets):
             by_addition[addition][sets[name].task].append(figures)
     table("Added to the first grid", "Accuracy, points (sets)", "RMSE removed, % (sets)", "Added time")
     for addition in ADDITIONS:
-        by_task = [by_addition[addition][task] for task in METRICS]
+        by_task = [by_addition[addition][task] for task in ("classification", "regression")]
         gains = (f"{np.mean(each, axis=0)[0]:+.2f} ({len(each)})" if each else "–" for each in by_task)
         row(addition, *gains, f"{np.median([cost for each in by_task for _, cost in each]):+.0%}")
 
