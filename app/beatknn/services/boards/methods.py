@@ -6,6 +6,9 @@ its owner has set since. A method with neither shows those of the latest attempt
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, Select, delete, select, true
 from sqlalchemy.orm import Session, aliased
@@ -43,6 +46,47 @@ _SERVICE_NAMES = (
     *(name for task in REFERENCES.values() for name in task),
 )
 _RESERVED = {name_key(spelling) for name in _SERVICE_NAMES for spelling in (name, _OURS.format(name))}
+
+
+_SERVICE = "beatknn"
+"""Stands for the account of the methods that the service runs. No account can have this name."""
+_WITH_ACCOUNT = re.compile(r"(?P<name>.+)\((?P<account>[^()]+)\)\s*")
+
+
+def full_name(name: str, owner: str | None) -> str:
+    """A name that no other method has, such as "random forest (bob)"."""
+    return f"{name} ({owner or _SERVICE})"
+
+
+def told_apart(named: Sequence[tuple[str, str | None]]) -> list[str]:
+    """A label for each pair of a method's name and its account: the name, with the account where two are alike."""
+    accounts_using = Counter(key for key, _ in {(name_key(name), owner) for name, owner in named})
+    return [full_name(name, owner) if accounts_using[name_key(name)] > 1 else name for name, owner in named]
+
+
+def labels(methods: Sequence[Method]) -> list[str]:
+    """What to call these methods when they are shown together. `find_method` takes a label back."""
+    return told_apart([(method.name, method.owner.name if method.owner else None) for method in methods])
+
+
+def find_method(
+    session: Session, viewer: Viewer, name: str, dataset_ids: Collection[str] | None = None
+) -> Method | None:
+    """The method that this viewer means by a name, by "name (account)" or by an id.
+
+    A bare name means the viewer's own method. Failing that, it means the oldest that the viewer can see, so that a
+    newcomer who takes the same name does not change what a script gets. Those with an attempt on one of `dataset_ids`
+    come first.
+    """
+    meant = (Method.key == name_key(name)) | (Method.id == name)
+    if parts := _WITH_ACCOUNT.fullmatch(name):
+        account = parts["account"].strip().lower()
+        is_theirs = Method.owner_id.is_(None) if account == _SERVICE else Method.owner.has(name=account)
+        meant |= (Method.key == name_key(parts["name"])) & is_theirs
+    order: list[ColumnElement[Any]] = [Method.owner_id.is_not_distinct_from(viewer.account_id or "").desc()]
+    if dataset_ids is not None:
+        order.append(_attempts_seen_by(viewer).where(Dataset.id.in_(dataset_ids)).exists().desc())
+    return session.scalar(select(Method).where(meant, _seen_by(viewer)).order_by(*order, Method.created_at).limit(1))
 
 
 def _ensure(service: Service, session: Session, name: str, owner_id: str | None) -> Method:
@@ -103,15 +147,16 @@ def as_shown_on(service: Service, session: Session, method_id: str, dataset_id: 
     return _view(*session.execute(_described(service, ANONYMOUS, dataset_id).where(Method.id == method_id)).one())
 
 
+def _attempts_seen_by(viewer: Viewer) -> Select[str]:
+    """Of the method of the enclosing query."""
+    attempts = select(Submission.id).join(Dataset, Dataset.id == Submission.dataset_id)
+    return attempts.where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
+
+
 def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
     if viewer.admin:
         return true()
-    on_a_board = (
-        select(Submission.id)
-        .join(Dataset, Dataset.id == Submission.dataset_id)
-        .where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
-        .exists()
-    )
+    on_a_board = _attempts_seen_by(viewer).exists()
     return on_a_board if viewer.account_id is None else on_a_board | (Method.owner_id == viewer.account_id)
 
 
