@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from beatknn.services.datasets import uploads
+from beatknn.services.runs import uploads
 from tests.site import blobs_csv, ok, refused
 
 

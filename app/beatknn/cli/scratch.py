@@ -21,9 +21,8 @@ from beatknn.logs import configure_logs
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
-from beatknn.services.datasets import uploads
 from beatknn.services.queue import dataset_is_busy, dataset_progress
-from beatknn.services.runs import runs
+from beatknn.services.runs import runs, uploads
 from beatknn.services.schemas.common import Paging, explain_invalid
 from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
 from beatknn.services.schemas.runs import RunView

@@ -32,8 +32,8 @@ def serve(
     from beatknn.cli.opening import load_settings, opened
     from beatknn.complexity.experiment import catalogue
     from beatknn.logs import configure_logs, log
-    from beatknn.services.datasets.uploads import warm_up_reader
     from beatknn.services.demo import bundled_sets, load_demo
+    from beatknn.services.runs.uploads import warm_up_reader
     from beatknn.staged import available_cores
     from beatknn.web.processes import further_processes, shared_counts
     from beatknn_workers.supervisor import Supervisor

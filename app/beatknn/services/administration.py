@@ -14,8 +14,8 @@ from beatknn.job_status import ACTIVE
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, lock_dataset, not_found, page_of, visible
 from beatknn.services.accounts import accounts, passwords
+from beatknn.services.boards.dataset_changes import remove_dataset
 from beatknn.services.context import Service
-from beatknn.services.datasets.datasets import remove_dataset
 from beatknn.services.queue import LiveWorkers, live_workers, progress_of
 from beatknn.services.reports.reports import delete_private_reports
 from beatknn.services.schemas.common import JobQuery, JobSummary, JobView, Page

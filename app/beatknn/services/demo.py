@@ -7,7 +7,8 @@ from contextlib import suppress
 from beatknn.errors import ConflictError
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
-from beatknn.services.datasets import suites, uploads
+from beatknn.services.datasets import suites
+from beatknn.services.runs import uploads
 from beatknn.services.schemas.datasets import UploadOptions
 from beatknn.services.schemas.leaderboards import SuiteChange
 from beatknn.spreadsheet import csv_text

@@ -7,15 +7,16 @@ import numpy as np
 from beatknn.complexity import hardness_table
 from beatknn.errors import ConflictError, SealedError
 from beatknn.knn.grid.validation import grid_metric
-from beatknn.problem import Floats, Ints, Predictions
+from beatknn.problem import Ints, Predictions
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, not_found
-from beatknn.services.boards import seals
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
+from beatknn.services.datasets import sealing
 from beatknn.services.datasets.sealing import SealedTargets, load_targets
 from beatknn.services.runs import runs
 from beatknn.services.runs.complexity import per_row_results
+from beatknn.services.runs.predicting import answer_columns
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
 from beatknn.staged import Arrays
@@ -40,13 +41,6 @@ def _fold_columns(data: LoadedDataset) -> list[Column]:
     return [Column("row_id", data.table.row_ids[rows]), Column("repeat", repeats), Column("fold", folds)]
 
 
-def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> list[Column]:
-    columns = [Column("prediction", values, table.classes)]
-    if confidences is not None and table.classes:
-        columns += [Column(f"confidence.{label}", confidences[:, c]) for c, label in enumerate(table.classes)]
-    return columns
-
-
 def _prediction_columns(data: LoadedDataset, predictions: Predictions) -> list[Column]:
     tested = data.folds.tested
     confidences = None if predictions.confidences is None else predictions.confidences[tested]
@@ -57,7 +51,7 @@ def _data_and_targets(service: Service, viewer: Viewer, dataset_id: str) -> tupl
     """The dataset and, if it is sealed and the viewer may see them, its test targets."""
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id)
-    opened = dataset.seal is not None and seals.may_see_targets(dataset, viewer)
+    opened = dataset.seal is not None and sealing.may_see_targets(dataset, viewer)
     return stored.load_data(service, dataset_id), load_targets(service, dataset_id) if opened else None
 
 
@@ -88,7 +82,7 @@ def _entry_predictions(
     service: Service, viewer: Viewer, dataset_id: str, entry_id: str, *, own: bool = False
 ) -> list[Column]:
     with service.db.read() as session:
-        if not (seals.may_see_targets(find_dataset(session, viewer, dataset_id), viewer) or own):
+        if not (sealing.may_see_targets(find_dataset(session, viewer, dataset_id), viewer) or own):
             raise SealedError("Predictions for sealed test rows are for their author and the dataset's owner alone.")
     data = stored.load_data(service, dataset_id).without_features().for_entries()
     return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, entry_id))

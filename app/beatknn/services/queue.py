@@ -44,6 +44,10 @@ class Plan:
         return {"stages": self.stages, "version": __version__}
 
 
+NOTHING_TO_COMPUTE = Plan([[0.01]])
+"""The plan of a job that only concludes, such as a verdict."""
+
+
 def outputs_folder(job_id: str) -> str:
     return f"shards/{job_id}"
 

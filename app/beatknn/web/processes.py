@@ -20,8 +20,8 @@ _STOP_SECONDS = 10
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
     from beatknn.services.context import Service
-    from beatknn.services.datasets.uploads import warm_up_reader
     from beatknn.services.offload import exit_with_parent
+    from beatknn.services.runs.uploads import warm_up_reader
     from beatknn.web.server import Server
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the server handles it

@@ -3,7 +3,7 @@
 Their links may be cited, so each keeps its method, score and verdict. It shows nothing of the dataset.
 """
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, select, update
@@ -12,20 +12,16 @@ from sqlalchemy.orm import Session, undefer
 from beatknn.errors import ConflictError, InputError, QuotaError
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, lock_dataset
+from beatknn.services.datasets.sealing import attempts_today, evidence_of
 from beatknn.store import blobs
 from beatknn.store.documents import StoredEvaluation, StoredFileRemarks
-from beatknn.store.tables import Dataset, Evidence, Submission, utc_now
+from beatknn.store.tables import Dataset, Submission, utc_now
 
 # Who may enter a sealed dataset, how often, and which attempts stand. Writers hold the dataset's lock.
 
 METHODS_AN_ENTRANT = 2
 """Each standing attempt gets a private score, so more would be both probes and lottery tickets."""
 _DAY = timedelta(days=1)
-
-
-def evidence_of(dataset: Dataset, viewer: Viewer) -> Evidence:
-    """Of predictions. The owner and administrators can read the targets, so theirs prove no more than usual."""
-    return "sealed" if dataset.seal and not viewer.controls(dataset.owner_id) else "scored"
 
 
 def is_due(dataset: Dataset) -> bool:
@@ -41,12 +37,6 @@ def check_open(dataset: Dataset, *, has_predictions: bool) -> None:
         )
     if not has_predictions:
         raise InputError("A sealed dataset takes no reported `score`. Send a `file` of predictions for its test rows.")
-
-
-def attempts_today(session: Session, dataset: Dataset, viewer: Viewer) -> list[datetime]:
-    """When the account made each attempt of the last 24 hours, under any method's name."""
-    mine = select(Submission.created_at).filter_by(dataset_id=dataset.id, owner_id=viewer.require_account())
-    return sorted(session.scalars(mine.where(Submission.created_at > utc_now() - _DAY)))
 
 
 def check_attempts(session: Session, dataset: Dataset, viewer: Viewer) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy.orm import undefer
+from sqlalchemy.orm import Session, undefer
 
 from beatknn.compare.cautions import explain
 from beatknn.compare.paired import TUNED_KNN, compare, summarise
@@ -10,7 +10,7 @@ from beatknn.compare.scores import disagreements, evaluate
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.problem import Predictions, Verdict
-from beatknn.services import stored
+from beatknn.services import queue, stored
 from beatknn.services.context import Service
 from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import (
@@ -141,4 +141,20 @@ def _disagreements(data: LoadedDataset, method: Predictions, baseline: Predictio
             )
             for row in found.rows
         ],
+    )
+
+
+def queue_verdict(session: Session, submission: Submission, method: str, baseline_id: str, payer_id: str) -> None:
+    """Queues a job that judges the stored predictions once this baseline is done."""
+    queue.discard(session, submission.id)
+    queue.enqueue(
+        session,
+        submission.id,
+        kind="verdict",
+        dataset_id=str(submission.dataset_id),
+        owner_id=payer_id,
+        plan=queue.NOTHING_TO_COMPUTE,
+        priority=queue.Priority.AWAITED,
+        parameters={"method": method, "baseline_id": baseline_id},
+        after_id=baseline_id,
     )

@@ -13,11 +13,11 @@ from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.boards import attempts, methods
-from beatknn.services.boards.judging import load_baseline
+from beatknn.services.boards.judging import load_baseline, queue_verdict
 from beatknn.services.boards.sealed import EntryJudgement, Scorer
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.jobs.entries import queue_verdict
+from beatknn.services.datasets.sealing import evidence_of
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
 from beatknn.services.stored import LoadedDataset
@@ -116,7 +116,7 @@ def submit(
             owner_id=owner_id,
             dataset_name=dataset.name,
             metric=dataset.metric,
-            evidence=attempts.evidence_of(dataset, viewer) if read else "reported",
+            evidence=evidence_of(dataset, viewer) if read else "reported",
             score=options.score,
             description=shown.description,
             links=shown.links,

@@ -1,22 +1,20 @@
-"""Stored datasets: read, list, change, delete."""
+"""Stored datasets: read and list them."""
 
 import hashlib
 import re
 
-from sqlalchemy import Select, delete, select, update
-from sqlalchemy.orm import Session, joinedload, undefer
+from sqlalchemy import Select, select
+from sqlalchemy.orm import joinedload, undefer
 
 from beatknn.problem import Task
-from beatknn.services import stored
-from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, page_of, visible
-from beatknn.services.boards import attempts, seals
+from beatknn.services.access import Viewer, built_once, find_dataset, page_of, visible
 from beatknn.services.context import Service
+from beatknn.services.datasets import sealing
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
     BaselineState,
     ClassView,
-    DatasetChange,
     DatasetQuery,
     DatasetSummary,
     DatasetView,
@@ -76,9 +74,9 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
-        seal = seals.seal_view(session, dataset, viewer)
+        seal = sealing.seal_view(session, dataset, viewer)
     summary, reading = _summary(dataset), reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
-    if dataset.sealing and seals.may_see_targets(dataset, viewer):
+    if dataset.sealing and sealing.may_see_targets(dataset, viewer):
         summary.sha256, reading.notes = dataset.sealing.sha256, [*dataset.sealing.notes, *reading.notes]
     return DatasetView(
         **dict(summary) | dict(reading),
@@ -121,45 +119,6 @@ def uploaded_from(service: Service, viewer: Viewer, content: bytes) -> list[Data
     own = _newest_first(viewer).filter_by(owner_id=viewer.require_account(), sha256=hashlib.sha256(content).hexdigest())
     with service.db.read() as session:
         return [_summary(dataset) for dataset in session.scalars(own.limit(5))]
-
-
-def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: DatasetChange) -> DatasetView:
-    with service.transaction() as session:
-        dataset = lock_dataset(session, dataset_id, viewer)
-        viewer.require_control("dataset", dataset.owner_id)
-        attempts.note_public_attempts(session, dataset)
-        if change.hidden is not None:
-            viewer.require_admin()
-            dataset.hidden = change.hidden
-        if change.public is not None:
-            dataset.public = change.public
-        for field, text in change.model_dump(include={"description", "source", "licence"}, exclude_none=True).items():
-            setattr(dataset, field, text)
-        seals.change_rules(session, dataset, change)
-        if change.name is not None:
-            dataset.name, dataset.search_name = change.name, change.name.casefold()
-            session.execute(
-                update(Submission).where(Submission.dataset_id == dataset_id).values(dataset_name=change.name)
-            )
-    return get_dataset(service, viewer, dataset_id)
-
-
-def delete_dataset(service: Service, viewer: Viewer, dataset_id: str) -> None:
-    """Removes the data and all computed from it. Others keep their submissions' scores and verdicts.
-
-    Their predictions and per-class figures go: those would give the labels away.
-    """
-    with service.transaction() as session:
-        dataset = lock_dataset(session, dataset_id, viewer)
-        viewer.require_control("dataset", dataset.owner_id)
-        remove_dataset(session, dataset)
-    stored.forget_data(service, dataset_id)
-
-
-def remove_dataset(session: Session, dataset: Dataset) -> None:
-    """Call it with the dataset locked, and `stored.forget_data` after the commit."""
-    attempts.detach_attempts(session, dataset)
-    session.execute(delete(Dataset).where(Dataset.id == dataset.id))
 
 
 # The name of the dataset that a thing belongs to, for naming downloads.

@@ -12,7 +12,7 @@ from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.accounts import accounts, quotas
 from beatknn.services.boards import methods
-from beatknn.services.boards.judging import FinishedBaseline, load_baseline
+from beatknn.services.boards.judging import FinishedBaseline, load_baseline, queue_verdict
 from beatknn.services.boards.sealed import Scorer
 from beatknn.services.context import Service
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
@@ -24,22 +24,6 @@ from beatknn.store.documents import StoredEarlierVerdict, StoredEvaluation
 from beatknn.store.tables import Account, Dataset, Job, Method, Submission
 
 # Puts a newer protocol's baseline in force, and has every entry of the board judged against it.
-
-
-def queue_verdict(session: Session, submission: Submission, method: str, baseline_id: str, payer_id: str) -> None:
-    """Queues a job that judges the stored predictions once this baseline is done."""
-    queue.discard(session, submission.id)
-    queue.enqueue(
-        session,
-        submission.id,
-        kind="verdict",
-        dataset_id=str(submission.dataset_id),
-        owner_id=payer_id,
-        plan=queue.Plan.of(NoWork()),
-        priority=queue.Priority.AWAITED,
-        parameters={"method": method, "baseline_id": baseline_id},
-        after_id=baseline_id,
-    )
 
 
 def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaseline) -> None:
@@ -180,7 +164,7 @@ def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predict
             quotas.check_storage(session, service.settings, owner, blobs.packed_size(packed))
             blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
         if job.parameters["baseline_id"] != baseline.run_id:  # a newer baseline came into force meanwhile
-            queue.continue_as(session, job, "verdict", queue.Plan.of(NoWork()))
+            queue.continue_as(session, job, "verdict", queue.NOTHING_TO_COMPUTE)
             return
         judgement.write_to(session.get_one(Submission, job.id))
         queue.end(session, job, "done")

@@ -9,11 +9,12 @@ from sqlalchemy.orm import Session
 from beatknn import complexity
 from beatknn.services import queue, stored
 from beatknn.services.context import Service
+from beatknn.services.runs.complexity import complexity_work
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays, Outputs, Staged, Tick
 from beatknn.store import blobs
 from beatknn.store.documents import StoredComplexity
-from beatknn.store.tables import Complexity, Job, Json
+from beatknn.store.tables import Complexity, Job
 
 Commit = Callable[[Session, Job], None]
 """Stores a result and ends or continues the job, in one transaction under the dataset's lock."""
@@ -39,13 +40,6 @@ class NoWork:
 
 
 # The job that measures a dataset's complexity.
-
-
-def complexity_work(data: LoadedDataset, options: Json) -> complexity.ComplexityRun:
-    names = [feature.name for feature in data.table.features]
-    return complexity.ComplexityRun(
-        data.problem, data.table.classes, names, seed=data.seed, options=complexity.Options(**options)
-    )
 
 
 def _conclude(_service: Service, _data: LoadedDataset, job: Job, result: complexity.ComplexityResult) -> Commit:

@@ -2,8 +2,8 @@
 
 from sqlalchemy.orm import Session
 
-from beatknn.knn.baseline import Baseline, BaselineResult
-from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant, trade_off_seconds
+from beatknn.knn.baseline import BaselineResult
+from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.metrics import METRICS
 from beatknn.services import queue, stored
@@ -12,29 +12,13 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
+from beatknn.services.runs.runs import tuning_work
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
-from beatknn.staged import Arrays, Staged
+from beatknn.staged import Arrays
 from beatknn.store import blobs
 from beatknn.store.documents import StoredRun, StoredSetting, StoredVariant
 from beatknn.store.tables import Job, Run, utc_now
-
-
-def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[BaselineResult]:
-    if request.is_baseline:
-        return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
-    tuning = protocol.tune_grid(
-        data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
-    )
-    return Baseline(tuning)
-
-
-def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
-    if data.sealed and request.is_baseline:
-        return queue.Plan.of(tuning_work(data.for_entries(), request, protocol)).seconds
-    if not request.asks_variants:
-        return 0.0
-    return trade_off_seconds(data.problem, data.folds, request.reduce or (), request.search or ())
 
 
 def _request(job: Job) -> RunRequest:

@@ -5,13 +5,12 @@ from dataclasses import asdict
 from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.complexity import explain, place
+from beatknn.complexity import ComplexityRun, Options, explain, place
 from beatknn.errors import ConflictError
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, visible
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.jobs.kind import complexity_work
 from beatknn.services.queue import progress_of
 from beatknn.services.schemas.complexity import ComplexityOptions, ComplexityView
 from beatknn.services.stored import LoadedDataset
@@ -31,6 +30,11 @@ _RECORD = (
 
 def options_key(options: ComplexityOptions) -> str:
     return options.model_dump_json(exclude_defaults=True)
+
+
+def complexity_work(data: LoadedDataset, options: Json) -> ComplexityRun:
+    names = [feature.name for feature in data.table.features]
+    return ComplexityRun(data.problem, data.table.classes, names, seed=data.seed, options=Options(**options))
 
 
 def plan_complexity(data: LoadedDataset, options: ComplexityOptions = DEFAULTS) -> queue.Plan:

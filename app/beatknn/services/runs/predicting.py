@@ -14,7 +14,6 @@ from beatknn.problem import Floats
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.downloads import answer_columns
 from beatknn.services.runs import runs
 from beatknn.services.schemas.runs import Cell, ExplainedRow, Explanations, NeighbourView, RunResult
 from beatknn.services.stored import LoadedDataset
@@ -172,3 +171,10 @@ def explain(service: Service, viewer: Viewer, run_id: str, content: bytes, *, fi
     data, model = load_learned(service, viewer, run_id)
     size = len(content) + data.nbytes
     return service.offloader.run(size, _explain, content, data.table, model, service.limits, first)
+
+
+def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> list[Column]:
+    columns = [Column("prediction", values, table.classes)]
+    if confidences is not None and table.classes:
+        columns += [Column(f"confidence.{label}", confidences[:, c]) for c, label in enumerate(table.classes)]
+    return columns

@@ -4,13 +4,14 @@ from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
+from beatknn.knn.baseline import Baseline, BaselineResult
+from beatknn.knn.grid.trade_off import trade_off_seconds
 from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, not_found, page_of, visible
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.jobs.tuning import later_seconds, tuning_work
 from beatknn.services.queue import progress_of
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.runs import (
@@ -25,11 +26,29 @@ from beatknn.services.schemas.runs import (
 )
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
+from beatknn.staged import Staged
 from beatknn.store import blobs
 from beatknn.store.documents import StoredRun
 from beatknn.store.tables import Dataset, Job, Run
 
 BASELINE_REQUEST = RunRequest()
+
+
+def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[BaselineResult]:
+    if request.is_baseline:
+        return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
+    tuning = protocol.tune_grid(
+        data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
+    )
+    return Baseline(tuning)
+
+
+def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
+    if data.sealed and request.is_baseline:
+        return queue.Plan.of(tuning_work(data.for_entries(), request, protocol)).seconds
+    if not request.asks_variants:
+        return 0.0
+    return trade_off_seconds(data.problem, data.folds, request.reduce or (), request.search or ())
 
 
 def plan_run(

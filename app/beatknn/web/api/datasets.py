@@ -6,8 +6,9 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import Field
 
 from beatknn.services import downloads
-from beatknn.services.boards import seals
-from beatknn.services.datasets import datasets, uploads
+from beatknn.services.boards import dataset_changes, seals
+from beatknn.services.datasets import datasets
+from beatknn.services.runs import uploads
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
     DatasetChange,
@@ -90,7 +91,7 @@ async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetVie
 @router.patch("/{dataset_id}", response_model=DatasetReply)
 def change_dataset(call: Call, dataset_id: str, change: DatasetChange) -> DatasetView:
     """Publish, rename, describe or hide it, or move a sealed one's closing time."""
-    return datasets.change_dataset(call.service, call.viewer, dataset_id, change)
+    return dataset_changes.change_dataset(call.service, call.viewer, dataset_id, change)
 
 
 @router.post("/{dataset_id}/close", response_model=DatasetReply)
@@ -110,7 +111,7 @@ def reveal_targets(call: Call, dataset_id: str) -> DatasetView:
 @router.delete("/{dataset_id}", status_code=204)
 def delete_dataset(call: Call, dataset_id: str) -> None:
     """Remove the data and all computed from it. Others keep their submissions' scores and verdicts."""
-    datasets.delete_dataset(call.service, call.viewer, dataset_id)
+    dataset_changes.delete_dataset(call.service, call.viewer, dataset_id)
 
 
 @router.get("/{dataset_id}/data.csv", **CSV)

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from beatknn.errors import InputError
 from beatknn.metrics import METRICS
-from beatknn.services.boards import submitting
+from beatknn.services.boards import dataset_changes, submitting
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.runs import complexity, runs, upgrading
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
@@ -86,7 +86,7 @@ def add_to_suite_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
 @router.post("/datasets/{dataset_id}/change")
 def change_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     change = form.changes(DatasetChange)
-    datasets.change_dataset(call.service, call.viewer, dataset.id, change)
+    dataset_changes.change_dataset(call.service, call.viewer, dataset.id, change)
     seen_by = {True: " The dataset is now public.", False: " The dataset is now private.", None: ""}[change.public]
     return done(links(dataset)["page"], f"Saved.{seen_by}" if change.model_fields_set else "Nothing was changed.")
 
@@ -95,5 +95,5 @@ def change_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Resp
 def delete_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     if not form["sure"]:
         raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
-    datasets.delete_dataset(call.service, call.viewer, dataset.id)
+    dataset_changes.delete_dataset(call.service, call.viewer, dataset.id)
     return done("/", f"{dataset.name} is deleted.")

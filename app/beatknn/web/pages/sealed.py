@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 
 from beatknn.errors import InputError
-from beatknn.services.boards import seals
-from beatknn.services.datasets import datasets
+from beatknn.services.boards import dataset_changes, seals
+from beatknn.services.datasets import sealing
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.web.dependencies import Call
 from beatknn.web.links import links
@@ -17,8 +17,8 @@ router = APIRouter(prefix="/datasets/{dataset_id}")
 @router.post("/rules")
 def change_rules_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     change = form.changes(DatasetChange)
-    seals.check_closing_time(change.closes_at)  # a mistyped year must not close it for good
-    datasets.change_dataset(call.service, call.viewer, dataset.id, change)
+    sealing.check_closing_time(change.closes_at)  # a mistyped year must not close it for good
+    dataset_changes.change_dataset(call.service, call.viewer, dataset.id, change)
     return done(f"{links(dataset)['page']}#rules", "Saved." if change.model_fields_set else "Nothing was changed.")
 
 

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from beatknn.errors import BeatknnError, ConflictError, InputError
 from beatknn.ingest import named_columns
-from beatknn.services.datasets import datasets, uploads
+from beatknn.services.datasets import datasets
+from beatknn.services.runs import uploads
 from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, PreviewView, ReadingView, UploadOptions
 from beatknn.web import problems
 from beatknn.web.dependencies import Call, Caller, content_of

@@ -18,8 +18,8 @@ from beatknn.problem import Folds, Problem, Task
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas
-from beatknn.services.boards import seals
 from beatknn.services.context import Service
+from beatknn.services.datasets import sealing
 from beatknn.services.datasets.datasets import get_dataset, reading_view
 from beatknn.services.datasets.sealing import TARGETS_BLOB
 from beatknn.services.queue import Plan
@@ -152,7 +152,7 @@ def _prepare(
 ) -> _Prepared:
     whole, reading = _read(content, further, options, limits)
     sha256 = hashlib.sha256(content).hexdigest()
-    sealed = seals.seal(whole, reading, sha256, options)
+    sealed = sealing.seal(whole, reading, sha256, options)
     data, problem = sealed.data if sealed else whole, whole.problem
     protocol = protocol_numbered(options.protocol)
     baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST, protocol)[0] if options.tune else None
@@ -265,7 +265,7 @@ def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limi
     reading, error = None, None
     try:
         data, described = _read(content, further, options, limits)
-        seals.seal(data, described, "", options)  # for its refusals
+        sealing.seal(data, described, "", options)  # for its refusals
         reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise
