@@ -16,10 +16,9 @@ from beatknn.errors import InputError
 from beatknn.knn import old_pickles
 from beatknn.knn.baseline import BaselineResult
 from beatknn.knn.frames import FrameCoding
-from beatknn.knn.grid.model import Answer
 from beatknn.knn.grid.settings import Grid
-from beatknn.knn.learned.explanation import Explanation
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.models import Answer, Explanation
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import Metric, MetricName, TestRows, get_metric
 from beatknn.problem import Floats, Ints, Predictions, Problem

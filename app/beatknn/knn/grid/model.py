@@ -3,32 +3,19 @@
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beatknn.errors import InputError
 from beatknn.jit import for_kernels
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.votes import VOTES, Predictor, check_vote
+from beatknn.knn.models import Answer
 from beatknn.knn.order import row_rank, with_columns
 from beatknn.knn.search import FoldView, Neighbours, nearest
 from beatknn.problem import Bools, Floats, Ints, Problem
 
-__all__ = ["Answer", "FittedKNN"]
-
 _MAX_EMBEDDED_VALUES = 100
-
-
-class Answer(NamedTuple):
-    values: Floats
-    """(rows,) Class codes or numbers."""
-    confidences: Floats | None
-    """(rows, classes) Shares of the vote; None in regression."""
-    neighbours: NDArray[np.int32]
-    """(rows, k) Row positions in the fitted problem, nearest first; fewer if it has fewer than k rows."""
-    distances: Floats
 
 
 class FittedKNN:

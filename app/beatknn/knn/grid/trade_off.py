@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 
 from beatknn.errors import InputError
 from beatknn.jit import kernel
-from beatknn.knn.grid.model import Answer, FittedKNN
+from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.plan import Costs
 from beatknn.knn.grid.reduction import REDUCTIONS, with_references
 from beatknn.knn.grid.settings import Setting
+from beatknn.knn.models import Answer
 from beatknn.knn.order import row_rank
 from beatknn.knn.search import Neighbours, nearest, search_seconds
 from beatknn.problem import Floats, Folds, Ints, Predictions, Problem

@@ -24,7 +24,7 @@ from beatknn.knn.learned.training import Learned, learn
 from beatknn.knn.order import with_columns
 from beatknn.metrics import MetricName, get_metric
 from beatknn.problem import Folds, Ints, Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Tick, run_here
+from beatknn.staged import Arrays, Outputs, Tick, no_tick, run_here
 
 __all__ = ["LearnedResult", "Learning", "warm_up"]
 
@@ -102,6 +102,12 @@ class Learning:
         model = LearnedKNN(self._learned(len(self._splits), outputs), self._problem)
         notes = [] if self._confident else [f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}."]
         return LearnedResult(knn, additive, model, model.describe(), notes)
+
+    def fit_model(self) -> LearnedKNN:
+        """The model on all rows, as `finish` gives it, with no fold run."""
+        whole = len(self._splits)
+        arrays = self._learn(_Piece(whole, range(0), 0.0), no_tick)
+        return LearnedKNN(storage.from_arrays(Learned, arrays, str(whole)), self._problem)
 
     def _plan_prediction(self, costs: LearningCosts, split: int, n_training: int) -> list[_Piece]:
         size = int(self._folds.test_mask(*self._splits[split]).sum())

@@ -1,7 +1,6 @@
 """One prediction, taken apart into the training rows that made it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,43 +8,9 @@ import numpy as np
 from beatknn.knn.learned import storage
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.training import Learned
+from beatknn.knn.models import FeatureSummary
 from beatknn.problem import Floats, Ints
 from beatknn.staged import Arrays
-
-
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """prediction = Σ weight × (label + adjustment) + prior_weight × prior + calibration.
-
-    In regression each term has one output. With classes it has one for each class, and a label counts as 1 for its
-    own class and 0 for the others. The neighbours with the largest weights come first.
-    """
-
-    neighbours: Ints
-    """(neighbours,) Row positions in the training table."""
-    distances: Floats
-    """(neighbours,) In the space of the first member."""
-    weights: Floats
-    """(neighbours,) With `prior_weight` they add up to 1. Kriging can give a row behind nearer ones a negative one."""
-    labels: Floats
-    """(neighbours,) Class codes or numbers."""
-    adjustments: Floats
-    """(neighbours, outputs) What the additive model adds to a label, for how the query differs from that row."""
-    prior_weight: float
-    prior: Floats
-    """(outputs,) The class shares or the mean target, adjusted for the query as a label is."""
-    calibration: Floats
-    """(outputs,) What turns the vote into probabilities above 0 or, under absolute error, moves it to the median."""
-    prediction: Floats
-    """(outputs,) The probabilities, or the predicted number."""
-    has_classes: bool
-
-    @property
-    def contributions(self) -> Floats:
-        """(neighbours, outputs) Each neighbour's weight × (label + adjustment)."""
-        n_outputs, labels = len(self.prediction), self.labels[:, None]
-        values = labels == np.arange(n_outputs) if self.has_classes else labels
-        return np.asarray(self.weights[:, None] * (values + self.adjustments))
 
 
 class MemberNeighbours(NamedTuple):
@@ -79,28 +44,6 @@ def merge(lists: Sequence[MemberNeighbours]) -> MergedNeighbours:
 
 
 # What was learned, for a person to read: a sentence, and each feature's importance and curves.
-
-
-@dataclass(frozen=True, eq=False)
-class FeatureSummary:
-    column: int
-    """The feature's column in the table."""
-    nominal: bool
-    importance: float
-    """The feature's share of the squared distance between two random rows. The shares add up to 1."""
-    values: Floats
-    """(points,) Ascending numbers, between which the curves are straight; or level codes, most frequent first.
-
-    If the model uses unit-length rows, the numbers are those of such rows.
-    """
-    effects: Floats
-    """(points, outputs) The additive model's curve, centred on 0.
-
-    Regression has one output, in the target's unit. Otherwise each class has one, which is higher where it is likelier:
-    its log-odds, or with many classes or features its share.
-    """
-    positions: Floats | None
-    """(points,) Where each number lies along the feature's own axis of the first member's space. None if nominal."""
 
 
 def summarise(arrays: Arrays) -> list[FeatureSummary]:

@@ -9,12 +9,9 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.knn import search
-from beatknn.knn.grid.model import Answer
 from beatknn.knn.learned import storage
 from beatknn.knn.learned.additive import Rows
 from beatknn.knn.learned.explanation import (
-    Explanation,
-    FeatureSummary,
     MemberNeighbours,
     describe,
     merge,
@@ -23,10 +20,9 @@ from beatknn.knn.learned.explanation import (
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.training import Learned
 from beatknn.knn.learned.votes import TrainingTargets, distances_to
-from beatknn.problem import Floats, Problem
+from beatknn.knn.models import Answer, Explanation, FeatureSummary
+from beatknn.problem import Floats, Ints, Problem
 from beatknn.staged import Arrays, Tick, no_tick
-
-__all__ = ["Explanation", "FeatureSummary", "LearnedKNN"]
 
 _CELLS_AT_ONCE = 8_000_000
 _SMALLEST_CHANCE = 1e-12
@@ -79,6 +75,15 @@ class LearnedKNN:
         ]
         values, confidences, neighbours, distances = (np.concatenate(each) for each in zip(*parts, strict=True))
         return Answer(values, confidences if self.problem.n_classes else None, neighbours.astype(np.int32), distances)
+
+    def neighbours(self, X: Floats, k: int, apart: tuple[Ints, Ints] | None = None) -> search.Neighbours:
+        """In the space of the first member. See `Model.neighbours`."""
+        learned, first = self.learned, self.learned.members[0]
+        placed = first.space.place(learned.coding, learned.additive.rows(learned.coding.locate(self._checked(X))))
+        ours, theirs = (apart[0][learned.order], apart[1]) if apart else (None, None)
+        found = search.nearest(self._points[0], placed, k, first.p, reference_groups=ours, query_groups=theirs)
+        positions = np.where(found.indices >= 0, learned.order[found.indices], -1)
+        return search.Neighbours(positions.astype(np.int32), found.distances)
 
     def predict_additive(self, X: Floats) -> tuple[Floats, Floats]:
         """The additive model's own predictions, and its probabilities, of which regression has no columns."""

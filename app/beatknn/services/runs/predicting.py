@@ -6,8 +6,9 @@ from beatknn.errors import ConflictError, TooLargeError
 from beatknn.ingest import Limits, read_rows
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.explanation import FeatureSummary, summarise
-from beatknn.knn.learned.model import Explanation, LearnedKNN
+from beatknn.knn.learned.explanation import summarise
+from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.models import Explanation, FeatureSummary
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Floats
