@@ -303,6 +303,9 @@ class Submission(Record):
     parameters: Mapped[str | None]
     seed: Mapped[int | None]
     commit: Mapped[str | None] = mapped_column("commit_id")
+    fit_seconds: Mapped[float | None]
+    """The mean over the folds, like the next. The service times its own methods; other times are their authors'."""
+    predict_seconds: Mapped[float | None]
     sent_at: Mapped[datetime] = mapped_column(default=utc_now)
     """When it was last sent: sending an old attempt again makes it the latest."""
     hidden: Mapped[bool] = mapped_column(default=False)

@@ -113,6 +113,8 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
         parameters=submission.parameters,
         seed=submission.seed,
         commit=submission.commit,
+        fit_seconds=submission.fit_seconds,
+        predict_seconds=submission.predict_seconds,
         attempts=submission.attempts,
         latest=submission.standing,
         superseded=not (submission.standing or submission.hidden)

@@ -26,7 +26,7 @@ from beatknn.store.documents import StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission, utc_now
 
 _MOST_NOTES = 10
-_TYPED = ("description", "links", "source", "parameters", "seed", "commit")
+_TYPED = ("description", "links", "source", "parameters", "seed", "commit", "fit_seconds", "predict_seconds")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def submit(
             "method_id": method.id,
             "fingerprint": read.fingerprint if read else reported,
         }
-        earlier = session.scalar(select(Submission).filter_by(**identity))
+        earlier = _sent_before(session, identity, options)
         submission = earlier or Submission(
             **identity,
             owner_id=owner_id,
@@ -143,6 +143,18 @@ def submit(
     if earlier and (restored or replaced):
         view.notice = " ".join(filter(None, [_resending_notice(restored, replaced), view.notice]))
     return view, earlier is None
+
+
+def _sent_before(session: Session, identity: dict[str, str], options: SubmissionOptions) -> Submission | None:
+    """The attempt that this one repeats. Another commit, or another seed of a commit, is a new attempt even if it
+    predicts the same: otherwise the earlier commit would lose its result."""
+    same = select(Submission).filter_by(**identity)
+    if options.commit is not None:
+        same_run = Submission.commit == options.commit
+        if options.seed is not None:
+            same_run &= Submission.seed.is_(None) | (Submission.seed == options.seed)
+        same = same.where(Submission.commit.is_(None) | same_run).order_by(Submission.commit.is_(None))
+    return session.scalar(same.order_by(Submission.sent_at.desc()).limit(1))
 
 
 def _keep_typed(submission: Submission, options: SubmissionOptions) -> list[str]:

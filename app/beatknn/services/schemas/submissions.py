@@ -36,7 +36,12 @@ class SubmissionOptions(MethodChange):
     source: Prose | None = Field(None, description="Where the figure or the predictions come from.")
     parameters: Prose | None = Field(None, description="This attempt's settings, as text or JSON.")
     seed: int | None = Field(None, gt=-(2**53), lt=2**53, description="This attempt's random seed.")
-    commit: Name | None = Field(None, description="The version of the code that made this attempt.")
+    commit: Name | None = Field(
+        None,
+        description="The version of the code. A method's attempts with one commit and several seeds are one entry.",
+    )
+    fit_seconds: float | None = Field(None, ge=0, le=1e9, description="The time of one fit: the mean over the folds.")
+    predict_seconds: float | None = Field(None, ge=0, le=1e9, description="The same, of predicting a fold's test rows.")
 
 
 class SubmissionChange(StrictRequest):
@@ -97,6 +102,8 @@ class SubmissionSummary(BaseModel):
     parameters: str | None
     seed: int | None
     commit: str | None
+    fit_seconds: float | None = Field(None, description="The mean over the folds, on the machine that ran the method.")
+    predict_seconds: float | None = None
     attempts: int = Field(description="How many this method has on this dataset, hidden ones aside.")
     latest: bool = Field(description="Whether this attempt is the one on the board.")
     superseded: bool = Field(False, description="Whether another attempt has taken its place.")
