@@ -1,19 +1,16 @@
 """The CSV files that users download, as columns."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from beatknn.complexity import hardness_table
-from beatknn.errors import ConflictError, SealedError
+from beatknn.errors import ConflictError
 from beatknn.knn.grid.validation import grid_metric
 from beatknn.problem import Ints, Predictions
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, not_found
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.datasets import sealing
-from beatknn.services.datasets.sealing import SealedTargets, load_targets
+from beatknn.services.datasets.kinds import DatasetKind, kind_of
 from beatknn.services.runs import runs
 from beatknn.services.runs.complexity import per_row_results
 from beatknn.services.runs.predicting import answer_columns
@@ -47,43 +44,28 @@ def _prediction_columns(data: LoadedDataset, predictions: Predictions) -> list[C
     return _fold_columns(data) + answer_columns(data.table, predictions.values[tested], confidences)
 
 
-def _data_and_targets(service: Service, viewer: Viewer, dataset_id: str) -> tuple[LoadedDataset, SealedTargets | None]:
-    """The dataset and, if it is sealed and the viewer may see them, its test targets."""
+def _kind(service: Service, viewer: Viewer, dataset_id: str) -> DatasetKind:
     with service.db.read() as session:
-        dataset = find_dataset(session, viewer, dataset_id)
-    opened = dataset.seal is not None and sealing.may_see_targets(dataset, viewer)
-    return stored.load_data(service, dataset_id), load_targets(service, dataset_id) if opened else None
+        return kind_of(find_dataset(session, viewer, dataset_id))
 
 
 def data_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
-    """A sealed target is an empty cell."""
-    data, targets = _data_and_targets(service, viewer, dataset_id)
-    split = data.for_entries()
-    table = split.table
-    if targets:
-        table = targets.unsealed(split).table
-    elif data.sealed:
-        table = replace(
-            table, problem=replace(table.problem, y=np.where(split.folds.tested[0], np.nan, table.problem.y))
-        )
-    return _table_columns(table, slice(None))
+    """A target that the viewer may not see is an empty cell."""
+    return _table_columns(_kind(service, viewer, dataset_id).table_for(service, viewer), slice(None))
 
 
 def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     """With a single split, the training rows are those not listed."""
-    data, targets = _data_and_targets(service, viewer, dataset_id)
-    columns = _fold_columns(data.without_features().for_entries())
-    if targets:
-        columns += [Column("part", targets.public, ("private", "public")), Column("file_row", targets.file_rows)]
-    return columns
+    further = _kind(service, viewer, dataset_id).further_fold_columns(service, viewer)
+    return _fold_columns(stored.load_data(service, dataset_id).without_features().for_entries()) + further
 
 
 def _entry_predictions(
     service: Service, viewer: Viewer, dataset_id: str, entry_id: str, *, own: bool = False
 ) -> list[Column]:
-    with service.db.read() as session:
-        if not (sealing.may_see_targets(find_dataset(session, viewer, dataset_id), viewer) or own):
-            raise SealedError("Predictions for sealed test rows are for their author and the dataset's owner alone.")
+    kind = _kind(service, viewer, dataset_id)
+    if not own:
+        kind.check_predictions_readable(viewer)
     data = stored.load_data(service, dataset_id).without_features().for_entries()
     return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, entry_id))
 
@@ -106,7 +88,7 @@ def run_predictions_csv(service: Service, viewer: Viewer, run_id: str) -> list[C
     dataset_id, _ = runs.finished_run(service, viewer, run_id)
     if runs.get_run(service, viewer, run_id).baseline:
         return _entry_predictions(service, viewer, dataset_id, run_id)
-    # A user's own run predicts no sealed row.
+    # A user's own run predicts only rows whose targets everyone has.
     data = stored.load_data(service, dataset_id)
     return _prediction_columns(data, stored.load_unchecked_predictions(service, dataset_id, run_id))
 

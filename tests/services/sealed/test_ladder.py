@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from beatknn.metrics import METRICS
-from beatknn.services.boards import sealed
+from beatknn.services.datasets import sealed_scores as sealed
 
 ACCURACY, ROWS, PROBES = METRICS["accuracy"], 400, 600
 

@@ -1,76 +1,21 @@
-"""Keeps the board's rule: every attempt is kept, the latest stands, and the count is shown.
+"""Which attempt of a method is on the board, and what is left of attempts when their dataset is withdrawn.
 
-Their links may be cited, so each keeps its method, score and verdict. It shows nothing of the dataset.
+Every attempt is kept, the latest stands, and the count is shown. When a public dataset is made private or deleted,
+links to other people's attempts may have been cited. So each keeps its method, score and verdict, and shows nothing of
+the dataset.
 """
 
-from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.errors import ConflictError, InputError, QuotaError
 from beatknn.services import queue, stored
-from beatknn.services.access import Viewer, lock_dataset
-from beatknn.services.datasets.sealing import attempts_today, evidence_of
+from beatknn.services.access import lock_dataset
+from beatknn.services.datasets.kinds import kind_of
 from beatknn.store import blobs
 from beatknn.store.documents import StoredEvaluation, StoredFileRemarks
-from beatknn.store.tables import Dataset, Submission, utc_now
-
-# Who may enter a sealed dataset, how often, and which attempts stand. Writers hold the dataset's lock.
-
-METHODS_AN_ENTRANT = 2
-"""Each standing attempt gets a private score, so more would be both probes and lottery tickets."""
-_DAY = timedelta(days=1)
-
-
-def is_due(dataset: Dataset) -> bool:
-    return dataset.closes_at is not None and dataset.closes_at <= utc_now()
-
-
-def check_open(dataset: Dataset, *, has_predictions: bool) -> None:
-    if dataset.seal is None:
-        return
-    if dataset.seal != "open" or is_due(dataset):
-        raise ConflictError(
-            f"This sealed dataset closed on {dataset.closes_at:%Y-%m-%d at %H:%M} UTC. Its board is final."
-        )
-    if not has_predictions:
-        raise InputError("A sealed dataset takes no reported `score`. Send a `file` of predictions for its test rows.")
-
-
-def check_attempts(session: Session, dataset: Dataset, viewer: Viewer) -> None:
-    if evidence_of(dataset, viewer) != "sealed" or dataset.attempts_per_day is None:
-        return
-    made = attempts_today(session, dataset, viewer)
-    if len(made) >= dataset.attempts_per_day:
-        raise QuotaError(
-            f"This sealed dataset takes {dataset.attempts_per_day} of an account's attempts in 24 hours, "
-            "and you have made yours.",
-            seconds=int((made[-dataset.attempts_per_day] + _DAY - utc_now()).total_seconds()) + 1,
-        )
-
-
-def limit_standing(session: Session, submission: Submission) -> None:
-    """Narrows the usual rule, that each method's latest attempt stands, after it has been applied."""
-    dataset = session.get_one(Dataset, submission.dataset_id)
-    if dataset.seal is None:
-        return
-    mine = (Submission.dataset_id == dataset.id) & (Submission.owner_id == submission.owner_id)
-    if dataset.seal != "open":
-        # Hiding a finalist brings no earlier attempt onto the final board.
-        is_finalist = Submission.scored_on.is_not_distinct_from("private")
-        session.execute(update(Submission).where(mine).values(standing=is_finalist & ~Submission.hidden))
-    elif submission.evidence == "sealed":
-        shown = select(Submission.method_id, Submission.id).where(mine, ~Submission.hidden)
-        latest: dict[str, str] = {}
-        for method_id, attempt_id in session.execute(shown.order_by(Submission.sent_at.desc())):
-            latest.setdefault(method_id, attempt_id)
-        standing = list(latest.values())[:METHODS_AN_ENTRANT]
-        session.execute(update(Submission).where(mine).values(standing=Submission.id.in_(standing)))
-
-
-# Keeps the board's rule: every attempt is kept, the latest stands, and the count is shown.
+from beatknn.store.tables import Dataset, Submission
 
 
 def update_standing(session: Session, submission: Submission) -> None:
@@ -88,7 +33,7 @@ def update_standing(session: Session, submission: Submission) -> None:
     newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
     latest = session.scalar(newest_first.limit(1)) or ""
     session.execute(update(Submission).where(siblings).values(standing=Submission.id == latest))
-    limit_standing(session, submission)
+    kind_of(session.get_one(Dataset, submission.dataset_id)).narrow_standing(session, submission.owner_id)
 
 
 def remove(session: Session, submission: Submission) -> None:

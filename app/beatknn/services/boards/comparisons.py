@@ -16,9 +16,9 @@ from beatknn.metrics import METRICS, Metric, get_metric, metrics_for
 from beatknn.problem import Predictions
 from beatknn.services.access import Viewer
 from beatknn.services.boards import methods
-from beatknn.services.boards.sealed import load_scored
 from beatknn.services.boards.submissions import find_submission, submissions_seen_by
 from beatknn.services.context import Service
+from beatknn.services.datasets.kinds import kind_of
 from beatknn.services.schemas.submissions import (
     ComparisonQuery,
     ComparisonView,
@@ -110,7 +110,7 @@ def _load(
             theirs, protocol = _side(_named(session, viewer, dataset.id, query.against)), dataset.protocol
     # Under a metric that favours rare classes, the caution about the threshold uses them too.
     confidences = for_curves or metric.needs_confidences or metric.class_balance > 0
-    data, predictions = load_scored(service, dataset.id, ours.id, theirs.id, confidences=confidences)
+    data, predictions = kind_of(dataset).load_scored(service, ours.id, theirs.id, confidences=confidences)
     for side, given in zip((ours, theirs), predictions, strict=True):
         if metric.needs_confidences and given.confidences is None:
             others = ", ".join(one.name for one in metrics_for(dataset.task) if not one.needs_confidences)

@@ -1,6 +1,6 @@
 """Scores a method's predictions against the baseline's. Every entry of every board is judged here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session, undefer
 
@@ -12,6 +12,7 @@ from beatknn.metrics import METRICS
 from beatknn.problem import Predictions, Verdict
 from beatknn.services import queue, stored
 from beatknn.services.context import Service
+from beatknn.services.datasets.kinds import AnswerKey, Outcome, load_kind
 from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import (
     StoredComparison,
@@ -60,6 +61,30 @@ def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | No
     if run is None or run.result is None:
         return None
     return FinishedBaseline(run.id, run.result, stored.load_unchecked_predictions(service, run.dataset_id, run.id))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Judges the entries of one board. It holds no features and no connection, so a helper process can use it."""
+
+    key: AnswerKey
+    baseline: FinishedBaseline
+
+    @classmethod
+    def of(cls, service: Service, dataset_id: str, baseline: FinishedBaseline) -> "Scorer":
+        return cls(load_kind(service, dataset_id).answer_key(service), baseline)
+
+    def judge(self, method: str, predictions: Predictions) -> Outcome:
+        judgement = judge(self.key.data, method, self.key.select(predictions), self._baseline_on_judged_rows())
+        return self.key.outcome(judgement, predictions, self.baseline.predictions)
+
+    def baseline_entry(self) -> Outcome:
+        predictions = self.baseline.predictions
+        return self.key.outcome(baseline_entry(self._baseline_on_judged_rows()), predictions, predictions)
+
+    def _baseline_on_judged_rows(self) -> FinishedBaseline:
+        result = self.key.baseline_result(self.baseline.result, self.baseline.predictions)
+        return replace(self.baseline, result=result, predictions=self.key.select(self.baseline.predictions))
 
 
 def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: FinishedBaseline) -> Judgement:

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 from beatknn.errors import ConflictError, InputError, NotFoundError
 from beatknn.logs import log
 from beatknn.services.access import Viewer, lock_dataset
-from beatknn.services.boards import attempts
-from beatknn.services.boards.sealed import show_final
 from beatknn.services.context import Service
+from beatknn.services.datasets.kinds import SealedDataset
+from beatknn.services.datasets.sealed_scores import show_final
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.store.tables import Dataset, FinalResult, Submission, utc_now
 
@@ -27,7 +27,7 @@ def _show_final_results(session: Session, dataset: Dataset) -> None:
 
 
 def _close(session: Session, dataset: Dataset) -> None:
-    if not attempts.is_due(dataset):
+    if SealedDataset(dataset).takes_attempts:
         dataset.closes_at = utc_now()
     dataset.seal = "closed"
     standing = update(Submission).where(Submission.dataset_id == dataset.id, Submission.standing)
@@ -59,7 +59,7 @@ def close_due(service: Service) -> None:
     for dataset_id in due:
         with suppress(NotFoundError), service.transaction() as session:
             dataset = lock_dataset(session, dataset_id)
-            if dataset.seal == "open" and attempts.is_due(dataset):
+            if dataset.seal == "open" and not SealedDataset(dataset).takes_attempts:
                 _close(session, dataset)
 
 
@@ -67,7 +67,7 @@ def reveal(service: Service, viewer: Viewer, dataset_id: str) -> None:
     with service.transaction() as session:
         dataset = _lock_sealed(session, viewer, dataset_id)
         if dataset.seal == "open":
-            if not attempts.is_due(dataset):
+            if SealedDataset(dataset).takes_attempts:
                 raise ConflictError("This dataset still takes submissions. Close it before you reveal its targets.")
             _close(session, dataset)
         assert dataset.sealing is not None
@@ -81,11 +81,11 @@ def change_rules(session: Session, dataset: Dataset, change: DatasetChange) -> N
         return
     if dataset.seal is None:
         raise InputError(f"`closes_at` and `attempts_per_day` are for sealed datasets. {_NOT_SEALED}")
-    if dataset.seal != "open" or attempts.is_due(dataset):
+    if not SealedDataset(dataset).takes_attempts:
         raise ConflictError("This dataset has closed, and its board is final. Upload it again for another round.")
     dataset.attempts_per_day = change.attempts_per_day or dataset.attempts_per_day
     if "closes_at" in change.model_fields_set:
         dataset.closes_at = change.closes_at
-        if attempts.is_due(dataset):
+        if not SealedDataset(dataset).takes_attempts:
             dataset.closes_at = None  # it was open until now
             _close(session, dataset)

@@ -13,11 +13,10 @@ from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.boards import attempts, methods
-from beatknn.services.boards.judging import load_baseline, queue_verdict
-from beatknn.services.boards.sealed import EntryJudgement, Scorer
+from beatknn.services.boards.judging import Scorer, load_baseline, queue_verdict
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.datasets.sealing import evidence_of
+from beatknn.services.datasets.kinds import Outcome, kind_of
 from beatknn.services.runs import runs
 from beatknn.services.schemas.submissions import SubmissionOptions, SubmissionView
 from beatknn.services.stored import LoadedDataset
@@ -34,7 +33,7 @@ class _Read:
     fingerprint: str
     packed: blobs.Packed
     remarks: StoredFileRemarks
-    judgement: EntryJudgement | None
+    judgement: Outcome | None
 
 
 def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scorer: Scorer | None) -> _Read:
@@ -85,13 +84,13 @@ def submit(
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id)
         name = methods.usable_name(session, viewer, options.method)
+        kind_of(dataset).check_entry(session, viewer, has_predictions=content is not None)
     if (content is None) == (options.score is None):
         raise InputError(
             "Send either file, with out-of-fold predictions, or score, a figure without them.",
             field="score" if content else "file",
             on_page="Give either a file of predictions or a reported score, and not both.",
         )
-    attempts.check_open(dataset, has_predictions=content is not None)
     if options.score is not None:
         _check_reported(options.score, dataset.metric)
     read = None if content is None else _read_apart(service, dataset, name, content)
@@ -102,7 +101,8 @@ def submit(
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
-        attempts.check_open(dataset, has_predictions=content is not None)
+        kind = kind_of(dataset)
+        kind.check_entry(session, viewer, has_predictions=content is not None)
         method = methods.claim_method(service, session, viewer, name)
         shown = methods.as_shown_on(service, session, method.id, dataset_id)
         identity = {
@@ -116,7 +116,7 @@ def submit(
             owner_id=owner_id,
             dataset_name=dataset.name,
             metric=dataset.metric,
-            evidence=evidence_of(dataset, viewer) if read else "reported",
+            evidence=kind.evidence_of(viewer) if read else "reported",
             score=options.score,
             description=shown.description,
             links=shown.links,
@@ -126,7 +126,7 @@ def submit(
         if read:
             _keep_remarks(submission, read.remarks)
         if earlier is None:
-            attempts.check_attempts(session, dataset, viewer)
+            kind.admit(session, viewer)
             _admit(service, session, viewer, submission, read)
         if read and submission.score is None:
             baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import joinedload, undefer
 from beatknn.problem import Task
 from beatknn.services.access import Viewer, built_once, find_dataset, page_of, visible
 from beatknn.services.context import Service
-from beatknn.services.datasets import sealing
+from beatknn.services.datasets.kinds import kind_of
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
@@ -74,14 +74,11 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
-        seal = sealing.seal_view(session, dataset, viewer)
+        of_its_kind = kind_of(dataset).view_fields(session, viewer)
     summary, reading = _summary(dataset), reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
-    if dataset.sealing and sealing.may_see_targets(dataset, viewer):
-        summary.sha256, reading.notes = dataset.sealing.sha256, [*dataset.sealing.notes, *reading.notes]
     return DatasetView(
-        **dict(summary) | dict(reading),
+        **dict(summary) | dict(reading) | of_its_kind,
         description=dataset.description,
-        seal=seal,
         folding=dataset.reading.folding,
         grouped=dataset.reading.grouped,
         editable=viewer.controls(dataset.owner_id),

@@ -1,22 +1,18 @@
-"""Sealed test sets: one split whose test targets only the dataset's owner may see.
+"""Parts an upload with `sealed=true` into what entrants get and the test targets, which only its owner may see.
 
-No route has to know of them. At upload the test targets go into a blob of their own (`targets`), and what
-`stored.load_data` gives is the training rows alone, with folds for cross-validation. So runs, complexity, reduced sets
-and `predict` cannot tell of a test target. `stored.load_predictions` refuses a sealed dataset, so nothing else can
-score an entry. Only `scoring` does, and it publishes a few rounded figures (`results`), through the Ladder (`ladder`)
-until the dataset closes (`seals`).
+The test targets go into a blob of their own. What `stored.load_data` gives is the training rows alone, with folds for
+cross-validation, so runs, complexity, reduced sets and `predict` cannot tell of a test target. So that nothing scores
+an entry by accident, `stored.load_predictions` refuses a sealed dataset. Only `kinds.SealedDataset` loads the targets.
 
 What entrants get depends on no private target: not the classes, the rows' ids or order, or which rows are public.
 """
 
 import hashlib
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from beatknn.compare.cautions import imbalance_note
 from beatknn.errors import InputError
@@ -26,18 +22,19 @@ from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import METRICS, Metric, TestRows
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 from beatknn.services import stored
-from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.schemas.datasets import SealView, UploadOptions
+from beatknn.services.schemas.datasets import UploadOptions
 from beatknn.services.stored import LoadedDataset, UnlabelledRows
 from beatknn.store import blobs
 from beatknn.store.documents import StoredReading, StoredSealing
-from beatknn.store.tables import Dataset, Evidence, Submission, TestPart, utc_now
+from beatknn.store.tables import TestPart, utc_now
 from beatknn.table import Table
 
-# The sealed targets: the only module that reads or writes them.
-
 TARGETS_BLOB = "sealed/targets"
+FEWEST_ROWS_A_PART = 2
+_FEWEST_TRAINING_UNITS = 4
+_PARTS: tuple[TestPart, ...] = ("public", "private")
+_RULES = {"closes_at", "attempts_per_day", "public_share"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +87,69 @@ def load_targets(service: Service, dataset_id: str) -> SealedTargets:
     return SealedTargets(arrays["y"], arrays["public"], arrays["file_rows"], tuple(arrays["unseen_classes"].tolist()))
 
 
-# Parts an uploaded split into what entrants get and what stays sealed.
+@dataclass(frozen=True)
+class SealedUpload:
+    data: LoadedDataset
+    targets: SealedTargets
+    columns: dict[str, Any]
+    """These replace the dataset's columns that would tell of the test targets."""
 
-FEWEST_ROWS_A_PART = 2
-_PARTS: tuple[TestPart, ...] = ("public", "private")
+
+def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions) -> SealedUpload | None:
+    """None unless the options ask for it."""
+    if not options.sealed:
+        if rules := options.model_dump(include=_RULES, exclude_defaults=True):
+            raise InputError(f"`{next(iter(rules))}` is for a sealed test set. Set `sealed=true`, or leave it out.")
+        return None
+    check_closing_time(options.closes_at)
+    split = _split_off_targets(whole, options.public_share)
+    problem = split.training.problem
+    units = problem.n_rows if problem.groups is None else len(np.unique(problem.groups))
+    if units < _FEWEST_TRAINING_UNITS:
+        unit = "rows" if problem.groups is None else "groups"
+        raise InputError(
+            f"Too few training {unit} to seal: there are {units}, and {_FEWEST_TRAINING_UNITS} are needed."
+        )
+    folds, _ = protocol_numbered(options.protocol).make_folds(
+        problem, folds=min(options.folds, units), seed=options.seed
+    )
+    note = (
+        f"The test rows are sealed. They follow the training rows, from row_id {problem.n_rows}, in another order than "
+        "the file's. The classes' sizes, the runs and the complexity are those of the training rows."
+    )
+    imbalance = imbalance_note(problem, METRICS[whole.metric], split.training.classes or ())
+    shown = stored.table_reading(replace(split.training, notes=()), [imbalance, note] if imbalance else [note])
+    sealing = StoredSealing(
+        public_rows=int(split.targets.public.sum()),
+        private_rows=int((~split.targets.public).sum()),
+        training_folds=folds.n_folds,
+        sha256=sha256,
+        notes=(*reading.notes, *split.notes),
+    )
+    columns = {
+        "n_classes": problem.n_classes or None,
+        "reading": shown.model_copy(update={"folding": "given"}),
+        "sha256": None,
+        "seal": "open",
+        "sealing": sealing,
+        "closes_at": options.closes_at,
+        "attempts_per_day": options.attempts_per_day,
+    }
+    return SealedUpload(
+        replace(whole, table=split.training, folds=folds, sealed=split.test_rows), split.targets, columns
+    )
+
+
+def check_closing_time(closes_at: datetime | None) -> None:
+    if closes_at is not None and closes_at <= utc_now():
+        raise InputError(
+            f"`closes_at` is in the past: it is now {utc_now():%Y-%m-%d %H:%M} UTC. Give a later time.",
+            field="closes_at",
+        )
 
 
 @dataclass(frozen=True)
-class SealedSplit:
+class _Split:
     training: Table
     test_rows: UnlabelledRows
     targets: SealedTargets
@@ -105,7 +157,7 @@ class SealedSplit:
     """For the owner alone."""
 
 
-def split_off_targets(data: LoadedDataset, public_share: float) -> SealedSplit:
+def _split_off_targets(data: LoadedDataset, public_share: float) -> _Split:
     """Rows are numbered anew, training rows first: in a file sorted by class, a row's position tells its target."""
     table, tested = data.table, data.folds.tested[0]
     problem, classes, unseen = table.problem, table.classes, tuple[str, ...]()
@@ -128,7 +180,7 @@ def split_off_targets(data: LoadedDataset, public_share: float) -> SealedSplit:
     training = replace(
         table, problem=trained, row_ids=np.arange(n_training), classes=classes, given_folds=None, unlabelled=None
     )
-    return SealedSplit(training, UnlabelledRows(test.X, test.groups), targets, _notes(targets))
+    return _Split(training, UnlabelledRows(test.X, test.groups), targets, _notes(targets))
 
 
 def _public_rows(test: Problem, share: float, seed: int) -> Bools:
@@ -171,108 +223,3 @@ def _notes(targets: SealedTargets) -> list[str]:
     if missing := int(np.isnan(targets.y).sum()):
         notes.append(f"{counted(missing, 'test row')} without a target: predicted like the others, and never scored.")
     return notes
-
-
-# What an upload with `sealed=true` stores in place of the whole table.
-
-
-def check_closing_time(closes_at: datetime | None) -> None:
-    if closes_at is not None and closes_at <= utc_now():
-        raise InputError(
-            f"`closes_at` is in the past: it is now {utc_now():%Y-%m-%d %H:%M} UTC. Give a later time.",
-            field="closes_at",
-        )
-
-
-_RULES = {"closes_at", "attempts_per_day", "public_share"}
-
-
-_FEWEST_TRAINING_UNITS = 4
-
-
-@dataclass(frozen=True)
-class SealedUpload:
-    data: LoadedDataset
-    targets: SealedTargets
-    columns: dict[str, Any]
-    """These replace the dataset's columns that would tell of the test targets."""
-
-
-def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions) -> SealedUpload | None:
-    """None unless the options ask for it."""
-    if not options.sealed:
-        if rules := options.model_dump(include=_RULES, exclude_defaults=True):
-            raise InputError(f"`{next(iter(rules))}` is for a sealed test set. Set `sealed=true`, or leave it out.")
-        return None
-    check_closing_time(options.closes_at)
-    split = split_off_targets(whole, options.public_share)
-    problem = split.training.problem
-    units = problem.n_rows if problem.groups is None else len(np.unique(problem.groups))
-    if units < _FEWEST_TRAINING_UNITS:
-        unit = "rows" if problem.groups is None else "groups"
-        raise InputError(
-            f"Too few training {unit} to seal: there are {units}, and {_FEWEST_TRAINING_UNITS} are needed."
-        )
-    folds, _ = protocol_numbered(options.protocol).make_folds(
-        problem, folds=min(options.folds, units), seed=options.seed
-    )
-    note = (
-        f"The test rows are sealed. They follow the training rows, from row_id {problem.n_rows}, in another order than "
-        "the file's. The classes' sizes, the runs and the complexity are those of the training rows."
-    )
-    imbalance = imbalance_note(problem, METRICS[whole.metric], split.training.classes or ())
-    shown = stored.table_reading(replace(split.training, notes=()), [imbalance, note] if imbalance else [note])
-    sealing = StoredSealing(
-        public_rows=int(split.targets.public.sum()),
-        private_rows=int((~split.targets.public).sum()),
-        training_folds=folds.n_folds,
-        sha256=sha256,
-        notes=(*reading.notes, *split.notes),
-    )
-    columns = {
-        "n_classes": problem.n_classes or None,
-        "reading": shown.model_copy(update={"folding": "given"}),
-        "sha256": None,
-        "seal": "open",
-        "sealing": sealing,
-        "closes_at": options.closes_at,
-        "attempts_per_day": options.attempts_per_day,
-    }
-    return SealedUpload(
-        replace(whole, table=split.training, folds=folds, sealed=split.test_rows), split.targets, columns
-    )
-
-
-# What each reader sees of a sealed dataset.
-
-
-def evidence_of(dataset: Dataset, viewer: Viewer) -> Evidence:
-    """Of predictions. The owner and administrators can read the targets, so theirs prove no more than usual."""
-    return "sealed" if dataset.seal and not viewer.controls(dataset.owner_id) else "scored"
-
-
-def attempts_today(session: Session, dataset: Dataset, viewer: Viewer) -> list[datetime]:
-    """When the account made each attempt of the last 24 hours, under any method's name."""
-    mine = select(Submission.created_at).filter_by(dataset_id=dataset.id, owner_id=viewer.require_account())
-    return sorted(session.scalars(mine.where(Submission.created_at > utc_now() - timedelta(days=1))))
-
-
-def may_see_targets(dataset: Dataset, viewer: Viewer) -> bool:
-    return dataset.seal in (None, "revealed") or viewer.controls(dataset.owner_id)
-
-
-def seal_view(session: Session, dataset: Dataset, viewer: Viewer) -> SealView | None:
-    if dataset.seal is None or dataset.sealing is None or dataset.attempts_per_day is None:
-        return None
-    left = None
-    if dataset.seal == "open" and viewer.account_id and evidence_of(dataset, viewer) == "sealed":
-        left = max(dataset.attempts_per_day - len(attempts_today(session, dataset, viewer)), 0)
-    return SealView(
-        status=dataset.seal,
-        training_rows=dataset.rows - dataset.sealing.public_rows - dataset.sealing.private_rows,
-        public_rows=dataset.sealing.public_rows,
-        private_rows=dataset.sealing.private_rows,
-        training_folds=dataset.sealing.training_folds,
-        attempts_per_day=dataset.attempts_per_day,
-        attempts_left=left,
-    )

@@ -12,8 +12,7 @@ from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.accounts import accounts, quotas
 from beatknn.services.boards import methods
-from beatknn.services.boards.judging import FinishedBaseline, load_baseline, queue_verdict
-from beatknn.services.boards.sealed import Scorer
+from beatknn.services.boards.judging import FinishedBaseline, Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
 from beatknn.services.jobs.run_results import CompanionEntry

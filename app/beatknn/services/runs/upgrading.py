@@ -13,6 +13,7 @@ from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
+from beatknn.services.datasets.kinds import kind_of
 from beatknn.services.runs import runs
 from beatknn.services.schemas.runs import RunRequest, RunView
 from beatknn.store.tables import Dataset, Run
@@ -42,8 +43,7 @@ def _check_upgrade(viewer: Viewer, dataset: Dataset, protocol: int) -> None:
             f"This dataset has protocol {dataset.protocol}, and cannot go back. "
             f"Upload its file with `protocol={protocol}`."
         )
-    if dataset.seal:
-        raise ConflictError("A sealed dataset keeps the protocol that its entrants were promised.")
+    kind_of(dataset).check_protocol_may_change()
 
 
 def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunRequest) -> RunView:

@@ -1,30 +1,19 @@
-"""Judges an entry of any board. On a sealed dataset this is the one use of the test targets.
+"""What a sealed dataset's board shows of an entry. Every figure that leaves is named here, and rounded.
 
-An attempt that does not is told just that, so many small probes teach next to nothing about the public rows.
-
-Callers hold the dataset's lock.
+While the dataset is open, that is one score on the public rows. It moves only when an attempt clearly beats its
+entrant's best, so many small probes teach next to nothing: this is Blum and Hardt's Ladder (ICML 2015). At closing,
+the finalists show their results on the private rows. Callers hold the dataset's lock.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, object_session
 
-from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS, Metric
-from beatknn.problem import Predictions
-from beatknn.services import stored
-from beatknn.services.boards import methods
-from beatknn.services.boards.judging import FinishedBaseline, Judgement, baseline_entry, judge
-from beatknn.services.context import Service
-from beatknn.services.datasets.sealing import SealedTargets, load_targets
-from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import Interval, StoredComparison, StoredFinalResult
 from beatknn.store.tables import Dataset, FinalResult, Submission
-
-# Blum and Hardt's Ladder (ICML 2015): a public score moves only when an attempt clearly beats the entrant's best.
 
 PUBLIC_DIGITS = 3
 FINAL_DIGITS = 4
@@ -51,8 +40,6 @@ def climbs(metric: Metric, score: float, best: float, rows: int) -> bool:
     return metric.difference(rounded(metric, score, PUBLIC_DIGITS), best) > ladder_step(metric, best, rows)
 
 
-# What a sealed dataset's board shows of an entry. Every figure that leaves is named here, and rounded.
-
 _IMPLAUSIBLE = "This score is implausibly good, and its author could read the test targets."
 _VERDICTS = {
     "better": "It beats tuned k-NN.",
@@ -69,17 +56,17 @@ class SealedJudgement:
     public_score: float
     public_baseline_score: float
     public_rows: int
-    private: Judgement
+    protocol: int
+    private: StoredFinalResult
 
     def write_to(self, submission: Submission) -> None:
-        session, private = object_session(submission), self.private
+        session = object_session(submission)
         assert session is not None
         dataset = session.get_one(Dataset, submission.dataset_id)
         self._show_public(session, submission)
-        result = StoredFinalResult.model_validate(private)
-        session.merge(FinalResult(id=submission.id, dataset_id=dataset.id, result=result))
+        session.merge(FinalResult(id=submission.id, dataset_id=dataset.id, result=self.private))
         if dataset.seal != "open" and (submission.scored_on == "private" or submission.evidence == "server"):
-            show_final(submission, result, revealed=dataset.seal == "revealed")
+            show_final(submission, self.private, revealed=dataset.seal == "revealed")
 
     def _show_public(self, session: Session, submission: Submission) -> None:
         metric = METRICS[submission.metric]
@@ -93,12 +80,12 @@ class SealedJudgement:
                 f"This attempt does not beat its entrant's best by more than {step}, so its own score is not shown. "
                 f"That best is {metric.format(best)} {shown}."
             )
-        elif name == methods.BASELINE:
+        elif self.private.verdict is None:
             summary = f"The gold standard scores {metric.format(score)} on the public test rows."
         else:
             summary = f"{name} scores {metric.format(score)} {shown}."
         submission.score = submission.public_score = score
-        submission.gain, submission.protocol = metric.gain(score, baseline_score), self.private.protocol
+        submission.gain, submission.protocol = metric.gain(score, baseline_score), self.protocol
         submission.scored_on = submission.scored_on or "public"
         submission.comparison = StoredComparison(
             summary=f"{summary} Only the final board has verdicts.",
@@ -154,78 +141,3 @@ def show_final(submission: Submission, result: StoredFinalResult, *, revealed: b
     submission.scored_on, submission.held = "private", False
     submission.comparison = comparison.model_copy(update={"summary": summary})
     submission.evaluation = result.evaluation if revealed else None
-
-
-# Judges an entry of any board. On a sealed dataset this is the one use of the test targets.
-
-EntryJudgement = Judgement | SealedJudgement
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """It holds no features and no connection, so it is cheap to send to a helper process."""
-
-    data: LoadedDataset
-    baseline: FinishedBaseline
-    targets: SealedTargets | None
-
-    @classmethod
-    def of(cls, service: Service, dataset_id: str, baseline: FinishedBaseline) -> "Scorer":
-        data = stored.load_data(service, dataset_id)
-        targets = load_targets(service, dataset_id) if data.sealed else None
-        return cls(data.without_features().for_entries(), baseline, targets)
-
-    def judge(self, method: str, predictions: Predictions) -> EntryJudgement:
-        if self.targets is None:
-            return judge(self.data, method, predictions, self.baseline)
-        data, baseline = self._private(self.targets)
-        private = judge(data, method, self.targets.predictions_of("private", predictions), baseline)
-        return self._with_public(self.targets, predictions, private)
-
-    def baseline_entry(self) -> EntryJudgement:
-        if self.targets is None:
-            return baseline_entry(self.baseline)
-        private = baseline_entry(self._private(self.targets)[1])
-        return self._with_public(self.targets, self.baseline.predictions, private)
-
-    def _private(self, targets: SealedTargets) -> tuple[LoadedDataset, FinishedBaseline]:
-        """The run's own figures are of the training rows, so they are replaced by the private rows'."""
-        data = targets.dataset_of("private", self.data)
-        predictions = targets.predictions_of("private", self.baseline.predictions)
-        test = PROTOCOLS[self.baseline.result.protocol].test
-        scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
-        figures = {name: getattr(scores, name) for name in ("score", "interval", "fold_scores", "details")}
-        result = self.baseline.result.model_copy(update=figures)
-        return data, replace(self.baseline, result=result, predictions=predictions)
-
-    def _with_public(self, targets: SealedTargets, predictions: Predictions, private: Judgement) -> SealedJudgement:
-        data = targets.dataset_of("public", self.data)
-        score, baseline_score = (
-            pooled_score(data.problem, data.folds, targets.predictions_of("public", each), data.metric)
-            for each in (predictions, self.baseline.predictions)
-        )
-        return SealedJudgement(score, baseline_score, int(targets.public.sum()), private)
-
-
-def load_scored(
-    service: Service, dataset_id: str, *entry_ids: str, confidences: bool = True
-) -> tuple[LoadedDataset, list[Predictions]]:
-    """The rows that a board's entries were scored on, and those entries' predictions. Checks no access.
-
-    Of a sealed dataset these are the private rows, and it is refused until its targets are revealed.
-    """
-    data = stored.load_data(service, dataset_id)
-    if data.sealed:
-        with service.db.read() as session:
-            dataset = session.get(Dataset, dataset_id)
-        if dataset and dataset.seal == "revealed":
-            targets = load_targets(service, dataset_id)
-            whole = (
-                stored.load_unchecked_predictions(service, dataset_id, entry_id, confidences=confidences)
-                for entry_id in entry_ids
-            )
-            private = [targets.predictions_of("private", predictions) for predictions in whole]
-            return targets.dataset_of("private", data.for_entries()), private
-    return data, [
-        stored.load_predictions(service, dataset_id, entry_id, confidences=confidences) for entry_id in entry_ids
-    ]
