@@ -14,6 +14,8 @@ Task = Literal["classification", "regression"]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 NEVER_TESTED = -1
+MAX_FOLDS = 500
+MAX_REPEATS = 100
 MAX_CONFIDENCES = 25_000_000
 """Rows × repeats × classes. Past it, predictions come without confidences."""
 

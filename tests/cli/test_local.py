@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from beatknn.cli import main, remote
-from beatknn.services.schemas.datasets import UploadOptions
+from beatknn.options import UploadOptions
 from tests.site import blobs_csv, ok
 
 

@@ -10,11 +10,11 @@ from starlette.datastructures import FormData
 
 import beatknn
 from beatknn.errors import InputError
+from beatknn.options import UPLOAD_FIELDS
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.services.schemas.submissions import SubmissionOptions
 from beatknn.web.api.datasets import UploadForm
 from beatknn.web.forms import LABELS, Typed, in_words
-from beatknn.web.upload_fields import UPLOAD_FIELDS
 from tests.site import ORIGIN
 
 HTML = {"Accept": "text/html"}
@@ -78,11 +78,7 @@ def test_a_refused_form_leads_to_no_other_site_and_to_nothing_private(make_site)
 def test_the_upload_form_has_every_option_and_file_that_the_api_takes(make_site):
     form = make_site(auth="token").account("alice").page("/upload").text
     controls = set(re.findall(r'<(?:input|select|textarea)[^>]* name="(\w+)"', form))
-    assert (
-        controls - {"csrf", "_form", "_page"}
-        == set(UploadForm.model_fields)
-        == {"file", *(f.name for f in UPLOAD_FIELDS)}
-    )
+    assert controls - {"csrf", "_form", "_page"} == set(UploadForm.model_fields) == {"file", *UPLOAD_FIELDS}
 
 
 def messages_of(package):

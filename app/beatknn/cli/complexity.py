@@ -1,15 +1,12 @@
 """`beatknn complexity`: how hard a file's data is, with no server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from beatknn.cli import printing
-from beatknn.cli.options import EXISTING_FILE, NEW_FILE, as_json, read_options, refuse_overwrite
-
-if TYPE_CHECKING:
-    from beatknn.ingest import ReadOptions
+from beatknn.cli.options import EXISTING_FILE, NEW_FILE, as_json, checked, read_options, refuse_overwrite
 
 
 @click.command("complexity", context_settings={"show_default": True})
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--seed", default=0, help="Breaks ties and draws the samples.")
 @click.option("--rows", type=NEW_FILE, help="Write each row's hardness to this CSV file.")
 @as_json
-def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as_json: bool, **measuring: Any) -> None:
+def command(file: Path, options: dict[str, Any], seed: int, rows: Path | None, as_json: bool, **measuring: Any) -> None:
     """Measure how hard FILE is for k-NN, and say why."""
     from tqdm import tqdm
 
@@ -35,7 +32,7 @@ def command(file: Path, options: "ReadOptions", seed: int, rows: Path | None, as
     chosen = Options(**measuring)
     refuse_overwrite(rows, file)
     Limits().check_bytes(file.stat().st_size)
-    table = read_dataset(file.read_bytes(), options)
+    table = read_dataset(file.read_bytes(), checked(options))
     left_out = [f"Left out {column.name!r}: {column.reason}" for column in table.dropped]
     printing.show([f"Target: {table.target!r} ({table.problem.task})", *left_out, *table.notes], err=True)
 

@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import click
+from pydantic import ValidationError
 
-from beatknn.metrics import METRICS
+from beatknn.errors import InputError
+from beatknn.options import UPLOAD_FIELDS, About, FurtherFiles, UploadOptions, Use
 
 Command = Callable[..., Any]
 
@@ -15,73 +17,52 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
-_READING: dict[str, dict[str, Any]] = {
-    "target": {"help": "A name or 1-based position. Default: what the format declares, else the last column."},
-    "task": {"type": click.Choice(["classification", "regression"], case_sensitive=False)},
-    "ignore": {"help": "Columns to leave out, comma-separated."},
-    "keep": {"help": "Columns to keep that would be left out."},
-    "nominal": {"help": "Columns whose numbers are categories."},
-    "header": {"type": bool, "help": "true or false: whether the first row holds names."},
-    "skip_rows": {"type": int, "help": "Lines above the header."},
-    "header_rows": {"type": int, "help": "Lines that the header takes."},
-    "transpose": {"type": bool, "help": "true or false: samples are columns."},
-    "sheet": {"help": "A workbook's sheet."},
-    "encoding": {},
-    "delimiter": {},
-    "decimal": {"help": "The decimal mark."},
-    "missing": {"help": "Markers of a missing value, comma-separated, in place of the usual ones."},
-    "fold_column": {"help": "Your own folds; the values train and test give one split."},
-    "group_column": {"help": "Rows of a group stay together."},
-    "time_column": {"help": "Dates or numbers. Each block of time is tested after training on all before it."},
-}
-_SCORING: dict[str, dict[str, Any]] = {
-    "name": {"help": "Default: the file's."},
-    "metric": {"type": click.Choice(list(METRICS), case_sensitive=False)},
-    "positive": {"help": "The class of average precision. Default: the rarer of two."},
-    "folds": {"type": int, "help": "Default: 10."},
-    "repeats": {"type": int, "help": "Default: 1."},
-    "seed": {"type": int, "help": "Default: 0."},
-    "test_file": {"type": EXISTING_FILE, "help": "Test rows with the same columns: one train/test split."},
-    "splits": {"type": EXISTING_FILE, "help": "Your own folds, with repeats: OpenML's split file, or a folds.csv."},
-    "protocol": {"type": int, "help": "Fixes the folds, the gold standard and the test. Default: the newest."},
-}
-_PUBLISHING: dict[str, dict[str, Any]] = {
-    "description": {"help": "What the data is."},
-    "source": {"help": "Who made the data, and where it is from. Citations carry it."},
-    "licence": {},
-    "sealed": {"is_flag": True, "default": None, "help": "With one split: hide the test targets from all but you."},
-    "closes_at": {"help": "When a sealed dataset closes, such as 2027-03-01T17:00+01:00. UTC unless it says."},
-    "attempts_per_day": {"type": int, "help": "On a sealed dataset, for each account. Default: 5."},
-    "public_share": {"type": float, "help": "Of the sealed rows: those scored until it closes. Default: 0.3."},
-}
+
+def _click_option(name: str, about: About) -> Callable[[Command], Command]:
+    """An upload's option, as its declaration describes it. It is None unless it is given."""
+    spelled, field = name.replace("_", "-"), (UploadOptions.model_fields | FurtherFiles.model_fields)[name]
+    if field.annotation is bool:
+        return click.option(f"--{spelled}/--no-{spelled}", name, default=None, help=about.help)
+    kinds = [field.annotation, *get_args(field.annotation)]
+    words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+    plain = {bytes: EXISTING_FILE, bool: bool, int: int, float: float}
+    chosen = click.Choice(words, case_sensitive=False) if words else None
+    kind: Any = chosen or next((plain[kind] for kind in plain if kind in kinds), str)
+    return click.option(f"--{spelled}", name, type=kind, help=about.help)
 
 
-def _gathered(declared: dict[str, dict[str, Any]], build: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Adds the options, and passes those that were given as one argument: `options=build(**given)`."""
+def _gathered(*uses: Use) -> Callable[[Command], Command]:
+    """Adds the upload's options of these uses, and passes those that were given as the dict `options`."""
+    declared = {name: about for name, about in UPLOAD_FIELDS.items() if about.use in uses}
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(**arguments: Any) -> Any:
             given = {name: value for name in declared if (value := arguments.pop(name)) is not None}
-            return command(**arguments, options=build(**given))
+            return command(**arguments, options=given)
 
         decorated: Command = with_options
         for name, about in reversed(declared.items()):
-            decorated = click.option(f"--{name.replace('_', '-')}", **about)(decorated)
+            decorated = _click_option(name, about)(decorated)
         return decorated
 
     return decorate
 
 
-def _as_read_options(**given: Any) -> Any:
-    from beatknn.ingest import ReadOptions
+read_options = _gathered("reading")
+upload_options = _gathered("reading", "scoring")
+remote_upload_options = _gathered("reading", "scoring", "service")
 
-    return ReadOptions(**given)
 
+def checked(options: dict[str, Any]) -> UploadOptions:
+    """The options that a command was given, but its further files."""
+    from beatknn.services.schemas.common import explain_invalid
 
-read_options = _gathered(_READING, _as_read_options)
-upload_options = _gathered(_READING | _SCORING, dict)
-remote_upload_options = _gathered(_READING | _SCORING | _PUBLISHING, dict)
+    try:
+        return UploadOptions(**{name: options[name] for name in options.keys() - FurtherFiles.model_fields.keys()})
+    except ValidationError as error:
+        raise InputError(explain_invalid(error.errors())) from None
+
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
 data_dir = click.option("--data-dir", type=FOLDER, help="Where SQLite keeps its file. Default: ./beatknn-data.")

@@ -17,9 +17,6 @@ def _require_done(what: str, ended: dict[str, Any]) -> None:
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
 @options.remote_upload_options
-@click.option("--public", is_flag=True, help="Let anyone see the dataset and its board.")
-@click.option("--tune/--no-tune", default=True, help="--no-tune stores it and computes nothing.")
-@click.option("--references/--no-references", default=True, help="Whether the reference methods run.")
 @click.option("--suite", help="Add the dataset to this suite, which is made if need be.")
 @click.option("--wait", is_flag=True, help="Wait for tuned k-NN's score.")
 @options.as_json
@@ -32,11 +29,10 @@ def upload(
     as_json: bool,
     url: str | None,
     token: str | None,
-    **flags: Any,
 ) -> None:
     """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
     with Client(url, token) as client:
-        dataset = client.upload(file, **options | flags)
+        dataset = client.upload(file, **options)
         printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
         if suite:
             client.add_to_suite(suite, [dataset["id"]])

@@ -9,22 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from sqlalchemy import event
 from tqdm import tqdm
 
 from beatknn.cli import printing
 from beatknn.cli.opening import load_settings
-from beatknn.errors import BeatknnError, InputError
+from beatknn.cli.options import checked
+from beatknn.errors import BeatknnError
 from beatknn.jit import watching_compiler
 from beatknn.logs import configure_logs
+from beatknn.options import FurtherFiles
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.services.queue import dataset_is_busy, dataset_progress
 from beatknn.services.runs import runs, uploads
-from beatknn.services.schemas.common import Paging, explain_invalid
-from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, UploadOptions
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunView
 from beatknn.staged import available_cores
 from beatknn.store.tables import Base
@@ -47,12 +48,8 @@ class Scratch:
 
     def upload(self, file: Path, options: dict[str, Any]) -> DatasetView:
         further = {name: self.read(path) for name, path in options.items() if isinstance(path, Path)}
-        try:
-            checked = UploadOptions(**{name: options[name] for name in options.keys() - further.keys()})
-        except ValidationError as error:
-            raise InputError(explain_invalid(error.errors())) from None
         dataset, _ = uploads.upload(
-            self.service, self.viewer, self.read(file), file.name, checked, FurtherFiles(**further)
+            self.service, self.viewer, self.read(file), file.name, checked(options), FurtherFiles(**further)
         )
         printing.show(printing.reading(dataset.model_dump()), err=True)
         return dataset

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from beatknn.errors import BeatknnError, InputError
+from beatknn.options import FurtherFiles
 
 Json = dict[str, Any]
 File = str | os.PathLike[str] | bytes
@@ -110,9 +111,11 @@ class Client:
             if found["status"] not in ("queued", "running") or time.monotonic() >= deadline:
                 return found
 
-    def upload(self, file: File, *, test_file: File | None = None, splits: File | None = None, **options: Any) -> Json:
-        """`options` are the upload's fields: target, folds, public and so on."""
-        files = _file_part(file) | _file_part(test_file, "test_file") | _file_part(splits, "splits")
+    def upload(self, file: File, **options: Any) -> Json:
+        """`options` are the upload's fields: target, folds, public and so on. `test_file` and `splits` are files."""
+        files = _file_part(file)
+        for name in FurtherFiles.model_fields:
+            files |= _file_part(options.pop(name, None), name)
         return self._json("POST", "datasets", files=files, data=_given(options))
 
     def dataset(self, dataset_id: str) -> Json:

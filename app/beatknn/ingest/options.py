@@ -2,47 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from beatknn.errors import InputError, TooLargeError
+from beatknn.errors import TooLargeError
+from beatknn.options import UploadOptions
 
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """The options as typed in the upload form (see docs/files.md). None, or an empty string, lets the reader choose."""
-
-    target: str | None = None
-    task: str | None = None
-    ignore: str | None = None
-    keep: str | None = None
-    nominal: str | None = None
-    header: bool | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    missing: str | None = None
-    fold_column: str | None = None
-    group_column: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    time_column: str | None = None
-    skip_rows: int | None = None
-    """Lines above the header."""
-    header_rows: int | None = None
-    """Rows that the header takes."""
-    transpose: bool | None = None
-    """Whether each column of the file is an example."""
-
-    def __post_init__(self) -> None:
-        for option, count in (("skip_rows", self.skip_rows), ("header_rows", self.header_rows)):
-            if count is not None and count < 0:
-                raise InputError(f"`{option}` is {count}. Give 0 or more.")
-        if self.header is not None and self.header_rows is not None and self.header != (self.header_rows > 0):
-            raise InputError("`header` and `header_rows` contradict each other. Give one of them.")
-
-    @property
-    def has_header(self) -> bool | None:
-        return self.header if self.header_rows is None else self.header_rows > 0
-
-    sealed: bool = False
-    """Whether the test rows' targets are secret, and so must not decide how anything else is read."""
+ReadOptions = UploadOptions
+"""The readers take an upload's options, and use those that are about the file."""
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,8 @@ import numpy as np
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.order import first_seen, random_stream, row_rank
-from beatknn.problem import NEVER_TESTED, Folds, Ints, Problem
+from beatknn.problem import MAX_FOLDS, MAX_REPEATS, NEVER_TESTED, Folds, Ints, Problem
 
-MAX_FOLDS = 500
-MAX_REPEATS = 100
 MAX_SPLITS = 1000
 """Folds × repeats."""
 MAX_TESTS = 20_000_000

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from beatknn.errors import ConflictError
+from beatknn.options import UploadOptions
 from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.services.datasets import suites
 from beatknn.services.runs import uploads
-from beatknn.services.schemas.datasets import UploadOptions
 from beatknn.services.schemas.leaderboards import SuiteChange
 from beatknn.spreadsheet import csv_text
 

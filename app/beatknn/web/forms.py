@@ -24,7 +24,7 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.types import Message, Receive, Scope, Send
 
 from beatknn.errors import BeatknnError, InputError
-from beatknn.web.upload_fields import UPLOAD_FIELDS
+from beatknn.options import UPLOAD_FIELDS
 
 # A form as it was filled in, and its values as a request's model takes them.
 
@@ -107,7 +107,7 @@ class Typed:
 
 # Messages in words for people.
 
-LABELS = {field.name: field.label for field in UPLOAD_FIELDS} | {
+LABELS = {name: about.label for name, about in UPLOAD_FIELDS.items()} | {
     "file": "File",
     "method": "Method’s name",
     "score": "Reported score",
@@ -121,7 +121,7 @@ LABELS = {field.name: field.label for field in UPLOAD_FIELDS} | {
 }
 """What a page calls each option."""
 
-_VALUES = {field.name: field.choices for field in UPLOAD_FIELDS}
+_VALUES = {name: about.offered for name, about in UPLOAD_FIELDS.items()}
 
 # Messages put users' own text in single quotes: that is matched first, and left as it is.
 _QUOTED_OR_MARKED = re.compile(r"((?<!\w)'[^'\n]{0,62}'(?!\w)|`[^`]+`)")

@@ -174,7 +174,7 @@ def test_the_options_override_the_guesses(form):
     table = read(content, skip_rows=2, header_rows=2)
     assert (names(table), plain_rows(table)) == (NAMES[:2], ROWS)
     assert plain_rows(read(content, skip_rows=4, header_rows=0)) == ROWS
-    assert "empty below" in refusal(content, skip_rows=10**9)
+    assert "empty below" in refusal(content, skip_rows=10**6)
 
 
 def test_skipped_lines_may_hold_anything_and_keep_their_numbers():

@@ -282,7 +282,7 @@ def _load_like(train: RawTable, content: bytes, request: ReadRequest) -> RawTabl
     def is_header(row: Sequence[str]) -> bool:
         return len(names & {tidy_name(cell).casefold() for cell in row}) > len(names) / 2
 
-    options = replace(request.options, header=None, skip_rows=None)
+    options = request.options.model_copy(update={"header": None, "skip_rows": None})
     return load(content, replace(request, options=options, is_header=is_header))
 
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,7 +12,7 @@ from beatknn.ingest.datasets.file import DatasetFile, Notes
 from beatknn.ingest.labels import ROW_ENDING, Categories, look_up, loose_key, number_key, spacing_key
 from beatknn.ingest.numbers import Numbers, is_numeric, read_measurements
 from beatknn.ingest.raw import Cells, as_mask, counted, listed, quoted
-from beatknn.problem import Bools, Floats, Task
+from beatknn.problem import Bools, Floats
 from beatknn.task import MAX_CLASSES, numeric_task
 
 MIN_ROWS = 4
@@ -38,9 +37,7 @@ def read_target(file: DatasetFile) -> Target:
     _remove_row_endings(file)
     cells = file.raw.text(at)
     numbers = read_measurements(file.reader, cells)
-    task = (file.options.task or "").strip().lower()
-    if task and task not in get_args(Task):
-        raise InputError(f"`task` is {quoted(task)}. Give `classification` or `regression`.")
+    task: str | None = file.options.task
     if not task:
         task, why = _infer_task(file, numbers)
         file.notes.add(f"The task is {task}, since the target {why}; `task` overrides this.")
@@ -196,7 +193,7 @@ def read_sealed_target(file: DatasetFile, is_test: Bools) -> tuple[Target, Bools
     task = "classification" if training.classes else "regression"
     if not file.options.task:
         file.notes.add(f"The task is {task}, judged by the training rows' targets; `task` overrides this.")
-    whole = read_target(replace(file, options=replace(file.options, task=task)))
+    whole = read_target(replace(file, options=file.options.model_copy(update={"task": task})))
 
     y, classes = np.full(len(is_test), training.y[0]), None
     if training.classes and whole.classes:

@@ -24,6 +24,8 @@ TEXT_FORMATS: tuple[_Format, ...] = (
 
 
 def load(content: bytes, request: ReadRequest) -> RawTable:
+    if request.options.header not in (None, request.options.has_header):
+        raise InputError("`header` and `header_rows` contradict each other. Give one of them.")
     raw = _read(unpack(content, request.limits, is_document=_is_binary_format), request)
     request.limits.check_shape(raw.n_rows, len(raw.columns))
     if not raw.n_rows:

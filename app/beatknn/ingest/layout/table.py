@@ -389,7 +389,7 @@ def find_table_either_way(records: Records, request: ReadRequest, line_word: str
     wanted = request.options.transpose
     if wanted or (wanted is None and request.guess_layout and _has_row_of_classes(records)):
         # The first row becomes a column whatever it holds, and the rows under it must not pass for more header.
-        as_written = replace(request.options, header=None, header_rows=1)
+        as_written = request.options.model_copy(update={"header": None, "header_rows": 1})
         return transposed(find_table(records, ReadRequest(as_written, request.limits.sideways()), line_word), request)
     return find_table(records, request, line_word)
 
@@ -405,7 +405,7 @@ def transposed(raw: RawTable, request: ReadRequest) -> RawTable:
             cells = pa.concat_arrays([as_cells([name]), joined(raw.text(at))])
             yield RowBatch(np.array([at + 1]), np.array([0]), np.array([len(cells)]), cells)
 
-    options = replace(request.options, skip_rows=None)
+    options = request.options.model_copy(update={"skip_rows": None})
     table = find_table(Records(batches(), request.limits), replace(request, options=options), "column")
     table.notes[:0] = [*raw.notes, "Each column of the file was read as a row; `transpose=false` overrides this."]
     classes = [at for at, name in enumerate(table.names or ()) if _CLASS_ROW.fullmatch(name)]

@@ -20,10 +20,10 @@ from beatknn.ingest.raw import counted, listed, quoted
 from beatknn.knn.order import first_seen
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import METRICS, Metric, TestRows
+from beatknn.options import UploadOptions
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 from beatknn.services import stored
 from beatknn.services.context import Service
-from beatknn.services.schemas.datasets import UploadOptions
 from beatknn.services.stored import LoadedDataset, UnlabelledRows
 from beatknn.store import blobs
 from beatknn.store.documents import StoredReading, StoredSealing

@@ -14,6 +14,7 @@ from beatknn.compare.results import table_key
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import NEWEST, protocol_numbered
 from beatknn.metrics import METRICS, Metric, MetricName, TestRows, default_metric, metrics_for
+from beatknn.options import NO_FURTHER_FILES, FurtherFiles, UploadOptions
 from beatknn.problem import Folds, Problem, Task
 from beatknn.services import stored
 from beatknn.services.access import Viewer
@@ -24,7 +25,7 @@ from beatknn.services.datasets.datasets import get_dataset, reading_view
 from beatknn.services.datasets.sealing import TARGETS_BLOB
 from beatknn.services.queue import Plan
 from beatknn.services.runs import complexity, runs
-from beatknn.services.schemas.datasets import NO_FURTHER_FILES, DatasetView, FurtherFiles, PreviewView, UploadOptions
+from beatknn.services.schemas.datasets import DatasetView, PreviewView
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
@@ -130,7 +131,7 @@ class _Prepared:
 def _read(
     content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits
 ) -> tuple[LoadedDataset, StoredReading]:
-    table = ingest.read_dataset(content, options.read_options(), limits, **further.given())
+    table = ingest.read_dataset(content, options, limits, **further.given())
     table, metric = with_positive(table, options.positive), choose_metric(options.metric, table.problem.task)
     ingest.check_predictions_will_fit(table, options.repeats, limits, needs_confidences=metric.needs_confidences)
     folds, notes = protocol_numbered(options.protocol).make_folds(
@@ -261,7 +262,7 @@ def _store(
 
 
 def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits) -> PreviewView:
-    head = ingest.preview(content, options.read_options(), limits)
+    head = ingest.preview(content, options, limits)
     reading, error = None, None
     try:
         data, described = _read(content, further, options, limits)

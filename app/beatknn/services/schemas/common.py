@@ -3,20 +3,16 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
 from beatknn.job_status import Status
+from beatknn.options import Name as Name
+from beatknn.options import Prose as Prose
 
 Item = TypeVar("Item")
 
-# Postgres refuses NUL, and no name needs a control character.
-Name = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=120, pattern=r"^[^\x00-\x1f\x7f]*$"),
-]
-Prose = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
 Interval = tuple[float, float]
 
 _PLAINER = {

@@ -1,104 +1,17 @@
 """Datasets."""
 
-from dataclasses import dataclass, fields
-from datetime import UTC, datetime
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Literal
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field
 
-from beatknn.ingest import ReadOptions
 from beatknn.job_status import Status
-from beatknn.knn.folds import MAX_FOLDS, MAX_REPEATS
-from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import MetricName
+from beatknn.options import DailyAttempts, Description, Line, Moment
 from beatknn.problem import Task
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 from beatknn.store.tables import SealStatus
 from beatknn.table import Folding
-
-Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=r"^[^\x00]*$")]
-Description = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000, pattern=r"^[^\x00]*$")]
-Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"^[^\x00-\x1f\x7f]*$")]
-DailyAttempts = Annotated[int, Field(ge=1, le=1000)]
-
-ATTEMPTS_PER_DAY = 5
-PUBLIC_SHARE = 0.3
-
-
-def _in_utc(moment: datetime) -> datetime:
-    if not 2000 <= moment.year < 9000:
-        raise ValueError("give a date and time, such as 2027-03-01T17:00+01:00")
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
-
-
-class UploadOptions(StrictRequest):
-    name: Name | None = Field(None, description="Default: the file's.")
-    target: Prose | None = Field(None, description="A name or 1-based position. Default: declared, or last.")
-    task: Task | None = Field(None, description="Default: inferred.")
-    metric: MetricName | None = Field(None, description="Default: accuracy, or rmse.")
-    positive: Prose | None = Field(
-        None, description="The class of average precision and of the curves. Default: the rarer of two."
-    )
-    ignore: Columns | None = Field(None, description="Columns to leave out, comma-separated.")
-    keep: Columns | None = Field(None, description="Columns to keep that would be left out.")
-    nominal: Columns | None = Field(None, description="Columns whose numbers are categories.")
-    header: bool | None = Field(None, description="Whether the first row holds names. Default: inferred.")
-    skip_rows: int | None = Field(None, ge=0, le=10**6, description="Lines above the header. Default: inferred.")
-    header_rows: int | None = Field(None, ge=0, le=100, description="Lines that the header takes. Default: inferred.")
-    transpose: bool | None = Field(None, description="Whether the samples are columns. Default: inferred.")
-    sheet: Prose | None = Field(None, description="A workbook's sheet.")
-    encoding: Prose | None = Field(None, description="Default: inferred.")
-    delimiter: Prose | None = Field(None, description="Default: inferred.")
-    decimal: Prose | None = Field(None, description="The decimal mark. Default: inferred.")
-    missing: Prose | None = Field(None, description="Markers of a missing value, in place of the usual ones.")
-    folds: int = Field(10, ge=2, le=MAX_FOLDS)
-    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
-    seed: int = Field(0, ge=0, lt=2**53)
-    fold_column: Prose | None = Field(None, description="Your own folds; train and test give one split.")
-    group_column: Prose | None = Field(None, description="Rows of a group stay together.")
-    time_column: Prose | None = Field(
-        None, description="Dates or numbers. Each block of time is tested after training on all before it."
-    )
-    protocol: int | None = Field(
-        None,
-        ge=1,
-        le=max(PROTOCOLS),
-        description="Fixes the folds, the gold standard and the test. Default: the newest.",
-    )
-    description: Description = ""
-    source: Line = Field("", description="Who made the data, and where it is from. Citations carry it.")
-    licence: Line = ""
-    sealed: bool = Field(False, description="With one split: hides the test rows' targets from all but you.")
-    closes_at: Moment | None = Field(None, description="When a sealed dataset closes. Without a zone it is UTC.")
-    attempts_per_day: DailyAttempts = Field(ATTEMPTS_PER_DAY, description="On a sealed dataset, for each account.")
-    public_share: float = Field(PUBLIC_SHARE, gt=0, lt=1, description="Of the sealed rows: scored until it closes.")
-    public: bool = False
-    tune: bool = Field(True, description="false stores the dataset and computes nothing until asked.")
-    references: bool = Field(True, description="Whether the reference methods run after the baseline.")
-
-    def read_options(self) -> ReadOptions:
-        return ReadOptions(**self.model_dump(include={field.name for field in fields(ReadOptions)}))
-
-
-@dataclass(frozen=True)
-class FurtherFiles:
-    """The files that may come with a dataset's own, to say which rows are tested."""
-
-    test_file: bytes | None = None
-    splits: bytes | None = None
-
-    def given(self) -> dict[str, bytes]:
-        return {name: content for name, content in vars(self).items() if content is not None}
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.given().values()))
-
-
-NO_FURTHER_FILES = FurtherFiles()
 
 
 class DatasetChange(StrictRequest):

@@ -1,10 +1,11 @@
 """Datasets."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
-from pydantic import Field
+from pydantic import create_model
 
+from beatknn.options import FurtherFiles, UploadOptions, described, option
 from beatknn.services import downloads
 from beatknn.services.boards import dataset_changes, seals
 from beatknn.services.datasets import datasets
@@ -15,9 +16,7 @@ from beatknn.services.schemas.datasets import (
     DatasetQuery,
     DatasetSummary,
     DatasetView,
-    FurtherFiles,
     PreviewView,
-    UploadOptions,
 )
 from beatknn.web.api.replies import (
     DatasetItem,
@@ -29,17 +28,21 @@ from beatknn.web.links import links
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
 
-class UploadForm(UploadOptions):
+class _FileAndOptions(UploadOptions):
     file: UploadFile
-    test_file: UploadFile | None = Field(None, description="Test rows with the same columns: one train/test split.")
-    splits: UploadFile | None = Field(None, description="Your own folds, with repeats: OpenML's file, or a folds.csv.")
 
     def options(self) -> UploadOptions:
-        return UploadOptions(**self.model_dump(include=set(UploadOptions.model_fields)))
+        return UploadOptions(**self.model_dump(include=set(UploadOptions.model_fields), exclude_unset=True))
 
     def further_files(self) -> FurtherFiles:
-        return FurtherFiles(content_of(self.test_file), content_of(self.splits))
+        return FurtherFiles(**{name: content_of(getattr(self, name)) for name in FurtherFiles.model_fields})
 
+
+if TYPE_CHECKING:
+    UploadForm = _FileAndOptions
+else:
+    _FILES = {name: (UploadFile | None, option(None, about)) for name, about in described(FurtherFiles).items()}
+    UploadForm = create_model("UploadForm", __base__=_FileAndOptions, **_FILES)
 
 Upload = Annotated[UploadForm, Form(media_type=MULTIPART)]
 

@@ -10,16 +10,16 @@ from pydantic import ValidationError
 
 from beatknn.errors import BeatknnError, ConflictError, InputError
 from beatknn.ingest import named_columns
+from beatknn.options import FOLDED_GROUPS, UPLOAD_FIELDS, FurtherFiles, UploadOptions
 from beatknn.services.datasets import datasets
 from beatknn.services.runs import uploads
-from beatknn.services.schemas.datasets import DatasetView, FurtherFiles, PreviewView, ReadingView, UploadOptions
+from beatknn.services.schemas.datasets import DatasetView, PreviewView, ReadingView
 from beatknn.web import problems
 from beatknn.web.dependencies import Call, Caller, content_of
 from beatknn.web.forms import WHOLE_FORM, SentForm, Typed, errors_by_field
 from beatknn.web.links import links
 from beatknn.web.pages.inputs import Posted, done
 from beatknn.web.pages.rendering import page
-from beatknn.web.upload_fields import FOLDED, UPLOAD_FIELDS
 
 # The upload form's table of columns: how each is read, and which of the form's fields name it.
 
@@ -102,7 +102,12 @@ _NO_PREVIEW: dict[str, Any] = {"preview": None, "columns": [], "copies": []}
 
 
 def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **shown: Any) -> Response:
-    form = {"path": "/upload", "fields": UPLOAD_FIELDS, "folded": FOLDED, "has_error": bool(sent and sent.errors)}
+    form = {
+        "path": "/upload",
+        "fields": UPLOAD_FIELDS,
+        "folded": FOLDED_GROUPS,
+        "has_error": bool(sent and sent.errors),
+    }
     return page(call.request, "upload/page.html", status, sent, **form | _NO_PREVIEW | shown)
 
 
@@ -125,7 +130,7 @@ def _parse(form: Typed) -> tuple[UploadFile, UploadOptions]:
 
 
 def _further_files(form: Typed) -> FurtherFiles:
-    return FurtherFiles(content_of(form.attached("test_file")), content_of(form.attached("splits")))
+    return FurtherFiles(**{name: content_of(form.attached(name)) for name in FurtherFiles.model_fields})
 
 
 async def _preview(call: Caller, form: Typed) -> dict[str, Any]:
