@@ -78,6 +78,8 @@ class PredictionFile:
     """What was guessed, such as that rows count from 1."""
     warnings: tuple[str, ...]
     """Reasons to doubt the score, such as confidences that contradict the predictions."""
+    labels_given: bool
+    """False if the file has only confidences. Each prediction is then the class with the highest."""
 
 
 def read_predictions(content: bytes, table: Table, folds: Folds, limits: Limits = DEFAULT_LIMITS) -> Predictions:
@@ -117,10 +119,10 @@ def read_prediction_file(
     repeats, rows = find_places(file, id_at, table.row_ids, folds)
     file.refuse_faults()
 
+    labels_given = predicted is not None
     if predicted is None:
         assert confidences is not None
         predicted = confidences.argmax(axis=1).astype(np.float64)
-        file.notes.append("The file has no predictions, so each is the class with the highest confidence.")
     elif confidences is not None:
         check_against_predictions(file, confidences, predicted.astype(np.int64))
     elif table.classes and (unused := file.unused_names(r"(?i)conf(idence|[ _.])|prob|score|^\.pred")):
@@ -137,7 +139,7 @@ def read_prediction_file(
         return result
 
     predictions = Predictions(arranged(predicted), None if confidences is None else arranged(confidences))
-    return PredictionFile(predictions, tuple(file.notes), tuple(file.warnings))
+    return PredictionFile(predictions, tuple(file.notes), tuple(file.warnings), labels_given)
 
 
 def _named_after(target: str) -> tuple[str, ...]:
