@@ -80,7 +80,7 @@ def modern_error(problem, folds, predictions):
 
 def one_modern_set(problem, folds, with_catboost):
     result, seconds = timed(baseline, problem, folds, modern_metric(problem))
-    ours = (result.predictions, result.learned.additive, result.grid.predictions)
+    ours = (result.predictions, result.companions[1].predictions, result.grid.predictions)
     errors = [modern_error(problem, folds, each) for each in ours]
     if not with_catboost:
         return *errors, np.nan, seconds, np.nan

@@ -71,19 +71,17 @@ def tuned(result: Json) -> list[str]:
     metric, interval = result["metric"], result["interval"]
     spread = f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
     lines = [f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)}{spread}"]
-    if learned := result.get("learned"):
-        important = ", ".join(f"{each['name']} {each['importance']:.0%}" for each in learned["features"][:5])
-        lines += [
-            f"  {learned['description']}",
-            f"  most important features: {important}",
-            f"Classic k-NN, nested {metric}: {figure(learned['classic_score'], metric)}",
-        ]
-    lines += [
-        f"  settings, chosen on all rows: {result['settings_in_words']}",
-        f"  best of {result['grid_size']:,} settings (optimistic): " + _best_of_grid(result["best_of_grid"], metric),
-    ]
-    if result["ensemble"] and not learned:
+    lines.append(f"  {result['model_in_words']}")
+    if result["features"]:
+        important = ", ".join(f"{each['name']} {each['importance']:.0%}" for each in result["features"][:5])
+        lines.append(f"  most important features: {important}")
+    if result["ensemble"] and result["ensemble"]["score"] != result["score"]:
         lines.append(f"  k-NN ensemble, nested: {figure(result['ensemble']['score'], metric)}")
+    if result["classic_score"] is not None:
+        lines.append(f"Classic k-NN, nested {metric}: {figure(result['classic_score'], metric)}")
+        lines.append(f"  {result['grid_choice_in_words']}")
+    best = _best_of_grid(result["best_of_grid"], metric)
+    lines.append(f"  best of {result['grid_size']:,} settings (optimistic): {best}")
     return lines + [f"  note: {note}" for note in result["notes"]]
 
 

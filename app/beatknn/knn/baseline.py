@@ -1,70 +1,137 @@
-"""Each protocol's baseline: the computation that every dataset gets, and its result."""
+"""A baseline: a fitted k-NN with its out-of-fold predictions, and the scores of a grid of settings beside it.
 
-from collections.abc import Sequence
+`GridBaseline` and `LearnedBaseline` compute one. This is the only file that tells the two kinds of model apart.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
-from typing import Any
+from typing import NamedTuple
 
-from beatknn.knn.grid.default_grid import default_sample
-from beatknn.knn.grid.settings import FIRST_GRID
+from beatknn.knn.grid.model import FittedKNN
+from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.tuning import Tuning, TuningResult
-from beatknn.knn.learned.cross_validation import LearnedResult, Learning
-from beatknn.problem import Folds, Ints, Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Staged, Tick
+from beatknn.knn.learned.costs import LearningCosts
+from beatknn.knn.learned.cross_validation import Learning
+from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.models import Model
+from beatknn.knn.search import search_seconds
+from beatknn.problem import Predictions, Problem
+from beatknn.staged import Arrays, Outputs, Tick
 
-__all__ = ["Baseline", "BaselineResult", "grid_baseline", "learned_baseline"]
+CLASSIC = "Classic k-NN"
+ADDITIVE = "Additive model"
+ENSEMBLE = "k-NN ensemble"
 
-_CLASSIC_WORK = 40
-"""Sets the sample of the classic grid; see `default_sample`. It is part of protocol 2, and never changes."""
+
+class Companion(NamedTuple):
+    """A method that is computed along with the baseline, and stands beside it on the board."""
+
+    method: str
+    source: str
+    predictions: Predictions
+    is_reference: bool = False
+    """It is left out where the reference methods are."""
+
+
+class Ensemble(NamedTuple):
+    """An average of k-NNs. The members are those of the fit on all rows, heaviest first."""
+
+    members: list[Setting]
+    weights: list[float]
+    predictions: Predictions
 
 
 @dataclass(frozen=True, eq=False)
-class BaselineResult:
-    grid: TuningResult
-    """k-NN tuned over a grid. Beside a learned k-NN it is Kordos's own grid, and stands as "Classic k-NN"."""
-    learned: LearnedResult | None
-
-    @property
-    def predictions(self) -> Predictions:
-        """The gold standard's out-of-fold predictions."""
-        return (self.learned or self.grid).predictions
-
-
 class Baseline:
-    """Runs a grid and, if there is one, a learned k-NN side by side. In each stage the grid's shards come last."""
+    model: Model
+    """Fitted on all rows."""
+    predictions: Predictions
+    """Out of fold: each comes from the same kind of model, fitted on one training fold."""
+    grid: TuningResult
+    """The score of each setting of a grid, and what each fold chose from it."""
+    ensemble: Ensemble | None
+    companions: list[Companion]
+    notes: list[str]
 
-    def __init__(self, tuning: Tuning, learning: Learning | None = None) -> None:
-        self.tuning, self.learning = tuning, learning
-        self._learning_stages = learning.stages if learning else []
+
+class GridBaseline:
+    """The best setting of a grid. `fit` fits a setting on all rows."""
+
+    def __init__(self, tuning: Tuning, fit: Callable[[Setting], Model]) -> None:
+        self._tuning, self._fit = tuning, fit
 
     @property
     def stages(self) -> Sequence[Sequence[float]]:
-        both = zip_longest(self._learning_stages, self.tuning.stages, fillvalue=())
-        return [[*learning, *tuning] for learning, tuning in both]
+        return self._tuning.stages
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
-        if self.learning and index < self._n_learning(stage):
-            return self.learning.run_shard(stage, index, outputs, tick)
-        return self.tuning.run_shard(stage, index - self._n_learning(stage), self._of_tuning(outputs), tick)
+        return self._tuning.run_shard(stage, index, outputs, tick)
 
-    def finish(self, outputs: Outputs) -> BaselineResult:
-        learned = self.learning.finish(outputs) if self.learning else None
-        return BaselineResult(self.tuning.finish(self._of_tuning(outputs)), learned)
+    def finish(self, outputs: Outputs) -> Baseline:
+        grid, ensemble, companions = self._tuning.finish(outputs), None, []
+        if grid.ensemble:
+            ensemble = Ensemble(grid.ensemble_members, grid.ensemble_weights, grid.ensemble)
+            source = "Tuned. An average of k-NNs picked inside each training fold."
+            companions.append(Companion(ENSEMBLE, source, grid.ensemble))
+        return Baseline(self._fit(grid.settings), grid.predictions, grid, ensemble, companions, grid.notes)
+
+
+class LearnedBaseline:
+    """The learned k-NN, with the classic grid tuned beside it. In each stage the grid's shards come last."""
+
+    def __init__(self, learning: Learning, classic: Tuning) -> None:
+        self._learning, self._classic = learning, classic
+
+    @property
+    def stages(self) -> Sequence[Sequence[float]]:
+        both = zip_longest(self._learning_stages, self._classic.stages, fillvalue=())
+        return [[*learning, *classic] for learning, classic in both]
+
+    def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
+        if index < self._n_learning(stage):
+            return self._learning.run_shard(stage, index, outputs, tick)
+        return self._classic.run_shard(stage, index - self._n_learning(stage), self._of_classic(outputs), tick)
+
+    def finish(self, outputs: Outputs) -> Baseline:
+        learned, grid = self._learning.finish(outputs), self._classic.finish(self._of_classic(outputs))
+        classic = "Tuned. Kordos's grid over k, p and weighting, chosen from inside each training fold."
+        additive = "Tuned. A curve for each feature, as tuned k-NN uses it, but with no neighbours."
+        companions = [
+            Companion(CLASSIC, classic, grid.predictions),
+            Companion(ADDITIVE, additive, learned.additive, is_reference=True),
+        ]
+        notes = [*learned.notes, *(f"{CLASSIC}: {note}" for note in grid.notes)]
+        ensemble = _as_ensemble(learned.model, learned.predictions)
+        return Baseline(learned.model, learned.predictions, grid, ensemble, companions, notes)
+
+    @cached_property
+    def _learning_stages(self) -> Sequence[Sequence[float]]:
+        return self._learning.stages
 
     def _n_learning(self, stage: int) -> int:
         return len(self._learning_stages[stage]) if stage < len(self._learning_stages) else 0
 
-    def _of_tuning(self, outputs: Outputs) -> Outputs:
+    def _of_classic(self, outputs: Outputs) -> Outputs:
         return lambda stage, index: outputs(stage, self._n_learning(stage) + index)
 
 
-def grid_baseline(problem: Problem, folds: Folds, columns: Ints | None, **options: Any) -> Staged[BaselineResult]:
-    """The best setting of the default grid. `options` are `metric`, `seed` and `shard_seconds`."""
-    return Baseline(Tuning(problem, folds, columns=columns, **options))
+def _as_ensemble(model: LearnedKNN, predictions: Predictions) -> Ensemble:
+    """The learned k-NN is itself an average of votes."""
+    shares = sorted(zip(model.learned.member_shares, model.learned.members, strict=True), key=lambda pair: -pair[0])
+    members = [Setting(each.k, each.p, each.weighting, "learned", "learned") for _, each in shares]
+    return Ensemble(members, [float(share) for share, _ in shares], predictions)
 
 
-def learned_baseline(problem: Problem, folds: Folds, columns: Ints | None, **options: Any) -> Staged[BaselineResult]:
-    """The learned k-NN, with Kordos's grid beside it."""
-    sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
-    classic = Tuning(problem, folds, grid=FIRST_GRID, sample=sample, columns=columns, **options)
-    return Baseline(classic, Learning(problem, folds, columns=columns, **options))
+def model_from_arrays(arrays: Arrays, problem: Problem) -> Model:
+    """The model that gave `Model.to_arrays`. `problem` is the table that it was fitted on."""
+    return (FittedKNN if "setting" in arrays else LearnedKNN).from_arrays(arrays, problem)
+
+
+def predict_seconds(model: Model, n_rows: int) -> float:
+    """The estimated core-seconds of predicting this many rows."""
+    problem = model.problem
+    if isinstance(model, FittedKNN):
+        return search_seconds(problem.n_rows, n_rows, problem.n_features, model.setting.p)
+    return LearningCosts.of(problem).predict(problem.n_rows, n_rows)

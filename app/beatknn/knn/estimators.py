@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beatknn.errors import InputError
 from beatknn.knn import old_pickles
-from beatknn.knn.baseline import BaselineResult
 from beatknn.knn.frames import FrameCoding
 from beatknn.knn.grid.settings import Grid
 from beatknn.knn.learned.model import LearnedKNN
@@ -78,16 +77,12 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         if self.grid is None:
             result = run_here(protocol.baseline(problem, folds, metric=metric.name, seed=seed), threads)
         else:
-            tuning = protocol.tune_grid(problem, folds, metric=metric.name, seed=seed, grid=Grid.from_dict(self.grid))
-            result = BaselineResult(run_here(tuning, threads), None)
+            grid = Grid.from_dict(self.grid)
+            result = run_here(protocol.grid_baseline(problem, folds, metric=metric.name, seed=seed, grid=grid), threads)
 
-        settings, learned = result.grid.settings, result.learned
-        self.settings_ = settings.as_dict()
-        self.description_ = learned.description if learned else settings.describe()
+        self.settings_, self.description_ = result.grid.settings.as_dict(), result.model.describe()
         self.nested_score_ = _nested_score(problem, result.predictions, metric)
-        self.notes_ = notes + (learned or result.grid).notes
-        self._coding = coding
-        self._model = learned.model if learned else protocol.fit(problem, settings, seed=seed)
+        self.notes_, self._coding, self._model = notes + result.notes, coding, result.model
         return self
 
     def kneighbors(self, X: Any) -> tuple[Floats, NDArray[np.int32]]:

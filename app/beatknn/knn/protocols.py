@@ -6,20 +6,24 @@ baseline or a better test is a new record here. No other code asks for a protoco
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from beatknn.errors import InputError
-from beatknn.knn.baseline import BaselineResult, grid_baseline, learned_baseline
+from beatknn.knn.baseline import Baseline, GridBaseline, LearnedBaseline
 from beatknn.knn.folds import make_folds
+from beatknn.knn.grid.default_grid import default_sample
 from beatknn.knn.grid.model import FittedKNN
-from beatknn.knn.grid.settings import Grid, Setting
+from beatknn.knn.grid.settings import FIRST_GRID, Grid, Setting
 from beatknn.knn.grid.tuning import Tuning
+from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.order import content_order, file_order, with_columns
 from beatknn.metrics import MetricName
 from beatknn.problem import Floats, Folds, Ints, Problem
 from beatknn.staged import Staged
 
-__all__ = ["NEWEST", "PROTOCOLS", "Protocol", "protocol_numbered"]
+_CLASSIC_WORK = 40
+"""Sets the sample of the classic grid; see `default_sample`. Stored results rest on it."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Protocol:
     >>> protocol = PROTOCOLS[1]
     >>> folds, notes = protocol.make_folds(problem, folds=2)
     >>> result = run_here(protocol.baseline(problem, folds, metric="accuracy"))
-    >>> protocol.fit(problem, result.grid.settings).predict(np.array([[104.5]])).values
+    >>> result.model.predict(np.array([[104.5]])).values
     array([1.])
     """
 
@@ -44,8 +48,8 @@ class Protocol:
     """The order in which the columns are read, from the problem and a last resort for ties."""
     fold_maker: Callable[..., tuple[Folds, list[str]]]
     """It takes what `folds.make_folds` takes."""
-    gold_standard: Callable[..., Staged[BaselineResult]]
-    """It takes the problem, the folds, the column order, and the keywords `metric`, `seed` and `shard_seconds`."""
+    gold_standard: Callable[..., Tuning | Learning]
+    """It takes the problem, the folds, and the keywords `metric`, `seed`, `columns` and `shard_seconds`."""
     test: str
     """The key of the verdict's test in the registry of `beatknn.compare`."""
     words: str
@@ -59,12 +63,28 @@ class Protocol:
         """The folds, and notes for the user. See `folds.make_folds` for the options."""
         return self.fold_maker(with_columns(problem, self.column_order(problem, problem.y)), **options)
 
+    def cross_validate(
+        self, problem: Problem, folds: Folds, *, metric: MetricName, **options: Any
+    ) -> Tuning | Learning:
+        """The gold standard alone. Its result has `predictions`. The options are `seed` and `shard_seconds`."""
+        columns = self._columns_inside_folds(problem, folds)
+        return self.gold_standard(problem, folds, metric=metric, columns=columns, **options)
+
     def baseline(
         self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None
-    ) -> Staged[BaselineResult]:
-        """The gold standard on these folds."""
+    ) -> Staged[Baseline]:
+        """The gold standard on these folds, with all that stands beside it."""
         columns = self._columns_inside_folds(problem, folds)
-        return self.gold_standard(problem, folds, columns, metric=metric, seed=seed, shard_seconds=shard_seconds)
+        options: dict[str, Any] = {"metric": metric, "seed": seed, "columns": columns, "shard_seconds": shard_seconds}
+        work = self.gold_standard(problem, folds, **options)
+        if isinstance(work, Tuning):
+            return GridBaseline(work, partial(self.fit, problem, seed=seed))
+        sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
+        return LearnedBaseline(work, Tuning(problem, folds, grid=FIRST_GRID, sample=sample, **options))
+
+    def grid_baseline(self, problem: Problem, folds: Folds, *, seed: int = 0, **options: Any) -> Staged[Baseline]:
+        """`tune_grid`, with its choice fitted on all rows."""
+        return GridBaseline(self.tune_grid(problem, folds, seed=seed, **options), partial(self.fit, problem, seed=seed))
 
     def tune_grid(
         self, problem: Problem, folds: Folds, *, metric: MetricName, grid: Grid | Sequence[Grid] | None, **options: Any
@@ -96,9 +116,9 @@ _LEARNED_WORDS = (
 PROTOCOLS = {
     protocol.number: protocol
     for protocol in (
-        Protocol(1, file_order, make_folds, grid_baseline, "corrected_t", _GRID_WORDS),
-        Protocol(2, content_order, make_folds, learned_baseline, "paired_rows", _LEARNED_WORDS),
-        Protocol(3, content_order, make_folds, learned_baseline, "paired_rows", _LEARNED_WORDS),
+        Protocol(1, file_order, make_folds, Tuning, "corrected_t", _GRID_WORDS),
+        Protocol(2, content_order, make_folds, Learning, "paired_rows", _LEARNED_WORDS),
+        Protocol(3, content_order, make_folds, Learning, "paired_rows", _LEARNED_WORDS),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

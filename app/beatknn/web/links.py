@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from beatknn.services.schemas.accounts import PasswordLink
 from beatknn.services.schemas.datasets import DatasetSummary
 from beatknn.services.schemas.reports import ReportSummary
-from beatknn.services.schemas.runs import RunView, VariantView
+from beatknn.services.schemas.runs import RunView, VariantResult
 from beatknn.services.schemas.submissions import ComparisonView, GateView, SubmissionSummary
 
 API = "/api/v1"
@@ -34,8 +34,8 @@ def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
 @links.register
 def _of_run(run: RunView) -> dict[str, str]:
     path = f"{API}/runs/{run.id}"
-    learned = {"features": f"{path}/features.csv"} if run.result and run.result.learned else {}
-    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv", **learned}
+    curves = {"features": f"{path}/features.csv"} if run.result and run.result.features else {}
+    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv", **curves}
 
 
 @links.register
@@ -82,5 +82,5 @@ def submission_links(submission_id: str) -> dict[str, str]:
     }
 
 
-def reduced_set_link(run: RunView, variant: VariantView) -> str | None:
+def reduced_set_link(run: RunView, variant: VariantResult) -> str | None:
     return f"{API}/runs/{run.id}/reduced/{variant.name}.csv" if variant.has_reduced_set else None

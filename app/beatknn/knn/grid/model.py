@@ -1,19 +1,22 @@
 """One k-NN with fixed settings, fitted on a table."""
 
 import copy
+import json
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.jit import for_kernels
 from beatknn.knn.grid.settings import Setting
+from beatknn.knn.grid.spaces import FittedSpace
 from beatknn.knn.grid.votes import VOTES, Predictor, check_vote
-from beatknn.knn.models import Answer
+from beatknn.knn.models import Answer, Explanation, FeatureSummary
 from beatknn.knn.order import row_rank, with_columns
 from beatknn.knn.search import FoldView, Neighbours, nearest
 from beatknn.problem import Bools, Floats, Ints, Problem
+from beatknn.staged import Arrays
 
 _MAX_EMBEDDED_VALUES = 100
 
@@ -52,53 +55,104 @@ class FittedKNN:
     ) -> None:
         setting.space.check(problem)
         check_vote(setting.vote, setting.space, problem)
-        self.problem, self.setting = problem, setting
-        arranged = with_columns(problem, columns)
+        self.problem, self.setting, self._columns = problem, setting, columns
         # The positions of the rows that may be neighbours, in row-rank order.
-        self._references = np.argsort(row_rank(arranged, seed) if rank is None else rank)
-        self._space = setting.space.fit(arranged.take(self._references))
-        if columns is not None:
-            self._space = replace(self._space, steps=[partial(np.take, indices=columns, axis=1), *self._space.steps])
-        self._view = self._space.fold_view(for_kernels(problem.X), np.ones(problem.n_rows, bool))
-        self._points = self._view.values[self._references]
+        self._references = np.argsort(row_rank(with_columns(problem, columns), seed) if rank is None else rank)
+
+    def to_arrays(self) -> Arrays:
+        """The setting, and the order of rows and columns. The space follows from these and the training table."""
+        arrays = {"setting": np.array(json.dumps(self.setting.as_dict())), "rank": np.argsort(self._references)}
+        return arrays if self._columns is None else arrays | {"columns": self._columns}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, problem: Problem) -> "FittedKNN":
+        setting = Setting.from_dict(json.loads(arrays["setting"].item()))
+        return cls(problem, setting, rank=arrays["rank"], columns=arrays.get("columns"))
+
+    def describe(self) -> str:
+        return self.setting.describe()
+
+    def features(self) -> list[FeatureSummary]:
+        """None: a setting learns no curves."""
+        return []
 
     @property
     def n_neighbours(self) -> int:
+        return min(self.setting.k, len(self._references))
+
+    @property
+    def reach(self) -> int:
         """How many neighbours `vote` needs: k, or more if the vote measures the neighbourhood's width."""
         return max(self.setting.k, VOTES[self.setting.vote].reach)
 
     def predict(self, X: Floats) -> Answer:
         """Predict rows that have the columns of the fitted problem."""
-        return self.vote(self.neighbours(X, self.n_neighbours), X)
+        return self.vote(self.neighbours(X, self.reach), X)
+
+    def explain(self, X: Floats) -> list[Explanation]:
+        """No label is adjusted, and there is no prior. What a linear vote adds to the mean is its calibration."""
+        found, n_classes = self.neighbours(X, self.reach), self.problem.n_classes
+        answer = self.vote(found, X)
+        weights = self._predictor().weights(VOTES[self.setting.vote], found, self.n_neighbours)
+        weights /= weights.sum(axis=1, keepdims=True)
+        predictions = answer.values[:, None] if answer.confidences is None else answer.confidences
+        zeros, explanations = np.zeros(predictions.shape[1]), []
+        for rows, distances, own, prediction in zip(*answer[2:], weights, predictions, strict=True):
+            heaviest = np.argsort(-own, kind="stable")
+            labels = self.problem.y[rows[heaviest]]
+            rest = prediction - own[heaviest] @ labels if VOTES[self.setting.vote].linear else zeros
+            explanations.append(
+                Explanation(
+                    neighbours=rows[heaviest].astype(np.int64),
+                    distances=distances[heaviest],
+                    weights=own[heaviest],
+                    labels=labels,
+                    adjustments=np.zeros((len(rows), len(zeros))),
+                    prior_weight=0.0,
+                    prior=zeros,
+                    calibration=rest,
+                    prediction=prediction,
+                    has_classes=bool(n_classes),
+                )
+            )
+        return explanations
 
     def restricted_to(self, rows: Ints | Bools) -> "FittedKNN":
         """The same fitted space with only these rows as references. Row positions keep their meaning."""
         kept = np.zeros(self.problem.n_rows, bool)
         kept[rows] = True
+        coordinates = self._view.values  # fitted before the copy, on all rows
         model = copy.copy(self)
         model._references = self._references[kept[self._references]]
         if not len(model._references):
             raise InputError("k-NN needs at least one reference row.")
-        model._points = self._view.values[model._references]
+        model._points = coordinates[model._references]
         return model
 
-    def neighbours(self, X: Floats, k: int) -> Neighbours:
-        """The k nearest references of each row, as positions in the fitted problem."""
-        return self._search(self._queries(X), k)
+    def neighbours(self, X: Floats, k: int, apart: tuple[Ints, Ints] | None = None) -> Neighbours:
+        """Each row's k nearest references. See `Model.neighbours`."""
+        found = nearest(
+            self._points,
+            self._queries(X),
+            k,
+            self.setting.space.search_power(self.setting.p),
+            weights=self._view.weights,
+            nominal=self._view.nominal,
+            reference_groups=apart[0][self._references] if apart else None,
+            query_groups=apart[1] if apart else None,
+        )
+        positions = np.where(found.indices >= 0, self._references[found.indices], -1).astype(np.int32)
+        return self.setting.space.true_distances(Neighbours(positions, found.distances))
 
     def own_neighbours(self, k: int) -> Neighbours:
         """For every row of the problem, its nearest references without itself and its group."""
         groups = np.arange(self.problem.n_rows) if self.problem.groups is None else self.problem.groups
-        return self._search(self._queries(self.problem.X), k, groups)
+        return self.neighbours(self.problem.X, k, (groups, groups))
 
     def vote(self, neighbours: Neighbours, X: Floats) -> Answer:
-        """The answer from lists of `n_neighbours` row positions, which may be padded with -1."""
-        references = np.zeros(self.problem.n_rows, bool)
-        references[self._references] = True
-        view = FoldView(self._view.values, self._view.weights, self._view.nominal, references)
-        predictor = Predictor(view, np.array(self.problem.y, float), self._labels, self.problem.n_classes)
-        vote, k = VOTES[self.setting.vote], min(self.setting.k, len(self._references))
-        outcome = predictor.predict(vote, neighbours, k, self._queries(X) if vote.linear else X)
+        """The answer from lists of `reach` row positions, which may be padded with -1."""
+        vote, k = VOTES[self.setting.vote], self.n_neighbours
+        outcome = self._predictor().predict(vote, neighbours, k, self._queries(X) if vote.linear else X)
         return Answer(*outcome, neighbours.indices[:, :k], neighbours.distances[:, :k])
 
     def embed(self, X: Floats) -> Floats | None:
@@ -118,25 +172,30 @@ class FittedKNN:
             blocks.append(corners * embedding.weights[column] * 0.5 ** (1 / self.setting.p))
         return np.hstack(blocks)
 
-    @property
-    def _labels(self) -> Ints:
-        return self.problem.labels if self.problem.n_classes else np.zeros(0, np.int64)
+    @cached_property
+    def _space(self) -> FittedSpace:
+        """Fitted on first use: a model that is only stored never needs it."""
+        space = self.setting.space.fit(with_columns(self.problem, self._columns).take(self._references))
+        if self._columns is None:
+            return space
+        return replace(space, steps=[partial(np.take, indices=self._columns, axis=1), *space.steps])
+
+    @cached_property
+    def _view(self) -> FoldView:
+        return self._space.fold_view(for_kernels(self.problem.X), np.ones(self.problem.n_rows, bool))
+
+    @cached_property
+    def _points(self) -> Floats:
+        return self._view.values[self._references]
+
+    def _predictor(self) -> Predictor:
+        problem, references = self.problem, np.zeros(self.problem.n_rows, bool)
+        references[self._references] = True
+        view = FoldView(self._view.values, self._view.weights, self._view.nominal, references)
+        labels = problem.labels if problem.n_classes else np.zeros(0, np.int64)
+        return Predictor(view, np.array(problem.y, float), labels, problem.n_classes)
 
     def _queries(self, X: Floats) -> Floats:
         if np.ndim(X) != 2 or X.shape[1] != self.problem.n_features:
-            raise InputError(f"ScoredRows to predict need {self.problem.n_features} features, as in training.")
+            raise InputError(f"Rows to predict need {self.problem.n_features} features, as in training.")
         return self._space.queries(for_kernels(X))
-
-    def _search(self, queries: Floats, k: int, groups: Ints | None = None) -> Neighbours:
-        found = nearest(
-            self._points,
-            queries,
-            k,
-            self.setting.space.search_power(self.setting.p),
-            weights=self._view.weights,
-            nominal=self._view.nominal,
-            reference_groups=None if groups is None else groups[self._references],
-            query_groups=groups,
-        )
-        positions = np.where(found.indices >= 0, self._references[found.indices], -1).astype(np.int32)
-        return self.setting.space.true_distances(Neighbours(positions, found.distances))

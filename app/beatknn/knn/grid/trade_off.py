@@ -359,7 +359,7 @@ def _indexed(model: FittedKNN, search: IndexMethod) -> Predictor | str:
     def predict(X: Floats) -> Answer:
         queries = model.embed(X)
         assert queries is not None
-        return model.vote(space.true_distances(index.neighbours(queries, model.n_neighbours)), X)
+        return model.vote(space.true_distances(index.neighbours(queries, model.reach)), X)
 
     return predict
 

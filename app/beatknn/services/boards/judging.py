@@ -20,8 +20,8 @@ from beatknn.store.documents import (
     StoredDisagreements,
     StoredEvaluation,
     StoredProbabilities,
-    StoredRun,
 )
+from beatknn.store.run_results import StoredRun
 from beatknn.store.tables import Run, Submission
 
 

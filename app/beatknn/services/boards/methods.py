@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session, aliased
 
 from beatknn.compare.references import REFERENCES
 from beatknn.errors import ForbiddenError, InputError
+from beatknn.knn.baseline import ADDITIVE, CLASSIC, ENSEMBLE
 from beatknn.services.access import ANONYMOUS, Viewer, not_found, page_of, visible
 from beatknn.services.boards import attempts
 from beatknn.services.context import Service
@@ -23,9 +24,6 @@ from beatknn.services.schemas.submissions import MethodChange, MethodView
 from beatknn.store.tables import Dataset, Method, Submission, utc_now
 
 BASELINE = "Tuned k-NN"
-ENSEMBLE = "k-NN ensemble"
-CLASSIC = "Classic k-NN"
-ADDITIVE = "Additive model"
 _OURS = "{} (beatknn)"
 """The name of a method of the service whose plain name an account took before it was reserved."""
 

@@ -24,7 +24,8 @@ from beatknn.services.datasets.sealing import SealedTargets, load_targets
 from beatknn.services.schemas.datasets import SealView
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
-from beatknn.store.documents import StoredFinalResult, StoredRun
+from beatknn.store.documents import StoredFinalResult
+from beatknn.store.run_results import StoredRun
 from beatknn.store.tables import Dataset, Evidence, Submission, utc_now
 from beatknn.table import Table
 

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, undefer
 
 from beatknn.compare.references import REFERENCES, ReferenceRun
 from beatknn.errors import ConflictError
+from beatknn.knn.baseline import Companion
 from beatknn.problem import Predictions
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, not_found
@@ -15,7 +16,6 @@ from beatknn.services.boards import methods
 from beatknn.services.boards.judging import FinishedBaseline, Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
 from beatknn.services.jobs.kind import Commit, Kind, NoWork
-from beatknn.services.jobs.run_results import CompanionEntry
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
@@ -67,7 +67,7 @@ def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
 
 
 def prepare_board(
-    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, companions: list[CompanionEntry]
+    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, companions: list[Companion]
 ) -> Commit:
     """Enters the baseline and its companions, and queues the reference methods."""
     budget = service.settings.reference_seconds

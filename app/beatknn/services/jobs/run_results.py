@@ -1,65 +1,56 @@
-"""Turns what the engine computed for a run into what is stored of it."""
+"""Turns what was computed for a run into what is stored of it, and refuses any figure that is not finite."""
 
-from typing import NamedTuple
+import json
 
 import numpy as np
 
 from beatknn import __version__
 from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.knn.baseline import BaselineResult
+from beatknn.errors import BeatknnError
+from beatknn.knn.baseline import CLASSIC, Baseline
+from beatknn.knn.grid.trade_off import Variant
 from beatknn.knn.grid.tuning import TuningResult
-from beatknn.knn.learned.cross_validation import LearnedResult
+from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import Protocol
-from beatknn.problem import Predictions
+from beatknn.problem import Folds, Predictions
 from beatknn.services import stored
-from beatknn.services.boards import methods
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.documents import (
-    StoredBestOfGrid,
-    StoredEnsemble,
-    StoredImportance,
-    StoredLearned,
-    StoredRun,
-    StoredSetting,
-)
+from beatknn.store.run_results import BestOfGrid, EnsembleResult, Importance, KnnSettings, StoredRun, VariantResult
 
 _LISTED_FEATURES = 20
 _OF_TRAINING_ROWS = "The test rows are sealed, so this run's figures come from cross-validation on the training rows."
+_NOT_FINITE = (
+    "k-NN gave a figure that is not a finite number, so no result was stored. If the table has numbers of an extreme "
+    "size, rescale them. Otherwise this is a fault of beatknn: please report it."
+)
 
 
-class CompanionEntry(NamedTuple):
-    """A method that is computed along with the baseline, and stands beside it on the board."""
-
-    method: str
-    source: str
-    predictions: Predictions
-    is_reference: bool = False
-    """It is left out where the reference methods are."""
-
-
-def companions_of(tuned: BaselineResult) -> list[CompanionEntry]:
-    if tuned.learned:
-        classic = "Tuned. Kordos's grid over k, p and weighting, chosen from inside each training fold."
-        additive = "Tuned. A curve for each feature, as tuned k-NN uses it, but with no neighbours."
-        return [
-            CompanionEntry(methods.CLASSIC, classic, tuned.grid.predictions),
-            CompanionEntry(methods.ADDITIVE, additive, tuned.learned.additive, is_reference=True),
-        ]
-    source = "Tuned. An average of k-NNs picked inside each training fold."
-    return [CompanionEntry(methods.ENSEMBLE, source, tuned.grid.ensemble)] if tuned.grid.ensemble else []
+def check_predictions(folds: Folds, baseline: Baseline) -> None:
+    """A score can look sound and still rest on confidences that are NaN."""
+    for each in (baseline.predictions, *(companion.predictions for companion in baseline.companions)):
+        if not all(
+            np.isfinite(part[folds.tested]).all() for part in (each.values, each.confidences) if part is not None
+        ):
+            raise BeatknnError(_NOT_FINITE)
 
 
-def score_of(data: LoadedDataset, predictions: Predictions) -> float:
-    return pooled_score(data.problem, data.folds, predictions, data.metric)
+def check_figures(result: StoredRun) -> None:
+    try:
+        json.dumps(result.model_dump(), allow_nan=False)
+    except ValueError:
+        raise BeatknnError(_NOT_FINITE) from None
 
 
-def describe(data: LoadedDataset, protocol: Protocol, tuned: BaselineResult) -> StoredRun:
-    grid, learned = tuned.grid, tuned.learned
-    scores = evaluate(data.problem, data.folds, tuned.predictions, data.metric, data.table.classes, test=protocol.test)
-    notes = [*learned.notes, *(f"{methods.CLASSIC}: {note}" for note in grid.notes)] if learned else grid.notes
-    return StoredRun(
+def describe(data: LoadedDataset, protocol: Protocol, baseline: Baseline) -> StoredRun:
+    check_predictions(data.folds, baseline)
+    grid, ensemble, words = baseline.grid, baseline.ensemble, baseline.model.describe()
+    scores = evaluate(
+        data.problem, data.folds, baseline.predictions, data.metric, data.table.classes, test=protocol.test
+    )
+    classic = next((each.predictions for each in baseline.companions if each.method == CLASSIC), None)
+    result = StoredRun(
         protocol=protocol.number,
         version=__version__,
         metric=data.metric,
@@ -67,56 +58,64 @@ def describe(data: LoadedDataset, protocol: Protocol, tuned: BaselineResult) -> 
         interval=scores.interval,
         fold_scores=scores.fold_scores,
         details=scores.details,
-        settings=StoredSetting.of(grid.settings),
-        settings_in_words=grid.settings.describe(),
-        fold_settings=[StoredSetting.of(setting) for setting in grid.fold_settings],
-        best_of_grid=StoredBestOfGrid(
+        model_in_words=words,
+        settings_in_words=words,
+        features=[
+            Importance(name=data.table.features[feature.column].name, importance=feature.importance)
+            for feature in baseline.model.features()[:_LISTED_FEATURES]
+        ],
+        ensemble=ensemble
+        and EnsembleResult(
+            score=_score(data, ensemble.predictions),
+            members=[KnnSettings.of(member) for member in ensemble.members],
+            weights=ensemble.weights,
+        ),
+        settings=KnnSettings.of(grid.settings),
+        fold_settings=[KnnSettings.of(setting) for setting in grid.fold_settings],
+        best_of_grid=BestOfGrid(
             score=float(grid.grid_scores[grid.best_of_grid]),
-            settings=StoredSetting.of(grid.grid_settings[grid.best_of_grid]),
+            metric=grid_metric(data.metric),
+            settings=KnnSettings.of(grid.grid_settings[grid.best_of_grid]),
         ),
         grid_size=len(grid.grid_settings),
         sample=grid.sample,
-        ensemble=_learned_ensemble(learned, scores.score) if learned else _grid_ensemble(data, grid),
-        learned=_learned(data, learned, grid) if learned else None,
-        notes=[_OF_TRAINING_ROWS, *notes] if data.sealed else notes,
+        classic_score=classic and _score(data, classic),
+        notes=[_OF_TRAINING_ROWS, *baseline.notes] if data.sealed else baseline.notes,
+    )
+    check_figures(result)
+    return result
+
+
+def describe_variant(data: LoadedDataset, variant: Variant) -> VariantResult:
+    return VariantResult(
+        name=variant.name,
+        title=variant.title,
+        settings=KnnSettings.of(variant.settings),
+        note=variant.note,
+        kind=variant.kind,
+        approximate=variant.approximate,
+        score=variant.predictions and _score(data, variant.predictions),
+        kept_share=variant.predictions and variant.kept_share,
+        seconds_per_row=variant.predictions and variant.seconds_per_row,
+        reason=variant.reason,
     )
 
 
-def _grid_ensemble(data: LoadedDataset, grid: TuningResult) -> StoredEnsemble | None:
-    if grid.ensemble is None:
-        return None
-    members = [StoredSetting.of(member) for member in grid.ensemble_members]
-    return StoredEnsemble(score=score_of(data, grid.ensemble), members=members, weights=grid.ensemble_weights)
+def _score(data: LoadedDataset, predictions: Predictions) -> float:
+    return pooled_score(data.problem, data.folds, predictions, data.metric)
 
 
-def _learned_ensemble(result: LearnedResult, score: float) -> StoredEnsemble:
-    """The learned k-NN is itself an average of votes."""
-    learned = result.model.learned
-    in_learned_space = {"scaling": "learned", "feature_weights": "learned", "distance": "minkowski"}
-    shares = sorted(zip(learned.member_shares, learned.members, strict=True), key=lambda pair: -pair[0])
-    members = [StoredSetting(k=each.k, p=each.p, vote=each.weighting, **in_learned_space) for _, each in shares]
-    return StoredEnsemble(score=score, members=members, weights=[float(share) for share, _ in shares])
-
-
-def _learned(data: LoadedDataset, learned: LearnedResult, grid: TuningResult) -> StoredLearned:
-    features = [
-        StoredImportance(name=data.table.features[feature.column].name, importance=feature.importance)
-        for feature in learned.model.features()[:_LISTED_FEATURES]
-    ]
-    return StoredLearned(
-        description=learned.description, classic_score=score_of(data, grid.predictions), features=features
-    )
-
-
-def pack(run_id: str, tuned: BaselineResult) -> dict[str, blobs.Packed]:
+def pack(run_id: str, baseline: Baseline) -> dict[str, blobs.Packed]:
     """The run's blobs by name."""
-    packed = {
-        stored.predictions_blob(run_id): stored.pack_predictions(tuned.predictions),
-        stored.grid_blob(run_id): blobs.pack(_grid_arrays(tuned.grid)),
+    model = baseline.model.to_arrays()
+    if not baseline.model.problem.n_classes:
+        # Intervals rest on these. On a sealed dataset, the run's predictions are replaced by those of the test rows.
+        model["out_of_fold"] = baseline.predictions.values[0]
+    return {
+        stored.predictions_blob(run_id): stored.pack_predictions(baseline.predictions),
+        stored.grid_blob(run_id): blobs.pack(_grid_arrays(baseline.grid)),
+        stored.model_blob(run_id): blobs.pack(model),
     }
-    if tuned.learned:
-        packed[stored.model_blob(run_id)] = blobs.pack(tuned.learned.model.to_arrays())
-    return packed
 
 
 def _grid_arrays(grid: TuningResult) -> Arrays:

@@ -2,7 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from beatknn.knn.baseline import BaselineResult
+from beatknn.knn.baseline import Baseline
 from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.metrics import METRICS
@@ -17,7 +17,7 @@ from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.documents import StoredRun, StoredSetting, StoredVariant
+from beatknn.store.run_results import StoredRun
 from beatknn.store.tables import Job, Run, utc_now
 
 
@@ -42,7 +42,7 @@ def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
     queue.end(session, job, "done")
 
 
-def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: BaselineResult) -> Commit:
+def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Baseline) -> Commit:
     request, result = _request(job), run_results.describe(data, _protocol(job), tuned)
     packed = run_results.pack(job.id, tuned)
     baseline, open_board = FinishedBaseline(job.id, result, tuned.predictions), None
@@ -52,7 +52,7 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Bas
     elif request.is_baseline and data.sealed:
         following = "sealed", queue.Plan.of(SEALED.work(data, job))
     elif request.is_baseline:
-        open_board = prepare_board(service, job.dataset_id, data, baseline, run_results.companions_of(tuned))
+        open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.companions)
 
     def commit(session: Session, job: Job) -> None:
         for name, parts in packed.items():
@@ -68,13 +68,14 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Bas
     return commit
 
 
-def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: BaselineResult) -> Commit:
+def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: Baseline) -> Commit:
     """Of the tuning on a sealed split only the predictions are kept: its scores are against made-up targets."""
+    run_results.check_predictions(data.for_entries().folds, tuned)
     baseline, packed = (
         FinishedBaseline(job.id, _tuned(job), tuned.predictions),
         stored.pack_predictions(tuned.predictions),
     )
-    open_board = prepare_board(service, job.dataset_id, data, baseline, run_results.companions_of(tuned))
+    open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.companions)
 
     def commit(session: Session, job: Job) -> None:
         blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
@@ -99,26 +100,14 @@ def _variants_work(data: LoadedDataset, request: RunRequest, tuned: StoredRun) -
 
 def _conclude_variants(_service: Service, data: LoadedDataset, job: Job, variants: list[Variant]) -> Commit:
     kept: Arrays = {v.name: v.kept_rows for v in variants if v.kind == "reduce" and v.kept_rows is not None}
-    described = [
-        StoredVariant(
-            name=variant.name,
-            title=variant.title,
-            settings=StoredSetting.of(variant.settings),
-            note=variant.note,
-            kind=variant.kind,
-            approximate=variant.approximate,
-            score=variant.predictions and run_results.score_of(data, variant.predictions),
-            kept_share=variant.predictions and variant.kept_share,
-            seconds_per_row=variant.predictions and variant.seconds_per_row,
-            reason=variant.reason,
-        )
-        for variant in variants
-    ]
+    described = [run_results.describe_variant(data, variant) for variant in variants]
+    result = _tuned(job).model_copy(update={"variants": described})
+    run_results.check_figures(result)
     packed = blobs.pack(kept)
 
     def commit(session: Session, job: Job) -> None:
         blobs.put(session, job.dataset_id, stored.kept_rows_blob(job.id), packed, job.owner_id)
-        _finish_run(session, job, _tuned(job).model_copy(update={"variants": described}))
+        _finish_run(session, job, result)
 
     return commit
 

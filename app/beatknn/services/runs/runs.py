@@ -4,9 +4,8 @@ from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
-from beatknn.knn.baseline import Baseline, BaselineResult
+from beatknn.knn.baseline import Baseline
 from beatknn.knn.grid.trade_off import trade_off_seconds
-from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, not_found, page_of, visible
@@ -14,33 +13,22 @@ from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.queue import progress_of
 from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.runs import (
-    BestOfGrid,
-    EnsembleView,
-    LearnedView,
-    RunRequest,
-    RunResult,
-    RunView,
-    SettingView,
-    VariantView,
-)
+from beatknn.services.schemas.runs import RunRequest, RunResult, RunView
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.staged import Staged
 from beatknn.store import blobs
-from beatknn.store.documents import StoredRun
 from beatknn.store.tables import Dataset, Job, Run
 
 BASELINE_REQUEST = RunRequest()
 
 
-def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[BaselineResult]:
+def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[Baseline]:
     if request.is_baseline:
         return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
-    tuning = protocol.tune_grid(
+    return protocol.grid_baseline(
         data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
     )
-    return Baseline(tuning)
 
 
 def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
@@ -174,30 +162,6 @@ def _find(session: Session, viewer: Viewer, run_id: str) -> Run:
     return run
 
 
-def _result_view(result: StoredRun) -> RunResult:
-    return RunResult(
-        protocol=result.protocol,
-        metric=result.metric,
-        score=result.score,
-        interval=result.interval,
-        fold_scores=list(result.fold_scores),
-        details=result.details,
-        settings=SettingView.model_validate(result.settings),
-        settings_in_words=result.settings_in_words,
-        fold_settings=[SettingView.model_validate(setting) for setting in result.fold_settings],
-        best_of_grid=BestOfGrid(**result.best_of_grid.model_dump(), metric=grid_metric(result.metric)),
-        grid_size=result.grid_size,
-        sample=result.sample,
-        ensemble=EnsembleView.model_validate(result.ensemble) if result.ensemble else None,
-        learned=LearnedView.model_validate(result.learned) if result.learned else None,
-        model_in_words=result.model_in_words,
-        variants=[VariantView.model_validate(variant) for variant in result.variants],
-        notes=result.notes,
-        seconds=result.seconds,
-        version=result.version,
-    )
-
-
 def _view(session: Session, viewer: Viewer, run: Run) -> RunView:
     return RunView(
         **dict(progress_of(session, run.job)),
@@ -207,7 +171,7 @@ def _view(session: Session, viewer: Viewer, run: Run) -> RunView:
         mine=run.owner_id == viewer.account_id,
         request=RunRequest.model_validate(run.request),
         created_at=run.created_at,
-        result=_result_view(run.result) if run.result else None,
+        result=run.result,
     )
 
 
@@ -259,6 +223,6 @@ def delete_run(service: Service, viewer: Viewer, run_id: str) -> None:
         if dataset.baseline_id == run_id or (session.get_one(Run, run_id).is_baseline and job.status == "done"):
             raise ConflictError("The baseline stays as long as its dataset: verdicts rest on it.")
         queue.discard(session, job.id)
-        for blob in (stored.predictions_blob, stored.grid_blob, stored.kept_rows_blob):
+        for blob in (stored.predictions_blob, stored.grid_blob, stored.model_blob, stored.kept_rows_blob):
             blobs.drop(session, dataset.id, blob(run_id))
         session.execute(delete(Run).where(Run.id == run_id))

@@ -1,6 +1,5 @@
-"""Runs."""
+"""What a run is asked for, how it is shown, and its predictions taken apart."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,10 +9,9 @@ from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.metrics import MetricName
-from beatknn.services.schemas.common import Interval, Progress, StrictRequest, View
-
-Power = int | float | Literal["inf"]
+from beatknn.services.schemas.common import Progress, StrictRequest
+from beatknn.store.run_results import RunResult as RunResult
+from beatknn.store.run_results import VariantResult as VariantResult
 
 
 def _names(registry: Any, description: str | None = None) -> Any:
@@ -54,89 +52,6 @@ class RunRequest(StrictRequest):
 
     def engine_grid(self) -> Grid | None:
         return None if self.grid is None else Grid.from_dict(self.grid.model_dump(exclude_none=True))
-
-
-class SettingView(View):
-    k: int
-    p: Power
-    vote: str
-    scaling: str
-    feature_weights: str
-    distance: str
-
-
-class BestOfGrid(View):
-    """Optimistic: the best of many settings, chosen on the very folds that score it."""
-
-    score: float
-    metric: MetricName = Field(
-        description="Of this score and of grid.csv. It is the dataset's, but the Brier score for a metric of "
-        "confidences, and accuracy for macro-F1."
-    )
-    settings: SettingView
-    optimistic: Literal[True] = True
-
-
-class EnsembleView(View):
-    score: float
-    members: list[SettingView] = Field(description="Picked on all rows, heaviest first.")
-    weights: list[float]
-
-
-class VariantView(View):
-    """One way of making prediction faster, beside the full model."""
-
-    name: str
-    title: str
-    settings: SettingView = Field(description="To predict with from the rows kept: a reduction may change k.")
-    note: str | None
-    kind: Literal["full", "reduce", "search"]
-    approximate: bool
-    score: float | None
-    kept_share: float | None = Field(description="The share of the training rows kept, over the folds.")
-    seconds_per_row: float | None = Field(description="Measured on a worker: it varies from run to run.")
-    reason: str | None = Field(description="Why it could not run.")
-
-    @property
-    def has_reduced_set(self) -> bool:
-        return self.kind == "reduce" and self.reason is None
-
-
-class ImportanceView(View):
-    name: str
-    importance: float = Field(description="Its share of the squared distance between two random rows.")
-
-
-class LearnedView(View):
-    """The k-NN that learns its space, which is protocol 2's gold standard."""
-
-    description: str
-    classic_score: float = Field(description="The nested score of Classic k-NN, which is tuned over the grid.")
-    features: list[ImportanceView] = Field(description="The 20 most important. features.csv has all, with curves.")
-
-
-class RunResult(BaseModel):
-    """Where `learned` is there, the score is that model's, and the settings and the grid are Classic k-NN's."""
-
-    protocol: int
-    metric: MetricName
-    score: float = Field(description="The nested score: settings were chosen inside each training fold.")
-    interval: Interval | None
-    fold_scores: list[float | None]
-    details: dict[str, Any] = Field(description="Other metrics of the same predictions.")
-    settings: SettingView = Field(description="The same selection, made on all rows.")
-    settings_in_words: str
-    fold_settings: list[SettingView]
-    best_of_grid: BestOfGrid
-    grid_size: int
-    sample: int | None = Field(description="If settings were chosen on a sample of rows, its size.")
-    ensemble: EnsembleView | None = Field(description="An average of k-NNs. A learned k-NN is one itself.")
-    learned: LearnedView | None = None
-    model_in_words: str = Field("", description="What predicts: the learned k-NN if there is one, else `settings`.")
-    variants: Sequence[VariantView] = []
-    notes: list[str]
-    seconds: float = Field(description="Wall time from the first shard to the result.")
-    version: str = Field(description="Of beatknn.")
 
 
 class RunView(Progress):

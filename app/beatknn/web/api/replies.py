@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, computed_field, model_validator
 from beatknn.services.schemas.accounts import PasswordLink
 from beatknn.services.schemas.datasets import DatasetSummary, DatasetView
 from beatknn.services.schemas.leaderboards import Board, Entry
-from beatknn.services.schemas.runs import RunResult, RunView, VariantView
+from beatknn.services.schemas.runs import RunResult, RunView, VariantResult
 from beatknn.services.schemas.submissions import ComparisonView, GateView, SubmissionSummary, SubmissionView
 from beatknn.web.links import links, reduced_set_link
 
@@ -57,8 +57,8 @@ class BoardReply(Board):
     pending: Sequence[SubmissionItem] = Field(description=Board.model_fields["pending"].description)
 
 
-class VariantItem(VariantView):
-    model_config = {"json_schema_serialization_defaults_required": True}
+class VariantItem(VariantResult):
+    model_config = {"json_schema_serialization_defaults_required": True, "frozen": False}
 
     download: str | None = Field(None, description="The rows kept when it is fitted on all rows.")
 

@@ -19,9 +19,9 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
         pooling = "By cross-validation on the training rows"
     averaging = ", averaged over the repeats" if dataset.repeats > 1 else ""
     grid = f"{result.grid_size:,} settings" + (f", on at most {result.sample:,} rows" if result.sample else "")
-    closing = f"The choice was among {grid}; on all rows it gives {result.settings_in_words}."
-    if result.learned:
-        closing = f"Classic k-NN, chosen among {grid}, reached {score(result.learned.classic_score, metric)}."
+    closing = f"The choice was among {grid}; on all rows it gives {result.grid_choice_in_words}."
+    if result.classic_score is not None:
+        closing = f"Classic k-NN, chosen among {grid}, reached {score(result.classic_score, metric)}."
     return (
         f"As a baseline on {dataset.name} ({dataset.rows:,} rows, {dataset.n_features:,} features) we used "
         f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
