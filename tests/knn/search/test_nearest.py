@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 from beatknn.errors import InputError
-from beatknn.knn.search import _engine, nearest, search_seconds
+from beatknn.knn.search import Index, _engine, nearest, search_seconds
 from tests.knn.search.plain import GRID_POWERS, KINDS, POWERS, assert_same, plain_nearest, table
 
 
@@ -139,3 +139,14 @@ def test_the_estimate_grows_with_the_work():
         (1000, 1000, 10, 2.5, 9),
     ]:
         assert search_seconds(*more) > base > 0
+
+
+@pytest.mark.parametrize("p", [0.3, 1.0, 2.0])
+def test_an_index_serves_one_batch_after_another(p):
+    random = np.random.default_rng(0)
+    references = random.normal(size=(300, 4))
+    index = Index(references, 5, p)
+    for size in (1, 0, 40, 1):
+        queries = random.normal(size=(size, 4))
+        totals = (np.abs(queries[:, None] - references) ** p).sum(axis=2)
+        np.testing.assert_array_equal(index.nearest(queries).indices, totals.argsort(axis=1)[:, :5])

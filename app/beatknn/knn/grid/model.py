@@ -14,7 +14,7 @@ from beatknn.knn.grid.spaces import FittedSpace
 from beatknn.knn.grid.votes import VOTES, Predictor, check_vote
 from beatknn.knn.models import Answer, Explanation, FeatureSummary
 from beatknn.knn.order import row_rank, with_columns
-from beatknn.knn.search import FoldView, Neighbours, nearest
+from beatknn.knn.search import FoldView, Index, Neighbours
 from beatknn.problem import Bools, Floats, Ints, Problem
 from beatknn.staged import Arrays
 
@@ -44,6 +44,8 @@ class FittedKNN:
     (array([1.]), [[2, 3]])
     """
 
+    _latest_index: tuple[int, Index] | None = None
+
     def __init__(
         self,
         problem: Problem,
@@ -68,6 +70,10 @@ class FittedKNN:
     def from_arrays(cls, arrays: Arrays, problem: Problem) -> "FittedKNN":
         setting = Setting.from_dict(json.loads(arrays["setting"].item()))
         return cls(problem, setting, rank=arrays["rank"], columns=arrays.get("columns"))
+
+    def __getstate__(self) -> dict[str, object]:
+        """An index holds addresses of this process."""
+        return {**vars(self), "_latest_index": None}
 
     def describe(self) -> str:
         return self.setting.describe()
@@ -126,21 +132,18 @@ class FittedKNN:
         model._references = self._references[kept[self._references]]
         if not len(model._references):
             raise InputError("k-NN needs at least one reference row.")
-        model._points = coordinates[model._references]
+        model._points, model._latest_index = coordinates[model._references], None
         return model
 
     def neighbours(self, X: Floats, k: int, apart: tuple[Ints, Ints] | None = None) -> Neighbours:
         """Each row's k nearest references. See `Model.neighbours`."""
-        found = nearest(
-            self._points,
-            self._queries(X),
-            k,
-            self.setting.space.search_power(self.setting.p),
-            weights=self._view.weights,
-            nominal=self._view.nominal,
-            reference_groups=apart[0][self._references] if apart else None,
-            query_groups=apart[1] if apart else None,
-        )
+        if apart:
+            found = self._index(k, apart[0][self._references]).nearest(self._queries(X), apart[1])
+        else:
+            latest = self._latest_index
+            if latest is None or latest[0] != k:
+                latest = self._latest_index = k, self._index(k)
+            found = latest[1].nearest(self._queries(X))
         positions = np.where(found.indices >= 0, self._references[found.indices], -1).astype(np.int32)
         return self.setting.space.true_distances(Neighbours(positions, found.distances))
 
@@ -187,6 +190,10 @@ class FittedKNN:
     @cached_property
     def _points(self) -> Floats:
         return self._view.values[self._references]
+
+    def _index(self, k: int, groups: Ints | None = None) -> Index:
+        view, p = self._view, self.setting.space.search_power(self.setting.p)
+        return Index(self._points, k, p, weights=view.weights, nominal=view.nominal, groups=groups)
 
     def _predictor(self) -> Predictor:
         problem, references = self.problem, np.zeros(self.problem.n_rows, bool)

@@ -4,6 +4,7 @@ A column gets the smallest weight that any view gives it. Where views disagree o
 around all its versions, and the distance is that between boxes.
 """
 
+import copy
 import math
 import threading
 from collections.abc import Sequence
@@ -110,6 +111,12 @@ class BoundSpace:
         # A small p would blow the slack up; the query's box is widened instead.
         self.metric = BoundMetric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 0.5)
         self.shrink = math.exp(-(len(used) + 32) * EPSILON - (0 if power.p in FORMULAS else 1e-4))
+
+    def with_queries(self, queries: Floats) -> "BoundSpace":
+        """For a space of one view."""
+        space = copy.copy(self)
+        space._queries = [(queries, self._queries[0][1])]
+        return space
 
     def _embed(self, versions: list[tuple[Floats, Floats]], rows: Ints) -> Boxes:
         low = np.empty((len(rows), len(self._columns)), np.float32)

@@ -1,9 +1,11 @@
 """The searches: they check their input, pick a method by its shape, collect candidates and rank them exactly."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -217,6 +219,14 @@ class Engine:
         self._stretch = 1.005 if len(views) == 1 else 1.05**metric.power.exponent
         self._spent = 0
 
+    def with_queries(self, queries: Floats) -> "Engine":
+        """For an engine of one view: the same index, for other query values. The caller keeps them alive."""
+        engine = copy.copy(self)
+        if self.n_references:
+            addresses = np.array([[self._exact.addresses[0, 0], queries.ctypes.data]], np.int64)
+            engine._space, engine._exact = self._space.with_queries(queries), self._exact._replace(addresses=addresses)
+        return engine
+
     def repays_sharing(self, groups: Ints) -> bool:
         """Tries a few rows, and weighs their exact distances against a search for each view."""
         views, first = self._views, self._views[0]
@@ -304,6 +314,11 @@ def _plain(array: Any, dtype: type, shape: tuple[int, ...], name: str) -> NDArra
     return plain
 
 
+def _check_finite(*arrays: Floats) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
+
+
 def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> list[FoldView]:
     n_rows = len(views[0].values)
     if k < 1 or not (MIN_P <= p <= MAX_P or p == math.inf):
@@ -313,8 +328,7 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
     arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
     arrays = [for_kernels(array) for array in arrays]
     weights = [np.abs(view.weights, dtype=np.float64) for view in views]
-    if not all(np.isfinite(array).all() for array in [*arrays, *weights]):
-        raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
+    _check_finite(*arrays, *weights)
     checked = []
     for v, view in enumerate(views):
         values, queries = arrays[positions[2 * v]], arrays[positions[2 * v + 1]]
@@ -344,7 +358,55 @@ def _reused(shape: tuple[int, int, int]) -> Neighbours:
 
 def _parts(n_queries: int, n_columns: int, at_least: int = 1) -> list[Ints]:
     count = max(at_least, math.ceil(n_queries * (n_columns + 8) / _PART_CELLS))
-    return [part for part in np.array_split(np.arange(n_queries), count) if len(part)]
+    bounds = [n_queries * part // max(count, 1) for part in range(count + 1)]
+    return [np.arange(start, stop) for start, stop in pairwise(bounds) if start < stop]
+
+
+class Index:
+    """References that are prepared once, to find the k nearest of many batches of queries. Threads may share it.
+
+    A query passes over the references of its own group. With `earlier_only` the groups are times, and it also passes
+    over all later references.
+    """
+
+    def __init__(
+        self,
+        references: Floats,
+        k: int,
+        p: float = 2.0,
+        *,
+        weights: Floats | None = None,
+        nominal: Bools | None = None,
+        groups: Ints | None = None,
+        earlier_only: bool = False,
+    ) -> None:
+        n, d = references.shape
+        weights, nominal = np.ones(d) if weights is None else weights, np.zeros(d, bool) if nominal is None else nominal
+        view = FoldView(references, weights, nominal, np.ones(n, bool), np.zeros((0, d)))
+        groups = np.zeros(n, np.int64) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        self._engine, self._k, self._n_columns = Engine(_checked([view], 0, k, p), k, p, groups, earlier_only), k, d
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("An index holds addresses of this process, so it cannot be pickled or copied.")
+
+    def nearest(self, queries: Floats, groups: Ints | None = None, threads: int = 1) -> Neighbours:
+        """Give the queries' `groups` if the references have any."""
+        m = len(queries)
+        queries = _plain(queries, np.float64, (m, self._n_columns), "queries")
+        groups = np.ones(m, np.int64) if groups is None else _plain(groups, np.int64, (m,), "groups")
+        _check_finite(queries)
+        engine, found = self._engine.with_queries(queries), _unfilled(1, m, self._k)
+
+        def search(part: Ints) -> None:
+            engine.search(part, groups[part], part, found)
+
+        if threads == 1:
+            for part in _parts(m, self._n_columns):
+                search(part)
+        else:
+            with ThreadPoolExecutor(threads) as executor:
+                list(executor.map(search, _parts(m, self._n_columns, threads)))
+        return Neighbours(found.indices[0], found.distances[0])
 
 
 def nearest(
@@ -360,30 +422,13 @@ def nearest(
     threads: int = 1,
     earlier_only: bool = False,
 ) -> Neighbours:
-    """Each query's k nearest references, passing over those whose group is the query's.
-
-    With `earlier_only` the groups are times, and a query also passes over all later references.
-    """
-    (n, d), m = references.shape, len(queries)
-    weights = np.ones(d) if weights is None else weights
-    view = FoldView(references, weights, np.zeros(d, bool) if nominal is None else nominal, np.ones(n, bool), queries)
+    """Each query's k nearest references. See `Index`, which serves more than one batch of queries."""
     if reference_groups is None or query_groups is None:
-        reference_groups, query_groups = np.zeros(n, np.int64), np.ones(m, np.int64)
-    groups = _plain(query_groups, np.int64, (m,), "query_groups")
-    reference_groups = _plain(reference_groups, np.int64, (n,), "reference_groups")
-    engine = Engine(_checked([view], m, k, p), k, p, reference_groups, earlier_only)
-    found = _unfilled(1, m, k)
-
-    def search(part: Ints) -> None:
-        engine.search(part, groups[part], part, found)
-
-    if threads == 1:
-        for part in _parts(m, d):
-            search(part)
-    else:
-        with ThreadPoolExecutor(threads) as executor:
-            list(executor.map(search, _parts(m, d, threads)))
-    return Neighbours(found.indices[0], found.distances[0])
+        reference_groups = query_groups = None
+    index = Index(
+        references, k, p, weights=weights, nominal=nominal, groups=reference_groups, earlier_only=earlier_only
+    )
+    return index.nearest(queries, query_groups, threads)
 
 
 def _families(views: Sequence[FoldView]) -> list[slice]:
