@@ -53,8 +53,10 @@ def test_a_member_changes_the_password_forgets_it_gets_back_in_and_leaves(web):
     for present, outcome in (("a wrong guess", "not your present password"), (PASSWORD, "Your password is set")):
         page.locator("#password").get_by_label("Present password").fill(present)
         page.get_by_label("New password").fill(changed)
+        page.get_by_label("Keep my tokens").check()
         alice.press("Change the password")
         expect(page.get_by_role("main")).to_contain_text(outcome)
+    assert alice.api.get("account").status_code == 200
     replaced = page.get_by_label("your recovery code", exact=True).inner_text()
     alice.open("/account#recovery").locator("#recovery").get_by_label("Present password").fill(changed)
     with page.expect_navigation():
@@ -73,10 +75,11 @@ def test_a_member_changes_the_password_forgets_it_gets_back_in_and_leaves(web):
     other.get_by_label("New password").fill(recovered)
     elsewhere.press("Set the password and sign in")
     expect(other.get_by_role("heading", level=1)).to_have_text(alice.name)
+    assert alice.api.get("account").status_code == 401
     expect(alice.open("/account").get_by_role("heading", level=1)).to_have_text("Sign in")
 
     elsewhere.open("/account#leave").locator("#leave").get_by_label("Present password").fill(recovered)
     other.get_by_label("for good").check()
     elsewhere.press("Delete my account")
     expect(other.get_by_role("status")).to_contain_text("Your account is deleted")
-    assert alice.api.get("account").status_code == 401
+    expect(elsewhere.open("/account").get_by_role("heading", level=1)).to_have_text("Sign in")

@@ -34,10 +34,13 @@ def test_an_administrator_makes_promotes_blocks_and_deletes_an_account(web):
     expect(page.get_by_role("status")).to_contain_text("The link is made")
     second = page.get_by_label("the one-time link", exact=True).inner_text()
 
+    requested = []
+    carol.page.on("request", lambda request: requested.append(request.url + request.headers.get("referer", "")))
     for link, outcome in ((first, "has expired"), (second, "Your password is set")):
         carol.open(link).get_by_label("New password").fill(PASSWORD)
         carol.press("Set the password and sign in")
         expect(carol.page.get_by_role("main")).to_contain_text(outcome)
+    assert requested and not [address for address in requested if "code" in address]
     expect(carol.page.get_by_role("link", name="Admin", exact=True)).to_have_count(0)
     for path in ("/admin", f"/admin/accounts/{root.name}"):
         expect(carol.open(path).get_by_role("alert")).to_contain_text("Only an administrator")

@@ -74,7 +74,6 @@ def test_each_visitor_has_a_limit_of_their_own_and_cannot_forge_another_address(
             form = {"name": "nobody", "password": PASSWORD}
             return client.post(f"{proxied.url}/login", data=form, headers=headers).status_code
 
-    # Twice the limit and one more, since the minute may end among them.
-    forged = [sign_in("127.0.0.2", **{"X-Forwarded-For": f"127.0.1.{at}"}) for at in range(2 * SIGN_INS + 1)]
-    assert 429 in forged
+    forged = [sign_in("127.0.0.2", **{"X-Forwarded-For": f"127.0.1.{at}"}) for at in range(SIGN_INS + 1)]
+    assert forged == [401] * SIGN_INS + [429]
     assert sign_in("127.0.0.3") == 401

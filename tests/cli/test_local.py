@@ -113,7 +113,7 @@ def test_the_operator_makes_accounts_and_promotes_no_stranger(data):
     assert "Somebody has had" in beatknn("token", "create", "stranger", "--admin", exit_code=2).stderr
     assert [line.split()[0] for line in beatknn("accounts").stdout.splitlines() if "admin" in line] == ["robot", "root"]
     link = beatknn("account", "stranger", "--link", "--url", "https://knn.example/").stdout
-    assert link.startswith("https://knn.example/recover?name=stranger&code=")
+    assert link.startswith("https://knn.example/recover#name=stranger&code=")
 
     beatknn("account", "stranger", "--delete", input="n\n", exit_code=1)
     beatknn("account", "stranger", "--delete", input="y\n")

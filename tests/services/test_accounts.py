@@ -1,17 +1,20 @@
 """Passwords, recovery, blocking and deleting, through the API."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
+import limits.storage.memory
 import pytest
 from argon2 import PasswordHasher, profiles
+from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 from structlog.testing import capture_logs
 
 from beatknn.errors import ForbiddenError, UnauthenticatedError
-from beatknn.services.accounts import accounts
+from beatknn.services.accounts import accounts, passwords
 from beatknn.store.tables import Base, Token, utc_now
 from beatknn.web.problems import in_time
-from tests.site import Caller, blobs_csv, ok, refused
+from tests.site import ORIGIN, Caller, blobs_csv, ok, refused
 
 OLD, NEW = "the old password", "the new password"
 
@@ -40,7 +43,7 @@ def everything_stored(site):
         return str([session.execute(select(table)).all() for table in Base.metadata.tables.values()])
 
 
-def test_changing_a_password_ends_sessions_and_codes_but_not_tokens(site):
+def test_changing_a_password_ends_sessions_and_codes_and_may_keep_tokens(site):
     session, alice = signed_up(site, "alice")
     code = ok(alice.post("account/recovery-code", json={"password": OLD}))["recovery_code"]
     for path, body in (("password", {"new_password": NEW}), ("recovery-code", {}), ("delete", {"password": NEW})):
@@ -48,7 +51,7 @@ def test_changing_a_password_ends_sessions_and_codes_but_not_tokens(site):
     refused(alice.post("account/password", json={"password": OLD, "new_password": "short"}), 422)
     assert accounts.identify(site.service, session, "session")
 
-    ok(alice.post("account/password", json={"password": OLD, "new_password": NEW}))
+    ok(alice.post("account/password", json={"password": OLD, "new_password": NEW, "keep_tokens": True}))
     assert accounts.identify(site.service, session, "session") is None
     refused(recover(site, "alice", code), 403)
     assert ok(alice.get("account"))["recovery_code_made_at"]
@@ -56,6 +59,28 @@ def test_changing_a_password_ends_sessions_and_codes_but_not_tokens(site):
     for name, password in (("alice", OLD), ("ali\0ce", NEW), ("nobody", NEW)):
         with pytest.raises(UnauthenticatedError):
             accounts.sign_in(site.service, name, password)
+
+
+@pytest.mark.parametrize("remedy", ["change", "recovery", "link", "reset", "block"])
+def test_whoever_broke_in_is_put_out(site, remedy):
+    (session, alice), root, intruder = signed_up(site, "alice"), site.account("root", admin=True), site.account("alice")
+    admitted = accounts.identify(site.service, session, "session")  # a request that is still under way
+    if remedy == "change":
+        ok(alice.post("account/password", json={"password": OLD, "new_password": NEW}))
+    elif remedy == "recovery":
+        ok(recover(site, "alice", ok(alice.post("account/recovery-code", json={"password": OLD}))["recovery_code"]))
+    elif remedy == "link":
+        ok(recover(site, "alice", ok(root.post("accounts/alice/password-link"))["code"]))
+    elif remedy == "reset":
+        accounts.change_account(site.service, accounts.operator(site.service), "alice", password=NEW)
+    else:
+        for blocked in (True, False):
+            ok(root.patch("accounts/alice", json={"blocked": blocked}))
+    refused(intruder.get("account"), 401)
+    assert accounts.identify(site.service, session, "session") is None
+    with pytest.raises(UnauthenticatedError):
+        passwords.create_token(site.service, admitted)
+    ok(root.get("account"))
 
 
 def test_a_recovery_code_works_once_for_its_own_account_however_it_is_typed(site):
@@ -83,6 +108,8 @@ def test_an_administrators_link_is_hashed_unlogged_replaced_and_expires(make_sit
     with capture_logs() as logged:
         first = ok(root.post("accounts", json={"name": "Carol"}), 201)
         assert site.api.page(first["links"]["page"]).headers["cache-control"] == "no-store"
+    requested, _, kept_in_the_browser = first["links"]["page"].partition("#")
+    assert requested == "/recover" and first["code"] in kept_in_the_browser
     assert all(first["code"][:9] not in text for text in (str(logged), everything_stored(site)))
 
     second = ok(root.post("accounts/carol/password-link"), 201)
@@ -103,6 +130,23 @@ def test_guesses_are_limited_and_a_429_says_when_to_try_again(make_site):
         *_, last = (guess() for _ in range(3))
         assert f"Try again in {last.headers['retry-after']} second" in refused(last, 429)
     assert [in_time(seconds) for seconds in (1, 121, 86_400)] == ["in 1 second", "in 3 minutes", "in 24 hours"]
+
+
+def test_a_room_behind_one_router_gets_in_and_guessing_stays_slow(make_site, monkeypatch):
+    site = make_site(auth="token")
+    monkeypatch.setattr(limits.storage.memory, "time", SimpleNamespace(time=lambda: 4e9))  # the minute never ends
+
+    def send(path, name, password, address="10.0.0.1"):
+        browser = TestClient(site.app, base_url=ORIGIN, client=(address, 1), follow_redirects=False)
+        return browser.post(path, data={"name": name, "password": password}).status_code
+
+    steps = (("/signup", OLD), ("/login", "a typing error"), ("/login", OLD))
+    assert {tuple(send(path, f"pupil{at}", typed) for path, typed in steps) for at in range(30)} == {(303, 401, 303)}
+
+    assert [send("/login", " Pupil0", NEW, "10.0.0.2") for _ in range(12)] == [401] * 10 + [429] * 2
+    assert [send("/login", "pupil0", OLD, address) for address in ("10.0.0.2", "10.0.0.1")] == [429, 303]
+    assert [send("/login", "pupil1", NEW, f"10.0.1.{at}") for at in range(21)] == [401] * 19 + [429] * 2
+    assert [send("/login", f"guess{at}", NEW, "10.0.0.3") for at in range(61)] == [401] * 60 + [429]
 
 
 def test_a_blocked_person_is_told_so_and_the_last_administrator_stays(site):

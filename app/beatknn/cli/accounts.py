@@ -54,7 +54,7 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
             accounts.change_account(service, viewer, name, admin=True)
         click.echo(passwords.create_token(service, viewer, printing.printable(label)).token)
     if admin and not found.has_password:
-        click.echo(f"To sign in with a browser, first run `beatknn account {found.name} --password`.", err=True)
+        click.echo(f"For a browser, first run `beatknn account {found.name} --password --keep-tokens`.", err=True)
 
 
 @token.command("list")
@@ -90,8 +90,9 @@ def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
 @click.argument("name")
 @click.option("--create", is_flag=True, help="Make the account. It is refused if the name is taken.")
 @click.option("--admin/--no-admin", default=None, help="Whether it may hide or remove anything.")
-@click.option("--block/--unblock", "blocked", default=None, help="A blocked account cannot sign in or use a token.")
-@click.option("--password", is_flag=True, help="Ask for a new password, for signing in with a browser.")
+@click.option("--block/--unblock", "blocked", default=None, help="A block stops its sign-ins, and revokes its tokens.")
+@click.option("--password", is_flag=True, help="Ask for a new password. This revokes its tokens.")
+@click.option("--keep-tokens", is_flag=True, help="With --password: its tokens keep working.")
 @click.option("--link", is_flag=True, help="Print a one-time link, with which its owner chooses a password.")
 @click.option("--url", envvar="BEATKNN_URL", default="", help="The service's address, to begin the link with.")
 @click.option("--delete", is_flag=True, help="Delete it and its datasets, after asking.")
@@ -102,6 +103,7 @@ def account(
     admin: bool | None,
     blocked: bool | None,
     password: bool,
+    keep_tokens: bool,
     link: bool,
     url: str,
     delete: bool,
@@ -125,7 +127,13 @@ def account(
         if create:
             accounts.create_account(service, viewer, name, password=secret)
         accounts.change_account(
-            service, viewer, name, admin=admin, blocked=blocked, password=None if create else secret
+            service,
+            viewer,
+            name,
+            admin=admin,
+            blocked=blocked,
+            password=None if create else secret,
+            keep_tokens=keep_tokens,
         )
         if link:
             click.echo(url.rstrip("/") + links(passwords.create_link(service, viewer, name))["page"])

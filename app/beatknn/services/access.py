@@ -1,7 +1,7 @@
-"""Who may see and change what. Every query on datasets goes through `visible`."""
+"""Who may see and change what, and the queries that find it. Every query on datasets goes through `visible`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar, TypeVarTuple, cast
 
@@ -13,17 +13,8 @@ from beatknn.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from beatknn.services.schemas.common import Item, Page, Paging
 from beatknn.store.tables import Dataset
 
-# SQLAlchemy takes about as long to build a query as the database takes to answer it.
-
 Builder = TypeVar("Builder", bound=Callable[..., Any])
-
-
-def built_once(build: Builder) -> Builder:
-    """Keeps the statements that `build` makes of its arguments. What varies most should be a `bindparam`."""
-    return cast(Builder, lru_cache(maxsize=256)(build))
-
-
-# Who may see and change what. Every query on datasets goes through `visible`.
+Columns = TypeVarTuple("Columns")
 
 
 @dataclass(frozen=True)
@@ -31,6 +22,8 @@ class Viewer:
     account_id: str | None = None
     name: str | None = None
     admin: bool = False
+    token_id: str | None = field(default=None, compare=False)
+    """Of the API token or the session that the request came with."""
 
     def require_account(self) -> str:
         if self.account_id is None:
@@ -72,6 +65,14 @@ def not_found(what: str) -> NotFoundError:
     )
 
 
+def built_once(build: Builder) -> Builder:
+    """Keeps the statements that `build` makes of its arguments. What varies most should be a `bindparam`.
+
+    SQLAlchemy takes about as long to build a query as the database takes to answer it.
+    """
+    return cast(Builder, lru_cache(maxsize=256)(build))
+
+
 @built_once
 def _one_dataset(viewer: Viewer, *options: ExecutableOption) -> Select[Dataset]:
     return select(Dataset).where(Dataset.id == bindparam("dataset"), visible(viewer)).options(*options)
@@ -95,11 +96,6 @@ def lock_dataset(session: Session, dataset_id: str, viewer: Viewer | None = None
     if dataset is None:
         raise not_found("dataset")
     return dataset
-
-
-# One page of a query.
-
-Columns = TypeVarTuple("Columns")
 
 
 @built_once

@@ -69,7 +69,8 @@ def _of_comparison(comparison: ComparisonView) -> dict[str, str]:
 
 @links.register
 def _of_password_link(link: PasswordLink) -> dict[str, str]:
-    return {"page": f"/recover?{urlencode({'name': link.name, 'code': link.code})}"}
+    """A browser sends nothing that follows #, so no log gets the code."""
+    return {"page": f"/recover#{urlencode({'name': link.name, 'code': link.code})}"}
 
 
 def submission_links(submission_id: str) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import hashlib
 import hmac
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from fastapi import Request
@@ -24,6 +26,8 @@ _CHECKS_A_PASSWORD = re.compile(r"(/api/v1)?/account/(password|recovery-code|del
 _UNCOUNTED_PATHS = ("/healthz", "/readyz", "/static/")
 _TAKES_A_FILE = re.compile(r"/(datasets|upload|preview|submissions|predict)$")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_FOR_A_ROOM = 6
+"""An address may be a classroom's, so it gets this many times one person's allowance."""
 
 
 def csrf_token(request: Request) -> str:
@@ -39,6 +43,27 @@ def check_csrf(request: Request, sent: str | None) -> None:
             "This form is stale or came from another site. Reload the page and try again.",
             on_page="This form was opened under another sign-in, or on another site. Send it again if you mean it.",
         )
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+@contextmanager
+def limit_guesses(request: Request, what: str, name: str) -> Iterator[None]:
+    """Wraps the check of an account's password or code. Only failures count, so a room behind one router gets in.
+
+    An account allows more failures than one address may cause, so no single guesser can lock its owner out.
+    """
+    limits: RateLimits = request.state.rate_limits
+    allowed, address = request.app.state.service.settings.logins_per_minute, _address(request)
+    account = accounts.digest(name.strip().lower())  # people type their password here by mistake
+    with (
+        limits.count_if_denied(f"failed {what}", f"{account} {address}", allowed),
+        limits.count_if_denied(f"failed {what} for this account", account, 2 * allowed),
+        limits.count_if_denied(f"failed {what} from your address", address, _FOR_A_ROOM * allowed),
+    ):
+        yield
 
 
 def _hostname(authority: str) -> str:
@@ -72,6 +97,7 @@ class Gatekeeper:
         path, writes = request.scope["path"], request.method not in _SAFE_METHODS
         if path.startswith(_UNCOUNTED_PATHS) and not writes and not self._local:
             return
+        request.state.rate_limits = self._rate_limits
         self._check_host(request)
         if "\0" in path or b"%00" in request.scope["query_string"]:
             raise InputError("The address holds a NUL character.")
@@ -104,22 +130,24 @@ class Gatekeeper:
         path, settings = request.scope["path"], self._settings
         viewer = self._identify(request)
         if viewer is None:
-            self._count(request, ANONYMOUS, "read", settings.reads_per_minute)
+            self._count(request, ANONYMOUS, "reads", settings.reads_per_minute)
             raise UnauthenticatedError(
                 "The token is wrong or revoked. Send 'Authorization: Bearer TOKEN'.",
                 on_page="The token that was sent is wrong or revoked.",
             )
         request.state.viewer = viewer
         if not writes:
-            self._count(request, viewer, "read", settings.reads_per_minute)
+            self._count(request, viewer, "reads", settings.reads_per_minute)
         elif path in _SIGN_IN_PATHS:
             self._check_origin(request)
-            self._count(request, ANONYMOUS, "sign-in", settings.logins_per_minute)
+            self._count(request, ANONYMOUS, "writes", settings.writes_per_minute)
+            if path == "/signup":
+                self._count(request, ANONYMOUS, "sign-ups", _FOR_A_ROOM * settings.logins_per_minute)
         else:
             viewer.require_account()
-            self._count(request, viewer, "write", settings.writes_per_minute)
+            self._count(request, viewer, "writes", settings.writes_per_minute)
             if _CHECKS_A_PASSWORD.fullmatch(path):  # an administrator's too: a stolen session could guess at it
-                self._rate_limits.count("password check", viewer.require_account(), settings.logins_per_minute)
+                self._rate_limits.count("password checks", viewer.require_account(), settings.logins_per_minute)
             if request.state.by_cookie:
                 self._check_origin(request)
                 if path.startswith("/api/"):
@@ -135,7 +163,6 @@ class Gatekeeper:
         request.state.by_cookie = viewer is not None
         return viewer or ANONYMOUS
 
-    def _count(self, request: Request, viewer: Viewer, kind: str, per_minute: int) -> None:
+    def _count(self, request: Request, viewer: Viewer, what: str, per_minute: int) -> None:
         if not viewer.admin:
-            caller = viewer.account_id or (request.client.host if request.client else "")
-            self._rate_limits.count(kind, caller, per_minute)
+            self._rate_limits.count(what, viewer.account_id or _address(request), per_minute)

@@ -1,4 +1,7 @@
-"""Accounts: who is asking, signing up and in, and what an administrator does with them."""
+"""Accounts: who is asking, signing up and in, and what an administrator does with them.
+
+Passwords, tokens and codes are all stored hashed.
+"""
 
 import base64
 import hashlib
@@ -24,15 +27,22 @@ from beatknn.services.schemas.common import Page
 from beatknn.settings import MEGABYTE
 from beatknn.store.tables import Account, Dataset, Submission, Token, TokenKind, new_id, utc_now
 
-# Passwords and the other secrets that stand for an account. All are stored hashed.
-
 SESSION_LIFETIME = timedelta(days=14)
 LINK_LIFETIME = timedelta(hours=24)
 SHORTEST_PASSWORD = 10
 LONGEST_PASSWORD = 1024
+LOCAL, DEMO = "local", "demo"
+BLOCKED = "An administrator has blocked this account. Ask this service's operator about it."
 
 _LIFETIMES: dict[TokenKind, timedelta] = {"session": SESSION_LIFETIME, "link": LINK_LIFETIME}
 _hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,38}")
+_RESERVED = {LOCAL, DEMO, "admin", "administrator", "beatknn"}
+_LAST_USE_STEP = timedelta(minutes=1)
+"""A token's last use is stored no more often, so that reads do not become writes."""
+
+
+# Secrets
 
 
 def hash_password(password: str, field: str = "password") -> str:
@@ -54,10 +64,14 @@ def is_password(password_hash: str | None, password: str) -> bool:
         return False
 
 
-def set_password(session: Session, account: Account, password_hash: str) -> None:
-    """Ends its sessions, and whatever else could replace the password. API tokens stay: scripts rely on them."""
+def set_password(session: Session, account: Account, password_hash: str, *, keep_tokens: bool = False) -> None:
+    """Ends every other way into the account, since whoever knew the old password could have made one."""
     account.password_hash = password_hash
-    session.execute(delete(Token).where(Token.account_id == account.id, Token.kind != "api"))
+    _end_secrets(session, account, but=["api"] if keep_tokens else [])
+
+
+def _end_secrets(session: Session, account: Account, but: list[TokenKind]) -> None:
+    session.execute(delete(Token).where(Token.account_id == account.id, Token.kind.not_in(but)))
 
 
 def digest(secret: str) -> str:
@@ -98,15 +112,7 @@ def issue_code(session: Session, account_id: str, kind: TokenKind) -> tuple[Toke
     return _store(session, account_id, kind, code_digest(code)), code
 
 
-# Accounts: who is asking, signing up and in, and what an administrator does with them.
-
-LOCAL, DEMO = "local", "demo"
-BLOCKED = "An administrator has blocked this account. Ask this service's operator about it."
-
-_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,38}")
-_RESERVED = {LOCAL, DEMO, "admin", "administrator", "beatknn"}
-_LAST_USE_STEP = timedelta(minutes=1)
-"""A token's last use is stored no more often, so that reads do not become writes."""
+# Who is asking
 
 
 def _checked_name(name: str) -> str:
@@ -160,7 +166,7 @@ def identify(service: Service, secret: str, kind: Literal["api", "session"]) -> 
         used = update(Token).filter_by(id=token.id).values(last_used_at=utc_now(), prefix=prefix_of(secret))
         with suppress(SQLAlchemyError), service.db.write() as session:  # a full disk must not stop reads
             session.execute(used)
-    return Viewer(token.account_id, token.account.name, token.account.admin)
+    return Viewer(token.account_id, token.account.name, token.account.admin, token.id)
 
 
 def _insert(service: Service, session: Session, name: str, password_hash: str | None, reserved: set[str]) -> Account:
@@ -229,6 +235,9 @@ def get_account(service: Service, viewer: Viewer) -> AccountView:
     )
 
 
+# What an administrator does
+
+
 def create_account(
     service: Service, viewer: Viewer, name: str, *, admin: bool = False, password: str | None = None
 ) -> None:
@@ -254,6 +263,7 @@ def change_account(
     admin: bool | None = None,
     blocked: bool | None = None,
     password: str | None = None,
+    keep_tokens: bool = False,
 ) -> None:
     viewer.require_admin()
     password_hash = None if password is None else hash_password(password)
@@ -262,9 +272,12 @@ def change_account(
         if account.id == viewer.account_id and account.name != LOCAL and (blocked or admin is False):
             keep_an_administrator(session, account)
         account.admin = account.admin if admin is None else admin
+        if account.blocked and blocked is False:
+            # They stopped working at the block, and were kept only to tell their holders why.
+            _end_secrets(session, account, but=["link"])
         account.blocked = account.blocked if blocked is None else blocked
         if password_hash:
-            set_password(session, account, password_hash)
+            set_password(session, account, password_hash, keep_tokens=keep_tokens)
 
 
 def _with_counts(accounts: Select[Account]) -> Select[Account, int, int]:

@@ -1,14 +1,16 @@
-"""Changing a password, and getting back in without it. No mail server is needed."""
+"""Changing a password, getting back in without it, and API tokens. No mail server is needed."""
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from beatknn.errors import ConflictError, ForbiddenError
+from beatknn.errors import ConflictError, ForbiddenError, UnauthenticatedError
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.schemas.accounts import NewToken, PasswordChange, PasswordLink, Recovery, RecoveryCode, TokenView
 from beatknn.store.tables import Account, Token, utc_now
+
+_MOST_TOKENS = 100
 
 
 def _wrong_password() -> ForbiddenError:
@@ -46,7 +48,7 @@ def change_password(service: Service, viewer: Viewer, change: PasswordChange) ->
     password_hash = accounts.hash_password(change.new_password, "new_password")
     with service.db.write() as session:
         account = lock_confirmed(session, viewer, confirmed)
-        accounts.set_password(session, account, password_hash)
+        accounts.set_password(session, account, password_hash, keep_tokens=change.keep_tokens)
         return _new_recovery_code(session, account.id)
 
 
@@ -98,8 +100,6 @@ def recover(service: Service, recovery: Recovery) -> RecoveryCode:
 
 # API tokens. A secret is shown once, when it is made.
 
-_MOST_TOKENS = 100
-
 
 def _view(token: Token) -> TokenView:
     return TokenView(
@@ -115,6 +115,9 @@ def _view(token: Token) -> TokenView:
 def create_token(service: Service, viewer: Viewer, label: str = "") -> NewToken:
     with service.db.write() as session:
         account_id = quotas.lock_account(session, viewer)
+        if viewer.token_id and session.get(Token, viewer.token_id) is None:
+            # A slow request must not outlive the new password that was meant to put its sender out.
+            raise UnauthenticatedError("Your sign-in has just ended. Sign in again.")
         held = session.scalar(select(func.count()).where(Token.account_id == account_id, Token.kind == "api"))
         if (held or 0) >= _MOST_TOKENS:
             raise ConflictError(f"An account may hold {_MOST_TOKENS} tokens. Revoke one first.")
@@ -124,7 +127,7 @@ def create_token(service: Service, viewer: Viewer, label: str = "") -> NewToken:
 
 
 def list_tokens(service: Service, viewer: Viewer, *, everyones: bool = False) -> list[TokenView]:
-    tokens = select(Token).where(Token.kind == "api").order_by(Token.created_at)
+    tokens = select(Token).where(Token.kind == "api", ~Token.account.has(Account.blocked)).order_by(Token.created_at)
     if everyones:
         viewer.require_admin()
     else:

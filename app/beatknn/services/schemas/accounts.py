@@ -51,6 +51,7 @@ class Confirmation(StrictRequest):
 
 class PasswordChange(Confirmation):
     new_password: Secret
+    keep_tokens: bool = Field(False, description="Keep your API tokens. Do not, if someone else may have got in.")
 
 
 class Recovery(StrictRequest):
@@ -71,7 +72,7 @@ class PasswordLink(BaseModel):
 
 class AccountChange(StrictRequest):
     admin: bool | None = None
-    blocked: bool | None = Field(None, description="A blocked account's tokens and sessions stop working.")
+    blocked: bool | None = Field(None, description="A block ends the account's tokens and sessions for good.")
 
 
 class TokenRequest(StrictRequest):

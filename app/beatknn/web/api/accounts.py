@@ -24,6 +24,7 @@ from beatknn.services.schemas.accounts import (
 from beatknn.services.schemas.common import Page
 from beatknn.web.api.replies import PasswordLinkReply
 from beatknn.web.dependencies import Call
+from beatknn.web.security import limit_guesses
 
 router = APIRouter(tags=["Accounts"])
 
@@ -36,7 +37,7 @@ def get_account(call: Call) -> AccountView:
 
 @router.post("/account/password")
 def change_password(call: Call, change: PasswordChange) -> RecoveryCode:
-    """Change or set your password. Your browser sessions end, and your tokens keep working."""
+    """Change or set your password. Your browser sessions end, and so do your tokens unless you keep them."""
     return passwords.change_password(call.service, call.viewer, change)
 
 
@@ -48,8 +49,9 @@ def renew_recovery_code(call: Call, confirmation: Confirmation) -> RecoveryCode:
 
 @router.post("/account/recover")
 def recover_account(call: Call, recovery: Recovery) -> RecoveryCode:
-    """Set a forgotten password with a code. It needs no token."""
-    return passwords.recover(call.service, recovery)
+    """Set a forgotten password with a code. It needs no token, and ends all that the account has."""
+    with limit_guesses(call.request, "recoveries", recovery.name):
+        return passwords.recover(call.service, recovery)
 
 
 @router.post("/account/delete", status_code=204)

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from beatknn.errors import InputError
 from beatknn.services import administration
 from beatknn.services.accounts import accounts, passwords
 from beatknn.services.accounts.accounts import SESSION_LIFETIME, SHORTEST_PASSWORD
@@ -13,10 +12,10 @@ from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenReq
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.forms import OWN_PATH
-from beatknn.web.pages.inputs import PageNumber, Posted, done, see, show_once
+from beatknn.web.pages.inputs import PageNumber, Posted, code_in, done, require_confirmation, see, show_once
 from beatknn.web.pages.rendering import Pager, address
 from beatknn.web.pages.rendering import page as render
-from beatknn.web.security import SESSION_COOKIE
+from beatknn.web.security import SESSION_COOKIE, limit_guesses
 
 router = APIRouter()
 
@@ -59,7 +58,9 @@ def signup_page(call: Call) -> Response:
 @router.post("/login")
 def log_in(call: Call, form: Posted) -> Response:
     accounts.require_token_mode(call.service)
-    return _signed_in(call, see(_onward(form["next"])), accounts.sign_in(call.service, form["name"], form["password"]))
+    with limit_guesses(call.request, "sign-ins", form["name"]):
+        secret = accounts.sign_in(call.service, form["name"], form["password"])
+    return _signed_in(call, see(_onward(form["next"])), secret)
 
 
 @router.post("/signup")
@@ -76,17 +77,21 @@ def recover_page(call: Call) -> Response:
     return reply
 
 
-def _with_new_password(call: Caller, name: str, password: str, recovery_code: str) -> Response:
+def _with_new_password(
+    call: Caller, name: str, password: str, recovery_code: str, kept_tokens: bool = False
+) -> Response:
     """Every session has ended, so this browser begins a new one."""
-    reply = done("/account", "Your password is set, and you are signed out everywhere else. Your tokens still work.")
+    tokens = "Your tokens still work." if kept_tokens else "Any tokens that you had are revoked."
+    reply = done("/account", f"Your password is set, and you are signed out everywhere else. {tokens}")
     _signed_in(call, reply, accounts.sign_in(call.service, name, password))
     return show_once(call.request, reply, "recovery", recovery_code)
 
 
 @router.post("/recover")
 def recover_from_page(call: Call, form: Posted) -> Response:
-    recovery = form.parse(Recovery)
-    code = passwords.recover(call.service, recovery)
+    recovery = form.parse(Recovery, code=code_in(form["code"]))
+    with limit_guesses(call.request, "recoveries", recovery.name):
+        code = passwords.recover(call.service, recovery)
     return _with_new_password(call, recovery.name, recovery.new_password, code.recovery_code)
 
 
@@ -135,7 +140,7 @@ def revoke_token_from_page(call: Call, token_id: str, _form: Posted) -> Response
 def change_password_from_page(call: Call, form: Posted) -> Response:
     change = form.parse(PasswordChange)
     code = passwords.change_password(call.service, call.viewer, change)
-    return _with_new_password(call, call.viewer.name or "", change.new_password, code.recovery_code)
+    return _with_new_password(call, call.viewer.name or "", change.new_password, code.recovery_code, change.keep_tokens)
 
 
 @router.post("/account/recovery-code")
@@ -146,8 +151,7 @@ def renew_recovery_code_from_page(call: Call, form: Posted) -> Response:
 
 @router.post("/account/delete")
 def delete_own_account_from_page(call: Call, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
+    require_confirmation(form, "deleting")
     administration.delete_own_account(call.service, call.viewer, form["password"])
     reply = done("/", "Your account is deleted.")
     reply.delete_cookie(SESSION_COOKIE)

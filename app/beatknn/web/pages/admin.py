@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Response
 
-from beatknn.errors import InputError
 from beatknn.services import administration
 from beatknn.services.accounts import accounts, passwords
 from beatknn.services.boards import submissions
@@ -13,7 +12,7 @@ from beatknn.services.schemas.common import JobQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, see, show_once
+from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, require_confirmation, see, show_once
 from beatknn.web.pages.rendering import Pager, address, origin_of, page
 
 router = APIRouter()
@@ -95,7 +94,6 @@ def change_account_from_page(call: Call, name: str, form: Posted) -> Response:
 @router.post("/admin/accounts/{name}/delete")
 def delete_account_from_page(call: Call, name: str, form: Posted) -> Response:
     call.viewer.require_admin()
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
+    require_confirmation(form, "deleting")
     administration.delete_account(call.service, call.viewer, name)
     return done("/admin#accounts", f"The account {name} is deleted.")

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal, NamedTuple, get_args
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qs, quote, unquote
 
 from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse
 
+from beatknn.errors import InputError
 from beatknn.web.forms import Model, Typed
 from beatknn.web.security import CSRF_HEADER, check_csrf
 
@@ -40,6 +41,16 @@ Posted = Annotated[Typed, Depends(_posted)]
 
 Asked = Annotated[Typed, Depends(_asked)]
 """The query of a page's own GET form. If the route refuses it, the page is drawn without it, and with the error."""
+
+
+def code_in(typed: str) -> str:
+    """A link's code, given alone or as the whole link. Without scripts, the browser cannot fill the code in."""
+    return parse_qs(typed.strip().partition("#")[2]).get("code", [typed.strip()])[0]
+
+
+def require_confirmation(form: Typed, action: str) -> None:
+    if not form["sure"]:
+        raise InputError(f"Tick the box to confirm: {action} cannot be undone.", field="sure")
 
 
 def see(path: str) -> RedirectResponse:

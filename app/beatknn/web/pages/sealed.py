@@ -2,14 +2,13 @@
 
 from fastapi import APIRouter, Response
 
-from beatknn.errors import InputError
 from beatknn.services.boards import dataset_changes, seals
 from beatknn.services.datasets import sealing
 from beatknn.services.schemas.datasets import DatasetChange
 from beatknn.web.dependencies import Call
 from beatknn.web.links import links
 from beatknn.web.pages.dataset import Dataset
-from beatknn.web.pages.inputs import Posted, done
+from beatknn.web.pages.inputs import Posted, done, require_confirmation
 
 router = APIRouter(prefix="/datasets/{dataset_id}")
 
@@ -24,15 +23,13 @@ def change_rules_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
 
 @router.post("/close")
 def close_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: closing cannot be undone.", field="sure")
+    require_confirmation(form, "closing")
     seals.close(call.service, call.viewer, dataset.id)
     return done(links(dataset)["page"], "It is closed, and the board is final.")
 
 
 @router.post("/reveal")
 def reveal_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: revealing cannot be undone.", field="sure")
+    require_confirmation(form, "revealing")
     seals.reveal(call.service, call.viewer, dataset.id)
     return done(links(dataset)["page"], "The test targets are revealed.")

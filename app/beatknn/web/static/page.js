@@ -136,6 +136,21 @@ document.addEventListener("click", async (event) => {
   setTimeout(() => (target.textContent = "Copy"), 1500);
 });
 
+// A link keeps its code after #, which reaches no server and no log. The tab remembers it while the person signs in.
+function fillFromLink() {
+  const form = document.querySelector("[data-from-link]");
+  if (!form) return;
+  if (location.hash.includes("code=")) {
+    sessionStorage.setItem(location.pathname, location.hash.slice(1));
+    history.replaceState(null, "", location.pathname);
+  }
+  for (const [name, value] of new URLSearchParams(sessionStorage.getItem(location.pathname) ?? "")) {
+    const field = form.querySelector(`.field [name="${CSS.escape(name)}"]:not([type=password])`);
+    if (field) field.value = value;
+  }
+  form.addEventListener("submit", () => sessionStorage.removeItem(location.pathname));
+}
+
 async function refresh() {
   const { response, page } = await fetchPage(main.dataset.address);
   if (response.status === 404 && !isLeaving) location.reload();
@@ -163,12 +178,14 @@ addEventListener("pageshow", ({ persisted }) => {
   setTimeout(offerRemoval); // By then the browser has put chosen files back, if it will.
 });
 addEventListener("hashchange", revealTarget);
+addEventListener("hashchange", fillFromLink);
 
 // A refused form answers at the form's address. Reloading should show the page, and not send the form again.
 if (document.querySelector("[data-refused]") && main.dataset.address.split("?")[0] !== location.pathname) {
   history.replaceState(null, "", main.dataset.address);
 }
 document.documentElement.classList.toggle("can-copy", !!navigator.clipboard);
+fillFromLink();
 revealTarget();
 goToError();
 follow();
