@@ -18,9 +18,74 @@ from beatknn.knn.learned.kernels import REORDER_SUMS, SOFTENING, Array
 from beatknn.knn.learned.votes import Gradients, Weighed
 from beatknn.problem import Floats
 
-# The compiled loops of `kriging.py`: covariances, their gradient, and Cholesky solves.
-
+SMALLEST_NUGGET = 1e-4
+_SYSTEMS_AT_ONCE = 64
+_VECTOR = 32
 _FARTHEST = 30.0
+_NEAR = 8.0
+"""Up to this distance from the query, a float32 matrix product gives the neighbours' distances well enough."""
+
+
+class Kriging(NamedTuple):
+    """`shape` is log nugget, log c and logit ν."""
+
+    p: int
+    exact: bool = False
+    """Whether Euclidean distances among far neighbours come from differences.
+
+    A matrix product is quicker, but loses them to rounding. K may then have no inverse, and the weights are not finite.
+    """
+    start: tuple[float, ...] = (-1.0, -2.0, 0.0)
+    follows_density: bool = False
+
+    def first_scale(self, distances: Array) -> float:
+        return 1 / max(float(np.mean(distances)), 1e-2)
+
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed:
+        (n_queries, k), real = neighbours.shape, queries.dtype.type
+        nugget, constant = real(np.exp(shape[0])), real(np.exp(shape[1]))
+        smoothness, pairs = real(expit(shape[2]) * (self.p == 2)), (queries, references, neighbours, self.p == 1)
+        points, by_point = np.zeros((2, k + 1, -(-queries.shape[1] // _VECTOR) * _VECTOR), real)
+        work = np.empty((k + 1, k + 1), real)
+        # Whole chunks, so that a system is solved by the same instructions wherever it stands.
+        n_chunks = -(-n_queries // _SYSTEMS_AT_ONCE)
+        distances = np.empty((n_queries, k + 1, k + 1), real)
+        systems = np.zeros((n_chunks, k + 1, k, _SYSTEMS_AT_ONCE), real)
+        covariances(*pairs, self.exact, constant, smoothness, points, work, distances, systems)
+        systems[:, np.arange(k), np.arange(k)] += nugget + real(SMALLEST_NUGGET)
+        for chunk in systems:
+            cholesky(chunk[:k], real(SMALLEST_NUGGET))
+
+        def solve(columns: Array) -> Array:
+            for chunk, vectors in zip(systems, columns, strict=True):
+                cholesky_solve(chunk[:k], vectors)
+            return np.array(columns.transpose(0, 2, 1).reshape(-1, k)[:n_queries], order="C")
+
+        weights = solve(systems[:, k].copy())
+
+        def backward(by_weight: Array) -> Gradients:
+            """With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ."""
+            padded = np.zeros((n_chunks * _SYSTEMS_AT_ONCE, k), real)
+            padded[:n_queries] = by_weight * (neighbours >= 0)
+            solved = solve(padded.reshape(n_chunks, -1, k).transpose(0, 2, 1).copy())
+            left, right = np.zeros((2, n_queries, k + 1), real)
+            left[:, :k], right[:, :k], right[:, k] = -solved, weights, -1
+            by_query, by_reference = np.empty_like(queries), np.zeros_like(references)
+            by_smoothness = covariances_gradient(
+                *pairs, smoothness, distances, left, right, points, by_point, work, by_query, by_reference
+            )
+            by_shape = [
+                -nugget * np.vdot(solved, weights),
+                constant * left.sum(axis=1) @ right.sum(axis=1),
+                smoothness * (1 - smoothness) * by_smoothness,
+            ]
+            return Gradients(by_query, by_reference, np.array(by_shape, np.float64))
+
+        return Weighed(weights, backward)
+
+
+# In the compiled loops below, a query's *points* are its neighbours and then itself, with itself as the origin. The
+# caller gives the work arrays, whose rows are padded with zeros to whole vectors.
 
 
 @kernel(fastmath=REORDER_SUMS)
@@ -43,11 +108,25 @@ def _gather(queries: Array, references: Array, neighbours: Array, i: int, points
 
 
 @kernel(fastmath=REORDER_SUMS)
+def _mend_far_pairs(points: Array, squared_lengths: Array, distances: Array) -> None:
+    """Recomputes from differences each distance of two points that are much nearer each other than the origin."""
+    for a in range(len(points)):
+        if squared_lengths[a] > _NEAR**2:
+            for b in range(a + 1):
+                if distances[a, b] ** 2 < squared_lengths[a] / _NEAR**2:
+                    square = np.float32(SOFTENING)
+                    for c in range(points.shape[1]):
+                        square += (points[a, c] - points[b, c]) ** 2
+                    distances[a, b] = distances[b, a] = min(np.sqrt(square), np.float32(_FARTHEST))
+
+
+@kernel(fastmath=REORDER_SUMS)
 def covariances(
     queries: Array,
     references: Array,
     neighbours: Array,
     manhattan: bool,
+    exact: bool,
     constant: Any,
     smoothness: Any,
     points: Array,
@@ -78,6 +157,8 @@ def covariances(
                     square = square if square > zero else zero
                     square = square if square < np.float32(_FARTHEST**2) else np.float32(_FARTHEST**2)
                     distances[i, a, b] = np.sqrt(square + np.float32(SOFTENING))
+            if exact:
+                _mend_far_pairs(points, work[size - 1], distances[i])
         for a in range(size):
             for b in range(size):
                 work[a, b] = (np.float32(1) + smoothness * distances[i, a, b]) * _decay(distances[i, a, b]) + constant
@@ -191,63 +272,3 @@ def cholesky_solve(factors: Array, vectors: Array) -> None:
                 total[i] -= factors[c, a, i] * vectors[c, i]
         for i in range(batch):
             vectors[a, i] = total[i] * factors[a, a, i]
-
-
-# Kriging weights: neighbours that are close to each other share one say.
-
-SMALLEST_NUGGET = 1e-4
-_SYSTEMS_AT_ONCE = 64
-_VECTOR = 32
-
-
-class Kriging(NamedTuple):
-    """`shape` is log nugget, log c and logit ν."""
-
-    p: int
-    start: tuple[float, ...] = (-1.0, -2.0, 0.0)
-    follows_density: bool = False
-
-    def first_scale(self, distances: Array) -> float:
-        return 1 / max(float(np.mean(distances)), 1e-2)
-
-    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed:
-        (n_queries, k), real = neighbours.shape, queries.dtype.type
-        nugget, constant = real(np.exp(shape[0])), real(np.exp(shape[1]))
-        smoothness, pairs = real(expit(shape[2]) * (self.p == 2)), (queries, references, neighbours, self.p == 1)
-        points, by_point = np.zeros((2, k + 1, -(-queries.shape[1] // _VECTOR) * _VECTOR), real)
-        work = np.empty((k + 1, k + 1), real)
-        # Whole chunks, so that a system is solved by the same instructions wherever it stands.
-        n_chunks = -(-n_queries // _SYSTEMS_AT_ONCE)
-        distances = np.empty((n_queries, k + 1, k + 1), real)
-        systems = np.zeros((n_chunks, k + 1, k, _SYSTEMS_AT_ONCE), real)
-        covariances(*pairs, constant, smoothness, points, work, distances, systems)
-        systems[:, np.arange(k), np.arange(k)] += nugget + real(SMALLEST_NUGGET)
-        for chunk in systems:
-            cholesky(chunk[:k], real(SMALLEST_NUGGET))
-
-        def solve(columns: Array) -> Array:
-            for chunk, vectors in zip(systems, columns, strict=True):
-                cholesky_solve(chunk[:k], vectors)
-            return np.array(columns.transpose(0, 2, 1).reshape(-1, k)[:n_queries], order="C")
-
-        weights = solve(systems[:, k].copy())
-
-        def backward(by_weight: Array) -> Gradients:
-            """With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ."""
-            padded = np.zeros((n_chunks * _SYSTEMS_AT_ONCE, k), real)
-            padded[:n_queries] = by_weight * (neighbours >= 0)
-            solved = solve(padded.reshape(n_chunks, -1, k).transpose(0, 2, 1).copy())
-            left, right = np.zeros((2, n_queries, k + 1), real)
-            left[:, :k], right[:, :k], right[:, k] = -solved, weights, -1
-            by_query, by_reference = np.empty_like(queries), np.zeros_like(references)
-            by_smoothness = covariances_gradient(
-                *pairs, smoothness, distances, left, right, points, by_point, work, by_query, by_reference
-            )
-            by_shape = [
-                -nugget * np.vdot(solved, weights),
-                constant * left.sum(axis=1) @ right.sum(axis=1),
-                smoothness * (1 - smoothness) * by_smoothness,
-            ]
-            return Gradients(by_query, by_reference, np.array(by_shape, np.float64))
-
-        return Weighed(weights, backward)

@@ -77,11 +77,14 @@ def recipes_for(n_rows: int, n_features: int) -> list[Recipe]:
 
 WEIGHTINGS: dict[str, Weighting] = {
     "euclidean kriging": Kriging(2),
+    "exact euclidean kriging": Kriging(2, exact=True),
     "manhattan kriging": Kriging(1),
     "euclidean": Exponential(2),
     "manhattan": Exponential(1),
 }
 
+_IF_NOT_FINITE = "exact euclidean kriging"
+"""Takes over where "euclidean kriging" breaks down. Its finite results are stored under protocol 2, and must stay."""
 _QUERIES_AT_ONCE = 256
 
 
@@ -118,7 +121,7 @@ class Member:
         predictions = np.empty((len(queries), len(targets.prior)))
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             rows = slice(start, start + _QUERIES_AT_ONCE)
-            weights[rows] = WEIGHTINGS[self.weighting].weigh(queries[rows], references, neighbours[rows], self.shape)[0]
+            weights[rows] = self._weigh(references, queries[rows], neighbours[rows])
             voted = votes.vote(targets, neighbours[rows], weights[rows], expected[rows], self.adjustment)[0]
             if self.median_share:
                 median = votes.weighted_median(
@@ -127,6 +130,13 @@ class Member:
                 voted += self.median_share * (median - voted)
             predictions[rows] = votes.to_probabilities(voted, self.link)[0] if targets.n_classes else voted
         return MemberVote(weights, predictions)
+
+    def _weigh(self, references: Array, queries: Array, neighbours: Array) -> Array:
+        weights = WEIGHTINGS[self.weighting].weigh(queries, references, neighbours, self.shape).weights
+        if (broken := ~np.isfinite(weights).all(axis=1)).any():
+            again = WEIGHTINGS[_IF_NOT_FINITE].weigh(queries[broken], references, neighbours[broken], self.shape)
+            weights[broken] = again.weights
+        return weights
 
 
 # What learning minimises: the loss of training rows that are each predicted by their neighbours.
@@ -172,6 +182,17 @@ class LeaveOneOutLoss:
         bent = Located(*(each[both, : self.layout.n_bent] for each in self.layout.sample.located))
         points, backward = self.space.place(parameters, bent, fixed)
         return points[: len(queries)], points[len(queries) :], backward
+
+    def gradient(self, parameters: Parameters, rows: Ints, neighbours: Array) -> Parameters:
+        """The gradient of these rows' loss. If it is not finite, the member goes on with exact distances."""
+        typical_error = self.typical_error
+        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+            gradient = self(parameters, rows, neighbours)[1]
+        if all(np.isfinite(each).all() for each in gradient.values()):
+            return gradient
+        self.recipe, self.weighting = self.recipe._replace(weighting=_IF_NOT_FINITE), WEIGHTINGS[_IF_NOT_FINITE]
+        self.typical_error = typical_error
+        return self(parameters, rows, neighbours)[1]
 
     def __call__(self, parameters: Parameters, rows: Ints, neighbours: Array) -> tuple[float, Parameters]:
         """The loss of these rows, and its gradient."""
@@ -258,7 +279,7 @@ def train(loss: LeaveOneOutLoss, random: np.random.RandomState, tick: Callable[[
             # Among more rows the neighbours are nearer, and the space is stretched to match.
             loss.space.first_weights *= scale / _search(loss, adam.parameters, rows, EARLY_REFERENCES)[1]
         for batch in batches:
-            adam.step(loss(adam.parameters, batch, neighbours[np.searchsorted(rows, batch)])[1])
+            adam.step(loss.gradient(adam.parameters, batch, neighbours[np.searchsorted(rows, batch)]))
             tick()
     return adam.parameters
 
