@@ -4,7 +4,8 @@ from scipy.special import expit
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from beatknn.compare.cautions import explain, imbalance_note
+from beatknn.compare.cautions import explain
+from beatknn.compare.fairness import imbalance_note
 from beatknn.compare.paired import compare
 from beatknn.compare.scores import MOST_POINTS, curves_of
 from beatknn.metrics import METRICS

@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.paired import compare, summarise
+from beatknn.compare.cautions import verdict_sentence
+from beatknn.compare.paired import compare
 from beatknn.compare.scores import disagreements, evaluate, pooled_score
-from beatknn.metrics import metrics_for
+from beatknn.metrics import METRICS, metrics_for
 from beatknn.problem import Folds, Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
+
+
+def summarise(found, name, metric):
+    return verdict_sentence(found, name, "tuned k-NN", METRICS[metric])
 
 
 def wrong_on(problem, folds, rows):

@@ -41,7 +41,7 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sent(site):
     """Three methods on the imbalanced table under accuracy, by name, and the dataset."""
-    dataset = site.api.upload(TABLE, **OPTIONS)
+    dataset = site.api.upload(TABLE, metric="accuracy", **OPTIONS)
     site.work()
     files = {"good": confidences(GOOD), "poor": confidences(POOR), "constant": labels(np.zeros(ROWS, bool))}
     return {name: ok(site.api.send_predictions(dataset["id"], name, file)) for name, file in files.items()} | {

@@ -1,106 +1,29 @@
-"""One method against another on the same folds: the paired test and its verdict."""
+"""One method against another on the same folds: the paired test, its verdict, and flags on an implausible score."""
 
-import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
-from beatknn.metrics import Metric, MetricName, get_metric, scorers
+from beatknn.compare.fairness import doubts
+from beatknn.compare.significance import (
+    ALPHA,
+    Estimate,
+    Pooled,
+    SignificanceTest,
+    fold_scores,
+    pool,
+    repeats_of,
+    verdict_test,
+)
+from beatknn.errors import InputError
+from beatknn.knn.protocols import NEWEST
+from beatknn.metrics import Metric, MetricName, Scored, TestRows, get_metric, scorers
 from beatknn.problem import Folds, Predictions, Problem, Verdict
-
-# A comparison in plain sentences.
-
-TUNED_KNN = "tuned k-NN"
-
-
-def verdict_sentence(comparison: "Comparison", method: str, against: str, metric: Metric) -> str:
-    opening = {
-        "better": f"{method} beats {against}",
-        "worse": f"{method} is worse than {against}",
-        "equivalent": f"{method} is practically equivalent to {against}",
-        "inconclusive": f"These data cannot tell {method} from {against}",
-    }[comparison.verdict]
-    ours, theirs = _told_apart(comparison, metric)
-    sentence = f"{opening}: {metric.label} {ours} against {theirs}"
-    if comparison.interval is None or comparison.p_value is None:
-        return f"{sentence}, on too few test rows for a test."
-    if comparison.p_value == 1 and comparison.verdict == "equivalent" and not any(comparison.interval):
-        return f"{sentence}, with no difference in any fold."
-    change, low, high = map(metric.format_difference, (comparison.difference, *comparison.interval))
-    p_value = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
-    return f"{sentence}, {metric.describe_difference(change)} (95% interval {low} to {high}, {p_value})."
-
-
-def what_would_settle(comparison: "Comparison", metric: Metric, tested: int, unit: str) -> str:
-    """For an inconclusive verdict on so many test rows or groups: what could be found, and how many would decide."""
-    if not comparison.detectable:
-        return f"More test {unit}s would allow a test."
-    found = f"{metric.format_size(comparison.detectable)}{metric.difference_unit}"
-    opening = f"With {tested:,} test {unit}s, a true difference of {found} would be found four times in five."
-    size = abs(comparison.difference)
-    # The error shrinks with the root of the rows, until the interval leaves out 0 or fits within the margin.
-    room = max(size, comparison.margin - size)
-    if room < comparison.detectable / 1000:
-        return opening
-    needed = tested * (comparison.detectable / room) ** 2
-    step = 10 ** max(int(math.log10(needed)) - 1, 0)
-    outcome = "confirm it" if room == size else "show the two to be equivalent"
-    return (
-        f"{opening} If the difference seen is the true one, about {math.ceil(needed / step) * step:,} would {outcome}."
-    )
-
-
-def _told_apart(comparison: "Comparison", metric: Metric) -> list[str]:
-    """Both scores, with a little more precision if they would otherwise look the same."""
-    for more in range(3):
-        shown = [metric.format(score, more) for score in (comparison.score, comparison.baseline_score)]
-        if shown[0] != shown[1] or not comparison.difference:
-            break
-    return shown
-
-
-# Flags on a score that is too good or too poor to be what its sender meant.
 
 IMPLAUSIBLE_ERROR_SHARE = 0.1
 IMPLAUSIBLE_MIN_MISTAKES = 5
 """A baseline with fewer mistakes than this is easily beaten tenfold by luck."""
-
-
-def implausibility_flags(
-    problem: Problem,
-    folds: Folds,
-    method: Predictions,
-    baseline: Predictions,
-    metric: Metric,
-    scores: tuple[Pooled, Pooled],
-) -> list[str]:
-    """`scores` are the method's and the baseline's."""
-    error, baseline_error = (metric.error(score.value) for score in scores)
-    mistakes = int(np.count_nonzero((baseline.values != problem.y) & folds.tested)) / folds.n_repeats
-    if metric.needs_confidences and not metric.relative:
-        # A ranking's error is a share of the rarer rows, whatever labels were predicted.
-        mistakes = baseline_error * scores[1].effective_rows
-    if mistakes >= IMPLAUSIBLE_MIN_MISTAKES and error < IMPLAUSIBLE_ERROR_SHARE * baseline_error:
-        return [
-            "Implausibly good: the error is under a tenth of tuned k-NN's. Check that no test row's "
-            "target reached training, feature selection or tuning."
-        ]
-    if problem.n_classes:
-        scorer = scorers.balanced_accuracy if metric.balanced else scorers.accuracy
-        ours, theirs = (
-            np.mean([scorer(rows).score for rows in repeats_of(problem, folds, one, confidences=False)])
-            for one in (method, baseline)
-        )
-        if 2 * ours < 1 / problem.n_classes < theirs / 1.5:
-            return [
-                "Implausibly poor: under half of what guessing would score. Check that the labels are not "
-                "swapped and that each prediction has its own row_id."
-            ]
-    return []
-
-
-# One method against another on the same folds: the paired test and its verdict.
 
 SAME_PREDICTION = 1e-6
 """Confidences this close, or numbers within this share of the baseline's error, differ only by a file's rounding."""
@@ -137,6 +60,8 @@ class Comparison:
     """See `Terms`."""
     fold_terms: list[float] = field(default_factory=list)
     """If the test takes folds as its units, the value that it takes for each. Their weighted mean is `difference`."""
+    doubt: str | None = None
+    """A warning, if the difference rests on the decision rule or on the shift between folds: see `fairness.py`."""
 
 
 def paired_difference(
@@ -146,12 +71,12 @@ def paired_difference(
     baseline: Predictions,
     metric: MetricName,
     *,
-    test: str = FIRST_TEST,
+    test: str = NEWEST.test,
 ) -> Estimate:
     """How much better `method` is, with the standard error, the degrees of freedom and the terms behind them."""
     record = get_metric(metric)
     ours, theirs = (pool(problem, folds, one, record) for one in (method, baseline))
-    return _estimate(problem, folds, ours, theirs, record, test)
+    return _estimate(verdict_test(test, problem, folds), ours, theirs, record)
 
 
 def compare(
@@ -161,8 +86,9 @@ def compare(
     baseline: Predictions,
     metric: MetricName,
     *,
-    test: str = FIRST_TEST,
+    test: str = NEWEST.test,
     margin: float | None = None,
+    against_knn: bool = True,
 ) -> Comparison:
     """Test one method's out-of-fold predictions against another's.
 
@@ -175,9 +101,12 @@ def compare(
     metric : str
         A key of `beatknn.metrics.METRICS`.
     test : str
-        A key of `beatknn.compare.significance.TESTS`. Each protocol names its own.
+        A key of `beatknn.compare.significance.TESTS`. Each protocol names its own. Default: the newest's.
     margin : float, optional
         The largest difference that is of no practical matter, in the metric's units. Default: the metric's.
+    against_knn : bool
+        Whether `baseline` is tuned k-NN, which weighs rare classes where the metric rewards it. A method is then not
+        called worse only because it does not. Between two other methods, such a verdict stands, with a warning.
 
     Raises
     ------
@@ -189,13 +118,14 @@ def compare(
     >>> rows = np.arange(200)
     >>> problem, folds = Problem(np.zeros((200, 0)), np.zeros(0, bool), rows % 2.0, 2), Folds(rows[None] // 20)
     >>> ours, theirs = (Predictions((problem.y + (rows % gap == 0))[None] % 2) for gap in (19, 5))
-    >>> found = compare(problem, folds, ours, theirs, "accuracy", test="paired_rows")
+    >>> found = compare(problem, folds, ours, theirs, "accuracy")
     >>> found.verdict, round(found.difference, 3), found.degrees_of_freedom
     ('better', 0.145, 199)
     """
     record = get_metric(metric)
     ours, theirs = (pool(problem, folds, one, record) for one in (method, baseline))
-    found = _estimate(problem, folds, ours, theirs, record, test)
+    tester = verdict_test(test, problem, folds)
+    found = _estimate(tester, ours, theirs, record)
     margin = record.default_margin(theirs.value) if margin is None else margin
     by_fold = zip(*(fold_scores(problem, folds, one, record) for one in (method, baseline)), strict=True)
     untested = Comparison(
@@ -228,6 +158,7 @@ def compare(
         )
     if not can_test(found):
         return untested
+    found, doubt = _allowing_for_doubts(problem, folds, (method, baseline), record, tester, found, against_knn)
     low, high = found.interval()
     widest = record.bounds[1] - record.bounds[0]
     low, high = max(min(low, found.value), -widest), min(max(high, found.value), widest)
@@ -238,11 +169,12 @@ def compare(
         interval=(low, high),
         p_value=found.p_value(),
         verdict=verdict,
-        not_worse=verdict == "equivalent" or low > -margin,
+        not_worse=bool(verdict == "equivalent" or low > -margin),
         probabilities={"better": 1 - not_better, "equivalent": not_better - worse, "worse": worse},
         standard_error=found.standard_error,
         degrees_of_freedom=found.degrees_of_freedom,
         detectable=found.detectable(),
+        doubt=doubt,
         variance_factor=found.terms.variance_factor,
     )
 
@@ -261,15 +193,46 @@ def verdict_of(low: float, high: float, margin: float) -> Verdict:
     return "equivalent" if -margin < low and high < margin else "inconclusive"
 
 
-def summarise(comparison: Comparison, method_name: str, metric: MetricName, *, against: str = TUNED_KNN) -> str:
-    """The verdict as one sentence of plain text."""
-    return verdict_sentence(comparison, method_name, against, get_metric(metric))
-
-
-def _estimate(problem: Problem, folds: Folds, ours: Pooled, theirs: Pooled, metric: Metric, test: str) -> Estimate:
-    found = TESTS[test](problem, folds).estimate(ours.minus(theirs) if metric.higher_is_better else theirs.minus(ours))
+def _estimate(test: SignificanceTest, ours: Pooled, theirs: Pooled, metric: Metric) -> Estimate:
+    found = test.estimate(ours.minus(theirs) if metric.higher_is_better else theirs.minus(ours))
     difference = metric.difference(ours.value, theirs.value)
     return replace(found, value=difference if abs(difference) > _SAME_SCORE * theirs.value else 0.0)
+
+
+def _allowing_for_doubts(
+    problem: Problem,
+    folds: Folds,
+    methods: tuple[Predictions, Predictions],
+    metric: Metric,
+    test: SignificanceTest,
+    found: Estimate,
+    against_knn: bool,
+) -> tuple[Estimate, str | None]:
+    """The estimate, and a warning if the loser would not lose on equal terms.
+
+    Under protocol 3 the interval is then widened until it reaches the one on equal terms. So the verdict, the p-value
+    and any test across datasets all follow from the one standard error.
+    """
+    low, high = found.interval()
+    if low <= 0 <= high:
+        return found, None
+    method_loses = high < 0
+    loser, winner = methods if method_loses else methods[::-1]
+    for doubt in doubts(problem, folds, loser, winner, metric):
+        of_loser, of_winner = (pool(problem, folds, one, metric) for one in (doubt.loser, doubt.winner))
+        loser_at_best = _estimate(test, of_loser, of_winner, metric).interval()[1]
+        if loser_at_best < 0:
+            continue
+        ours, theirs = (of_loser.value, of_winner.value)[:: 1 if method_loses else -1]
+        warning = (
+            f"{doubt.suspicion}. {doubt.terms}, {metric.label} is {metric.format(ours)} against "
+            f"{metric.format(theirs)}. {doubt.cure}"
+        )
+        if test.allows_for_doubts and (doubt.cause == "shift" or (against_knn and method_loses)):
+            # A little further, so that an interval that ends at exactly 0 is not rounded into a verdict.
+            found = found.widened_to(1.01 * abs(found.value) + loser_at_best)
+        return found, warning
+    return found, None
 
 
 def _same_predictions(
@@ -283,3 +246,67 @@ def _same_predictions(
     return abs(scores.difference) <= metric.default_margin(scores.baseline_score) / 10 and bool(
         np.abs(method.confidences - baseline.confidences)[folds.tested].max() <= SAME_PREDICTION
     )
+
+
+def implausibility_flags(
+    problem: Problem,
+    folds: Folds,
+    method: Predictions,
+    baseline: Predictions,
+    metric: Metric,
+    scores: tuple[Pooled, Pooled],
+) -> list[str]:
+    """Why a score is too good or too poor to be what its sender meant. `scores` are the method's and the baseline's."""
+    error, baseline_error = (metric.error(score.value) for score in scores)
+    mistakes = int(np.count_nonzero((baseline.values != problem.y) & folds.tested)) / folds.n_repeats
+    if metric.is_ranking:
+        # A ranking's error is a share of the rarer rows, whatever labels were predicted.
+        mistakes = baseline_error * scores[1].effective_rows
+    if mistakes >= IMPLAUSIBLE_MIN_MISTAKES and error < IMPLAUSIBLE_ERROR_SHARE * baseline_error:
+        cause = "Check that no test row's target reached training, feature selection or tuning."
+        if np.array_equal(method.values[folds.tested], np.broadcast_to(problem.y, folds.tested.shape)[folds.tested]):
+            cause = f"Every prediction equals its target, so the file may hold the targets themselves. {cause}"
+        return [f"Implausibly good: the error is under a tenth of tuned k-NN's. {cause}"]
+    if not problem.n_classes:
+        return []
+
+    def of_both(scorer: Callable[[TestRows], Scored], confidences: bool = False) -> Iterator[float]:
+        for one in (method, baseline):
+            repeats = repeats_of(problem, folds, one, confidences=confidences)
+            yield float(np.mean([scorer(rows).score for rows in repeats]))
+
+    guessing, (ours, theirs) = 1 / problem.n_classes, of_both(scorers.balanced_accuracy)
+    # Predicting a rare class too often has a low accuracy too, but only swapped labels fail on every class.
+    if ours < guessing:
+        ours, theirs = (ours, theirs) if metric.balanced else of_both(scorers.accuracy)
+        if 2 * ours < guessing < theirs / 1.5:
+            return ["Implausibly poor: under half of what guessing would score. Check that the labels are not swapped."]
+    if metric.needs_confidences and all(np.ptp(problem.y[tested]) for tested in folds.tested):
+        ours, theirs = of_both(scorers.auc, confidences=True)
+        if 2 * ours < 0.5 < theirs / 1.5:
+            return [
+                "Implausibly poor: the confidences rank the rows backwards. Check that each confidence column is "
+                "named after the right class."
+            ]
+    return []
+
+
+def check_margin(problem: Problem, metric: Metric, margin: float) -> None:
+    """Refuses a margin under which any method would pass. It was most likely meant as a percentage."""
+    if metric.relative:
+        shares = (
+            np.bincount(problem.labels, minlength=problem.n_classes) / problem.n_rows if problem.n_classes else None
+        )
+        confidences = None if shares is None else np.broadcast_to(shares, (problem.n_rows, len(shares)))
+        limit = metric.score(TestRows(problem.y, np.full(problem.n_rows, problem.y.mean()), confidences))
+        what, example = f"the whole {metric.label} of a constant guess, {metric.format(limit)}", "Give it in that unit."
+    else:
+        limit = metric.bounds[1] - metric.bounds[0]
+        what, example = f"the whole range of {metric.label}", "Write two points as 0.02."
+    if margin >= limit > 0:
+        shown = f"{100 * margin:g} points" if metric.percent else f"{margin:g}"
+        raise InputError(
+            f"`margin` is {margin:g}, which is at least {what}. {example}",
+            field="margin",
+            on_page=f"A margin of {shown} is at least {what}. Give a smaller one.",
+        )

@@ -1,4 +1,7 @@
-"""One method's score on a dataset's folds, with its interval and the figures beside it."""
+"""One method's score on a dataset's folds, with its interval and the figures beside it.
+
+Those are the other metrics, the confusion matrix, the ROC and other curves, and the rows on which it differs from k-NN.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,15 +10,79 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from beatknn.compare.significance import ALPHA, FIRST_TEST, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
+from beatknn.compare.significance import ALPHA, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
 from beatknn.errors import UndefinedMetricError
+from beatknn.knn.protocols import NEWEST
 from beatknn.metrics import Metric, MetricName, TestRows, get_metric, metrics_for
 from beatknn.metrics.scorers import balancing_weights, rmse, root_mean_square
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 
-# The figures shown beside the declared metric. Each is computed for every repeat, then averaged.
-
 MAX_CONFUSION_CLASSES = 30
+MOST_POINTS = 500
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    score: float
+    """The metric over the pooled out-of-fold predictions, averaged over repeats."""
+    interval: tuple[float, float] | None
+    """95%. None if there is only one test row or group; `details["reasons"]["interval"]` says so."""
+    fold_scores: list[float]
+    """Empty if some fold gives the metric no value; `details["reasons"]["fold_scores"]` says so."""
+    details: dict[str, Any]
+    """Ready for JSON. A figure that is undefined is None, and `details["reasons"]` has its key."""
+
+
+def pooled_score(problem: Problem, folds: Folds, predictions: Predictions, metric: MetricName) -> float:
+    """`evaluate(...).score` alone."""
+    return pool(problem, folds, predictions, get_metric(metric)).value
+
+
+def standard_error(
+    problem: Problem, folds: Folds, predictions: Predictions, metric: MetricName, *, test: str = NEWEST.test
+) -> float:
+    """Of `pooled_score`. With rare classes it is far larger for AUC or balanced accuracy than for accuracy."""
+    return TESTS[test](problem, folds).estimate(pool(problem, folds, predictions, get_metric(metric))).standard_error
+
+
+def evaluate(
+    problem: Problem,
+    folds: Folds,
+    predictions: Predictions,
+    metric: MetricName,
+    classes: Sequence[str] | None = None,
+    *,
+    test: str = NEWEST.test,
+) -> Evaluation:
+    """Score out-of-fold predictions. `classes` are the labels to show; `test`, a key of `TESTS`, gives the interval."""
+    record = get_metric(metric)
+    pooled = pool(problem, folds, predictions, record)
+    score = TESTS[test](problem, folds).estimate(pooled)
+    details, by_fold = (
+        details_of(problem, folds, predictions, classes),
+        fold_scores(problem, folds, predictions, record),
+    )
+    if not by_fold:
+        details["reasons"]["fold_scores"] = f"Some folds lack a class, so they have no {record.label} of their own."
+    if not score.degrees_of_freedom:
+        what = "test row or group" if score.units == 1 else "test row of the rarer class"
+        details["reasons"]["interval"] = f"There is only one {what}."
+        return Evaluation(score.value, None, by_fold, details)
+    return Evaluation(score.value, _interval(problem, folds, pooled, score, record), by_fold, details)
+
+
+def _interval(problem: Problem, folds: Folds, pooled: Pooled, score: Estimate, metric: Metric) -> tuple[float, float]:
+    if metric.relative or score.value not in metric.bounds:
+        low, high = score.interval()
+        return max(low, metric.bounds[0]), min(high, metric.bounds[1])
+    # All right, or all wrong, shows no spread: the exact binomial bound stands in.
+    trials = float(min(score.units, pooled.effective_rows))
+    if metric.balanced:
+        weights = balancing_weights(problem.y[folds.tested.any(axis=0)])
+        trials = min(trials, len(weights) / float(np.mean(weights**2)))
+    bound = float((ALPHA / 2) ** (1 / trials))
+    return (bound, 1.0) if score.value else (0.0, 1 - bound)
 
 
 def details_of(
@@ -79,71 +146,6 @@ def _confusion(truth: Ints, predicted: Ints, labels: list[str]) -> dict[str, Any
     return {"labels": labels, "counts": counts.reshape(side, side).tolist(), "merged_classes": merged}
 
 
-# One method's score on a dataset's folds, with its interval and the figures beside it.
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    score: float
-    """The metric over the pooled out-of-fold predictions, averaged over repeats."""
-    interval: tuple[float, float] | None
-    """95%. None if there is only one test row or group; `details["reasons"]["interval"]` says so."""
-    fold_scores: list[float]
-    """Empty if some fold gives the metric no value; `details["reasons"]["fold_scores"]` says so."""
-    details: dict[str, Any]
-    """Ready for JSON. A figure that is undefined is None, and `details["reasons"]` has its key."""
-
-
-def pooled_score(problem: Problem, folds: Folds, predictions: Predictions, metric: MetricName) -> float:
-    """`evaluate(...).score` alone."""
-    return pool(problem, folds, predictions, get_metric(metric)).value
-
-
-def evaluate(
-    problem: Problem,
-    folds: Folds,
-    predictions: Predictions,
-    metric: MetricName,
-    classes: Sequence[str] | None = None,
-    *,
-    test: str = FIRST_TEST,
-) -> Evaluation:
-    """Score out-of-fold predictions. `classes` are the labels to show; `test`, a key of `TESTS`, gives the interval."""
-    record = get_metric(metric)
-    pooled = pool(problem, folds, predictions, record)
-    score = TESTS[test](problem, folds).estimate(pooled)
-    details, by_fold = (
-        details_of(problem, folds, predictions, classes),
-        fold_scores(problem, folds, predictions, record),
-    )
-    if not by_fold:
-        details["reasons"]["fold_scores"] = f"Some folds lack a class, so they have no {record.label} of their own."
-    if not score.degrees_of_freedom:
-        what = "test row or group" if score.units == 1 else "test row of the rarer class"
-        details["reasons"]["interval"] = f"There is only one {what}."
-        return Evaluation(score.value, None, by_fold, details)
-    return Evaluation(score.value, _interval(problem, folds, pooled, score, record), by_fold, details)
-
-
-def _interval(problem: Problem, folds: Folds, pooled: Pooled, score: Estimate, metric: Metric) -> tuple[float, float]:
-    if metric.relative or score.value not in metric.bounds:
-        low, high = score.interval()
-        return max(low, metric.bounds[0]), min(high, metric.bounds[1])
-    # All right, or all wrong, shows no spread: the exact binomial bound stands in.
-    trials = float(min(score.units, pooled.effective_rows))
-    if metric.balanced:
-        weights = balancing_weights(problem.y[folds.tested.any(axis=0)])
-        trials = min(trials, len(weights) / float(np.mean(weights**2)))
-    bound = float((ALPHA / 2) ** (1 / trials))
-    return (bound, 1.0) if score.value else (0.0, 1 - bound)
-
-
-# ROC, precision-recall and calibration curves of out-of-fold confidences, for one class against the rest.
-
-MOST_POINTS = 500
-CALIBRATION_BINS = 10
-
-
 class Curve(NamedTuple):
     x: Floats
     y: Floats
@@ -188,9 +190,6 @@ def _calibration(confidence: Floats, member: Bools) -> Curve:
     sizes = np.bincount(bins)
     x, y = (np.bincount(bins, values)[sizes > 0] / sizes[sizes > 0] for values in (confidence, member))
     return Curve(x, y)
-
-
-# Where a method and k-NN predict differently, and which of them is right.
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ zero, and an interval made from them is centred on the very figure that is repor
 
 Rows give a variance with hundreds of degrees of freedom, where ten folds give nine. But their losses are not
 independent, as the models that predict them share training rows, so the plain test calls equal learners different
-about twice too often. The three allowances below make up for that. They are the round figures with which the test holds
-its level in `benchmarks/verdict.py`; no unbiased estimate exists (Bengio and Grandvalet 2004).
+about twice too often. The variance factor of `PairedRows` makes up for that. Its three allowances are the round figures
+with which the test holds its level in `benchmarks/verdict`; no unbiased estimate exists (Bengio and Grandvalet 2004).
 
 Each test is a class that is built from a dataset's folds, and whose `estimate` can then be called for any method. All
 end in the one formula of `Terms.standard_error`, and differ in what they take as a unit and in the variance factor.
@@ -26,8 +26,6 @@ from beatknn.errors import InputError, UndefinedMetricError
 from beatknn.metrics import Metric, TestRows
 from beatknn.metrics.scorers import root_mean_square
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
-
-# A metric over pooled out-of-fold predictions, and each row's part in it.
 
 MAX_ERROR = 1e300
 """Sums of errors over millions of rows stay finite below this."""
@@ -57,7 +55,7 @@ def rows_of(
 ) -> TestRows:
     """Some rows of one repeat, ready for a scorer. Their confidences are checked and copied only if asked for."""
     given = predictions.confidences if confidences else None
-    probabilities = None if given is None else _as_probabilities(given[repeat, rows])
+    probabilities = None if given is None else as_probabilities(given[repeat, rows])
     return TestRows(problem.y[rows], predictions.values[repeat, rows], probabilities, problem.positive_class)
 
 
@@ -96,7 +94,7 @@ def fold_scores(problem: Problem, folds: Folds, predictions: Predictions, metric
     return scores
 
 
-def _as_probabilities(confidences: Floats) -> Floats:
+def as_probabilities(confidences: Floats) -> Floats:
     with np.errstate(all="ignore"):
         totals = confidences.sum(axis=1, keepdims=True)
     if not (confidences.min() >= 0 and totals.min() > 0 and np.isfinite(totals).all()):
@@ -106,8 +104,6 @@ def _as_probabilities(confidences: Floats) -> Floats:
     # Rows that sum to 1 but for rounding stay as they are, so that equal confidences stay equal.
     return np.asarray(confidences / np.where(np.abs(totals - 1) < 1e-4, 1.0, totals))
 
-
-# A figure with its standard error, the terms that the error comes from, and Student's t distribution around it.
 
 ALPHA = 0.05
 POWER = 0.8
@@ -170,6 +166,13 @@ class Estimate:
             return min(1.0, 2 * 0.5**self.units) if self.value else 1.0
         return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.standard_error))
 
+    def widened_to(self, reach: float) -> "Estimate":
+        """With a standard error at which the interval reaches at least so far to each side."""
+        error = max(self.standard_error, reach / float(stdtrit(self.degrees_of_freedom, 1 - ALPHA / 2)))
+        times = (error / self.standard_error) ** 2 if self.standard_error else 1.0
+        terms = replace(self.terms, variance_factor=self.terms.variance_factor * times)
+        return replace(self, standard_error=error, terms=terms)
+
     def detectable(self) -> float:
         """The true difference that this test would find four times in five."""
         return float(stdtrit(self.degrees_of_freedom, [1 - ALPHA / 2, POWER]).sum()) * self.standard_error
@@ -180,11 +183,11 @@ def estimate_from(value: float, terms: Terms, degrees: float, units: int, test: 
     return Estimate(value, error, max(degrees, 0), units, test, terms)
 
 
-# Gathers the tested rows into the units that a test takes as independent: rows, groups or blocks of time.
-
-
 class Units:
-    """A row that is tested in several repeats is still one row: its influences are averaged."""
+    """The tested rows, gathered into what a test takes as independent: rows, groups or blocks of time.
+
+    A row that is tested in several repeats is still one row: its influences are averaged.
+    """
 
     def __init__(self, folds: Folds, unit: Unit, unit_of_row: Ints) -> None:
         tested = folds.tested
@@ -222,20 +225,23 @@ def fold_sizes(folds: Folds) -> tuple[Ints, Ints]:
     return tested, n_rows - left_out
 
 
-# Protocol 1's test: Nadeau and Bengio's corrected resampled t-test, with a paired t-test for a single split.
-
 DOMINANT_SHARE = 0.3
 DOMINANT_TIMES_EVEN = 1.5
 """A fold or group dominates if it has over 30% of the test rows, and over 1.5 times an even share."""
 
 
 class CorrectedT:
-    """The spread of J fold values, with s²/J widened to (1/J + test rows / training rows) × s².
+    """Protocol 1's test: Nadeau and Bengio's corrected resampled t-test.
+
+    It takes the spread of J fold values, with s²/J widened to (1/J + test rows / training rows) × s². A single split
+    has no such spread, so a score's interval then comes from its test rows; see also `verdict_test`.
 
     The formula counts every fold alike. A fold that holds most rows sets the pooled figure, so it cannot deviate from
     it, and the spread comes out far too small. Where one dominates, each is therefore weighted by its rows, and the
     degrees of freedom fall.
     """
+
+    allows_for_doubts = False
 
     def __init__(self, problem: Problem, folds: Folds) -> None:
         self._folds, self._tested = folds, folds.tested
@@ -307,8 +313,6 @@ def _weigh(terms: Terms, shares: Floats) -> tuple[Terms, float]:
     return weighted, min(map(effective_degrees, shares)) if dominated else count - 1
 
 
-# Protocol 2's test: a paired t-test on the rows (Bayle et al. 2020), widened for the part that training plays.
-
 SHARED_MODEL = 1 / 3
 """Times test rows / training rows: a lucky training set helps all the rows that it predicts."""
 MUTUAL_TRAINING = 0.3
@@ -321,6 +325,10 @@ TIME_BLOCKS = 10
 
 
 class PairedRows:
+    """Protocol 2's test: a paired t-test on the rows (Bayle et al. 2020), widened for the part that training plays."""
+
+    allows_for_doubts = False
+
     def __init__(self, problem: Problem, folds: Folds) -> None:
         if folds.forward:
             self._units = Units(folds, "block", _blocks_of_time(problem, folds))
@@ -339,6 +347,12 @@ class PairedRows:
         )
 
 
+class FairPairedRows(PairedRows):
+    """Protocol 3's test. It is protocol 2's, but gives no verdict that one of `fairness.doubts` would overturn."""
+
+    allows_for_doubts = True
+
+
 def _variance_factor(folds: Folds) -> float:
     """1.67 for ten folds, and 1.17 for one split with a third of the rows tested."""
     tested, trained = fold_sizes(folds)
@@ -354,17 +368,24 @@ def _blocks_of_time(problem: Problem, folds: Folds) -> Ints:
     return np.asarray(of_tested.searchsorted(times) * TIME_BLOCKS // len(of_tested))
 
 
-# Significance tests: the standard error and degrees of freedom of a pooled score, or of a difference between two.
-
-
 class SignificanceTest(Protocol):
+    allows_for_doubts: bool
+
     def estimate(self, pooled: Pooled) -> Estimate: ...
 
 
 TESTS: dict[str, Callable[[Problem, Folds], SignificanceTest]] = {
     "corrected_t": CorrectedT,
     "paired_rows": PairedRows,
+    "fair_paired_rows": FairPairedRows,
 }
 
-FIRST_TEST = "corrected_t"
-"""What a program gets that names no test: it may have been written when there was no other."""
+
+def verdict_test(name: str, problem: Problem, folds: Folds) -> SignificanceTest:
+    """The test that gives verdicts on these folds.
+
+    On a single split, protocol 1's sees nothing of the luck of the training rows, and calls equal learners different
+    up to twice too often. Protocol 2's stands in for it there.
+    """
+    test = TESTS[name]
+    return (PairedRows if test is CorrectedT and len(folds.splits()) == 1 else test)(problem, folds)

@@ -1,7 +1,7 @@
-"""The row rank: an order that follows from the rows' content and the seed, never from the file.
+"""An order of the rows, and one of the columns, that follow from the table's content and never from the file.
 
-Codes of classes, nominal values and groups follow their names, so they are first replaced by
-fingerprints of the rows that carry them. Renaming then changes nothing.
+The row rank sorts the rows by content, then shuffles them with the seed. Codes of classes, nominal values and groups
+follow their names, so they are first replaced by fingerprints of the rows that carry them.
 
 Each column gets a hash of its values, and columns are sorted by it. Numbers enter as their ranks, and nominal values
 without their names, so neither a change of unit nor a renaming moves a column. Columns with equal distributions are
@@ -23,6 +23,9 @@ from beatknn.problem import Floats, Folds, Ints, Problem
 Hashes = NDArray[np.uint64]
 
 _REFINEMENTS = 3
+_MOST_ROUNDS = 64
+_FEWEST_ROUNDS = 8
+_CELLS_IN_ALL_ROUNDS = 200_000_000
 
 
 def row_rank(problem: Problem, seed: int, folds: Folds | None = None) -> Ints:
@@ -88,9 +91,7 @@ def _refine(key: Ints, column: Floats | Ints | Hashes) -> Ints:
 
 def _fingerprint(codes: Ints, rows: Hashes) -> Hashes:
     """For each row, the sum of the hashes of all rows with its code."""
-    sums = np.zeros(codes.max() + 1, np.uint64)
-    np.add.at(sums, codes, rows)
-    return sums[codes]
+    return _sums_by_code(codes, rows)[codes]
 
 
 def mix_bits(key: NDArray[np.integer]) -> Hashes:
@@ -99,13 +100,6 @@ def mix_bits(key: NDArray[np.integer]) -> Hashes:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.asarray(bits ^ (bits >> np.uint64(31)))
-
-
-# An order of the columns that follows from their content, so that their order in the file changes nothing.
-
-_MOST_ROUNDS = 64
-_FEWEST_ROUNDS = 8
-_CELLS_IN_ALL_ROUNDS = 200_000_000
 
 
 def with_columns(problem: Problem, columns: Ints | None) -> Problem:

@@ -46,8 +46,8 @@ class Protocol:
     number: int
     column_order: Callable[[Problem, Floats | Ints], Ints | None]
     """The order in which the columns are read, from the problem and a last resort for ties."""
-    fold_maker: Callable[..., tuple[Folds, list[str]]]
-    """It takes what `folds.make_folds` takes."""
+    suits_classes: bool
+    """Whether the folds, and the default metric, adapt to the classes and groups: see `compare/fairness.py`."""
     gold_standard: Callable[..., Tuning | Learning]
     """It takes the problem, the folds, and the keywords `metric`, `seed`, `columns` and `shard_seconds`."""
     test: str
@@ -61,7 +61,7 @@ class Protocol:
 
     def make_folds(self, problem: Problem, **options: Any) -> tuple[Folds, list[str]]:
         """The folds, and notes for the user. See `folds.make_folds` for the options."""
-        return self.fold_maker(with_columns(problem, self.column_order(problem, problem.y)), **options)
+        return make_folds(problem, column_order=self.column_order, adapt=self.suits_classes, **options)
 
     def cross_validate(
         self, problem: Problem, folds: Folds, *, metric: MetricName, **options: Any
@@ -116,9 +116,9 @@ _LEARNED_WORDS = (
 PROTOCOLS = {
     protocol.number: protocol
     for protocol in (
-        Protocol(1, file_order, make_folds, Tuning, "corrected_t", _GRID_WORDS),
-        Protocol(2, content_order, make_folds, Learning, "paired_rows", _LEARNED_WORDS),
-        Protocol(3, content_order, make_folds, Learning, "paired_rows", _LEARNED_WORDS),
+        Protocol(1, file_order, False, Tuning, "corrected_t", _GRID_WORDS),
+        Protocol(2, content_order, False, Learning, "paired_rows", _LEARNED_WORDS),
+        Protocol(3, content_order, True, Learning, "fair_paired_rows", _LEARNED_WORDS),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

@@ -1,4 +1,4 @@
-"""The metrics by name."""
+"""A record for each metric, with all that the rest of the program may need to know about it."""
 
 import math
 from collections.abc import Callable
@@ -12,8 +12,6 @@ from beatknn.errors import InputError
 from beatknn.metrics import scorers
 from beatknn.metrics.scorers import Scored, TestRows, all_rows
 from beatknn.problem import Floats, Ints, Task
-
-# Everything that the rest of the program may need to know about a metric.
 
 Loss = Literal["zero_one", "log", "brier", "squared", "absolute"]
 Unit = Literal["percent", "number", "target"]
@@ -37,6 +35,8 @@ class Metric:
     """Percent is a share shown times 100, whose differences are points. Target is the target's own unit."""
     bounds: tuple[float, float] = (0.0, 1.0)
     needs_confidences: bool = False
+    is_ranking: bool = False
+    """Whether the score compares the confidences of different rows, and so of different folds' models."""
     relative: bool = False
     """Whether margins and gains are shares of the baseline's score, as an error's scale differs between datasets."""
     margin: float = 0.01
@@ -85,6 +85,19 @@ class Metric:
         """What to multiply each class's probability by before predicting the largest. 0 for an absent class."""
         sizes = np.asarray(class_sizes, np.float64)
         return np.asarray(np.where(sizes > 0, sizes, math.inf) ** -self.class_balance * (sizes > 0))
+
+    def predict_classes(self, confidences: Floats, class_sizes: Ints | Floats) -> Ints:
+        """The class that tuned k-NN would predict from each row of confidences, given its training rows' class sizes.
+
+        That is the likeliest class, unless the metric favours rare classes: then each confidence is first divided by
+        its class's size (balanced accuracy), or by the root of that (macro-F1).
+
+        >>> confidences, sizes = np.array([[0.8, 0.2]]), np.array([90, 10])
+        >>> [int(METRICS[name].predict_classes(confidences, sizes)[0]) for name in ("accuracy", "balanced_accuracy")]
+        [0, 1]
+        """
+        weights = self.class_weights(class_sizes) if self.class_balance else 1.0
+        return np.asarray((confidences * weights).argmax(axis=-1))
 
     def error(self, score: float) -> float:
         """How far a score is from a perfect one."""
@@ -140,10 +153,8 @@ def _significant(value: float, digits: int) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:.{digits}g}"
 
 
-# The metrics by name.
-
 _of_labels = partial(Metric, task="classification", higher_is_better=True, loss="zero_one")
-_of_ranking = partial(Metric, task="classification", higher_is_better=True, loss="log", needs_confidences=True)
+_of_ranking = partial(_of_labels, loss="log", needs_confidences=True, is_ranking=True)
 _error = partial(Metric, higher_is_better=False, relative=True, bounds=(0.0, math.inf))
 _of_probabilities = partial(_error, task="classification", needs_confidences=True)
 _of_numbers = partial(_error, task="regression", unit="target")
@@ -158,6 +169,9 @@ _ALL = (
         "macro_f1", "macro-F1", scorer=scorers.macro_f1, class_balance=0.5, effective_rows=scorers.rows_of_rarer_classes
     ),
     _of_ranking("auc", "AUC", scorer=scorers.auc, effective_rows=scorers.rows_of_rarer_classes),
+    _of_ranking(
+        "weighted_auc", "weighted AUC", scorer=scorers.weighted_auc, effective_rows=scorers.rows_of_rarer_classes
+    ),
     _of_ranking(
         "average_precision",
         "average precision",

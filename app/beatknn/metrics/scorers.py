@@ -105,6 +105,20 @@ def auc(rows: TestRows) -> Scored:
     return _over_classes(_auc_of_class, rows, [1] if n_classes == 2 else present)
 
 
+def weighted_auc(rows: TestRows) -> Scored:
+    """As `auc`, but each class counts by its rows. This is OpenML's and Weka's AUC for more than two classes."""
+    present, sizes = np.unique(rows.labels, return_counts=True)
+    if len(present) < 2 or rows.probabilities.shape[1] == 2:
+        return auc(rows)
+    shares, scores, influences = sizes / sizes.sum(), np.zeros(present[-1] + 1), np.zeros(len(rows.truth))
+    for code, share in zip(present, shares, strict=True):
+        scores[code], of_class = _auc_of_class(rows.probabilities[:, code], rows.labels == code)
+        influences += share * of_class
+    # A row also adds to its own class's weight.
+    weighing = _average(scores[rows.labels])
+    return Scored(weighing.score, influences + weighing.influences)
+
+
 def average_precision(rows: TestRows) -> Scored:
     """The area under the precision-recall curve of the positive class, or its mean over the classes."""
     if rows.positive is not None and not positive_rows(rows):

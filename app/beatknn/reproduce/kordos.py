@@ -22,10 +22,10 @@ from beatknn.charts.kordos import borders_figure, curves_figure, power_text
 from beatknn.compare.scores import Evaluation, evaluate
 from beatknn.errors import InputError
 from beatknn.ingest import ReadOptions, read_dataset
-from beatknn.knn.folds import make_folds
 from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import FIRST_GRID, Grid, Setting
 from beatknn.knn.grid.tuning import PROTOCOL, Tuning
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import Bools, Floats, Folds, Problem
 from beatknn.staged import run_here
 
@@ -256,7 +256,7 @@ def reproduce(data_dir: Path, out_dir: Path, echo: Callable[[str], None] = print
     rows, nested = [], {}
     for stem, problem in problems.items():
         echo(f"{DATASETS[stem].title}: {repeats} × 10 folds")
-        folds = make_folds(problem, repeats=repeats)[0]
+        folds = PROTOCOLS[1].make_folds(problem, repeats=repeats)[0]
         theirs = [row for row in published() if row.dataset == stem and row.k]
         rows += _knn_rows(problem, folds, theirs)
         nested[stem] = nested_score(problem, folds)

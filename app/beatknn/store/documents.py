@@ -123,33 +123,44 @@ class StoredFileRemarks(Document):
     flags: list[str] = []
 
 
-class StoredComparison(Document):
-    """What a leaderboard shows. The baseline's own entry, and a reported score, have no test."""
+class VerdictFigures(BaseModel):
+    """What `compare` found, and its words. The stored verdict and every reply that shows one have these fields."""
 
     summary: str
-    score_interval: Interval | None = None
-    baseline_score: float | None = None
-    difference: float | None = None
-    interval: Interval | None = None
+    difference: float | None = Field(default=None, description="Positive favours the method.")
+    interval: Interval | None = Field(default=None, description="95%, of the difference; null on too few test rows.")
     p_value: float | None = None
-    margin: float | None = None
-    not_worse: bool | None = None
-    flags: list[str] = []
     standard_error: float | None = None
     degrees_of_freedom: float | None = None
-    detectable: float | None = None
-    advice: str | None = None
-    warnings: list[str] = []
-    predicts_one_class: bool = False
+    detectable: float | None = Field(default=None, description="The true difference that is found four times in five.")
+    margin: float | None = None
+    not_worse: bool | None = None
+    advice: str | None = Field(default=None, description="For an inconclusive verdict: what would settle it.")
+    warnings: list[str] = Field(default=[], description="Why the verdict may mislead, as on imbalanced classes.")
+    flags: list[str] = Field(default=[], description="Why the score is implausible, if it is.")
+    predicts_one_class: bool = Field(default=False, description="If so, it passes no gate on this metric.")
 
 
-class StoredProbabilities(Part):
+class BoardFigures(VerdictFigures):
+    """What a leaderboard shows. The baseline's own entry, and a reported score, have no test."""
+
+    score_interval: Interval | None = None
+    baseline_score: float | None = None
+
+
+class StoredComparison(BoardFigures, Document):
+    pass
+
+
+class Probabilities(Part):
+    """That the true difference is above, within or below the margin."""
+
     better: float
     equivalent: float
     worse: float
 
 
-class StoredDisagreement(Part):
+class DisagreementRow(Part):
     row_id: int
     repeat: int
     fold: int
@@ -159,29 +170,35 @@ class StoredDisagreement(Part):
     right: Literal["method", "baseline", "neither"]
 
 
-class StoredDisagreements(Part):
+class Disagreements(Part):
     compared: int
     differing: int
     method_right: int
     baseline_right: int
     neither_right: int
-    rows: list[StoredDisagreement]
+    rows: list[DisagreementRow]
 
 
-class StoredEvaluation(Document):
+class TestFigures(BaseModel):
+    test: str | None = None
+    probabilities: Probabilities | None = None
+    variance_factor: float | None = Field(default=None, description="With terms.csv, this gives standard_error.")
+
+
+class VerdictDetail(TestFigures):
     """What only the submission's own page shows. It tells of the labels, so it is deleted with the dataset."""
 
     baseline_run_id: str | None = None
-    test: str | None = None
-    probabilities: StoredProbabilities | None = None
     fold_scores: list[float] = []
     baseline_fold_scores: list[float] = []
     fold_differences: list[float] = []
-    fold_terms: list[float] = []
-    variance_factor: float | None = None
-    details: dict[str, Any] | None = None
+    fold_terms: list[float] = Field(default=[], description="If the test is on folds: the value it takes for each.")
+    details: dict[str, Any] | None = Field(default=None, description="Other metrics of the same predictions.")
     baseline_details: dict[str, Any] | None = None
-    disagreements: StoredDisagreements | None = None
+    disagreements: Disagreements | None = None
+
+
+class StoredEvaluation(VerdictDetail, Document):
     earlier: list["StoredEarlierVerdict"] = []
 
 

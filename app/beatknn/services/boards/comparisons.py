@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import Session
 
-from beatknn.compare.cautions import explain
-from beatknn.compare.paired import TUNED_KNN, compare, paired_difference, summarise
+from beatknn.compare.cautions import TUNED_KNN, explain
+from beatknn.compare.fairness import check_metric, uses_confidences
+from beatknn.compare.paired import check_margin, compare, paired_difference
 from beatknn.compare.scores import ClassCurves, curves_of
 from beatknn.compare.significance import TESTS, pool
 from beatknn.errors import ConflictError, InputError, NotFoundError, UnavailableError
@@ -23,7 +24,6 @@ from beatknn.services.schemas.submissions import (
     ComparisonQuery,
     ComparisonView,
     GateView,
-    Probabilities,
     Requirement,
     SubmissionView,
 )
@@ -108,9 +108,14 @@ def _load(
             theirs, protocol = _baseline(session, submission, dataset)
         else:
             theirs, protocol = _side(_named(session, viewer, dataset.id, query.against)), dataset.protocol
-    # Under a metric that favours rare classes, the caution about the threshold uses them too.
-    confidences = for_curves or metric.needs_confidences or metric.class_balance > 0
-    data, predictions = kind_of(dataset).load_scored(service, ours.id, theirs.id, confidences=confidences)
+    kind, confidences = kind_of(dataset), for_curves or metric.needs_confidences
+    data, predictions = kind.load_scored(service, ours.id, theirs.id, confidences=confidences)
+    if not confidences and uses_confidences(data.problem, data.folds, metric):
+        data, predictions = kind.load_scored(service, ours.id, theirs.id)
+    if metric.name != data.metric:
+        check_metric(data.problem, data.folds, metric)
+    if query.margin is not None:
+        check_margin(data.problem, metric, query.margin)
     for side, given in zip((ours, theirs), predictions, strict=True):
         if metric.needs_confidences and given.confidences is None:
             others = ", ".join(one.name for one in metrics_for(dataset.task) if not one.needs_confidences)
@@ -123,46 +128,39 @@ def _load(
 
 def _compare(pair: _Pair, margin: float | None) -> ComparisonView:
     data, (ours, theirs), metric, test = pair.data, pair.sides, pair.metric, PROTOCOLS[pair.protocol].test
+    problem, folds, against_knn = data.problem, data.folds, not theirs.sent and theirs.name == methods.BASELINE
     found = compare(
-        data.problem, data.folds, pair.predictions[0], pair.predictions[1], metric.name, test=test, margin=margin
+        problem,
+        folds,
+        pair.predictions[0],
+        pair.predictions[1],
+        metric.name,
+        test=test,
+        margin=margin,
+        against_knn=against_knn,
     )
-    against = TUNED_KNN if theirs.name == methods.BASELINE else theirs.name
+    against = TUNED_KNN if against_knn else theirs.name
     if theirs.name == ours.name and theirs.id != ours.id:
         against = "its other attempt"
     named = list(zip((ours.name, against), pair.predictions, strict=True))
-    explained = explain(data.problem, data.folds, named, metric, found, test=test)
-    sentences = [summarise(found, ours.name, metric.name, against=against), explained.advice]
+    explained = explain(problem, folds, named, metric, found, test=test)
+    sentences = [explained.summary, explained.advice]
     if metric.name != data.metric:
         sentences.append(f"{metric.title} is not the declared metric, which is {METRICS[data.metric].label}.")
-    return ComparisonView(
-        submission_id=ours.id,
-        method=ours.name,
-        against_id=theirs.id,
-        against_method=theirs.name,
-        metric=metric.name,
-        declared_metric=data.metric,
-        declared=metric.name == data.metric,
-        protocol=pair.protocol,
-        score=found.score,
-        against_score=found.baseline_score,
-        difference=found.difference,
-        interval=found.interval,
-        p_value=found.p_value,
-        standard_error=found.standard_error,
-        degrees_of_freedom=found.degrees_of_freedom,
-        variance_factor=found.variance_factor,
-        test=found.test,
-        margin=found.margin,
-        detectable=found.detectable,
-        probabilities=Probabilities(**found.probabilities) if found.probabilities else None,
-        verdict=found.verdict,
-        not_worse=found.not_worse,
-        predicts_one_class=explained.predicts_one_class,
-        summary=" ".join(filter(None, sentences)),
-        advice=explained.advice,
-        warnings=explained.warnings,
-        flags=found.flags if ours.sent and theirs.name == methods.BASELINE else [],
-    )
+    particulars = {
+        "submission_id": ours.id,
+        "method": ours.name,
+        "against_id": theirs.id,
+        "against_method": theirs.name,
+        "against_score": found.baseline_score,
+        "metric": metric.name,
+        "declared_metric": data.metric,
+        "declared": metric.name == data.metric,
+        "protocol": pair.protocol,
+        "summary": " ".join(filter(None, sentences)),
+        "flags": found.flags if ours.sent and against_knn else [],
+    }
+    return ComparisonView.model_validate(vars(found) | vars(explained) | particulars)
 
 
 def compare_submissions(service: Service, viewer: Viewer, submission_id: str, query: ComparisonQuery) -> ComparisonView:

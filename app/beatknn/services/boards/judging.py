@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.compare.cautions import explain
-from beatknn.compare.paired import TUNED_KNN, compare, summarise
+from beatknn.compare.cautions import TUNED_KNN, explain
+from beatknn.compare.paired import compare
 from beatknn.compare.scores import disagreements, evaluate
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
@@ -15,11 +15,9 @@ from beatknn.services.context import Service
 from beatknn.services.datasets.kinds import AnswerKey, Outcome, load_kind
 from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import (
+    Disagreements,
     StoredComparison,
-    StoredDisagreement,
-    StoredDisagreements,
     StoredEvaluation,
-    StoredProbabilities,
 )
 from beatknn.store.run_results import StoredRun
 from beatknn.store.tables import Run, Submission
@@ -93,32 +91,13 @@ def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: 
     scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
     named = (method, predictions), (TUNED_KNN, baseline.predictions)
     explained = explain(data.problem, data.folds, named, metric, found, test=test)
-    comparison = StoredComparison(
-        score_interval=scores.interval,
-        baseline_score=found.baseline_score,
-        difference=found.difference,
-        interval=found.interval,
-        p_value=found.p_value,
-        margin=found.margin,
-        not_worse=bool(found.not_worse),
-        summary=summarise(found, method, data.metric),
-        flags=found.flags,
-        standard_error=found.standard_error,
-        degrees_of_freedom=found.degrees_of_freedom,
-        detectable=found.detectable,
-        advice=explained.advice,
-        warnings=explained.warnings,
-        predicts_one_class=explained.predicts_one_class,
-    )
+    figures = vars(found) | vars(explained)
+    comparison = StoredComparison(**figures, score_interval=scores.interval)
     evaluation = StoredEvaluation(
+        **figures,
         baseline_run_id=baseline.run_id,
-        test=found.test,
-        probabilities=StoredProbabilities(**found.probabilities) if found.probabilities else None,
         fold_scores=scores.fold_scores,
         baseline_fold_scores=baseline.result.fold_scores,
-        fold_differences=found.fold_differences,
-        fold_terms=found.fold_terms,
-        variance_factor=found.variance_factor,
         details=scores.details,
         baseline_details=baseline.result.details,
         disagreements=_disagreements(data, predictions, baseline.predictions),
@@ -142,31 +121,13 @@ def baseline_entry(baseline: FinishedBaseline) -> Judgement:
     return Judgement(result.score, 0.0, None, result.protocol, comparison, evaluation)
 
 
-def _disagreements(data: LoadedDataset, method: Predictions, baseline: Predictions) -> StoredDisagreements:
+def _disagreements(data: LoadedDataset, method: Predictions, baseline: Predictions) -> Disagreements:
+    """With the file's own row ids and labels."""
     found, classes = disagreements(data.problem, data.folds, method, baseline), data.table.classes
-
-    def spelled(value: float) -> str | float:
-        return classes[int(value)] if classes else value
-
-    return StoredDisagreements(
-        compared=found.compared,
-        differing=found.differing,
-        method_right=found.method_right,
-        baseline_right=found.baseline_right,
-        neither_right=found.neither_right,
-        rows=[
-            StoredDisagreement(
-                row_id=int(data.table.row_ids[row.row]),
-                repeat=row.repeat,
-                fold=row.fold,
-                truth=spelled(row.truth),
-                method=spelled(row.method),
-                baseline=spelled(row.baseline),
-                right=row.right,
-            )
-            for row in found.rows
-        ],
-    )
+    rows = [dict(vars(row), row_id=int(data.table.row_ids[row.row])) for row in found.rows]
+    if classes:
+        rows = [row | {key: classes[int(row[key])] for key in ("truth", "method", "baseline")} for row in rows]
+    return Disagreements.model_validate(vars(found) | {"rows": rows})
 
 
 def queue_verdict(session: Session, submission: Submission, method: str, baseline_id: str, payer_id: str) -> None:

@@ -11,9 +11,7 @@ from beatknn.services.boards import attempts, methods
 from beatknn.services.context import Service
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.submissions import (
-    DisagreementsView,
     EarlierVerdict,
-    Probabilities,
     SubmissionChange,
     SubmissionSummary,
     SubmissionView,
@@ -77,6 +75,7 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
     method, (status, error) = submission.method, _state(submission)
     comparison = submission.comparison or _unjudged(submission, baseline_score, error)
     return SubmissionSummary(
+        **dict(comparison, flags=submission.flags),
         id=submission.id,
         dataset_id=submission.dataset_id,
         dataset_name=submission.dataset_name,
@@ -92,23 +91,8 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
         scored_on=submission.scored_on,
         public_score=submission.public_score,
         held=submission.held,
-        score_interval=comparison.score_interval,
-        baseline_score=comparison.baseline_score,
-        difference=comparison.difference,
-        interval=comparison.interval,
-        p_value=comparison.p_value,
-        margin=comparison.margin,
-        standard_error=comparison.standard_error,
-        degrees_of_freedom=comparison.degrees_of_freedom,
-        detectable=comparison.detectable,
-        advice=comparison.advice,
-        warnings=comparison.warnings,
-        predicts_one_class=comparison.predicts_one_class,
         verdict=submission.verdict,
         protocol=submission.protocol,
-        not_worse=comparison.not_worse,
-        summary=comparison.summary,
-        flags=submission.flags,
         source=submission.source,
         parameters=submission.parameters,
         seed=submission.seed,
@@ -163,18 +147,7 @@ def _notice(submission: Submission, has_dataset: bool, is_kept: bool) -> str | N
 
 
 def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
-    comparison = earlier.comparison
-    return EarlierVerdict(
-        protocol=earlier.protocol,
-        baseline_run_id=earlier.evaluation.baseline_run_id,
-        baseline_score=comparison.baseline_score,
-        difference=comparison.difference,
-        interval=comparison.interval,
-        p_value=comparison.p_value,
-        test=earlier.evaluation.test,
-        verdict=earlier.verdict,
-        summary=comparison.summary,
-    )
+    return EarlierVerdict.model_validate(dict(earlier.comparison) | dict(earlier.evaluation) | dict(earlier))
 
 
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
@@ -183,24 +156,13 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
     shown = submission.evaluation if has_dataset else attempts.earlier_verdicts_alone(submission.evaluation)
     evaluation = shown or StoredEvaluation()
     is_described = has_dataset or viewer.controls(submission.owner_id)
-    probabilities, disagreements = evaluation.probabilities, evaluation.disagreements
     return SubmissionView(
         **dict(_summary_for(viewer, submission, baseline_score, has_dataset)),
+        **dict(evaluation),
         method_description=submission.description if is_described else "",
         method_links=submission.links if is_described else [],
         notice=_notice(submission, has_dataset, is_kept),
         notes=submission.file_remarks.notes if submission.file_remarks and has_dataset else [],
-        baseline_run_id=evaluation.baseline_run_id,
-        test=evaluation.test,
-        probabilities=Probabilities.model_validate(probabilities) if probabilities else None,
-        fold_scores=evaluation.fold_scores,
-        baseline_fold_scores=evaluation.baseline_fold_scores,
-        fold_differences=evaluation.fold_differences,
-        fold_terms=evaluation.fold_terms,
-        variance_factor=evaluation.variance_factor,
-        details=evaluation.details,
-        baseline_details=evaluation.baseline_details,
-        disagreements=DisagreementsView.model_validate(disagreements) if disagreements else None,
         earlier_verdicts=[_earlier_verdict(earlier) for earlier in evaluation.earlier],
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from beatknn.compare.fairness import rule_note, with_knn_rule
 from beatknn.errors import InputError
 from beatknn.ingest import Limits, read_prediction_file
 from beatknn.metrics import METRICS, MetricName
@@ -39,8 +40,12 @@ class _Read:
 def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scorer: Scorer | None) -> _Read:
     entries = data.for_entries()
     file = read_prediction_file(content, entries.table, entries.folds, limits, use_targets=data.sealed is None)
-    predictions, remarks = file.predictions, StoredFileRemarks(notes=list(file.notes), flags=list(file.warnings))
-    if (metric := METRICS[data.metric]).needs_confidences and predictions.confidences is None:
+    predictions, notes, metric = file.predictions, list(file.notes), METRICS[data.metric]
+    if not file.labels_given:
+        predictions = with_knn_rule(entries.problem, entries.folds, predictions, metric)
+        notes.append(rule_note(metric))
+    remarks = StoredFileRemarks(notes=notes, flags=list(file.warnings))
+    if metric.needs_confidences and predictions.confidences is None:
         raise InputError(
             f"This dataset is judged on {metric.label}, which needs confidences, but the file has only labels. "
             f"Add a column for each class with its probability, such as confidence.{(data.table.classes or ('',))[0]}.",

@@ -40,7 +40,6 @@ def climbs(metric: Metric, score: float, best: float, rows: int) -> bool:
     return metric.difference(rounded(metric, score, PUBLIC_DIGITS), best) > ladder_step(metric, best, rows)
 
 
-_IMPLAUSIBLE = "This score is implausibly good, and its author could read the test targets."
 _VERDICTS = {
     "better": "It beats tuned k-NN.",
     "worse": "It is worse than tuned k-NN.",
@@ -127,7 +126,7 @@ def show_final(submission: Submission, result: StoredFinalResult, *, revealed: b
         p_value=found.p_value and float(f"{found.p_value:.2g}"),
         margin=found.margin and figure(found.margin),
         not_worse=found.not_worse,
-        flags=[_IMPLAUSIBLE] if found.flags and submission.evidence == "scored" else [],
+        flags=found.flags if submission.evidence == "scored" else [],
         predicts_one_class=found.predicts_one_class,
     )
     summary = f"{submission.method.name} scores {metric.format(score)} on the private test rows"

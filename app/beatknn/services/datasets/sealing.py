@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from beatknn.compare.cautions import imbalance_note
+from beatknn.compare.fairness import imbalance_note
 from beatknn.errors import InputError
 from beatknn.ingest.raw import counted, listed, quoted
 from beatknn.knn.order import first_seen
@@ -117,7 +117,9 @@ def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: Upl
         f"The test rows are sealed. They follow the training rows, from row_id {problem.n_rows}, in another order than "
         "the file's. The classes' sizes, the runs and the complexity are those of the training rows."
     )
-    imbalance = imbalance_note(problem, METRICS[whole.metric], split.training.classes or ())
+    imbalance = imbalance_note(
+        problem, METRICS[whole.metric], split.training.classes or (), is_default=not options.metric
+    )
     shown = stored.table_reading(replace(split.training, notes=()), [imbalance, note] if imbalance else [note])
     sealing = StoredSealing(
         public_rows=int(split.targets.public.sum()),

@@ -66,6 +66,7 @@ SCORES: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
     "balanced_accuracy": lambda y, p, c, k: float(np.mean([np.mean(p[y == code] == code) for code in np.unique(y)])),
     "macro_f1": lambda y, p, c, k: macro_f1(y, p),
     "auc": lambda y, p, c, k: over_classes(auc_of_class, y, c, 1 if c.shape[1] == 2 else None),
+    "weighted_auc": lambda y, p, c, k: sum(np.mean(y == j) * auc_of_class(c[:, int(j)], y == j) for j in np.unique(y)),
     "average_precision": lambda y, p, c, k: over_classes(average_precision_of_class, y, c, k),
 }
 ERRORS: dict[str, Callable[[Array, Array, Array, int | None], float]] = {

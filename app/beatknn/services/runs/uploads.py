@@ -9,13 +9,11 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from beatknn import ingest
-from beatknn.compare.cautions import imbalance_note
+from beatknn.compare.fairness import check_metric, choose_metric, imbalance_note
 from beatknn.compare.results import table_key
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.protocols import NEWEST, protocol_numbered
-from beatknn.metrics import METRICS, Metric, MetricName, TestRows, default_metric, metrics_for
 from beatknn.options import NO_FURTHER_FILES, FurtherFiles, UploadOptions
-from beatknn.problem import Folds, Problem, Task
 from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.accounts import quotas
@@ -38,16 +36,6 @@ from beatknn.table import Table
 _LISTED_CLASSES = 10
 
 
-def choose_metric(name: MetricName | None, task: Task) -> Metric:
-    metric = METRICS[name] if name else default_metric(task)
-    if metric.task != task:
-        *others, last = (one.name for one in metrics_for(task))
-        raise InputError(
-            f"`metric={name}` does not fit {task}. Use {', '.join(others)} or {last}, or set `task`.", field="metric"
-        )
-    return metric
-
-
 def with_positive(table: Table, label: str | None) -> Table:
     """The table with the class of this label as its positive one."""
     if not label:
@@ -68,17 +56,6 @@ def _loosely(label: str) -> str | float:
         return float(label)
     except ValueError:
         return label.strip().casefold()
-
-
-def check_defined(problem: Problem, folds: Folds, metric: Metric) -> None:
-    """A ranking needs test rows on both sides."""
-    for tested in folds.tested if metric.needs_confidences else ():
-        truth = problem.y[tested]
-        if not metric.effective_rows(TestRows(truth, truth, positive=problem.positive_class)):
-            raise InputError(
-                f"{metric.title} has no value on these test rows: they lack a class that it needs. "
-                "Test rows of every class, or choose another `metric`."
-            )
 
 
 # Recognises an upload that its owner has sent before, so that a script can send it on every run.
@@ -132,9 +109,10 @@ def _read(
     content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits
 ) -> tuple[LoadedDataset, StoredReading]:
     table = ingest.read_dataset(content, options, limits, **further.given())
-    table, metric = with_positive(table, options.positive), choose_metric(options.metric, table.problem.task)
+    table, protocol = with_positive(table, options.positive), protocol_numbered(options.protocol)
+    metric = choose_metric(options.metric, table.problem, suit_classes=protocol.suits_classes)
     ingest.check_predictions_will_fit(table, options.repeats, limits, needs_confidences=metric.needs_confidences)
-    folds, notes = protocol_numbered(options.protocol).make_folds(
+    folds, notes = protocol.make_folds(
         table.problem,
         folds=options.folds,
         repeats=options.repeats,
@@ -142,8 +120,8 @@ def _read(
         given=table.given_folds,
         classes=table.classes,
     )
-    check_defined(table.problem, folds, metric)
-    if imbalance := imbalance_note(table.problem, metric, table.classes or ()):
+    check_metric(table.problem, folds, metric, refuse_unfair=protocol.suits_classes)
+    if imbalance := imbalance_note(table.problem, metric, table.classes or (), is_default=not options.metric):
         notes = [imbalance, *notes]
     return LoadedDataset(table, folds, metric.name, options.seed), stored.table_reading(table, notes)
 

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 from beatknn.job_status import Status
 from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
-from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest, View
+from beatknn.services.schemas.common import Interval, Name, Prose, StrictRequest
+from beatknn.store.documents import BoardFigures, TestFigures, VerdictDetail, VerdictFigures
 from beatknn.store.tables import Evidence, TestPart
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
@@ -56,15 +57,7 @@ class MethodView(BaseModel):
     links: list[str]
 
 
-class Probabilities(View):
-    """That the true difference is above, within or below the margin."""
-
-    better: float
-    equivalent: float
-    worse: float
-
-
-class SubmissionSummary(BaseModel):
+class SubmissionSummary(BoardFigures):
     id: str
     dataset_id: str | None = Field(description="null if the dataset is withdrawn.")
     dataset_name: str
@@ -81,23 +74,8 @@ class SubmissionSummary(BaseModel):
     scored_on: TestPart | None = Field(None, description="On a sealed dataset: the test rows that score is of.")
     public_score: float | None = Field(None, description="On a sealed dataset: what it showed while that was open.")
     held: bool = Field(False, description="Whether score is its owner's earlier best, which it did not clearly beat.")
-    score_interval: Interval | None = None
-    baseline_score: float | None = None
-    difference: float | None = Field(None, description="Positive favours the method.")
-    interval: Interval | None = Field(None, description="95%, of the difference.")
-    p_value: float | None = None
-    standard_error: float | None = None
-    degrees_of_freedom: float | None = None
-    detectable: float | None = Field(None, description="The true difference that the test finds four times in five.")
-    margin: float | None = None
     verdict: Verdict | None
     protocol: int | None = Field(None, description="Of the baseline and the test behind the verdict.")
-    not_worse: bool | None = None
-    summary: str
-    flags: list[str] = Field([], description="Why the score is implausible, if it is.")
-    warnings: list[str] = Field([], description="Why the verdict may mislead, as accuracy does on imbalanced classes.")
-    advice: str | None = Field(None, description="For an inconclusive verdict: what would settle it.")
-    predicts_one_class: bool = Field(False, description="If so, it passes no gate on this metric.")
     source: str | None
     parameters: str | None
     seed: int | None
@@ -110,25 +88,6 @@ class SubmissionSummary(BaseModel):
     restored_at: datetime | None = Field(None, description="When sending it again put it back on the board.")
     hidden: bool
     created_at: datetime
-
-
-class DisagreementRow(View):
-    row_id: int
-    repeat: int
-    fold: int
-    truth: str | float
-    method: str | float
-    baseline: str | float
-    right: Literal["method", "baseline", "neither"]
-
-
-class DisagreementsView(View):
-    compared: int
-    differing: int
-    method_right: int
-    baseline_right: int
-    neither_right: int
-    rows: list[DisagreementRow]
 
 
 class EarlierVerdict(BaseModel):
@@ -145,22 +104,11 @@ class EarlierVerdict(BaseModel):
     summary: str
 
 
-class SubmissionView(SubmissionSummary):
+class SubmissionView(SubmissionSummary, VerdictDetail):
     method_description: str = Field(description="As sent with this attempt, or else as the method had it then.")
     method_links: list[str]
     notice: str | None = Field(None, description="That it is hidden or withdrawn, or what sending it again changed.")
     notes: list[str] = Field([], description="What was guessed, or left unused, in reading the file.")
-    baseline_run_id: str | None = None
-    test: str | None = None
-    probabilities: Probabilities | None = None
-    fold_scores: list[float] = []
-    baseline_fold_scores: list[float] = []
-    fold_differences: list[float] = []
-    fold_terms: list[float] = Field([], description="If the test is on folds: the value that it takes for each.")
-    variance_factor: float | None = None
-    details: dict[str, Any] | None = Field(None, description="Other metrics of the same predictions.")
-    baseline_details: dict[str, Any] | None = None
-    disagreements: DisagreementsView | None = None
     earlier_verdicts: list[EarlierVerdict] = []
 
 
@@ -185,7 +133,9 @@ class ComparisonQuery(BaseModel):
         return None if value == "" else value
 
 
-class ComparisonView(BaseModel):
+class ComparisonView(VerdictFigures, TestFigures):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
     submission_id: str
     method: str
     against_id: str
@@ -196,23 +146,7 @@ class ComparisonView(BaseModel):
     protocol: int = Field(description="Whose test this is.")
     score: float
     against_score: float
-    difference: float = Field(description="Positive favours the method.")
-    interval: Interval | None = Field(description="95%. null, like the test's other figures, on too few test rows.")
-    p_value: float | None
-    standard_error: float | None
-    degrees_of_freedom: float | None
-    variance_factor: float | None = Field(description="With terms.csv, this gives standard_error.")
-    test: str
-    margin: float
-    detectable: float | None = Field(description="The true difference that this test would find four times in five.")
-    probabilities: Probabilities | None
     verdict: Verdict
-    not_worse: bool
-    predicts_one_class: bool = Field(description="If so, it passes no gate on this metric.")
-    summary: str
-    advice: str | None = Field(description="For an inconclusive verdict: what would settle it.")
-    warnings: list[str] = Field(description="Why the verdict may mislead, as accuracy does on imbalanced classes.")
-    flags: list[str] = Field(description="Why the score is implausible, if it is.")
 
 
 class GateView(BaseModel):
