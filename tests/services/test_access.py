@@ -49,11 +49,27 @@ def test_anyone_reads_a_public_dataset_and_its_owner_alone_changes_it(site):
     assert bob.upload()["id"] != dataset["id"]
 
 
-def test_a_methods_name_is_its_owners(site):
+def test_two_accounts_may_use_one_name_and_each_means_its_own(site):
     alice, bob = site.account("alice"), site.account("bob")
-    dataset_id = alice.upload(public="true")["id"]
-    mine = ok(submit(alice, dataset_id, "Deep Net"))
-    for name in ("Deep Net", " deep-net", "Ｄeep\u200bNet", "Tuned k-NN", "random forest", "K-NN ENSEMBLE"):
+    dataset_id = alice.upload(public="true", protocol=1, folds=3)["id"]
+    site.work()
+    mine, his, again, other = (
+        ok(who.send_predictions(dataset_id, name, who.true_predictions(dataset_id, wrong)), 201)
+        for wrong, (who, name) in enumerate(
+            [(alice, "random forest"), (bob, "Random Forest"), (bob, " Ｒandom\u200b-forest"), (bob, "other")]
+        )
+    )
+    assert mine["method_id"] != his["method_id"] == again["method_id"]
+    assert (again["method"], again["owner"], again["attempts"]) == ("Random Forest", "bob", 2)
+    for who, name, meant in [
+        (bob, "random forest", again),
+        (site.api, "random forest", mine),  # as before bob came
+        (site.api, "random forest (bob)", again),
+        (bob, "random forest (alice)", mine),
+    ]:
+        compared = ok(who.get(f"submissions/{other['id']}/comparison", params={"against": name}))
+        assert compared["against_id"] == meant["id"]
+    for name in ("Tuned k-NN", "K-NN ENSEMBLE", "SVM (beatknn)"):
         refused(submit(bob, dataset_id, name), 403)
     refused(bob.patch(f"methods/{mine['method_id']}", json={"description": "mine now"}), 403)
     about = {"description": "Ours.", "links": ["https://example.org/paper"]}
@@ -111,3 +127,12 @@ def test_open_mode_refuses_other_hosts_and_origins(make_site):
         refused(api.get("datasets", headers=headers), 403)
         refused(api.post("datasets", files={"file": blobs_csv()}, headers=headers), 403)
     assert ok(api.get("datasets", headers={"Origin": "http://localhost"}))["items"] == []
+
+
+def test_a_search_needs_no_accents(site):
+    alice = site.account("alice")
+    alice.upload(name="Müller’s Øresund ﬁeld", tune="false")
+    renamed = alice.upload(name="plain", tune="false")
+    ok(alice.patch(f"datasets/{renamed['id']}", json={"name": "Łódź MULLER"}))
+    found = {"muller": 2, "MÜLLER": 2, "Mu\u0308ller": 2, "oresund field": 1, "lodz": 1, "miller": 0}
+    assert {typed: ok(alice.get("datasets", params={"q": typed}))["total"] for typed in found} == found

@@ -206,7 +206,8 @@ def test_deleting_an_account_removes_what_is_its_own_and_keeps_the_boards_whole(
 
     _, namesake = signed_up(site, "leaver")
     assert ok(namesake.get("submissions?mine=true"))["total"] == 0
-    refused(namesake.post(f"datasets/{his}/submissions", data={"method": "cited", "score": 1}), 403)
+    again = ok(namesake.post(f"datasets/{his}/submissions", data={"method": "cited", "score": 1}))
+    assert again["method_id"] != cited["method_id"]
 
 
 def test_an_administrator_sees_and_stops_the_queue(site):

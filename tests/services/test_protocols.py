@@ -44,10 +44,11 @@ def test_an_account_keeps_a_name_that_it_took_before_the_service_used_it(site):
     with site.service.db.write() as session:
         method = session.get_one(Method, sent["method_id"])
         method.name, method.key = "Classic k-NN", "classicknn"
+        method.owned_key = f"{method.owner_id} classicknn"
     site.work()
     ok(site.api.send_predictions(dataset["id"], "Classic k-NN", site.api.true_predictions(dataset["id"], 8)), 201)
-    evidence = {name: entry["evidence"] for name, entry in board_of(site.api, dataset).items()}
-    assert (evidence["Classic k-NN"], evidence["Classic k-NN (beatknn)"]) == ("scored", "server")
+    entries = ok(site.api.get(f"datasets/{dataset['id']}/leaderboard"))["entries"]
+    assert sorted(entry["evidence"] for entry in entries if entry["method"] == "Classic k-NN") == ["scored", "server"]
 
 
 @pytest.mark.parametrize("labels", [("a", "b", "c"), None], ids=["classes", "numbers"])

@@ -93,6 +93,9 @@ class StoredSealing(Document):
     """Of the file, which holds the targets. Like `notes`, it is for the owner alone until they are revealed."""
     notes: tuple[str, ...]
     """The reader's. They count and quote test targets, and name the lines that test rows are on."""
+    entrants: Literal["invited", "anyone"] = "anyone"
+    join_code: str | None = None
+    """The secret of the join link. It is not hashed, since the owner is shown the link again and again."""
 
 
 # A dataset's complexity measures.

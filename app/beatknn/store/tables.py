@@ -1,6 +1,7 @@
 """The schema. A change here needs a migration in beatknn_migrations/versions."""
 
 import secrets
+import unicodedata
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
@@ -48,6 +49,15 @@ def new_id() -> str:
 
 def utc_now() -> datetime:
     return datetime.now(UTC)
+
+
+_WITHOUT_STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
+
+
+def search_key(text: str) -> str:
+    """Without case or accents, so that "muller" finds "Müller". Keys are stored: a change here needs a migration."""
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).translate(_WITHOUT_STROKES)
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -143,7 +153,7 @@ class Dataset(Record):
     """Equal for copies of one table, which count once across datasets; see `compare.copies`."""
     name: Mapped[str]
     search_name: Mapped[str]
-    """The name, case-folded here since SQLite folds ASCII alone."""
+    """The name's `search_key`. It is stored, since the two databases fold letters differently."""
     task: Mapped[Task]
     target: Mapped[str]
     metric: Mapped[MetricName]
@@ -169,6 +179,11 @@ class Dataset(Record):
 
     owner: Mapped[Account] = relationship()
     baseline: Mapped["Run | None"] = relationship(primaryjoin="foreign(Dataset.baseline_id) == Run.id", viewonly=True)
+
+    @validates("name")
+    def _index_name(self, _field: str, name: str) -> str:
+        self.search_name = search_key(name)
+        return name
 
 
 class Blob(Base):
@@ -264,7 +279,10 @@ class Complexity(Record):
 class Method(Record):
     __tablename__ = "methods"
 
-    key: Mapped[str] = mapped_column(unique=True)
+    owned_key: Mapped[str] = mapped_column("key", unique=True)
+    """Its owner's id and `key`: an account uses a name for one method."""
+    key: Mapped[str] = mapped_column("name_key", index=True)
+    """Equal for names that are alike. Several accounts may have a method with it."""
     name: Mapped[str]
     owner_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
     """None for the methods that the service runs."""
@@ -315,7 +333,7 @@ class Submission(Record):
     restored_at: Mapped[datetime | None]
     """When sending it again last put it back on the board."""
     was_public: Mapped[bool] = mapped_column(default=False)
-    """Whether readers keep its verdict once its dataset is withdrawn; see services/submissions/withdrawal.py."""
+    """Whether readers keep its verdict once its dataset is withdrawn; see services/boards/attempts.py."""
     was_superseded: Mapped[bool] = mapped_column(default=False)
     """Whether another attempt stood in its place when its dataset was deleted."""
     score: Mapped[float | None]
@@ -334,6 +352,8 @@ class Submission(Record):
     public_score: Mapped[float | None]
     held: Mapped[bool] = mapped_column(default=False)
     """Whether `score` is that of its owner's best earlier attempt, which it did not clearly beat."""
+    chosen: Mapped[bool] = mapped_column(default=False)
+    """On a sealed dataset, whether its owner has picked it for the final board."""
 
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
@@ -353,13 +373,23 @@ class Submission(Record):
 
 
 class FinalResult(Base):
-    """Kept apart from its submission, so that no view of one can show it. Only services/sealed reads this table."""
+    """Kept apart from its submission, so that no view of one can show it. It is copied there at closing."""
 
     __tablename__ = "final_results"
 
     id: Mapped[str] = _part_of("submissions", primary_key=True)
     dataset_id: Mapped[str] = _part_of("datasets", index=True)
     result: Mapped[StoredFinalResult] = mapped_column(DocumentColumn(StoredFinalResult))
+
+
+class Entrant(Base):
+    """An account that has joined a sealed dataset, was put on its list, or has sent it an attempt."""
+
+    __tablename__ = "entrants"
+
+    dataset_id: Mapped[str] = _part_of("datasets", primary_key=True)
+    account_id: Mapped[str] = _part_of("accounts", primary_key=True)
+    joined_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 
 class Suite(Record):

@@ -25,7 +25,7 @@ from beatknn.services.context import Service
 from beatknn.services.schemas.accounts import AccountQuery, AccountSummary, AccountView, Usage
 from beatknn.services.schemas.common import Page
 from beatknn.settings import MEGABYTE
-from beatknn.store.tables import Account, Dataset, Submission, Token, TokenKind, new_id, utc_now
+from beatknn.store.tables import Account, Dataset, Submission, Token, TokenKind, new_id, search_key, utc_now
 
 SESSION_LIFETIME = timedelta(days=14)
 LINK_LIFETIME = timedelta(hours=24)
@@ -300,7 +300,7 @@ def _summary(account: Account, datasets: int, submissions: int) -> AccountSummar
 
 def list_accounts(service: Service, viewer: Viewer, query: AccountQuery) -> Page[AccountSummary]:
     viewer.require_admin()
-    matches = Account.name.contains((query.q or "").lower(), autoescape=True)
+    matches = Account.name.contains(search_key(query.q or ""), autoescape=True)
     found = select(Account).where(~Account.deleted, matches).order_by(Account.name)
     with service.db.read() as session:
         return page_of(session, _with_counts(found), query, _summary)

@@ -29,7 +29,7 @@ from beatknn.services.schemas.submissions import (
 )
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
-from beatknn.store.tables import Dataset, Method, Run, Submission
+from beatknn.store.tables import Dataset, Run, Submission
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,11 @@ def _side(submission: Submission) -> _Side:
 def _named(session: Session, viewer: Viewer, dataset_id: str, against: str) -> Submission:
     """By its id or, so that CI can ask for "main" without keeping an id, as a method's latest attempt."""
     seen = submissions_seen_by(viewer)
-    by_name = seen.join(Method, Method.id == Submission.method_id).where(
-        Submission.dataset_id == dataset_id, Method.key == methods.name_key(against), Submission.evidence != "reported"
+    method = methods.find_method(session, viewer, against, [dataset_id])
+    by_name = seen.where(
+        Submission.dataset_id == dataset_id,
+        Submission.method_id == (method.id if method else ""),
+        Submission.evidence != "reported",
     )
     found: Submission | None = session.scalar(seen.where(Submission.id == against)) or session.scalar(
         by_name.order_by(Submission.hidden, Submission.sent_at.desc()).limit(1)

@@ -26,7 +26,7 @@ def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: Da
             setattr(dataset, field, text)
         seals.change_rules(session, dataset, change)
         if change.name is not None:
-            dataset.name, dataset.search_name = change.name, change.name.casefold()
+            dataset.name = change.name
             session.execute(
                 update(Submission).where(Submission.dataset_id == dataset_id).values(dataset_name=change.name)
             )

@@ -1,4 +1,4 @@
-"""Methods: a name belongs to the account that first used it, or to the service.
+"""Methods: each belongs to an account or to the service, and two accounts may use one name.
 
 Each attempt keeps its own description and links. A method shows those of its latest public attempt, or those that
 its owner has set since. A method with neither shows those of the latest attempt that the viewer can see.
@@ -13,9 +13,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, delete, select, true
 from sqlalchemy.orm import Session, aliased
 
-from beatknn.compare.references import REFERENCES
 from beatknn.errors import ForbiddenError, InputError
-from beatknn.knn.baseline import ADDITIVE, CLASSIC, ENSEMBLE
+from beatknn.knn.baseline import CLASSIC, ENSEMBLE
 from beatknn.services.access import ANONYMOUS, Viewer, not_found, page_of, visible
 from beatknn.services.boards import attempts
 from beatknn.services.context import Service
@@ -24,8 +23,10 @@ from beatknn.services.schemas.submissions import MethodChange, MethodView
 from beatknn.store.tables import Dataset, Method, Submission, utc_now
 
 BASELINE = "Tuned k-NN"
-_OURS = "{} (beatknn)"
-"""The name of a method of the service whose plain name an account took before it was reserved."""
+
+_SERVICE = "beatknn"
+"""Stands for the account of the methods that the service runs. No account can have this name."""
+_WITH_ACCOUNT = re.compile(r"(?P<name>.+)\((?P<account>[^()]+)\)\s*")
 
 
 def name_key(name: str) -> str:
@@ -33,22 +34,6 @@ def name_key(name: str) -> str:
     folded = unicodedata.normalize("NFKC", name).casefold()
     shown = "".join(c for c in folded if unicodedata.category(c) not in ("Cf", "Pd"))
     return re.sub(r"[\s_]+", "", shown)
-
-
-_SERVICE_NAMES = (
-    BASELINE,
-    ENSEMBLE,
-    CLASSIC,
-    ADDITIVE,
-    "k-NN",
-    *(name for task in REFERENCES.values() for name in task),
-)
-_RESERVED = {name_key(spelling) for name in _SERVICE_NAMES for spelling in (name, _OURS.format(name))}
-
-
-_SERVICE = "beatknn"
-"""Stands for the account of the methods that the service runs. No account can have this name."""
-_WITH_ACCOUNT = re.compile(r"(?P<name>.+)\((?P<account>[^()]+)\)\s*")
 
 
 def full_name(name: str, owner: str | None) -> str:
@@ -87,37 +72,36 @@ def find_method(
     return session.scalar(select(Method).where(meant, _seen_by(viewer)).order_by(*order, Method.created_at).limit(1))
 
 
+def _owned_key(owner_id: str | None, name: str) -> str:
+    return f"{owner_id or ''} {name_key(name)}"
+
+
 def _ensure(service: Service, session: Session, name: str, owner_id: str | None) -> Method:
-    service.db.insert_if_absent(session, Method, key=name_key(name), name=name, owner_id=owner_id)
-    return session.scalars(select(Method).where(Method.key == name_key(name))).one()
+    owned_key = _owned_key(owner_id, name)
+    service.db.insert_if_absent(session, Method, owned_key=owned_key, key=name_key(name), name=name, owner_id=owner_id)
+    return session.scalars(select(Method).filter_by(owned_key=owned_key)).one()
 
 
 def service_method(service: Service, session: Session, name: str) -> Method:
-    method = _ensure(service, session, name, None)
-    return method if method.owner_id is None else _ensure(service, session, _OURS.format(name), None)
+    return _ensure(service, session, name, None)
 
 
 def usable_name(session: Session, viewer: Viewer, name: str) -> str:
-    """The name as it was first spelled, if this account may submit under it."""
+    """The name as this account first spelled it. Refuses one that would pass for the service's own work."""
     key = name_key(name)
     if not key:
         raise InputError("A method's name needs a letter or a digit.", field="method")
-    known = session.scalar(select(Method).where(Method.key == key))
-    if key in _RESERVED and not (known and known.owner_id):
+    known = session.scalar(select(Method.name).filter_by(owned_key=_owned_key(viewer.require_account(), name)))
+    if not known and (key in map(name_key, (BASELINE, ENSEMBLE, CLASSIC)) or key.endswith(f"({_SERVICE})")):
         raise ForbiddenError(
             f"{name!r} names a method that the service runs. Choose a name of your own.", field="method"
         )
-    if known and known.owner_id != viewer.require_account():
-        raise ForbiddenError(
-            f"The method {name!r} belongs to another account. Choose a name of your own.", field="method"
-        )
-    return known.name if known else name
+    return known or name
 
 
 def claim_method(service: Service, session: Session, viewer: Viewer, name: str) -> Method:
-    method = _ensure(service, session, name, viewer.require_account())
-    usable_name(session, viewer, name)
-    return method
+    """`name` has passed `usable_name`."""
+    return _ensure(service, session, name, viewer.require_account())
 
 
 def _described(service: Service, viewer: Viewer, also_public: str = "") -> Select[Method, str, list[str]]:
@@ -183,7 +167,12 @@ def get_method(service: Service, viewer: Viewer, method_id: str) -> MethodView:
 
 def list_methods(service: Service, viewer: Viewer, paging: Paging) -> Page[MethodView]:
     with service.db.read() as session:
-        return page_of(session, _described(service, viewer).where(_seen_by(viewer)).order_by(Method.key), paging, _view)
+        return page_of(
+            session,
+            _described(service, viewer).where(_seen_by(viewer)).order_by(Method.key, Method.created_at),
+            paging,
+            _view,
+        )
 
 
 def change_method(service: Service, viewer: Viewer, method_id: str, change: MethodChange) -> MethodView:

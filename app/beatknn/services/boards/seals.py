@@ -30,6 +30,7 @@ def _close(session: Session, dataset: Dataset) -> None:
     if SealedDataset(dataset).takes_attempts:
         dataset.closes_at = utc_now()
     dataset.seal = "closed"
+    dataset.fingerprint = f"closed {dataset.id}"  # so that sending its file again begins a new round
     standing = update(Submission).where(Submission.dataset_id == dataset.id, Submission.standing)
     session.execute(standing.values(scored_on="private"))
     _show_final_results(session, dataset)

@@ -23,7 +23,7 @@ from beatknn.services.schemas.datasets import (
     ReadingView,
 )
 from beatknn.store.documents import StoredReading
-from beatknn.store.tables import Dataset, Method, Run, Submission
+from beatknn.store.tables import Dataset, Method, Run, Submission, search_key
 
 _MOST_SEARCHED_WORDS = 20
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
@@ -93,7 +93,7 @@ def _newest_first(viewer: Viewer) -> Select[Dataset]:
 
 def list_datasets(service: Service, viewer: Viewer, query: DatasetQuery) -> Page[DatasetSummary]:
     datasets = _newest_first(viewer)
-    if typed := (query.q or "").strip().casefold():
+    if typed := search_key(query.q or "").strip():
         # Names part their words with spaces, underscores or hyphens, and people do not recall which.
         words = re.findall(r"[^\s_-]+", typed)[:_MOST_SEARCHED_WORDS] or [typed]
         datasets = datasets.where(*(Dataset.search_name.contains(word, autoescape=True) for word in words))

@@ -224,7 +224,6 @@ def _store(
         owner_id=viewer.require_account(),
         fingerprint=fingerprint,
         name=name,
-        search_name=name.casefold(),
         public=options.public,
         with_references=options.references,
     )

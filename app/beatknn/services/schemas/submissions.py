@@ -32,7 +32,7 @@ class MethodChange(StrictRequest):
 
 
 class SubmissionOptions(MethodChange):
-    method: Name = Field(description="Its name. The first account to use a name owns it.")
+    method: Name = Field(description="Its name. Another account may use the same one.")
     score: float | None = Field(None, description="A figure reported without predictions, in place of file.")
     source: Prose | None = Field(None, description="Where the figure or the predictions come from.")
     parameters: Prose | None = Field(None, description="This attempt's settings, as text or JSON.")
