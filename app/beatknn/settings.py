@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     max_job_seconds: float = Field(4 * 3600, gt=0)
     max_predict_seconds: float = Field(60, gt=0)
     reference_seconds: float = Field(300, ge=0)
+    reference_methods: str = ""
 
     max_upload_mb: float = Field(256, gt=0)
     max_rows: int = Field(2_000_000, gt=0)
@@ -56,6 +57,10 @@ class Settings(BaseSettings):
     @property
     def is_open(self) -> bool:
         return is_loopback(self.host) if self.auth is None else self.auth == "open"
+
+    def runs_reference(self, name: str) -> bool:
+        chosen = {each.strip().casefold() for each in self.reference_methods.split(",")} - {""}
+        return self.reference_seconds > 0 and (not chosen or name.casefold() in chosen)
 
     @property
     def max_upload_bytes(self) -> int:

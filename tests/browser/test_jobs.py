@@ -13,7 +13,7 @@ from tests.site import blobs_csv, ok
 
 
 def test_the_page_follows_the_workers_and_a_failed_reference_method_runs_again(make_web, tmp_path, monkeypatch):
-    with closing(LiveSite(f"sqlite:///{tmp_path / 'db'}", reference_seconds=300)) as site:
+    with closing(LiveSite(f"sqlite:///{tmp_path / 'db'}", reference_seconds=300, reference_methods="LDA,1-NN")) as site:
         web = make_web(site)
         alice = web.member()
         dataset = alice.api.upload(blobs_csv(30), folds=2, protocol=1)

@@ -13,9 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from beatknn.compare.references import REFERENCES, Reference, ReferenceRun, run
-from beatknn.compare.references.catalogue import quiet
-from beatknn.compare.references.run import fit_and_predict
+from beatknn.compare.references import REFERENCES, Reference, ReferenceRun, models, run
+from beatknn.compare.references.models import Boosted, Encoder, quiet
+from beatknn.compare.references.run import Tuner
 from beatknn.compare.scores import pooled_score
 from beatknn.errors import InputError
 from beatknn.metrics import default_metric, metrics_for
@@ -24,6 +24,16 @@ from beatknn.staged import estimated_seconds, run_here
 from tests.compare.builders import dealt_folds, one_split
 
 EVERY_METHOD = [(task, name) for task, methods in REFERENCES.items() for name in methods]
+
+
+@pytest.fixture(autouse=True)
+def brief_searches(monkeypatch):
+    monkeypatch.setattr(run, "MOST_ROUNDS", 30)
+    monkeypatch.setattr(models, "TREES", 20)
+    monkeypatch.setattr(models, "TREES_IN_A_TRIAL", 5)
+    for task, methods in REFERENCES.items():
+        brief = {name: replace(each, random_trials=each.random_trials and 2) for name, each in methods.items()}
+        monkeypatch.setitem(REFERENCES, task, brief)
 
 
 def awkward(task, n=90):
@@ -46,9 +56,8 @@ def awkward(task, n=90):
 
 
 def predictions(name, problem, folds, metric=None):
-    return run_here(
-        ReferenceRun(name, problem, folds, metric=metric or default_metric(problem.task).name, seed=2**40), 1
-    )
+    metric = metric or default_metric(problem.task).name
+    return run_here(ReferenceRun(name, problem, folds, metric=metric, seed=2**40), 1).predictions
 
 
 @pytest.mark.filterwarnings("error")
@@ -84,7 +93,7 @@ def test_runs_on_degenerate_training_rows(task, name):
         n_classes = 2 if task == "classification" else 0
         train = Problem(np.array(X, float)[:, None], np.zeros(1, bool), np.array(y, float), n_classes)
         with quiet():
-            answer = fit_and_predict(REFERENCES[task][name], train, np.array([[1e300]]), metrics_for(task)[1], 0)
+            answer = Tuner(REFERENCES[task][name], metrics_for(task)[1], 0).fit(train).predict(np.array([[1e300]]))
         assert all(np.isfinite(part).all() for part in answer if part is not None)
 
 
@@ -103,7 +112,7 @@ def test_matches_a_scikit_learn_pipeline_in_one_shard_or_many(name, model, monke
         monkeypatch.setattr(run, "ONE_SHARD_SECONDS", limit)
         work = ReferenceRun(name, problem, folds, metric="accuracy")
         assert len(work.stages[0]) == shards
-        np.testing.assert_array_equal(run_here(work, 2).values, expected)
+        np.testing.assert_array_equal(run_here(work, 2).predictions.values, expected)
 
 
 def test_naive_bayes_is_categorical_on_nominal_features():
@@ -123,17 +132,60 @@ def test_tuning_picks_the_penalty_that_the_data_need():
         assert found.values[0, :10] == pytest.approx(expected)
 
 
-def test_tuning_keeps_groups_together():
-    groups, shared = np.arange(60) % 10, []
+@pytest.mark.parametrize("boosts", [False, True])
+@pytest.mark.parametrize("rows", [60, 1200])
+@pytest.mark.parametrize("kept", ["groups", "times"])
+def test_tuning_keeps_groups_whole_and_validates_on_later_times(kept, rows, boosts):
+    units, trials = np.arange(rows) * 7 % 12, []
 
-    def spy(fit, **_):
-        shared.append(len(np.intersect1d(fit.train.numeric, fit.test.numeric)))
-        return np.zeros(len(fit.test))
+    def spy(training, **_):
+        if training.validation:
+            trials.append((training.X.numeric, training.validation[0].numeric))
+        return Boosted(lambda X: np.zeros(len(X)), [1.0])
 
-    train = Problem(groups[:, None] * 1.0, np.zeros(1, bool), np.arange(60.0), 0, groups)
-    reference = Reference("", spy, lambda _: 0, ({"a": 1}, {"a": 2}))
-    fit_and_predict(reference, train, np.array([[99.0]]), default_metric("regression"), 0)
-    assert shared == [0] * 7
+    train = Problem(units[:, None] * 1.0, np.zeros(1, bool), np.arange(rows) * 1.0, 0, **{kept: units})
+    reference = Reference("", spy, lambda _: 0, {"a": (1, 2, 3)}, random_trials=2, boosts=boosts)
+    Tuner(reference, default_metric("regression"), 0).fit(train)
+    assert len(trials) == (6 if rows < 1000 else 2)
+    for fitted, held in trials:
+        assert fitted.max() < held.min() if kept == "times" else not np.intersect1d(fitted, held).size
+
+
+def test_a_booster_gets_the_trial_with_the_least_loss_and_the_rounds_that_it_stopped_at():
+    last = {}
+
+    def spy(training, rounds, depth):
+        last.update(rounds=rounds, depth=depth, rows=len(training.y))
+        return Boosted(lambda X: np.zeros(len(X)), [abs(at - 10 * depth) + abs(depth - 2) for at in range(1, 50)])
+
+    train = Problem(np.arange(60.0)[:, None], np.zeros(1, bool), np.arange(60.0), 0)
+    reference = Reference("", spy, lambda _: 0, {"depth": (1, 2, 3)}, random_trials=3, boosts=True)
+    Tuner(reference, default_metric("regression"), 0).fit(train)
+    assert last == {"rounds": 24, "depth": 2, "rows": 60}
+
+
+@pytest.mark.parametrize("name", [name for name, each in REFERENCES["regression"].items() if each.boosts])
+def test_a_booster_learns_from_a_gap_and_from_a_nominal_feature_with_many_values(name):
+    """Imputing would hide the gap among the zeros, and most of the values are too rare for a column each."""
+    rng = np.random.default_rng(0)
+    level, gap = rng.integers(0, 64, 1800), rng.random(1800) < 0.3
+    X, y = np.column_stack([level, np.where(gap, np.nan, 0)]), 1.0 * (level * 37 % 64 < 32) + gap
+    problem, folds = Problem(X, np.array([True, False]), y, 0), one_split(1800, 200)
+    assert pooled_score(problem, folds, predictions(name, problem, folds), "rmse") < 0.25
+
+
+def test_an_encoder_knows_only_the_training_rows():
+    train = Problem(np.array([[1, 2], [np.nan, 2], [5, 0]]), np.array([False, True]), np.zeros(3), 0)
+    design = Encoder(train, most_levels=1, keeps_gaps=False).design(np.array([[np.nan, 0], [5, 2], [3, 9]]))
+    assert design.one_hot() == pytest.approx(np.array([[0, 0, 1], [1.5**0.5, 1, 0], [0, 0, 1]]))
+
+
+def test_a_description_says_what_was_tuned_over_what_and_with_how_many_trials():
+    methods = REFERENCES["classification"]
+    assert methods["Gradient boosting"].describe().startswith("Defaults. Not tuned.")
+    for words in "Tuned.", "9 trials", "C 1, 10, 100; gamma_factor 0.2, 1, 4":
+        assert words in methods["SVM"].describe()
+    assert "2 trials drawn at random" in methods["Tuned LightGBM"].describe()
 
 
 @pytest.mark.parametrize("name", ["LDA", "SVM"])
@@ -152,7 +204,6 @@ def test_estimates_grow_with_the_data_and_unknown_names_are_refused():
             ReferenceRun(name, awkward(task, n), dealt_folds(n), metric=default_metric(task).name) for n in (100, 5000)
         )
         assert 0 < estimated_seconds(small) < estimated_seconds(large)
-        assert REFERENCES[task][name].tuned == ("tuned by" in REFERENCES[task][name].description)
     with pytest.raises(InputError, match="Average target"):
         ReferenceRun("LDA", awkward("regression"), dealt_folds(90), metric="rmse")
 

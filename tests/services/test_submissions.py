@@ -140,11 +140,14 @@ def test_a_submission_fails_with_its_baseline_and_sending_it_again_restarts_both
 
 @pytest.mark.parametrize(("task", "labels"), [("classification", ("a", "b")), ("regression", None)])
 def test_the_reference_methods_fill_the_board(make_site, task, labels):
-    site = make_site(reference_seconds=300)
-    dataset_id = site.api.upload(blobs_csv(45, labels=labels), folds=3)["id"]
+    chosen = {"Linear model", "Gradient boosting", "Tuned LightGBM"}
+    site = make_site(reference_seconds=300, reference_methods=", ".join(chosen).lower())
+    dataset_id = site.api.upload(blobs_csv(45, labels=labels), folds=2)["id"]
     site.work()
     entries = board(site, dataset_id)
-    assert set(entries) == {"Tuned k-NN", "Classic k-NN", "Additive model", *REFERENCES[task]}
+    assert set(entries) == {"Tuned k-NN", "Classic k-NN", "Additive model", *chosen}
+    assert all(entries[name]["fit_seconds"] > entries["Linear model"]["predict_seconds"] > 0 for name in chosen)
+    assert "8 trials" in entries["Tuned LightGBM"]["source"] and "(lightgbm " in entries["Tuned LightGBM"]["source"]
     assert {entry["evidence"] for entry in entries.values()} == {"server"}
     assert all(entry["source"].startswith(("Tuned", "Defaults")) for entry in entries.values())
     scores = [entry["score"] for entry in entries.values()]

@@ -1,14 +1,11 @@
 """Jobs that fill a board: the reference methods, and verdicts that waited for the baseline."""
 
-from importlib.metadata import version
-
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.compare.references import REFERENCES, ReferenceRun
+from beatknn.compare.references import REFERENCES, ReferenceResult, ReferenceRun, installed_references
 from beatknn.errors import ConflictError
 from beatknn.knn.baseline import Companion
-from beatknn.problem import Predictions
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.accounts import accounts, quotas
@@ -71,7 +68,7 @@ def prepare_board(
 ) -> Commit:
     """Enters the baseline and its companions, and queues the reference methods."""
     budget = service.settings.reference_seconds
-    references = REFERENCES[data.problem.task] if budget else {}
+    references = filter(service.settings.runs_reference, installed_references(data.problem.task))
     plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
     scorer = Scorer.of(service, dataset_id, baseline)
     own_entry = scorer.baseline_entry()
@@ -115,9 +112,7 @@ def prepare_board(
         for name, plan in plans.items() if dataset.with_references else ():
             if name in entered:
                 continue
-            reference = references[name]
-            how = "Tuned" if reference.tuned else "Defaults"
-            entry = enter(name, f"{how}. {reference.description} (scikit-learn {version('scikit-learn')})")
+            entry = enter(name, REFERENCES[data.problem.task][name].describe())
             queued = queue.enqueue(
                 session,
                 entry.id,
@@ -147,16 +142,24 @@ def renew_budget(settings: Settings, job: Job, seconds: float) -> None:
     job.parameters = {**job.parameters, "stop_after": OVERRUN * settings.reference_seconds}
 
 
-def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Predictions | None) -> Commit:
+def _conclude(service: Service, data: LoadedDataset, job: Job, computed: ReferenceResult | None) -> Commit:
     baseline = load_baseline(service, job.parameters["baseline_id"])
     if baseline is None:
         raise not_found("baseline")
-    predictions = computed or stored.load_unchecked_predictions(service, job.dataset_id, job.id)
+    predictions = (
+        computed.predictions if computed else stored.load_unchecked_predictions(service, job.dataset_id, job.id)
+    )
     judgement = Scorer.of(service, job.dataset_id, baseline).judge(job.parameters["method"], predictions)
-    packed = computed and stored.pack_predictions(computed)
+    packed = computed and stored.pack_predictions(predictions)
 
     def commit(session: Session, job: Job) -> None:
-        if packed:
+        if computed and packed:
+            entry, reference = (
+                session.get_one(Submission, job.id),
+                REFERENCES[data.problem.task][job.parameters["method"]],
+            )
+            entry.source = f"{reference.describe()} ({computed.library})"
+            entry.fit_seconds, entry.predict_seconds = computed.fit_seconds, computed.predict_seconds
             # The dataset's owner pays for a reference method's predictions. Past the quota, the job fails.
             account = session.get_one(Account, job.owner_id)
             owner = Viewer(account.id, account.name, admin=account.admin or account.name == accounts.LOCAL)
