@@ -5,7 +5,6 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from beatknn.compare.cautions import explain
-from beatknn.compare.fairness import imbalance_note
 from beatknn.compare.paired import compare
 from beatknn.compare.scores import MOST_POINTS, curves_of
 from beatknn.metrics import METRICS
@@ -31,28 +30,10 @@ def explained(problem, folds, method, other, metric):
     return found, explain(problem, folds, [("A", method), ("B", other)], METRICS[metric], found, test="paired_rows")
 
 
-def test_only_accuracy_on_imbalanced_classes_gets_a_note():
-    skewed, even = logistic(100)[0], logistic(100, 0.35)[0]
-    assert "majority class, 'no', scores 92.0%" in imbalance_note(skewed, METRICS["accuracy"], ["no", "yes"])
-    assert imbalance_note(skewed, METRICS["auc"], "ab") is imbalance_note(even, METRICS["accuracy"], "ab") is None
-
-
 def test_accuracy_is_not_questioned_when_both_beat_the_majority_class():
     problem, folds, _ = logistic(1000)
     rng = np.random.default_rng(1)
     assert explained(problem, folds, *(noisy(problem, folds, 0.01, rng) for _ in "AB"), "accuracy")[1].warnings == []
-
-
-def test_a_verdict_that_only_reflects_the_threshold_says_so():
-    problem, folds, probability = logistic(1000)
-    balanced = cut(probability, 0.08)
-    found, said = explained(problem, folds, cut(probability, 0.5), balanced, "balanced_accuracy")
-    assert found.verdict == "worse"
-    assert "largely reflects the 0.5 threshold" in said.warnings[0] and "equivalent" in said.warnings[0]
-    labels_only = explained(problem, folds, cut(probability, 0.5, False), balanced, "balanced_accuracy")[1]
-    assert "may only reflect the 0.5 threshold" in labels_only.warnings[0]
-    found, said = explained(problem, folds, cut(probability[::-1], 0.5), balanced, "balanced_accuracy")
-    assert (found.verdict, said.warnings) == ("worse", [])
 
 
 def test_an_inconclusive_verdict_says_how_many_rows_would_settle_it():

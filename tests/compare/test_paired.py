@@ -1,15 +1,19 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from beatknn.compare import paired
 from beatknn.compare.cautions import verdict_sentence
-from beatknn.compare.paired import compare
 from beatknn.compare.scores import disagreements, evaluate, pooled_score
 from beatknn.metrics import METRICS, metrics_for
 from beatknn.problem import Folds, Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
+
+compare = partial(paired.compare, test="corrected_t")
+"""Protocol 1's test. The later ones are in test_significance.py and test_fairness.py."""
 
 
 def summarise(found, name, metric):
@@ -77,16 +81,17 @@ def test_two_lucky_rows_of_a_rare_class_prove_nothing():
     assert (found.difference, found.verdict) == (0.5, "inconclusive")
 
 
-def test_one_split_pairs_rows_or_groups():
+def test_one_split_pairs_rows_or_groups_and_allows_for_the_training_rows():
     rng = np.random.default_rng(2)
     y, folds = rng.normal(size=100), one_split(100, 40)
     method, baseline = (noisy(problem_of(y, 0), folds, error, rng) for error in (1, 1.2))
     ours, theirs = (np.abs(one.values[0] - y)[:40] for one in (method, baseline))
     for groups, size in ((None, 1), (np.arange(100) // 5, 5)):
-        expected = stats.ttest_rel(theirs.reshape(-1, size).mean(1), ours.reshape(-1, size).mean(1))
+        gains = (theirs - ours).reshape(-1, size).mean(1)
+        expected = stats.t(len(gains) - 1, gains.mean(), stats.sem(gains) * np.sqrt(1 + 40 / 60 / 3))
         found = compare(problem_of(y, 0, groups), folds, method, baseline, "mae")
-        assert found.p_value == pytest.approx(expected.pvalue)
-        assert found.interval == pytest.approx(tuple(expected.confidence_interval()))
+        assert found.p_value == pytest.approx(2 * min(expected.cdf(0), expected.sf(0)))
+        assert found.interval == pytest.approx(expected.interval(0.95))
 
 
 @pytest.mark.parametrize("n_test", [1, 3])

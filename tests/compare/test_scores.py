@@ -10,7 +10,7 @@ from beatknn.errors import InputError
 from beatknn.problem import Predictions
 from tests.compare.builders import dealt_folds, noisy, one_split, predictions_of, problem_of
 
-OF_CONFIDENCES = {"log_loss", "auc", "average_precision", "brier"}
+OF_CONFIDENCES = {"log_loss", "auc", "weighted_auc", "average_precision", "brier"}
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -65,7 +65,7 @@ def test_regression_figures_match_scikit_learn_at_any_scale(scale):
 def test_interval_is_nadeau_and_bengio_s():
     rng = np.random.default_rng(2)
     problem, folds = problem_of(np.arange(300) % 3), dealt_folds(300, 5, 2, rng)
-    found = evaluate(problem, folds, noisy(problem, folds, 0.3, rng), "accuracy")
+    found = evaluate(problem, folds, noisy(problem, folds, 0.3, rng), "accuracy", test="corrected_t")
     error = np.sqrt((1 / 10 + 1 / 4) * np.var(found.fold_scores, ddof=1))
     assert found.interval == pytest.approx(stats.t.interval(0.95, 4, found.score, error))
 
@@ -82,7 +82,7 @@ def test_a_perfect_score_is_not_certain():
         ([0, 1, 0, 1], 2, 4, None, OF_CONFIDENCES),
         ([0, 1, 0, 1], 2, 4, 0.0, OF_CONFIDENCES),
         ([0, 1, 0, 1], 2, 4, np.nan, OF_CONFIDENCES),
-        ([0, 0, 1, 1], 2, 2, 0.5, {"auc", "per_class"}),
+        ([0, 0, 1, 1], 2, 2, 0.5, {"auc", "weighted_auc", "per_class"}),
         ([3, 3, 1, 2], 0, 2, None, {"r2"}),
         ([3, 3, 1, 2], 0, 1, None, {"r2", "interval"}),
         ([1e-200, 2e-200, 1, 2], 0, 2, None, {"r2"}),

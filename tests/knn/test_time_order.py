@@ -41,7 +41,7 @@ def test_equal_times_stay_on_one_side_and_every_block_has_rows(sizes):
 @pytest.mark.parametrize(
     ("changes", "options", "words"),
     [
-        ({}, {"folds": 5}, "Lower `folds` to 4"),
+        ({}, {"folds": 5, "adapt": False}, "Lower `folds` to 4"),
         ({"times": np.zeros(20, int)}, {"folds": 2}, "more times"),
         ({}, {"folds": 2, "repeats": 2}, "`repeats`"),
         ({}, {"given": np.arange(20) % 2}, "given ones"),

@@ -24,6 +24,9 @@ SCIKIT_LEARN = {
     "balanced_accuracy": lambda r, w: sk.balanced_accuracy_score(r.truth, r.predicted, sample_weight=w),
     "macro_f1": lambda r, w: sk.f1_score(r.truth, r.predicted, average="macro", sample_weight=w),
     "auc": lambda r, w: sk.roc_auc_score(r.truth, of_last_class(r), multi_class="ovr", sample_weight=w),
+    "weighted_auc": lambda r, w: sk.roc_auc_score(
+        r.truth, of_last_class(r), multi_class="ovr", average="weighted", sample_weight=w
+    ),
     "average_precision": average_precision,
     "log_loss": lambda r, w: sk.log_loss(r.truth, r.confidences, sample_weight=w),
     "brier": lambda r, w: sk.brier_score_loss(r.truth, of_last_class(r), sample_weight=w),

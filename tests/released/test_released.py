@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 from beatknn.knn.grid import plan
 from beatknn.knn.search import _engine
@@ -39,6 +40,23 @@ def assert_same(now, then, where="", within=EXACT):
             assert_same(*pair, f"{where}[{at}]", within)
     else:
         assert now == (pytest.approx(then, **within) if isinstance(then, float) else then), where
+
+
+def with_the_sound_test(released):
+    """Protocol 1's verdict on a single split, as it is given now: its variance allows for the 150 training rows."""
+    error = (released["interval"][1] - released["difference"]) / stats.t.ppf(0.975, 49) * (1 + 50 / 150 / 3) ** 0.5
+    true, margin = stats.t(49, released["difference"], error), released["margin"]
+    shares = {"better": true.sf(margin), "equivalent": true.cdf(margin) - true.cdf(-margin), "worse": true.cdf(-margin)}
+    return released | {
+        "interval": list(true.interval(0.95)),
+        "p_value": 2 * min(true.cdf(0), true.sf(0)),
+        "probabilities": shares,
+        "test": "corrected t-test on paired rows",
+    }
+
+
+for way, field in (("python", "comparison"), ("api", "submission")):
+    GOLDEN_1[way]["one split"][field] = with_the_sound_test(GOLDEN_1[way]["one split"][field])
 
 
 @pytest.mark.parametrize("name", cases.CASES)

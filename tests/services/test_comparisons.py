@@ -139,7 +139,7 @@ def test_the_gate_takes_against_metric_and_margin(site, sent):
 def test_what_cannot_be_compared_is_refused(site, sent):
     assert "constant has none" in refused(ask(site, sent["good"], against="constant", metric="brier"), 422)
     assert "For classification" in refused(ask(site, sent["good"], metric="rmse"), 422)
-    for margin in (-1, "nan"):
+    for margin in (-1, "nan", 2):
         assert "margin" in refused(ask(site, sent["good"], margin=margin), 422)
     assert "against" in refused(ask(site, sent["good"], against="nobody"), 404)
     reported = ok(site.api.post(f"datasets/{sent['dataset']['id']}/submissions", data={"method": "r", "score": 0.9}))
@@ -173,6 +173,21 @@ def test_a_metric_that_the_rows_cannot_give_is_refused_on_upload(site):
     part = np.where(RARE | (np.arange(ROWS) < 200), "train", "test")
     split = to_csv([("x", "part", "target"), *zip(SIGNAL, part, np.where(RARE, "ill", "well"), strict=True)])
     assert "lack a class" in refused(site.api.send_file(split, fold_column="part", metric="auc"), 422)
+
+
+def test_on_imbalanced_classes_the_default_is_balanced_accuracy_and_confidences_follow_knns_rule(site):
+    dataset = site.api.upload(TABLE, **OPTIONS)
+    site.work()
+    assert dataset["metric"] == "balanced_accuracy" and "So the metric is balanced" in " ".join(dataset["notes"])
+    weighted = ok(site.api.send_predictions(dataset["id"], "good", confidences(GOOD)))
+    assert weighted["score"] == pytest.approx(sk.balanced_accuracy_score(RARE, RARE.mean() < GOOD))
+    assert "after weighting the rare classes" in " ".join(weighted["notes"])
+
+
+def test_folds_of_one_class_each_give_no_auc(site):
+    rows = zip(SIGNAL, np.where(RARE, 0, 1 + np.arange(ROWS) % 3), np.where(RARE, "ill", "well"), strict=True)
+    table = to_csv([("x", "fold", "target"), *rows])
+    assert "AUC has no fair value" in refused(site.api.send_file(table, fold_column="fold", metric="auc"), 422)
 
 
 def test_the_page_compares_and_draws_curves(site, sent):
