@@ -66,7 +66,7 @@ def test_there_are_fewer_folds_only_where_the_groups_or_times_ask_for_it():
     nearly_pure = grouped(animals, (animals + (np.arange(200) % 20 == 0)) % 2)
     assert class_shift(class_counts(nearly_pure, make_folds(nearly_pure)[0].fold_of[0])).max() < 0.15
     folds, notes = make_folds(grouped(animals, np.where(animals == 0, 2, np.arange(200) % 2)))
-    assert folds.n_folds == 10 and "Only one group has class number 2" in notes[0]
+    assert folds.n_folds == 9 and "Only one group has class number 2" in notes[1]
 
 
 @pytest.mark.parametrize("rows", [300, 3000])
