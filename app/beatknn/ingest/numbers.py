@@ -12,8 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.dates import MONTH
-from beatknn.ingest.raw import Cells, RawTable, as_cells, as_ints, as_mask, is_text, joined, quoted, spread_sample, tidy
+from beatknn.ingest.raw import (
+    Cells,
+    RawTable,
+    as_cells,
+    as_mask,
+    distinct,
+    is_text,
+    joined,
+    quoted,
+    spread_sample,
+    tidy,
+)
 from beatknn.problem import Bools, Floats
 
 MISSING_MARKERS = (
@@ -28,6 +38,11 @@ MISSING_NUMBERS = (
 )
 MAX_MAGNITUDE = 1e290
 """Beyond this, the sums in means and distances can overflow."""
+
+MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 
 _CURRENCY = "[$€£¥₹]"
 _GAP = "[ \xa0\u202f\u2009'’]"
@@ -75,8 +90,8 @@ class Numbers:
 
 def has_few_values(values: Floats) -> bool:
     """Whether the numbers could as well be the names of categories: two values, or a few whole ones."""
-    distinct = np.unique(values[~np.isnan(values)])
-    return len(distinct) <= 2 or (len(distinct) <= _FEW_NUMBERS and np.array_equal(distinct, np.rint(distinct)))
+    different = np.unique(values[~np.isnan(values)])
+    return len(different) <= 2 or (len(different) <= _FEW_NUMBERS and np.array_equal(different, np.rint(different)))
 
 
 def is_numeric(numbers: Numbers, cells: Cells) -> bool:
@@ -139,8 +154,7 @@ class NumberReader:
         return Numbers(values, np.isnan(values) & ~as_mask(missing))
 
     def _read_any(self, cells: Cells) -> Numbers:
-        encoded = joined(cells).dictionary_encode()
-        texts, codes = encoded.dictionary, as_ints(encoded.indices)
+        texts, codes = distinct(cells)
         missing = as_mask(pc.is_in(texts, self._lenient))
         point, comma = (readable & ~missing for readable in _readable(texts))
         if not (point | comma).any():
@@ -318,8 +332,7 @@ def _unit_pattern(unit: str) -> str:
 
 def _read_durations(reader: NumberReader, cells: Cells) -> Numbers:
     """Any other cell is read as in a column of numbers: as seconds, as a gap, or as a stray word."""
-    encoded = joined(cells).dictionary_encode()
-    texts, codes = encoded.dictionary, as_ints(encoded.indices)
+    texts, codes = distinct(cells)
     seconds, fits = np.zeros(len(texts)), np.zeros(len(texts), np.bool_)
     for pattern in (_DURATION, _SPELLED_DURATION):
         parts = pc.extract_regex(texts, pattern)

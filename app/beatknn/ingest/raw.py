@@ -20,6 +20,13 @@ from beatknn.problem import Bools, Ints
 Cells: TypeAlias = Any
 """A pyarrow array or chunked array, of strings unless said otherwise; pyarrow has no type hints."""
 
+NO_WEIGHTS = (
+    "Here every row counts the same, so the score would be of another table. "
+    "If a weight counts equal rows, write the row that many times."
+)
+WEIGHTS = "declared as weight"
+"""Why Orange's column of row weights is left out."""
+
 
 @dataclass(frozen=True)
 class ReadRequest:
@@ -43,6 +50,8 @@ class RawTable:
     line_word: str = "line"
     notes: list[str] = field(default_factory=list)
     declared: dict[int, Literal["numeric", "nominal"]] = field(default_factory=dict)
+    strings: set[int] = field(default_factory=set)
+    """Columns that the format declares as text. They are never numbers or gaps, but may be names or dates."""
     left_out: dict[int, str] = field(default_factory=dict)
     """Columns that the format says are no features, with the reason."""
     targets: list[int] = field(default_factory=list)
@@ -66,6 +75,13 @@ class RawTable:
     def place(self, row: int) -> str:
         in_test_file = self.first_test_row is not None and row >= self.first_test_row
         return f"{self.line_word} {self.lines[row]}" + (" of the `test_file`" if in_test_file else "")
+
+    def declare_text(self, at: int) -> None:
+        """Only measurements that were saved as text, such as 1.5 or 3 kg with few repeats, still go by their looks."""
+        sample = spread_sample(self.columns[at], 500)
+        measured = as_mask(pc.match_substring_regex(sample, r"^[-+$€£]?(?:0|[1-9]\d*)(?:[.,]\d|\D+$)"))
+        if len(pc.unique(sample.filter(measured))) <= max(20, len(sample) / 2):
+            self.strings.add(at)
 
     def add_vector(self, name: str, matrix: np.ndarray[Any, Any]) -> None:
         """Appends one numeric column for each of the matrix's. As text, they would take four times the memory."""
@@ -106,6 +122,12 @@ def as_cells(texts: Sequence[str]) -> Cells:
 def joined(cells: Cells) -> Cells:
     """One contiguous array."""
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def distinct(cells: Cells) -> tuple[Cells, Ints]:
+    """The different cells, and each cell's position among them."""
+    encoded = joined(cells).dictionary_encode()
+    return encoded.dictionary, as_ints(encoded.indices)
 
 
 def spread_sample(cells: Cells, size: int) -> Cells:

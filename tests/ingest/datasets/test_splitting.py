@@ -20,6 +20,9 @@ MOMENTS = [datetime.datetime(1998, 11, 3, 9, 30) + datetime.timedelta(days=47 * 
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M+02:00", "%Y-%m", "%m/%Y", "%m.%Y"),
         *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%y-%m-%d", "%d%m%Y", "%d/%m/%Y %H.%M.%S"),
         *("%m/%d/%Y %I:%M %p", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y %H:%M:%S GMT", "%b %Y", "%Y.%j"),
+        *("%m%Y", "%-m%Y", "%-m.%Y", "%Y.%-m", "%Y,%-m", "%Y.%m", "%Y%-m", "%YM%m", "%Y-W%U", "%b-%y", "%Y %B"),
+        *("%Y%m%dT%H%M%SZ", "%d%m%Y%H%M", "%a %b %d %H:%M:%S EST %Y", "%d/%b/%Y:%H:%M:%S -0700", "%d%b%Y:%H:%M:%S"),
+        *("%Y年%m月%d日", "%H:%M %d.%m.%Y", "%B %-dth, %Y at %-I:%M %p", "%m/%d/%Y %-I %p", "%Y%m%d.0", "%y/%m/%d"),
     ],
 )
 def test_dates_in_any_spelling_are_ranked(spelling):
@@ -39,20 +42,60 @@ def test_numbers_give_the_order_and_can_be_kept():
     assert (table.problem.times.tolist(), names(table)) == (STEPS, ["year", "size"])
 
 
-def test_time_zones_count():
-    times = cycled("2024-01-01T10:00+05:00", "2024-01-01T07:00Z")
-    assert read(table_with(t=times), time_column="t").problem.times.tolist() == cycled(0, 1)
+@pytest.mark.parametrize(
+    "rising",
+    [
+        ("2024-01-01T10:00+05:00", "2024-01-01T07:00Z"),
+        ("2024-01-01 18:00:00 GMT+9", "2024-01-01 15:00 UTC+05:30", "2024-01-01 04:00:00 GMT-6"),
+        ("Mon Jan 01 2024 18:00:00 GMT+0900 (Japan Standard Time)", "Mon Jan 01 2024 04:00:00 GMT-0600 (CST)"),
+        ("2023-11-05 01:30 EDT", "2023-11-05 01:10 EST", "2023-11-05 07:20 CET"),
+        ("2024-01-01 10:00 IST", "2024-01-03 09:00 CST"),
+        ("1/2/2024 12:30 AM", "1/2/2024 11:30 AM", "1/2/2024 12:10 PM", "1/2/2024 1:00 p.m."),
+        ("01/02/2024", "01/03/2024"),
+        ("01/15/55", "03/15/68", "01/15/69", "07/15/84"),
+        ("15-Mar-65", "15-Jan-72", "15-Feb-99", "15-Jan-03"),
+        ("24/01/05", "24/01/31", "24/02/03"),
+        ("Q4 2019", "Q1 2020", "Q2 2020"),
+        ("4Q99", "1Q00"),
+        ("1998/99", "1999/00", "2000/01"),
+        (2019.01, 2019.09, 2019.1, 2019.12),
+        (2019.25, 2019.5, 2019.75, 2020.0),
+        (12.2019, 1.202, 11.202, 1.2021),
+        (1.25, 1.5, 2.1),
+        (1, 2, 90),
+        (45012, 45100, 45370),
+        ("0:59", "1:10", "1:02:03"),
+    ],
+    ids=str,
+)
+def test_times_are_put_in_their_true_order(rising):
+    table = read(table_with(t=cycled(*rising[::-1])), time_column="t")
+    assert table.problem.times.tolist() == cycled(*range(len(rising))[::-1])
 
 
-def test_day_and_month_need_not_be_known_if_the_order_is_the_same():
-    times = cycled("01/03/2024", "01/02/2024")
-    assert read(table_with(t=times), time_column="t").problem.times.tolist() == cycled(1, 0)
+def test_rows_in_fold_minus_one_only_train():
+    for marks in ((-1, 0), (-1, 0, 1), (3.0, -1.0, 7.0)):
+        expected = [-1 if mark < 0 else sorted(marks).index(mark) - 1 for mark in marks]
+        assert read(table_with(f=cycled(*marks)), fold_column="f").given_folds.tolist() == cycled(*expected)
+    assert "-99, which may be" in refusal(table_with(f=cycled(-99, 0, 1)), fold_column="f")
 
 
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
         (cycled("01/02/2024", "02/01/2024"), "'01/02/2024' on line 2, which is ambiguous"),
+        (cycled("2024-02-01", "13/01/2024", "2024-01-02"), "ambiguous"),
+        (cycled("01/15/30", "01/15/75"), "century"),
+        (cycled(98, 99, 0, 1), "century"),
+        (cycled(2019.1, 2019.2, 2019.11, 2019.12), "decimal number or a date"),
+        (cycled(311219, 150120, 10220), "decimal number or a date"),
+        (cycled("1219", "0120"), "decimal number or a date"),
+        (cycled("2024-01-01 10:00 IST", "2024-01-01 09:00 CST"), "time zone"),
+        (cycled("2024-01-01 10:00", "2024-01-01 09:00-05:00"), "time zone"),
+        (cycled("Dec 28", "Jan 3"), "no date"),
+        (cycled("Jan 15", "Feb 10"), "no date"),
+        (cycled("12/28", "01/03"), "its year"),
+        (cycled("2024-01-31", "2024-01-30", "2024-02"), "'2024-02' on line 6"),
         (cycled("13/02/2024", "02/13/2024"), "not written as the others"),
         (cycled("2024-01-31", "2024-02-30"), "'2024-02-30' on line 4"),
         (cycled("2024-01-31", "2024-13-01"), "'2024-13-01' on line 4"),

@@ -1,7 +1,9 @@
 """The one typing step: what is guessed, what is said about it, and what is refused."""
 
 import datetime
+import itertools
 
+import numpy as np
 import pytest
 
 from tests.ingest.tables import CLASSES, SIZES, N, column, cycled, names, notes, read, refusal, table_with
@@ -76,6 +78,9 @@ def test_a_comma_that_could_mean_either_is_never_guessed():
         (("Yes", "Yes", "yes ", "No", "No", "NO"), ("No", "Yes"), "Merged"),
         (("a", "A", "b", "B"), ("A", "B", "a", "b"), "kept apart"),
         (("AA", "Aa", "aa"), ("AA", "Aa", "aa"), "kept apart"),
+        (("hid", "hId", "hEd", "hed", "hYd"), ("hEd", "hId", "hYd", "hed", "hid"), "kept apart"),
+        (("CM7", "Cm7", "FM7", "Fm7"), ("CM7", "Cm7", "FM7", "Fm7"), "kept apart"),
+        (("Spam", "Spam", "spam", "ham"), ("Spam", "ham"), "Merged"),
         (("1", "1.0", "2"), ("1", "2"), "Merged"),
         (("None", "true", "01"), ("01", "None", "true"), "holds words"),
     ],
@@ -151,3 +156,53 @@ def test_typed_dates_are_left_out(method, options):
 )
 def test_a_refusal_names_its_cause(content, options, cause):
     assert cause in refusal(content, **options)
+
+
+def test_rows_of_a_tsv_or_csv_are_not_split_at_the_spaces_in_their_cells():
+    cells = ("2025-02-03 06:00:00", "2/3/2025  6:00 AM", "Mon Feb  3 06:00:00 2025", "555 0134", "12 Elm St 4")
+    for cell, delimiter, last in itertools.product(cells, "\t,;", ("state", "pump state")):
+        rows = [[cell, size, label] for size, label in zip(SIZES, CLASSES, strict=True)]
+        table = read(delimited(["logged", "size", last], rows, delimiter))
+        assert (table.target, column(table, "size")) == (last, SIZES), (cell, delimiter)
+    assert column(read("".join(f"{cells[0]}\t{size}\n" for size in SIZES), keep="1"), "column_1")[0] == cells[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "target"),
+    [
+        (["Class", "Q1", "Q2"], "Class"),
+        (["Q1", "label", "age"], "label"),
+        (["Class", "age", "price class"], "price class"),
+        (["y", "x", "depth"], "depth"),
+        (["sex", "Class", "satisfied"], "satisfied"),
+        (["Class", "age", "Survived"], None),
+        (["label", "target", "age"], None),
+    ],
+)
+def test_a_column_that_is_named_as_a_target_is_taken_or_asked_about(header, target):
+    content = delimited(header, list(zip(CLASSES, cycled("a", "b"), cycled(1, 2, 3), strict=True)))
+    if target:
+        assert read(content).target == target
+    else:
+        assert f"'{header[0]}'" in refusal(content) and read(content, target="1").target == header[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "task"),
+    [
+        ("visits", lambda random: random.poisson(2, 300), "regression"),
+        ("visits", lambda random: random.poisson(1.2, 5000), "regression"),
+        ("claims", lambda random: random.negative_binomial(1, 0.3, 200) * (random.random(200) < 0.6), "regression"),
+        ("paid", lambda random: 50 * random.geometric(0.2, 150) * (random.random(150) < 0.2), "regression"),
+        ("Class", lambda random: random.normal(40, 9, 150).round(), "regression"),
+        ("class", lambda random: random.gamma(3, 5, 400).round(), "regression"),
+        ("class", lambda random: random.integers(40, size=300), "classification"),
+        ("kind", lambda random: random.integers(12, size=100), "classification"),
+        ("kind", lambda random: np.repeat(range(1, 8), [900, 5, 9, 200, 70, 2, 3]), "classification"),
+        ("class", lambda random: np.repeat(range(8), [143, 77, 52, 35, 20, 5, 2, 2]), "classification"),
+    ],
+)
+def test_counts_and_amounts_are_quantities_and_codes_are_classes(name, draw, task):
+    for seed in range(10):
+        rows = [[row % 7 + 0.5, int(value)] for row, value in enumerate(draw(np.random.default_rng(seed)))]
+        assert read(delimited(["size", name], rows)).problem.task == task, seed

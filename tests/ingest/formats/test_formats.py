@@ -192,3 +192,35 @@ def test_merged_cells_in_ods():
                 cell.addElement(text.P(text=value))
     book.spreadsheet.addElement(sheet)
     assert plain_rows(read(saved(book.write))) == [[1.5, "a"], [2.5, "a"], [3.5, "b"], [4.5, "b"]]
+
+
+@pytest.mark.parametrize("values", [("NA", "DE", "null"), ("01234", "1234", "90210"), ("1.1", "1.10"), ("1", "2")])
+def test_a_declared_string_is_neither_a_gap_nor_a_number(values):
+    rows = [f"{size},'{value}'" for size, value in zip(SIZES, cycled(*values), strict=True)]
+    for content in (parquet(x=SIZES, y=cycled(*values)), arff("string", rows).encode()):
+        assert read(content).classes == tuple(sorted(values))
+        table = read(content, target="x")
+        assert column(table, "y") == cycled(*values)
+        np.testing.assert_array_equal(read_rows(content, table), table.problem.X)
+
+
+def test_declared_strings_may_still_be_dates_names_or_measurements():
+    day, name = cycled("2024-01-31", "2023-12-01"), [f"{row:05}" for row in range(N)]
+    table = read(parquet(day=day, name=name, mass=[f"{size} kg" for size in SIZES], y=CLASSES))
+    assert (names(table), column(table, "mass")) == (["mass"], SIZES)
+
+
+def test_row_weights_are_refused_unless_they_are_all_equal():
+    for weighted in ("3,a,{2.5}", "3 a {2.5}", "{0 3}, {2.5}"):
+        assert "Line 7 gives its row the weight 2.5" in refusal(arff("{a,b}", ["1,a", "2,b", weighted, "4,b"]))
+    assert read(arff("{a,b}", ["1,a,{2}", "2,b,{2}", "", "3,a,{2.0}", "5,b,{2}"])).problem.n_rows == 4
+    orange = "x\tw\ty\nc\tc\td\n\tweight\tclass\n" + "".join(f"{n}.5\t{n}\t{'ab'[n % 2]}\n" for n in range(9))
+    assert "'w' holds row weights" in refusal(orange)
+    assert names(read(orange, ignore="w")) == ["x"]
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_orange_rows_may_end_early(every):
+    rows = [[CLASSES[row], SIZES[row], 1.5, "red"][: 4 if row % every or not row else 2 + row % 2] for row in range(N)]
+    text = "y\tx\tz\tcolour\nd\tc\tc\td\nclass\n" + "".join("\t".join(map(str, row)) + "\n" for row in rows)
+    assert plain_rows(read(text)) == [[*[*row, None, None][1:4], row[0]] for row in rows]

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.labels import TARGET_NAME
 from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, Numbers
 from beatknn.ingest.options import ReadOptions
-from beatknn.ingest.raw import MAX_NAME, RawTable, as_mask, listed, quoted, tidy
+from beatknn.ingest.raw import MAX_NAME, NO_WEIGHTS, WEIGHTS, RawTable, as_mask, listed, quoted, tidy
 from beatknn.problem import Bools, Floats
 from beatknn.table import ROW_ID, unused_name
 
@@ -84,6 +83,9 @@ def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles
             raise InputError(
                 f"Column {quoted(names[min(clash)])} is given both as `{first}` and as `{second}`. Choose one."
             )
+    for at in {at for at, why in raw.left_out.items() if why == WEIGHTS} - ignore - keep - {target}:
+        if pc.count_distinct(raw.columns[at]).as_py() > 1:
+            raise InputError(f"Column {quoted(names[at])} holds row weights. {NO_WEIGHTS} Or name it in `ignore`.")
     return Roles(target, fold, group, time, ignore, keep, nominal, note)
 
 
@@ -105,11 +107,47 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
     free = [at for at in range(len(names)) if at not in unfit]
     if not free:
         raise InputError("No column is left to be the target. Add one, or name one in `target`.")
-    note = f"The target is the last column, {quoted(names[free[-1]])}; `target` picks another."
-    likelier = [at for at in free if TARGET_NAME.fullmatch(names[at]) and len(names[at]) > 1]
-    if likelier and not TARGET_NAME.fullmatch(names[free[-1]]):
-        note += f" Going by its name, {quoted(names[likelier[0]])} may be the one you mean."
-    return free[-1], note
+    last = free[-1]
+    note = f"The target is the last column, {quoted(names[last])}; `target` picks another."
+    named = [at for at in free if _may_be_target(raw, names, at)]
+    if not named or _TARGET_WORD.search(names[last]):
+        return last, note
+    at = named[0]
+    # In Q1, Q2, … Q6, the last is one more question.
+    in_series = len({re.sub(r"\d+", "0", names[other]) for other in free[-2:]}) == 1
+    if len(named) == 1 and (in_series or _ONLY_A_TARGET.fullmatch(names[at])):
+        return at, f"The target is {quoted(names[at])}, going by its name; `target` picks another."
+    leading = free[: 1 + _is_mostly_distinct(raw, free[0])]
+    if at in leading or any(_ONLY_A_TARGET.fullmatch(names[other]) for other in named):
+        raise InputError(
+            f"The target is usually the last column, {quoted(names[last])}, but "
+            f"{listed(quoted(names[other]) for other in named)} is named like one. Choose with `target`.",
+            field="target",
+        )
+    return last, f"{note} Going by its name, {quoted(names[at])} may be the one you mean."
+
+
+_TARGET_WORD = re.compile(
+    r"class|label|target|outcome|response|diagnosis|(?:^|[ _.])(?:y|category|species)$", re.IGNORECASE
+)
+_ONLY_A_TARGET = re.compile(
+    r"(?:target|outcome|label)s?(?:[ _.]?(?:class|label|var|variable|value))?|class[ _.]?label", re.IGNORECASE
+)
+# These also name features: a passenger's class, or the species of a fish whose weight is wanted.
+_OFTEN_A_TARGET = re.compile(r"class(?:es)?|class[ _.]?(?:name|id)|response|diagnosis|species", re.IGNORECASE)
+
+
+def _may_be_target(raw: RawTable, names: list[str], at: int) -> bool:
+    if names[at] in ("y", "Y"):
+        return not {"x", "X"} & set(names)
+    if not (_ONLY_A_TARGET.fullmatch(names[at]) or _OFTEN_A_TARGET.fullmatch(names[at])):
+        return False
+    # A `label` may also be each row's own name.
+    return not _is_mostly_distinct(raw, at) or not NumberReader(raw, None).read(raw.columns[at][:100]).words.any()
+
+
+def _is_mostly_distinct(raw: RawTable, at: int) -> bool:
+    return bool(pc.count_distinct(raw.columns[at]).as_py() > 0.7 * raw.n_rows)
 
 
 class _ColumnFinder:
@@ -201,7 +239,7 @@ class DatasetFile:
         return unused_name(name or placeholder(at), self.names) if name in ("", ROW_ID) else name
 
     def is_declared_nominal(self, at: int) -> bool:
-        return self.raw.declared.get(at) == "nominal"
+        return self.raw.declared.get(at) == "nominal" or at in self.raw.strings
 
     def missing(self, at: int) -> Bools:
         """The gaps of a column that is read as text."""

@@ -9,14 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.datasets.file import DatasetFile, column_names, tidy_name
-from beatknn.ingest.dates import rank_dates
 from beatknn.ingest.formats import libsvm, load
 from beatknn.ingest.labels import Categories, look_up, loose_key, number_key
-from beatknn.ingest.numbers import NumberReader, read_measurements
+from beatknn.ingest.numbers import NumberReader
 from beatknn.ingest.options import NO_OPTIONS, Limits
 from beatknn.ingest.raw import (
     Cells,
@@ -30,13 +28,10 @@ from beatknn.ingest.raw import (
     name_key,
     quoted,
 )
-from beatknn.problem import NEVER_TESTED, Bools, Ints
+from beatknn.ingest.times import rank_times
+from beatknn.problem import MAX_FOLDS, NEVER_TESTED, Bools, Ints
 
-MAX_FOLDS = 1000
 _SPLIT = {"train": NEVER_TESTED, "training": NEVER_TESTED, "test": 0, "testing": 0}
-# Dates that pass for numbers, but would sort wrongly as such: 31012024 and 12.2024.
-_YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
-_MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])[-./]((?:19|20)\d\d)$"
 
 
 def _refuse_gaps(file: DatasetFile, at: int, missing: Bools, option: str) -> None:
@@ -81,27 +76,12 @@ def read_times(file: DatasetFile, used: Bools) -> Ints | None:
         place = file.raw.place(rows[row])
         return f"The `time_column` {quoted(file.name(at))} has {quoted(cells[row].as_py())} on {place}"
 
-    numbers = read_measurements(file.reader, cells)
-    if pc.all(pc.match_substring_regex(cells, _YEAR_LAST)).as_py() and not _are_compact_dates(cells):
-        dashed = pc.replace_substring_regex(pc.utf8_lpad(cells, 8, "0"), r"^(..)(..)", r"\1-\2-")
-        times = rank_dates(dashed, describe)
-    elif pc.all(pc.match_substring_regex(cells, _MONTH_AND_YEAR)).as_py():
-        times = rank_dates(pc.replace_substring_regex(cells, _MONTH_AND_YEAR, r"\2-\1"), describe)
-    elif numbers.words.mean() > 0.5:
-        times = rank_dates(cells, describe)
-    elif (wrong := ~np.isfinite(numbers.values)).any():
-        raise InputError(f"{describe(int(wrong.argmax()))}, among numbers. Give every row a number, or a date.")
-    else:
-        times = np.unique(numbers.values, return_inverse=True)[1].astype(np.int64)
+    times = rank_times(cells, file.reader, describe)
     if not times.any():
         raise _one_value(file, at, "time_column")
     first, last = (quoted(cells[int(row)].as_py()) for row in (times.argmin(), times.argmax()))
     file.notes.add(f"{quoted(file.name(at))} puts the rows in time order, from {first} to {last}.")
     return times
-
-
-def _are_compact_dates(cells: Cells) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, r"^(19|20)\d\d(0\d|1[0-2])[0-3]\d$")).as_py())
 
 
 def read_folds(file: DatasetFile, used: Bools) -> Ints | None:
@@ -126,9 +106,18 @@ def read_folds(file: DatasetFile, used: Bools) -> Ints | None:
             )
         values = file.reader.read(as_cells(folds.levels)).values
         order = np.arange(len(words)) if np.isnan(values).any() else np.argsort(values, kind="stable")
-        fold_of = np.argsort(order)
+        # scikit-learn's PredefinedSplit marks with -1 the rows that are never tested.
+        order = order[values[order] != -1]
+        fold_of = np.full(len(words), NEVER_TESTED)
+        fold_of[order] = np.arange(len(order))
         shown = listed(quoted(folds.levels[level]) for level in order)
-        note = f"{name} gives {len(words)} folds, numbered from 0 in this order: {shown}."
+        note = f"{name} gives {counted(len(order), 'fold')}, numbered from 0 in this order: {shown}."
+        note += " Rows marked -1 only train." * (len(order) < len(words))
+        if (values < -1).any():
+            raise InputError(
+                f"The `fold_column` {name} has {values[values < -1][0]:g}, which may be a fold or may mark rows to "
+                "leave out. Number the folds from 0, and mark with -1 the rows that only train."
+            )
     if fold_of.min() == fold_of.max():
         raise _one_value(file, at, "fold_column")
     file.notes.add(note)
@@ -175,7 +164,7 @@ class _SplitsColumns:
             return np.zeros(self.raw.n_rows, np.int64)
         values = self._reader.read(self.raw.columns[self._positions[name]]).values
         whole = (values >= 0) & (values < 2**53) & (values == np.rint(values))
-        self.refuse(~whole, name, "which is not a whole number from 0. Mend it.")
+        self.refuse(~whole, name, "which is not a whole number from 0. List only the rows that are tested.")
         return values.astype(np.int64)
 
     def is_test(self) -> Bools:

@@ -18,7 +18,8 @@ from beatknn.task import MAX_CLASSES, numeric_task
 MIN_ROWS = 4
 _FEW_CLASSES = 20
 _CLASS_NAME = re.compile(r"(.*[ _.])?(class|label|category|type|digit|letter|cluster)([ _.]?id)?", re.IGNORECASE)
-_ABBREVIATED_WORDS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"no", "ok", "si", "ja"})
+_ABBREVIATIONS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
+_SHORT_WORDS = {"no", "ok", "si", "sí", "ja", "up", "on", "in"}
 _OTHER_TARGET = "If another column is the target, name it in `target`."
 
 
@@ -83,7 +84,7 @@ def _remove_row_endings(file: DatasetFile) -> None:
     """C4.5 ends a row with `.` or `.|123`, and UCI's adult has the full stop in its test file only."""
     at, raw = file.roles.target, file.raw
     cells = raw.text(at)
-    if at in raw.declared or at in file.roles.keep:
+    if at in raw.declared or at in raw.strings or at in file.roles.keep:
         return
     labels = pc.unique(cells)
     stopped = labels.filter(pc.match_substring_regex(labels, r"[^.]\.$"))
@@ -148,14 +149,18 @@ def _check_not_too_many(file: DatasetFile, classes: int, rows: int) -> None:
 def _merge_spellings(file: DatasetFile, classes: Categories) -> Categories:
     if file.is_declared_nominal(file.roles.target):
         return classes
-    if file.roles.target in file.roles.keep:
-        key = number_key
-    elif _case_tells_apart(spaced := classes.merged(spacing_key)):
-        key = spacing_key
-        apart = listed(" and ".join(map(quoted, list(group)[:3])) for group in spaced.variants(loose_key))
-        file.notes.add(f"Classes that differ only in case were kept apart: {apart}.")
-    else:
-        key = loose_key
+    spaced = classes.merged(spacing_key)
+    apart = _told_apart_by_case(spaced)
+    kept_apart = {spacing_key(label) for group in apart for label in group}
+
+    def key(label: str) -> str:
+        if file.roles.target in file.roles.keep:
+            return number_key(label)
+        return f"={spacing_key(label)}" if spacing_key(label) in kept_apart else loose_key(label)
+
+    if apart and file.roles.target not in file.roles.keep:
+        shown = listed(" and ".join(map(quoted, list(group)[:3])) for group in apart)
+        file.notes.add(f"Classes that differ only in case were kept apart: {shown}.")
     if variants := classes.variants(key):
         merged = listed(f"{listed(map(quoted, rest), 3)} into {quoted(first)}" for first, *rest in variants)
         file.notes.add(
@@ -165,20 +170,33 @@ def _merge_spellings(file: DatasetFile, classes: Categories) -> Categories:
     return classes.merged(key)
 
 
-def _case_tells_apart(classes: Categories) -> bool:
-    """Whether case matters: in letters (a, A), in genotypes (AA, Aa, aa), or if only one class would be left."""
-    variants = classes.variants(loose_key)
-    if not variants:
-        return False
-    keys = {loose_key(level) for level in classes.levels}
-    balanced = all(min(group.values()) >= 0.2 * max(group.values()) for group in variants)
+def _told_apart_by_case(classes: Categories) -> list[dict[str, int]]:
+    """The sets of labels that differ only in case and are still different classes, with each label's rows.
+
+    People type a word as `yes`, `Yes` or `YES`, and those are one class. In a symbol, such as `Aa`, `CM7` or `hId`,
+    case has a meaning, unless the other spelling is as rare as a slip.
+    """
+    variants, keys = classes.variants(loose_key), set(map(loose_key, classes.levels))
+    common = [group for group in variants if sorted(group.values())[-2] >= 0.2 * max(group.values())]
     if len(keys) == 1:
-        return balanced
-    symbols = all(
-        len(label) <= 2 or re.fullmatch(r"(?i)(?:([a-z])\1)+", label) for group in variants for label in group
+        return common
+    symbols = [group for group in variants if _differ_as_symbols(list(group))]
+    if any(keys <= words for words in _ABBREVIATIONS) or any(group not in symbols for group in common):
+        return []
+    return symbols if common or len(symbols) >= 5 else []
+
+
+def _differ_as_symbols(labels: list[str]) -> bool:
+    words = [re.findall(r"[^\W\d_]+", label) for label in labels]
+    differing = {word for alike in zip(*words, strict=False) if len(set(alike)) > 1 for word in alike}
+    if not differing or len(set(map(len, words))) > 1:
+        return False
+    if any(word not in (word.lower(), word.upper(), word.capitalize()) for word in differing):
+        return True
+    return all(
+        (len(word) <= 2 and word.lower() not in _SHORT_WORDS) or re.fullmatch(r"(?i)(?:([a-z])\1)+", word)
+        for word in differing
     )
-    abbreviations = any(keys <= words for words in _ABBREVIATED_WORDS)
-    return symbols and not abbreviations and (balanced or len(variants) >= 5)
 
 
 # The target of a sealed test set. Its task and classes are shown to all, so the training rows alone decide them.

@@ -14,7 +14,7 @@ from beatknn.errors import InputError
 from beatknn.ingest.labels import look_up
 from beatknn.ingest.layout.records import SPACES, Records, batched, check_lines, lines_of, split_plain
 from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, counted, quoted, storable, tidy
+from beatknn.ingest.raw import NO_WEIGHTS, Cells, RawTable, ReadRequest, as_cells, counted, quoted, storable, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _START = re.compile(rb"(?:\s*+[%#][^\n]*+)*+\s*+@(?:relation|attribute)\s", re.IGNORECASE)
@@ -25,7 +25,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|(?<=[^\s,}}'\"])%|[^%])*+")
 _VALUE = re.compile(rf"\s*+({_QUOTED}(?=\s*+(?:,|$))|[^,]*+)\s*+,")
 _SPACED_VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
 _SPARSE_ENTRY = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)")
-_WEIGHT = re.compile(r",\s*+\{\s*+[\d.eE+-]++\s*+\}$")
+_WEIGHT = re.compile(r"(?:,\s*+|(?<![,\s])\s++)\{\s*+([-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)\s*+\}$")
 _NEEDS_PARSING = re.compile(r"""['"%{]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _MISSING = ("?", "<null>")
@@ -51,7 +51,11 @@ def read(text: bytes, request: ReadRequest) -> RawTable:
         raise InputError("The ARFF file has no @data line, so it may be cut short. Send the whole file.")
     attributes, roles = _header(lines_of(text, 0, data.start()), request.limits)
     notes = ["Read as KEEL." if roles else "Read as ARFF."]
-    records = _records(text, data.end(), attributes, request.limits, notes)
+    weights: dict[float, int] = {}
+    records = _records(text, data.end(), attributes, request.limits, weights)
+    if len(weights) > 1 and request.guess_layout:
+        weight, line = next(entry for entry in weights.items() if entry[0] != 1)
+        raise InputError(f"Line {line} gives its row the weight {weight:g}. {NO_WEIGHTS} Or remove the weights.")
     width = len(attributes)
     wrong = np.flatnonzero((records.lengths < width) | (records.reach > width))
     if len(wrong):
@@ -73,7 +77,9 @@ def read(text: bytes, request: ReadRequest) -> RawTable:
             columns[at] = _as_declared(raw, columns[at], attribute)
         elif attribute.kind == "date":
             raw.left_out[at] = "date"
-        elif attribute.kind != "string":
+        elif attribute.kind == "string":
+            raw.declare_text(at)
+        else:
             raw.declared[at] = "numeric"
     _apply_roles(raw, attributes, roles)
     return raw
@@ -148,7 +154,10 @@ def _spaced_values(text: str) -> list[str]:
     return [_unquote(value) for value in _SPACED_VALUE.findall(text)]
 
 
-def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limits, notes: list[str]) -> Records:
+def _records(
+    text: bytes, start: int, attributes: list[_Attribute], limits: Limits, weights: dict[float, int]
+) -> Records:
+    """Fills `weights` with the first line that has each row weight."""
     first = next(filter(None, map(_without_comment, lines_of(text, start))), "")
     width = len(attributes)
     if all(text.find(sign, start) < 0 for sign in (b"'", b'"', b"%", b"{")):
@@ -162,14 +171,18 @@ def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limi
     default_bytes = sum(map(len, defaults)) - len(defaults)
 
     def rows() -> Iterator[tuple[int, list[str]]]:
-        weighted, filled_in = False, 0
+        filled_in = 0
         for number, line in enumerate(lines_of(text, start), text.count(b"\n", 0, start) + 1):
             if not _NEEDS_PARSING.search(line) and len(row := line.split(",")) >= width:
+                if line.strip():
+                    weights.setdefault(1, number)
                 yield number, row
                 continue
             line = _without_comment(line)
-            if line.endswith("}") and (weight := _WEIGHT.search(line)):
-                line, weighted = line[: weight.start()].rstrip(), True
+            weight = _WEIGHT.search(line) if line.endswith("}") else None
+            if line:
+                weights.setdefault(float(weight[1]) if weight else 1, number)
+            line = line[: weight.start()].rstrip() if weight else line
             if line.startswith("{"):
                 filled_in += default_bytes
                 limits.check_bytes(filled_in)
@@ -178,8 +191,6 @@ def _records(text: bytes, start: int, attributes: list[_Attribute], limits: Limi
                 # Spaces separate as commas do, though many files have unquoted spaces inside their values.
                 row = _values(line)
                 yield number, row if len(row) >= width or not line else _spaced_values(line)
-        if weighted:
-            notes.append("The rows' weights were skipped: every row counts the same.")
 
     return Records(batched(rows()), limits)
 

@@ -13,8 +13,9 @@ from beatknn.errors import InputError
 from beatknn.ingest.formats.unpacking import NOT_A_TABLE
 from beatknn.ingest.layout.records import SPACES, Records, check_lines, csv_rows, lines_of, split
 from beatknn.ingest.layout.table import COMMENT, find_table_either_way
-from beatknn.ingest.numbers import looks_numeric
-from beatknn.ingest.raw import RawTable, ReadRequest, quoted
+from beatknn.ingest.numbers import MISSING_MARKERS, looks_numeric
+from beatknn.ingest.raw import RawTable, ReadRequest, as_cells, quoted
+from beatknn.ingest.times import looks_like_date
 
 # Of two that fit equally well, the earlier wins.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": SPACES}
@@ -43,7 +44,7 @@ def read(text: bytes, request: ReadRequest) -> RawTable:
         if lone_name and request.is_header and request.is_header([sample[0].strip('"')]):
             name = "tab"
         else:
-            name = max(DELIMITERS, key=lambda name: _fit(sample, DELIMITERS[name], quote))
+            name = _likeliest(sample, quote)
         delimiter = DELIMITERS[name]
         notes.append(f"Read as {name}-separated text; `delimiter` overrides this.")
     limits = request.limits.sideways() if request.options.transpose else request.limits
@@ -87,19 +88,40 @@ def _quote(sample: list[str]) -> str:
     return "'" if opened == closed > 0 else '"'
 
 
-def _fit(sample: list[str], delimiter: str, quote: str) -> float:
-    """High when the rows come out equally long and their cells look whole."""
+def _likeliest(sample: list[str], quote: str) -> str:
+    """The name of the delimiter that gives the most rows of one length, with cells that look whole."""
+    rows = {name: _usual_rows(sample, delimiter, quote) for name, delimiter in DELIMITERS.items()}
+    spaced = rows.pop("space")
+    best = max(rows, key=lambda name: _fit(rows[name]))
+    # Dates and names hold spaces, so spaces separate only where the best sign does not explain the lines.
+    explains = len(rows[best]) >= len(spaced) * (1 if best == "comma" else 0.9)
+    if len(spaced) <= len(sample) / 2 or (explains and not all(map(_has_spaced_values, rows[best]))):
+        return best
+    return "space" if 0.999 * _fit(spaced) > _fit(rows[best]) else best
+
+
+def _usual_rows(sample: list[str], delimiter: str, quote: str) -> list[list[str]]:
+    """The rows of the commonest length above 1."""
     try:
-        rows = list(csv_rows(sample, delimiter, quote))
+        rows = [row for row in csv_rows(sample, delimiter, quote) if len(row) > 1]
     except csv.Error:
-        return 0.0
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return 0.0
-    width, count = widths.most_common(1)[0]
-    if delimiter == SPACES and count <= len(rows) / 2:
-        return 0.0
-    cells = [cell.strip() for row in rows[::-1] if len(row) == width for cell in row[:100]][:500]
+        return []
+    lengths = Counter(map(len, rows)).most_common(1)
+    return [row for row in rows if len(row) == lengths[0][0]]
+
+
+def _fit(rows: list[list[str]]) -> float:
+    cells = [cell.strip() for row in rows[::-1] for cell in row[:100]][:500]
     whole = sum(not _MISCUT.search(cell) or looks_numeric(cell) for cell in cells)
-    # Spaces are inside the cells of many tables, so they must fit clearly better.
-    return count / len(rows) * (0.25 + whole / len(cells)) * (0.999 if delimiter == SPACES else 1.0)
+    return len(rows) * (0.25 + whole / max(1, len(cells)))
+
+
+def _has_spaced_values(row: list[str]) -> bool:
+    """Whether a cell is really several: numbers side by side, or aligned with runs of spaces."""
+    cells = [cell for cell in map(str.strip, row[:100]) if " " in cell]
+    several = [
+        cell
+        for cell in cells
+        if "  " in cell or all(looks_numeric(part) or part in MISSING_MARKERS for part in cell.split()[:3])
+    ]
+    return not looks_like_date(as_cells(several)).all()

@@ -83,6 +83,8 @@ def _read(arrays: dict[str, _Opener], limits: Limits) -> RawTable:
             raw.targets = [len(names)]
         raw.left_out[len(names)] = "not in X"
         raw.columns.append(_as_text(_load(arrays[name]).ravel()))
+        if headers[name][1].kind in "US":
+            raw.declare_text(len(names))
         names.append(name)
     if skipped := [name for name in arrays if name not in (x_name, *columns)]:
         raw.notes.append(f"Skipped the arrays that have no plain value for each row: {listed(map(quoted, skipped))}.")

@@ -60,6 +60,8 @@ def _read(content: bytes, limits: Limits) -> RawTable:
             raw.left_out[at] = "date"
         elif pa.types.is_dictionary(field.type) or field.name in categorical:
             raw.declared[at] = "nominal"
+        elif field.type in _TEXT_TYPES or str(field.type) == "string_view":
+            raw.declare_text(at)
     return raw
 
 

@@ -209,12 +209,14 @@ class Records:
         return as_mask(pc.match_substring_regex(self.cells_at(0), f"^(?:{pattern})"))
 
     def into_columns(self, keep: Bools, width: int) -> list[Cells]:
-        """The first `width` cells of the kept rows. Gives up the batches, so they are not held twice."""
+        """The kept rows' first `width` cells, empty past a row's end. Gives up the batches, to hold nothing twice."""
         chunks: list[list[Cells]] = [[] for _ in range(width)]
         for first in self._firsts[:-1]:
             batch = self._batches.pop(0)
-            starts = batch.starts[keep[first : first + len(batch.starts)]]
-            transposed = batch.cells.take((np.arange(width)[:, None] + starts).ravel())
+            kept, positions = keep[first : first + len(batch.starts)], np.arange(width)[:, None]
+            starts, past_end = batch.starts[kept], positions >= batch.lengths[kept]
+            transposed = batch.cells.take(pa.array((positions + starts).ravel(), mask=past_end.ravel()))
+            transposed = transposed.fill_null("") if transposed.null_count else transposed
             for column, parts in enumerate(chunks):
                 parts.append(transposed.slice(column * len(starts), len(starts)))
         return [pa.chunked_array(parts, pa.string()) for parts in chunks]

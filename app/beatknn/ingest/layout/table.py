@@ -188,7 +188,7 @@ class _TableFinder:
         records = self.records
         first, has_header = self._first_row()
         header, orange = self._header_rows(first) if has_header else ([], None)
-        keep = self._data_rows(first, header)
+        keep = self._data_rows(first, header, guess=self.request.guess_layout and not orange)
         names = (orange.names if orange else joined_names(list(map(self._names, header)))) if header else None
         notes = self._notes(header, keep)
         if not keep.any():
@@ -197,7 +197,10 @@ class _TableFinder:
         unnamed_class = None
         if names is not None and len(names) + 1 == self.length == records.reach[keep].max() > 2:
             names, unnamed_class = self._with_unnamed_column(names, keep, header[-1])
-        width = self._checked_width(keep, names, header[0] if header else None, notes)
+        if orange and names and records.reach[keep].max() <= len(names):
+            width = len(names)  # Orange takes the cells that a row lacks as missing.
+        else:
+            width = self._checked_width(keep, names, header[0] if header else None, notes)
         self.request.limits.check_shape(int(keep.sum()), width)
         columns = records.into_columns(keep, width)
         # A table that starts in a sheet's second column, or is drawn with pipes, has a blank margin.
@@ -214,11 +217,11 @@ class _TableFinder:
             raw.targets, raw.target_reason = [unnamed_class - margin], "the one column that the header does not name"
         return raw
 
-    def _data_rows(self, first: int, header: list[int]) -> Bools:
+    def _data_rows(self, first: int, header: list[int], *, guess: bool) -> Bools:
         keep = ~self.comments
         keep[: header[-1] + 1 if header else first] = False
         repeats = skip_repeated_headers(self.records, keep, header) if header else np.zeros_like(keep)
-        if self.request.guess_layout:
+        if guess:
             skip_block_titles(self.records, keep, repeats, self.width)
             skip_footer(self.records, keep, self.width)
         return keep
