@@ -38,6 +38,7 @@ class Task:
     form: str = "ARFF"
     """Or Sparse_ARFF, or Parquet."""
     about: dict = field(default_factory=dict)
+    claimed_shape: tuple[int, int] | None = None
     untrained: int = 0
     """So many of each fold's training rows are not listed."""
 
@@ -99,6 +100,8 @@ class Task:
             elements(index=at, name=name, data_type="nominal" if levels else "numeric", nominal_value=levels)
             for at, (name, levels) in enumerate((name, self.levels(name)) for name in self.frame)
         )
+        shape = zip(("NumberOfInstances", "NumberOfFeatures"), self.claimed_shape or self.frame.shape, strict=True)
+        qualities = "".join(f"<oml:quality>{elements(name=name, value=size)}</oml:quality>" for name, size in shape)
         parquet = io.BytesIO()
         self.frame.astype({name: "uint8" for name in self.frame if self.levels(name)}).to_parquet(parquet)
         return {
@@ -107,6 +110,7 @@ class Task:
             f"/api/v1/xml/data/features/{data_id}": document(
                 "data_features", "".join(f"<oml:feature>{feature}</oml:feature>" for feature in features)
             ),
+            f"/api/v1/xml/data/qualities/{data_id}": document("data_qualities", qualities),
             paths["splits"]: self.splits(),
             **({paths["parquet"]: parquet.getvalue()} if self.form == "Parquet" else {paths["arff"]: arff}),
         }
@@ -116,6 +120,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0]
         self.server.asked.append(path)
+        self.server.queries.append(self.path.partition("?")[2])
+        if any(part in path for part in self.server.silent_on):
+            self.server.closing.wait(60)
+            return
+        if any(part in path for part in self.server.misdirecting_on):
+            self.send_response(302)
+            self.send_header("Location", f"unknown:/{self.path}")
+            self.end_headers()
+            return
         body = self.server.replies.get(path)
         self.send_response(412 if body is None else 200)
         body = body or document("error", elements(code=151, message="Unknown task"))
@@ -143,9 +156,11 @@ class OpenMLSite(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.api = f"{self.url}/api/v1/xml"
         self.asked, self.replies = [], {"/datasets": b"<LocationConstraint/>"}
+        self.queries, self.silent_on, self.misdirecting_on, self.closing = [], [], [], threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
+        self.closing.set()
         self.shutdown()
         self.server_close()
 

@@ -4,6 +4,7 @@ import io
 import json
 import secrets
 import sys
+import traceback
 from contextlib import closing
 
 import numpy as np
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 
 from beatknn.cli import main
 from beatknn.client import Client
+from beatknn.client import openml as importer
 from tests.browser.web import LiveSite
 from tests.openml_site import OpenMLSite, Task
 
@@ -176,3 +178,62 @@ def test_wrong_requests_are_refused_in_words(run_import, stand_in, monkeypatch):
     assert "Cannot get suite 404" in run_import("--suite", 404, exit_code=2).stderr
     monkeypatch.setitem(sys.modules, "openml", None)
     assert "pip install 'beatknn[openml]'" in run_import("--task", 1, exit_code=2).stderr
+
+
+def three_classes(task_id, **more):
+    task = invented(task_id, "three", **more)
+    task.frame["y"] = pd.Categorical(["a", "b", "c"] * (ROWS // 3))
+    return task
+
+
+def test_tabarena_is_scored_by_its_own_rule_and_its_first_split_is_another_dataset(stand_in, client):
+    stand_in.add(three_classes(8))
+    stand_in.add_suite(457, "tabarena-v0.1", [1, 2, 8])
+    whole, first = (
+        [
+            client.dataset(each)
+            for each in client.import_openml(suite=457, first_split=alone, tune=False)["datasets"].values()
+        ]
+        for alone in (False, True)
+    )
+    assert [each["metric"] for each in whole] == [each["metric"] for each in first] == ["auc", "rmse", "log_loss"]
+    assert (whole[0]["repeats"], whole[0]["folds"], first[0]["repeats"], first[0]["folds"]) == (2, 3, 1, 1)
+    assert list(table(client, first[0]["id"], "folds")["row_id"]) == list(np.flatnonzero(TASKS[0].fold_of[0] == 0))
+    assert [importer.Scoring(as_tabarena=True).repeats(rows, 10) for rows in (2499, 2500, 150_000)] == [10, 3, 3]
+
+
+def test_openmls_auc_of_several_classes_is_weighted(stand_in, client):
+    stand_in.add(three_classes(9, measure="area_under_roc_curve"))
+    assert (
+        client.dataset(client.import_openml(tasks=[9], into="weighted", tune=False)["datasets"][9])["metric"]
+        == "weighted_auc"
+    )
+
+
+def test_a_dataset_past_the_limits_is_not_downloaded(stand_in, client):
+    stand_in.add(invented(10, "pictures", claimed_shape=(70_000, 785)))
+    failure = client.import_openml(tasks=[10], into="large", tune=False)["failed"][10]
+    assert "54,950,000 cells" in failure and "BEATKNN_MAX_CELLS" in failure
+    assert not [path for path in stand_in.asked if "download" in path or "splits" in path]
+
+
+def test_the_key_is_in_no_error_and_goes_to_no_other_server(stand_in, client, monkeypatch):
+    import openml
+
+    key = secrets.token_hex(16)
+    monkeypatch.setattr(openml.config, "apikey", key)
+    stand_in.misdirecting_on.append("study")
+    with pytest.raises(importer.OpenMLError, match="api_key=…") as raised:
+        client.import_openml(suite=99)
+    assert key in stand_in.queries[0] and key not in "".join(traceback.format_exception(raised.value))
+    with OpenMLSite() as other:
+        client.import_openml(tasks=[77], into="elsewhere", server=other.api)
+    assert other.queries == [""]
+
+
+@pytest.mark.parametrize("silent_on", ["/task/", "/datasets"])
+def test_a_silent_server_is_given_up_on(stand_in, client, monkeypatch, silent_on):
+    monkeypatch.setattr(importer, "SILENCE_SECONDS", 1)
+    stand_in.silent_on.append(silent_on)
+    assert "Cannot get task 2" in client.import_openml(tasks=[2], into=secrets.token_hex(4), tune=False)["failed"][2]
+    assert any(silent_on in path for path in stand_in.asked)

@@ -18,6 +18,7 @@ def command() -> None:
 @click.option("--suite", help="A benchmark suite's id or alias, such as 99 or OpenML-CC18.")
 @click.option("--into", help="The suite here that gets them. Default: named as OpenML's, or openml.")
 @click.option("--metric", "metrics", multiple=True, help="For the tasks that it fits. May be repeated.")
+@click.option("--first-split", is_flag=True, help="Only each task's first train/test split, as in TabArena-Lite.")
 @click.option("--protocol", type=int, help="Default: the newest.")
 @click.option("--public", is_flag=True, help="Let anyone see the datasets and their boards.")
 @click.option("--tune/--no-tune", default=True, help="--no-tune stores them and computes nothing.")

@@ -56,6 +56,8 @@ def upload(
 @click.option("--parameters", help="This attempt's settings, as text or JSON.")
 @click.option("--seed", type=int, help="This attempt's random seed.")
 @click.option("--commit", help="The version of the code that made this attempt.")
+@click.option("--fit-seconds", type=float, help="The time of one fit, as the mean over the folds.")
+@click.option("--predict-seconds", type=float, help="The time of predicting one fold, likewise.")
 @click.option("--description", help="Of the method, as of this attempt.")
 @click.option("--link", "links", multiple=True, help="To its paper or code. May be repeated.")
 @comparing.comparison_options

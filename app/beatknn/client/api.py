@@ -103,6 +103,15 @@ class Client:
         answer: Json = self.request(method, path, **options).json()
         return answer
 
+    def listed(self, path: str, **query: Any) -> list[Json]:
+        """The items on all pages of a list, such as "datasets"."""
+        found: list[Json] = []
+        while True:
+            page = self._json("GET", path, params=query | {"limit": 500, "offset": len(found)})
+            found += page["items"]
+            if not page["next"]:
+                return found
+
     def _ended(self, path: str, timeout: float | None) -> Json:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
@@ -141,6 +150,7 @@ class Client:
         suite: int | str | None = None,
         into: str | None = None,
         metrics: Sequence[str] = (),
+        first_split: bool = False,
         server: str | None = None,
         progress: Callable[[str], object] = lambda line: None,
         **options: Any,
@@ -152,7 +162,7 @@ class Client:
         """
         from beatknn.client.openml import OpenML, OpenMLImport
 
-        return OpenMLImport(self, OpenML(server), metrics, options, progress).run(tasks, suite, into)
+        return OpenMLImport(self, OpenML(server), metrics, first_split, options, progress).run(tasks, suite, into)
 
     def start_run(self, dataset_id: str, **request: Any) -> Json:
         """The baseline or, with `grid`, `sample`, `reduce` or `search`, your own experiment.
@@ -240,6 +250,7 @@ class Client:
         *,
         suite: str | None = None,
         encode: bool = True,
+        seeds: int | Sequence[int] | None = None,
         **fields: Any,
     ) -> Any:
         """Fits a scikit-learn estimator here, on a dataset's folds, and returns its submission, with the verdict.
@@ -249,18 +260,32 @@ class Client:
 
         With `encode`, nominal columns are one-hot and missing numbers the training fold's median. Without it the
         estimator gets the DataFrame as it is. `fields` go to `submit`; `parameters` and `seed` default to the
-        estimator's own.
+        estimator's own. An estimator that takes groups gets them.
+
+        `seeds=3` runs it with the seeds 0, 1 and 2, which make one entry, and returns the last of its submissions.
+        `commit` then defaults to a digest of the estimator's parameters.
         """
-        from beatknn.client.out_of_fold import estimator_for, predict_out_of_fold, provenance_of
+        from beatknn.client.out_of_fold import DatasetRows, digest_of, estimator_for, provenance_of, with_seed
 
         if method is None or (dataset_id is None) == (suite is None):
             raise InputError("Give `method`, and either `dataset_id` or `suite`.")
         ids = [dataset_id] if dataset_id else self._json("GET", _path("suites", suite or ""))["datasets"]
         datasets, timeout, sent = [self.dataset(one) for one in ids], fields.pop("timeout", None), []
-        for dataset, model in zip(datasets, [estimator_for(one, estimator) for one in datasets], strict=True):
+        models = [estimator_for(one, estimator) for one in datasets]
+        runs: Sequence[int | None] = [None] if seeds is None else range(seeds) if isinstance(seeds, int) else seeds
+        if seeds is not None:
+            if not runs or "seed" in fields:
+                raise InputError("`seeds` is a count from 1, or a list of seeds, and takes the place of `seed`.")
+            fields["commit"] = fields.get("commit") or digest_of(estimator)
+        for dataset, model in zip(datasets, models, strict=True):
             data, folds = (self.request("GET", _path("datasets", dataset["id"], f"{n}.csv")) for n in ("data", "folds"))
-            predictions = predict_out_of_fold(model, dataset, data.content, folds.content, encode)
-            sent.append(self.submit(dataset["id"], method, predictions, timeout=0, **provenance_of(model) | fields))
+            rows = DatasetRows.read(dataset, data.content, folds.content)
+            for seed in runs:
+                seeded = model if seed is None else with_seed(model, seed)
+                predictions, seconds = rows.predict_out_of_fold(seeded, encode)
+                described = provenance_of(seeded) | _given({"seed": seed}) | seconds | fields
+                last = self.submit(dataset["id"], method, predictions, timeout=0, **described)
+            sent.append(last)
         ended = [self._ended(_path("submissions", one["id"]), timeout) for one in sent]
         return ended if suite else ended[0]
 

@@ -1,13 +1,18 @@
-"""Uploads OpenML's tasks into a suite. The service is the only record of progress, so a second run goes on from it."""
+"""Downloads OpenML's tasks on the user's machine, through the `openml` package, and uploads them into a suite.
+
+The service is the only record of progress, so a second run goes on from what it has.
+"""
 
 import gzip
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partialmethod
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,8 +24,6 @@ from beatknn.job_status import ACTIVE
 from beatknn.metrics import MetricName, get_metric
 from beatknn.problem import Task
 
-# Downloads OpenML's tasks on the user's machine, through the `openml` package, as uploads for the service.
-
 _TASKS: dict[str, Task] = {"Supervised Classification": "classification", "Supervised Regression": "regression"}
 _METRICS: dict[str, MetricName] = {
     "predictive_accuracy": "accuracy",
@@ -29,6 +32,8 @@ _METRICS: dict[str, MetricName] = {
     "mean_absolute_error": "mae",
 }
 _LONGEST_DESCRIPTION = 20_000
+SILENCE_SECONDS = 120.0
+"""A download is given up once the server has sent nothing for this long."""
 
 
 class OpenMLError(BeatknnError):
@@ -36,9 +41,36 @@ class OpenMLError(BeatknnError):
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """Which of a task's splits are used, and by which metric."""
+
+    as_tabarena: bool = False
+    """TabArena's tasks list ten repeats and no metric. Its authors choose both from the data."""
+    first_split: bool = False
+
+    def repeats(self, n_rows: int, listed: int) -> int:
+        if self.first_split:
+            return 1
+        return min(listed, 10 if n_rows < 2500 else 3 if n_rows <= 250_000 else 1) if self.as_tabarena else listed
+
+    def metric(self, measure: str | None, n_classes: int) -> MetricName | None:
+        if self.as_tabarena:
+            return "rmse" if not n_classes else "auc" if n_classes == 2 else "log_loss"
+        named = _METRICS.get(str(measure))
+        return "weighted_auc" if named == "auc" and n_classes > 2 else named
+
+    def __str__(self) -> str:
+        return ", as TabArena scores it" * self.as_tabarena + ", first split" * self.first_split
+
+
+@dataclass(frozen=True)
 class OpenMLSuite:
     name: str
     task_ids: list[int]
+
+    @property
+    def is_tabarena(self) -> bool:
+        return self.name.casefold().startswith("tabarena") or self.name == "openml-457"
 
 
 @dataclass(frozen=True)
@@ -62,20 +94,23 @@ class OpenML:
     @contextmanager
     def _downloading(self, what: str) -> Iterator[None]:
         config = self._package.config
-        usual, config.server = config.server, self._server
+        key = config.apikey
+        # The key is for the user's usual server, and no other.
+        settings = {"server": self._server, "apikey": key if self._server == config.server.rstrip("/") else ""}
         try:
-            yield
-        except OpenMLError:
+            with patch.multiple(config, **settings), _giving_up_on_silence():
+                yield
+        except BeatknnError:
             raise
         except Exception as error:  # the package lets through those of requests, minio, its parsers and itself
-            reason = " ".join(str(getattr(error, "message", error)).removesuffix(" - None").split())[:300]
-            raise OpenMLError(f"Cannot get {what} from {self._server}: {reason}") from error
-        finally:
-            config.server = usual
+            # The key is in every address that is asked for, so it is in the errors, which are therefore not chained.
+            reason = re.sub(r"api_key=[^\s&'\")]*", "api_key=…", str(getattr(error, "message", error)))
+            reason = " ".join((reason.replace(key, "…") if key else reason).removesuffix(" - None").split())[:300]
+            raise OpenMLError(f"Cannot get {what} from {self._server}: {reason}") from None
 
-    def page_of(self, task_id: int) -> str:
-        """The task's address. A dataset's `source` ends with it, which is how an import knows what it has done."""
-        return f"{self._server.partition('/api/')[0]}/t/{task_id}"
+    def source_ending(self, task_id: int, scoring: Scoring) -> str:
+        """A dataset's `source` ends with this, which is how an import knows what it has done."""
+        return f"){scoring}, task {task_id}: {self._server.partition('/api/')[0]}/t/{task_id}"
 
     def suite(self, suite_id: int | str) -> OpenMLSuite:
         with self._downloading(f"suite {suite_id}"):
@@ -83,22 +118,52 @@ class OpenML:
         alias = re.sub(r"[^A-Za-z0-9._-]+", "-", suite.alias or "")[:64].strip("._-")
         return OpenMLSuite(alias or f"openml-{suite.study_id}", list(suite.tasks or ()))
 
-    def task(self, task_id: int) -> OpenMLTask:
+    def task(self, task_id: int, scoring: Scoring, limits: Json) -> OpenMLTask:
         with self._downloading(f"task {task_id}"):
             task = self._package.tasks.get_task(task_id)
             if task.task_type not in _TASKS:
                 raise OpenMLError(f"Its type is {task.task_type}, not supervised classification or regression.")
+            _check_size(self._package.datasets.get_dataset(task.dataset_id).qualities or {}, limits)
             dataset = self._package.datasets.get_dataset(task.dataset_id, download_data=True)
-            columns, splits = _column_options(dataset, task.target_name), _as_csv(task.download_split())
+            columns, splits = _column_options(dataset, task.target_name), _as_csv(task.download_split(), scoring)
         options = {
             "name": dataset.name[:120],
             "target": task.target_name,
             "task": _TASKS[task.task_type],
-            "metric": _METRICS.get(str(task.evaluation_measure)),
+            "metric": scoring.metric(task.evaluation_measure, len(getattr(task, "class_labels", None) or ())),
             **columns,
-            **_credit(dataset, task_id, self.page_of(task_id)),
+            **_credit(dataset, self.source_ending(task_id, scoring)),
         }
         return OpenMLTask(Path(dataset.parquet_file or dataset.data_file), splits, options)
+
+
+@contextmanager
+def _giving_up_on_silence() -> Iterator[None]:
+    """The `openml` package has no setting for a timeout, so its two HTTP clients are given one."""
+    import minio
+    import requests
+    import urllib3
+
+    plain = minio.Minio
+
+    def storage_client(*, http_client: Any = None, **options: Any) -> Any:
+        pool = http_client or urllib3.PoolManager()
+        pool.connection_pool_kw |= {"timeout": SILENCE_SECONDS, "retries": urllib3.Retry(1)}
+        return plain(http_client=pool, **options)
+
+    impatient_get = partialmethod(requests.Session.get, timeout=SILENCE_SECONDS)
+    with patch.object(requests.Session, "get", impatient_get), patch.object(minio, "Minio", storage_client):
+        yield
+
+
+def _check_size(qualities: dict[str, float], limits: Json) -> None:
+    rows, columns = (qualities.get(name, 0) for name in ("NumberOfInstances", "NumberOfFeatures"))
+    for unit, size in ("rows", rows), ("columns", columns), ("cells", rows * columns):
+        if size > (limit := limits[f"max_{unit}"]):
+            raise OpenMLError(
+                f"It has {size:,.0f} {unit}, and the service takes {limit:,}, so it was not downloaded. "
+                f"Raise BEATKNN_MAX_{unit.upper()} on the service."
+            )
 
 
 def _column_options(dataset: Any, target: str) -> dict[str, str | None]:
@@ -119,20 +184,21 @@ def _column_options(dataset: Any, target: str) -> dict[str, str | None]:
     return {option: ",".join(f'"{name}"' for name in found) or None for option, found in chosen.items()}
 
 
-def _as_csv(split: Any) -> bytes:
+def _as_csv(split: Any, scoring: Scoring) -> bytes:
     """With the training rows too, so that the service can check that each fold trains on all that it does not test."""
+    repeats = scoring.repeats(sum(map(len, split.get())), split.repeats)
     parts = [
         pd.DataFrame({"type": kind, "rowid": rows, "repeat": repeat, "fold": fold})
-        for repeat, fold in np.ndindex(split.repeats, split.folds)
+        for repeat, fold in np.ndindex(repeats, 1 if scoring.first_split else split.folds)
         for kind, rows in zip(("TRAIN", "TEST"), split.get(repeat=repeat, fold=fold), strict=True)
     ]
     return gzip.compress(pd.concat(parts).to_csv(index=False).encode(), compresslevel=1, mtime=0)
 
 
-def _credit(dataset: Any, task_id: int, page: str) -> dict[str, str | None]:
+def _credit(dataset: Any, ending: str) -> dict[str, str | None]:
     creators = dataset.creator if isinstance(dataset.creator, list) else [dataset.creator]
     authors = " ".join(", ".join(filter(None, creators)).split())[:300].rstrip(".")
-    found_at = f"OpenML dataset {dataset.dataset_id} (version {dataset.version}), task {task_id}: {page}"
+    found_at = f"OpenML dataset {dataset.dataset_id} (version {dataset.version}{ending}"
     further = {"Please cite": dataset.citation, "Paper": dataset.paper_url, "Original data": dataset.original_data_url}
     # These go first, since a long description is cut at its end.
     references = "\n".join(f"{label}: {text}" for label, text in further.items() if text)
@@ -143,8 +209,6 @@ def _credit(dataset: Any, task_id: int, page: str) -> dict[str, str | None]:
     }
 
 
-# Uploads OpenML's tasks into a suite. The service is the only record of progress, so a second run goes on from it.
-
 _FAULTS_OF_ONE_TASK = (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 
@@ -154,6 +218,7 @@ class OpenMLImport:
     openml: OpenML
     metrics: Sequence[str]
     """Each task gets the first of these that fits it."""
+    first_split: bool
     options: dict[str, Any]
     progress: Callable[[str], object]
     _stored: list[Json] = field(default_factory=list)
@@ -163,16 +228,19 @@ class OpenMLImport:
             raise InputError("Name an OpenML task or suite to import.")
         for name in self.metrics:
             get_metric(name)  # a misspelt one is refused before anything is downloaded
-        self._stored = self._own_datasets()
+        self._stored = self.client.listed("datasets", mine=True)
         suite = None if suite_id is None else self.openml.suite(suite_id)
         into = into or (suite.name if suite else "openml")
         self.client.add_to_suite(into, [])
         wanted = list(dict.fromkeys([*(suite.task_ids if suite else ()), *task_ids]))
+        limits = self.client.request("GET", "datasets/limits").json()
         datasets, failed = {}, {}
         for place, task_id in enumerate(wanted, 1):
             heading = f"[{place}/{len(wanted)}] task {task_id}"
+            scoring = Scoring(bool(suite and suite.is_tabarena and task_id in suite.task_ids), self.first_split)
             try:
-                dataset = self._imported_before(task_id, heading) or self._import(task_id, heading)
+                dataset = self._imported_before(task_id, scoring, heading)
+                dataset = dataset or self._import(task_id, scoring, limits, heading)
             except (OpenMLError, ServiceError) as error:
                 if isinstance(error, ServiceError) and error.status not in _FAULTS_OF_ONE_TASK:
                     raise
@@ -183,23 +251,14 @@ class OpenMLImport:
                 datasets[task_id] = dataset["id"]
         return {"suite": into, "datasets": datasets, "failed": failed}
 
-    def _own_datasets(self) -> list[Json]:
-        found: list[Json] = []
-        while True:
-            query = {"mine": True, "limit": 500, "offset": len(found)}
-            page = self.client.request("GET", "datasets", params=query).json()
-            found += page["items"]
-            if not page["next"]:
-                return found
-
     def _metric_for(self, task: str) -> str | None:
         return next((name for name in self.metrics if get_metric(name).task == task), None)
 
-    def _imported_before(self, task_id: int, heading: str) -> Json | None:
+    def _imported_before(self, task_id: int, scoring: Scoring, heading: str) -> Json | None:
         """The dataset of an earlier run, unless another metric or protocol is asked for now."""
         for dataset in self._stored:
             if (
-                (dataset["source"] or "").endswith(f"task {task_id}: {self.openml.page_of(task_id)}")
+                (dataset["source"] or "").endswith(self.openml.source_ending(task_id, scoring))
                 and self._metric_for(dataset["task"]) in (None, dataset["metric"])
                 and self.options.get("protocol") in (None, dataset["protocol"])
             ):
@@ -210,9 +269,9 @@ class OpenMLImport:
                 return dataset
         return None
 
-    def _import(self, task_id: int, heading: str) -> Json:
+    def _import(self, task_id: int, scoring: Scoring, limits: Json, heading: str) -> Json:
         self.progress(f"{heading}: downloading")
-        task = self.openml.task(task_id)
+        task = self.openml.task(task_id, scoring, limits)
         metric = self._metric_for(task.options["task"]) or task.options["metric"]
         options = task.options | self.options | {"metric": metric}
         while True:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import create_model
 
+from beatknn.ingest.options import Limits
 from beatknn.options import FurtherFiles, UploadOptions, described, option
 from beatknn.services import downloads
 from beatknn.services.boards import dataset_changes, seals
@@ -79,6 +80,12 @@ async def preview_dataset(call: Call, form: Upload) -> PreviewView:
 def list_datasets(call: Call, query: Annotated[DatasetQuery, Query()]) -> Page[DatasetSummary]:
     """The datasets that you can see, newest first."""
     return call.with_next(datasets.list_datasets(call.service, call.viewer, query), query)
+
+
+@router.get("/limits")
+def upload_limits(call: Call) -> Limits:
+    """How large a table this service takes."""
+    return call.service.limits
 
 
 @router.get("/{dataset_id}", response_model=DatasetReply)
