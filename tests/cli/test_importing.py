@@ -182,7 +182,7 @@ def test_wrong_requests_are_refused_in_words(run_import, stand_in, monkeypatch):
 
 def three_classes(task_id, **more):
     task = invented(task_id, "three", **more)
-    task.frame["y"] = pd.Categorical(["a", "b", "c"] * (ROWS // 3))
+    task.frame["y"] = pd.Categorical(["0", "1", "2"] * (ROWS // 3))
     return task
 
 

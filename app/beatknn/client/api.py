@@ -209,7 +209,11 @@ class Client:
         path, data = _path("datasets", dataset_id, "submissions"), _given({"method": method, **fields})
         sent = self._json("POST", path, data=data, files=_file_part(file))
         # Only the first reply says what sending it again changed.
-        return self._ended(_path("submissions", sent["id"]), timeout) | {"notice": sent.get("notice")}
+        return self.submission(sent["id"], timeout=timeout) | {"notice": sent.get("notice")}
+
+    def submission(self, submission_id: str, *, timeout: float | None = None) -> Json:
+        """The submission once it is scored, or as it stands after `timeout` seconds."""
+        return self._ended(_path("submissions", submission_id), timeout)
 
     def compare(
         self, submission_id: str, against: str | None = None, *, metric: str | None = None, margin: float | None = None
@@ -286,7 +290,7 @@ class Client:
                 described = provenance_of(seeded) | _given({"seed": seed}) | seconds | fields
                 last = self.submit(dataset["id"], method, predictions, timeout=0, **described)
             sent.append(last)
-        ended = [self._ended(_path("submissions", one["id"]), timeout) for one in sent]
+        ended = [self.submission(one["id"], timeout=timeout) for one in sent]
         return ended if suite else ended[0]
 
     def report(
