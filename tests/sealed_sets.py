@@ -24,8 +24,16 @@ def as_file(rows):
 
 
 def send_sealed(owner, rows=None, **options):
-    usual = {"sealed": "true", "public": "true", "fold_column": "part", "folds": 3, "name": "exam"}
-    return owner.send_file(as_file(rows or rows_of()), **usual | options)
+    usual = {
+        "sealed": "true",
+        "public": "true",
+        "fold_column": "part",
+        "folds": 3,
+        "name": "exam",
+        "entrants": "anyone",
+    }
+    given = {name: value for name, value in (usual | options).items() if value is not None}
+    return owner.send_file(as_file(rows or rows_of()), **given)
 
 
 def answers(owner, dataset_id):

@@ -22,6 +22,7 @@ Prose = Annotated[str, StringConstraints(max_length=2000, pattern=_NO_NUL)]
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=_NO_NUL)]
 Description = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000, pattern=_NO_NUL)]
 DailyAttempts = Annotated[int, Field(ge=1, le=1000)]
+Entrants = Literal["invited", "anyone"]
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -223,6 +224,17 @@ class UploadOptions(BaseModel):
             "service",
             {"false": "Left out"},
             previewed=False,
+        ),
+    )
+    entrants: Entrants = option(
+        "invited",
+        About(
+            "sealing",
+            "Who may enter",
+            "Accounts are free, and one person with many can climb a sealed board.",
+            "those you invite, by a link or a list",
+            "service",
+            {"anyone": "Anyone with an account"},
         ),
     )
 

@@ -17,8 +17,8 @@ def test_an_owner_runs_it_by_commands_and_an_entrant_enters_by_the_client(tmp_pa
     with closing(LiveSite(f"sqlite:///{tmp_path / 'db'}")) as site:
         owner, entrant = (site.account(name).headers["Authorization"].split()[1] for name in ("owner", "entrant"))
 
-        def beatknn(*arguments, exit_code=0):
-            result = CliRunner().invoke(main, arguments, env={"BEATKNN_URL": site.url, "BEATKNN_TOKEN": owner})
+        def beatknn(*arguments, exit_code=0, token=owner):
+            result = CliRunner().invoke(main, arguments, env={"BEATKNN_URL": site.url, "BEATKNN_TOKEN": token})
             assert result.exit_code == exit_code, result.output
             return result
 
@@ -33,13 +33,19 @@ def test_an_owner_runs_it_by_commands_and_an_entrant_enters_by_the_client(tmp_pa
         assert (changed["closes_at"], changed["licence"]) == ("2101-01-01T00:00:00Z", "CC0")
         assert "until its owner closes it" in beatknn("sealed", "change", dataset_id, "--closes-at", "never").stdout
 
+        site.account("idle")
+        link = beatknn("sealed", "entrants", dataset_id, "--add", "idle", "--new-link").stderr.split()[-1]
+        beatknn("sealed", "join", dataset_id, link, token=entrant)
         with Client(site.url, entrant) as client:
             entry = client.evaluate(GaussianNB(), dataset_id, "bayes")
         assert (entry["evidence"], entry["scored_on"]) == ("sealed", "public") and entry["score"] > 0.7
         assert "(public score)" in beatknn("leaderboard", dataset_id).stdout
+        assert beatknn("sealed", "finalists", dataset_id, entry["id"], token=entrant).stdout.split()[-1] == "yes"
         assert "Close it before" in beatknn("sealed", "reveal", dataset_id, exit_code=2).stderr
         final = beatknn("sealed", "close", dataset_id).stdout
         assert "Closed at" in final and "bayes" in final and "(public score)" not in final
+        grades = beatknn("sealed", "entrants", dataset_id).stdout.splitlines()
+        assert [line.split(",")[:3:2] for line in grades] == [["account", "attempts"], ["entrant", "1"], ["idle", "0"]]
         assert "revealed" in beatknn("sealed", "reveal", dataset_id).stdout
         with Client(site.url, entrant) as client:
             assert client.compare(entry["id"], metric="brier")["metric"] == "brier"

@@ -218,7 +218,7 @@ def test_of_a_sealed_dataset_a_report_has_only_the_final_board(tmp_path):
         keeper, bob = site.account("keeper"), site.account("bob")
         header, *rows = (line.split(",") for line in blobs_csv(200, labels=("a", "b")).decode().splitlines())
         content = to_csv([["part", *header], *(["train" if at < 60 else "test", *row] for at, row in enumerate(rows))])
-        options = {"fold_column": "part", "sealed": "true", "public": "true", "protocol": 1}
+        options = {"fold_column": "part", "sealed": "true", "entrants": "anyone", "public": "true", "protocol": 1}
         dataset_id = keeper.upload(content, **options)["id"]
         site.work()
         tested = [row["row_id"] for row in ok(bob.get(f"datasets/{dataset_id}/folds.csv"))]

@@ -36,6 +36,7 @@ def fill(site):
     sealed = ok(alice.post("datasets", files=split, data={"sealed": True, "public": True}))["id"]
     site.work()
     guesses = to_csv([("row_id", "prediction"), *((row, "abc"[row % 4 % 3]) for row in range(30, 60))])
+    ok(alice.post(f"datasets/{sealed}/entrants", json={"accounts": ["bob"]}))
     entries.append(ok(bob.send_predictions(sealed, "bobs", guesses))["id"])
     split = {"file": blobs_csv(30, seed=2), "test_file": blobs_csv(30, seed=3)}
     closed = ok(alice.post("datasets", files=split, data={"sealed": True, "public": True, "name": "closed"}))["id"]

@@ -58,7 +58,8 @@ def seal(dataset: Json) -> list[str]:
         ]
     return [
         f"Sealed until {closes_at or 'its owner closes it'}: {found['public_rows']:,} public and "
-        f"{found['private_rows']:,} private test rows, {found['attempts_per_day']} attempts a day."
+        f"{found['private_rows']:,} private test rows, {found['attempts_per_day']} attempts a day.",
+        *([f"Entrants join at {dataset['links']['join']}, once it is public."] if found["join_code"] else []),
     ]
 
 

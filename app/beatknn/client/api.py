@@ -131,9 +131,28 @@ class Client:
         return self._json("GET", _path("datasets", dataset_id))
 
     def change_dataset(self, dataset_id: str, **fields: Any) -> Json:
-        """`fields` are name, public, description, source, licence and a sealed one's closes_at and attempts_per_day."""
+        """`fields` are name, public, description, source, licence, closes_at, attempts_per_day and entrants."""
         change = {name: _as_sent(value) for name, value in fields.items()}
         return self._json("PATCH", _path("datasets", dataset_id), json=change)
+
+    def join(self, dataset_id: str, code: str) -> Json:
+        """Makes you an entrant of a sealed dataset. `code` is the end of its join link, or the whole link."""
+        return self._json("POST", _path("datasets", dataset_id, "join"), json={"code": code.rpartition("#code=")[2]})
+
+    def entrants(self, dataset_id: str, *, add: Sequence[str] = (), remove: Sequence[str] = ()) -> list[Json]:
+        """For a sealed dataset's owner: each entrant's scores, after adding and removing these accounts."""
+        path = _path("datasets", dataset_id, "entrants")
+        if add:
+            self.request("POST", path, json={"accounts": list(add)})
+        for name in remove:
+            self.request("DELETE", _path("datasets", dataset_id, "entrants", name))
+        return list(self._json("GET", path)["items"])
+
+    def choose_finalists(self, dataset_id: str, submission_ids: Sequence[str]) -> Json:
+        """These of your attempts will count for a sealed dataset's final board. With none, the service picks."""
+        return self._json(
+            "POST", _path("datasets", dataset_id, "finalists"), json={"submissions": list(submission_ids)}
+        )
 
     def close_dataset(self, dataset_id: str) -> Json:
         """Ends a sealed dataset's submissions now. Its board is then final."""

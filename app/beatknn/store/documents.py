@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import JSON, Dialect, TypeDecorator
 
 from beatknn.metrics import MetricName
+from beatknn.options import Entrants
 from beatknn.problem import Task, Verdict
 from beatknn.table import Folding
 
@@ -93,7 +94,7 @@ class StoredSealing(Document):
     """Of the file, which holds the targets. Like `notes`, it is for the owner alone until they are revealed."""
     notes: tuple[str, ...]
     """The reader's. They count and quote test targets, and name the lines that test rows are on."""
-    entrants: Literal["invited", "anyone"] = "anyone"
+    entrants: Entrants = "anyone"
     join_code: str | None = None
     """The secret of the join link. It is not hashed, since the owner is shown the link again and again."""
 

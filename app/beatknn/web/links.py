@@ -4,7 +4,7 @@ from functools import singledispatch
 from urllib.parse import urlencode
 
 from beatknn.services.schemas.accounts import PasswordLink
-from beatknn.services.schemas.datasets import DatasetSummary
+from beatknn.services.schemas.datasets import DatasetSummary, DatasetView
 from beatknn.services.schemas.reports import ReportSummary
 from beatknn.services.schemas.runs import RunView, VariantResult
 from beatknn.services.schemas.submissions import ComparisonView, GateView, SubmissionSummary
@@ -21,6 +21,7 @@ def links(subject: object) -> dict[str, str]:
 @links.register
 def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
     path = f"{API}/datasets/{dataset.id}"
+    code = isinstance(dataset, DatasetView) and dataset.seal and dataset.seal.join_code
     return {
         "self": path,
         "page": f"/datasets/{dataset.id}",
@@ -28,6 +29,7 @@ def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
         "folds": f"{path}/folds.csv",
         "complexity": f"{path}/complexity",
         "leaderboard": f"{path}/leaderboard",
+        **({"join": f"/datasets/{dataset.id}/join#code={code}"} if code else {}),
     }
 
 

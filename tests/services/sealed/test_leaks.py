@@ -76,8 +76,9 @@ class Twin:
         monkeypatch.setattr(secrets, "token_hex", lambda size: f"{next(counters[size]):0{2 * size}x}")
         self.site, self.rows, self.regression = site, rows, regression
         self.owner, self.bob, self.carol = (site.account(name) for name in ("owner", "bob", "carol"))
-        self.id = ok(send_sealed(self.owner, rows, attempts_per_day=50))["id"]
+        self.id = ok(send_sealed(self.owner, rows, attempts_per_day=50, entrants="invited"))["id"]
         self.here = f"datasets/{self.id}"
+        ok(self.owner.post(f"{self.here}/entrants", json={"accounts": ["bob", "carol"]}))
         self.test_rows = ok(self.bob.get(f"{self.here}/data.csv"))[TRAINING:]
         ok(self.send(self.carol, "early", 2))  # waits for the baseline
         site.work()

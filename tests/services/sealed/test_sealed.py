@@ -171,6 +171,88 @@ def test_the_ladder_and_the_daily_limit_hold_across_names_and_resending(site, bo
     assert {name for name, entry in exam.board().items() if entry["owner"] == "bob"} == {"one", "four"}
 
 
+def test_only_the_invited_enter_and_the_owner_gets_a_line_for_each(site, owner, bob):
+    exam, (carol, dave) = Exam(site, owner, entrants=None), map(site.account, ("carol", "dave"))
+    here = exam.here
+    assert "invited" in refused(exam.send(bob, "mine"), 403)
+    old = ok(owner.get(here))["seal"]["join_code"]
+    link = ok(owner.post(f"{here}/join-link"))["links"]["join"]
+    code = link.partition("#code=")[2]
+    for wrong in (old, "", "é"):
+        refused(bob.post(f"{here}/join", json={"code": wrong}), 403)
+    joined = bob.post(f"{here}/join", json={"code": code})
+    assert ok(joined)["seal"]["may_enter"] and ok(joined)["entrants"] == "invited"
+    assert code not in joined.text + bob.page(f"/{here}").text + bob.page(f"/{here}/join").text
+    for reply in (
+        bob.get(f"{here}/entrants.csv"),
+        bob.post(f"{here}/entrants", json={}),
+        bob.post(f"{here}/join-link"),
+    ):
+        refused(reply, 403)
+    assert "'nobody'" in refused(owner.post(f"{here}/entrants", json={"accounts": ["carol", "nobody"]}), 422)
+    refused(exam.send(carol, "hers"), 403)
+    ok(owner.post(f"{here}/entrants", json={"accounts": ["Carol", "dave", "bob"]}))
+    site.work()
+
+    ok(exam.send(bob, "=first", wrong_public=3, wrong_private=14))
+    ok(exam.send(bob, "=second", wrong_public=6, wrong_private=7))
+    ok(exam.send(dave, "his"))
+    ok(owner.delete(f"{here}/entrants/dave"))
+    refused(exam.send(dave, "his", wrong_public=1), 403)
+    assert [line["final_score"] for line in ok(owner.get(f"{here}/entrants"))["items"]] == [None, None]
+    ok(owner.post(f"{here}/close"))
+    assert "his" not in exam.board()
+    columns = "account", "attempts", "public_score", "final_score", "method"
+    assert [[line[name] for name in columns] for line in ok(owner.get(f"{here}/entrants.csv"))] == [
+        ["bob", "2", "0.9", "0.9", "'=second"],
+        ["carol", "0", "", "", ""],
+    ]
+    refused(dave.post(f"{here}/join", json={"code": code}), 409)
+    again = ok(send_sealed(owner, protocol=1, entrants=None), 202)
+    assert (
+        again["seal"]["status"] == "open"
+        and ok(send_sealed(owner, protocol=1, entrants=None), 200)["id"] == again["id"]
+    )
+
+
+def test_those_who_entered_stay_when_a_board_turns_to_invitations(site, owner, bob, exam):
+    ok(exam.send(bob, "mine"))
+    assert "join" in ok(owner.patch(exam.here, json={"entrants": "invited"}))["links"]
+    ok(exam.send(bob, "mine", wrong_public=1))
+    refused(exam.send(site.account("carol"), "hers"), 403)
+
+
+@pytest.mark.parametrize("is_tuned", [True, False])
+def test_the_best_attempt_counts_unless_its_entrant_chooses_others(site, owner, bob, is_tuned):
+    exam = Exam(site, owner, attempts_per_day=9)
+    if is_tuned:
+        site.work()
+
+    def counting():
+        return {one["id"] for one in ok(bob.get(exam.here))["seal"]["own_attempts"] if one["counts"]}
+
+    def choose(*attempts):
+        return bob.post(f"{exam.here}/finalists", json={"submissions": [one["id"] for one in attempts]})
+
+    best, second, third = (
+        ok(exam.send(bob, name, wrong_public=wrong)) for name, wrong in zip("abc", (0, 9, 12), strict=True)
+    )
+    site.work()
+    assert counting() == {best["id"], third["id"]}
+    later = ok(exam.send(bob, "a", wrong_public=20))
+    assert "with 'c'. Your attempt with the best public score does not count" in later["notice"]
+    for wrong in ((best, later), (best, second, third), (ok(exam.send(site.account("carol"), "hers")),)):
+        refused(choose(*wrong), 422)
+    ok(choose(second))
+    ok(choose())
+    assert counting() == {later["id"], third["id"]}
+    ok(choose(best, second))
+    assert "does not count for the final board" in ok(exam.send(bob, "a", wrong_public=1))["notice"]
+    ok(owner.post(f"{exam.here}/close"))
+    assert {entry["id"] for entry in exam.board().values() if entry["owner"] == "bob"} == {best["id"], second["id"]}
+    refused(choose(third), 409)
+
+
 def test_a_final_board_stays_final(site, owner, bob, exam):
     chosen = ok(exam.send(bob, "mine", wrong_private=7))
     later = ok(exam.send(bob, "mine", wrong_private=14))

@@ -144,9 +144,10 @@ def submit(
         restored = earlier is not None and not stood and _stands(session, submission)
         if restored:
             submission.restored_at = submission.sent_at
+        counting = kind.standing_notice(session, submission)
     view = get_submission(service, viewer, submission.id)
-    if earlier and (restored or replaced):
-        view.notice = " ".join(filter(None, [_resending_notice(restored, replaced), view.notice]))
+    resent = _resending_notice(restored, replaced) if earlier and (restored or replaced or counting) else None
+    view.notice = " ".join(filter(None, [resent, counting, view.notice])) or None
     return view, earlier is None
 
 

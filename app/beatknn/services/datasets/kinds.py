@@ -13,27 +13,26 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from beatknn.compare.scores import evaluate, pooled_score
-from beatknn.errors import ConflictError, InputError, QuotaError, SealedError
+from beatknn.errors import ConflictError, ForbiddenError, InputError, QuotaError, SealedError
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.access import Viewer, not_found
 from beatknn.services.context import Service
-from beatknn.services.datasets.sealed_scores import SealedJudgement
+from beatknn.services.datasets.sealed_scores import PublicScore, SealedJudgement, attempts_of, best_of, pick_finalists
 from beatknn.services.datasets.sealing import SealedTargets, load_targets
-from beatknn.services.schemas.datasets import SealView
+from beatknn.services.schemas.datasets import OwnAttempt, SealView
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
-from beatknn.store.documents import StoredFinalResult
+from beatknn.store.documents import StoredFinalResult, StoredSealing
 from beatknn.store.run_results import StoredRun
-from beatknn.store.tables import Dataset, Evidence, Submission, utc_now
+from beatknn.store.tables import Dataset, Entrant, Evidence, Submission, utc_now
 from beatknn.table import Table
 
 HAS_VERDICTS = Dataset.seal.is_distinct_from("open")
 """`DatasetKind.has_verdicts`, for a query."""
 
-FINALISTS_AN_ENTRANT = 2
-"""Each finalist gets a private score, so more would be both probes and lottery tickets."""
+_LISTED_ATTEMPTS = 50
 _DAY = timedelta(days=1)
 
 
@@ -98,7 +97,7 @@ class DatasetKind:
 
     def view_fields(self, session: Session, viewer: Viewer) -> dict[str, Any]:
         """The fields of `DatasetView` that depend on the kind."""
-        return {"seal": None}
+        return {"seal": None, "entrants": None}
 
     def table_for(self, service: Service, viewer: Viewer) -> Table:
         """All rows, with NaN for each target that the viewer may not see."""
@@ -125,7 +124,7 @@ class DatasetKind:
         """Refuses what the viewer may not send now."""
 
     def admit(self, session: Session, viewer: Viewer) -> None:
-        """Refuses a new attempt that the viewer has no allowance for."""
+        """Is told of each new attempt, and refuses one that the viewer has no allowance for."""
 
     def evidence_of(self, viewer: Viewer) -> Evidence:
         """How far the viewer's predictions can be trusted."""
@@ -136,6 +135,10 @@ class DatasetKind:
 
     def narrow_standing(self, session: Session, account_id: str | None) -> None:
         """Takes attempts of this account off the board, after each method's latest has been put on it."""
+
+    def standing_notice(self, session: Session, submission: Submission) -> str | None:
+        """What its author should know of which attempts stand, now that it is sent."""
+        return None
 
     def check_protocol_may_change(self) -> None:
         """Refuses to judge the board again under a newer protocol."""
@@ -162,12 +165,10 @@ class SealedAnswerKey(AnswerKey):
 
     def outcome(self, judgement: Outcome, predictions: Predictions, baseline: Predictions) -> Outcome:
         data = self.public
-        score, baseline_score = (
-            pooled_score(data.problem, data.folds, self.targets.predictions_of("public", each), data.metric)
-            for each in (predictions, baseline)
-        )
+        own, theirs = (self.targets.predictions_of("public", each) for each in (predictions, baseline))
+        baseline_score = pooled_score(data.problem, data.folds, theirs, data.metric)
         private = StoredFinalResult.model_validate(judgement)
-        return SealedJudgement(score, baseline_score, int(self.targets.public.sum()), judgement.protocol, private)
+        return SealedJudgement(PublicScore.of(data, own), baseline_score, judgement.protocol, private)
 
 
 class SealedDataset(DatasetKind):
@@ -187,12 +188,25 @@ class SealedDataset(DatasetKind):
         closes_at = self.dataset.closes_at
         return self.dataset.seal == "open" and (closes_at is None or closes_at > utc_now())
 
+    @property
+    def sealing(self) -> StoredSealing:
+        assert self.dataset.sealing is not None
+        return self.dataset.sealing
+
+    def _is_listed(self, session: Session, viewer: Viewer) -> bool:
+        return session.get(Entrant, (self.dataset.id, viewer.account_id)) is not None
+
+    def _may_enter(self, session: Session, viewer: Viewer) -> bool:
+        needs_no_invitation = self.sealing.entrants == "anyone" or viewer.controls(self.dataset.owner_id)
+        return viewer.account_id is not None and (needs_no_invitation or self._is_listed(session, viewer))
+
     def _shows_targets(self, viewer: Viewer) -> bool:
         return self.dataset.seal == "revealed" or viewer.controls(self.dataset.owner_id)
 
     def view_fields(self, session: Session, viewer: Viewer) -> dict[str, Any]:
-        dataset, sealing = self.dataset, self.dataset.sealing
-        assert sealing and dataset.seal and dataset.attempts_per_day
+        dataset, sealing = self.dataset, self.sealing
+        assert dataset.seal and dataset.attempts_per_day
+        invites = dataset.seal == "open" and sealing.entrants == "invited" and viewer.controls(dataset.owner_id)
         left = None
         if dataset.seal == "open" and viewer.account_id and self.evidence_of(viewer) == "sealed":
             left = max(dataset.attempts_per_day - len(self._attempts_today(session, viewer)), 0)
@@ -204,9 +218,29 @@ class SealedDataset(DatasetKind):
             training_folds=sealing.training_folds,
             attempts_per_day=dataset.attempts_per_day,
             attempts_left=left,
+            may_enter=self._may_enter(session, viewer),
+            own_attempts=self._own_attempts(session, viewer),
+            join_code=sealing.join_code if invites else None,
         )
         of_the_file = {"sha256": sealing.sha256, "notes": [*sealing.notes, *dataset.reading.notes]}
-        return {"seal": seal, **(of_the_file if self._shows_targets(viewer) else {})}
+        return {"seal": seal, "entrants": sealing.entrants, **(of_the_file if self._shows_targets(viewer) else {})}
+
+    def _own_attempts(self, session: Session, viewer: Viewer) -> list[OwnAttempt]:
+        attempts = attempts_of(session, self.dataset, viewer.account_id) if viewer.account_id else []
+        best = best_of(attempts)
+        return [
+            OwnAttempt(
+                id=attempt.id,
+                method=attempt.method.name,
+                created_at=attempt.created_at,
+                public_score=attempt.public_score,
+                held=attempt.held,
+                counts=attempt.standing,
+                chosen=attempt.chosen,
+            )
+            for position, attempt in enumerate(attempts)
+            if position < _LISTED_ATTEMPTS or attempt.standing or attempt is best
+        ]
 
     def table_for(self, service: Service, viewer: Viewer) -> Table:
         split = stored.load_data(service, self.dataset.id).for_entries()
@@ -241,6 +275,11 @@ class SealedDataset(DatasetKind):
             raise ConflictError(
                 f"This sealed dataset closed on {self.dataset.closes_at:%Y-%m-%d at %H:%M} UTC. Its board is final."
             )
+        if not self._may_enter(session, viewer):
+            raise ForbiddenError(
+                "This sealed dataset takes attempts only from invited accounts. "
+                f"Ask its owner, {self.dataset.owner.name}, for the join link."
+            )
         if not has_predictions:
             raise InputError(
                 "A sealed dataset takes no reported `score`. Send a `file` of predictions for its test rows."
@@ -256,6 +295,8 @@ class SealedDataset(DatasetKind):
                 f"This sealed dataset takes {allowed} of an account's attempts in 24 hours, and you have made yours.",
                 seconds=int((made[-allowed] + _DAY - utc_now()).total_seconds()) + 1,
             )
+        if not self._is_listed(session, viewer):
+            session.add(Entrant(dataset_id=self.dataset.id, account_id=viewer.account_id))
 
     def _attempts_today(self, session: Session, viewer: Viewer) -> list[datetime]:
         """When the account made each attempt of the last 24 hours, under any method's name."""
@@ -272,19 +313,25 @@ class SealedDataset(DatasetKind):
         return SealedAnswerKey(targets.dataset_of("private", split), targets.dataset_of("public", split), targets)
 
     def narrow_standing(self, session: Session, account_id: str | None) -> None:
-        mine = (Submission.dataset_id == self.dataset.id) & (Submission.owner_id == account_id)
-        if self.dataset.seal != "open":
-            # Hiding a finalist brings no earlier attempt onto the final board.
+        if self.dataset.seal == "open":
+            pick_finalists(session, self.dataset, account_id)
+        else:  # hiding a finalist brings no earlier attempt onto the final board
+            mine = update(Submission).filter_by(dataset_id=self.dataset.id, owner_id=account_id)
             is_finalist = Submission.scored_on.is_not_distinct_from("private")
-            session.execute(update(Submission).where(mine).values(standing=is_finalist & ~Submission.hidden))
-            return
-        mine &= Submission.evidence == "sealed"
-        shown = select(Submission.method_id, Submission.id).where(mine, ~Submission.hidden)
-        latest: dict[str, str] = {}
-        for method_id, attempt_id in session.execute(shown.order_by(Submission.sent_at.desc())):
-            latest.setdefault(method_id, attempt_id)
-        standing = list(latest.values())[:FINALISTS_AN_ENTRANT]
-        session.execute(update(Submission).where(mine).values(standing=Submission.id.in_(standing)))
+            session.execute(mine.values(standing=is_finalist & ~Submission.hidden))
+
+    def standing_notice(self, session: Session, submission: Submission) -> str | None:
+        attempts = attempts_of(session, self.dataset, submission.owner_id)
+        if all(attempt.standing for attempt in attempts):
+            return None
+        best = best_of(attempts)
+        others = [repr(one.method.name) for one in attempts if one.standing and one is not submission]
+        if submission.standing:
+            counting = f"This attempt counts for the final board{f', with {others[0]}' if others else ''}."
+        else:
+            counting = f"This attempt does not count for the final board: you chose {' and '.join(others)}."
+        dropped = " Your attempt with the best public score does not count." if best and not best.standing else ""
+        return f"{counting}{dropped} You can choose on the dataset's page."
 
     def check_protocol_may_change(self) -> None:
         raise ConflictError("A sealed dataset keeps the protocol that its entrants were promised.")

@@ -7,7 +7,9 @@ an entry by accident, `stored.load_predictions` refuses a sealed dataset. Only `
 What entrants get depends on no private target: not the classes, the rows' ids or order, or which rows are public.
 """
 
+import base64
 import hashlib
+import secrets
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -34,7 +36,7 @@ TARGETS_BLOB = "sealed/targets"
 FEWEST_ROWS_A_PART = 2
 _FEWEST_TRAINING_UNITS = 4
 _PARTS: tuple[TestPart, ...] = ("public", "private")
-_RULES = {"closes_at", "attempts_per_day", "public_share"}
+_RULES = {"closes_at", "attempts_per_day", "public_share", "entrants"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,8 @@ def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: Upl
         training_folds=folds.n_folds,
         sha256=sha256,
         notes=(*reading.notes, *split.notes),
+        entrants=options.entrants,
+        join_code=new_join_code(),
     )
     columns = {
         "n_classes": problem.n_classes or None,
@@ -140,6 +144,10 @@ def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: Upl
     return SealedUpload(
         replace(whole, table=split.training, folds=folds, sealed=split.test_rows), split.targets, columns
     )
+
+
+def new_join_code() -> str:
+    return base64.b32encode(secrets.token_bytes(15)).decode().lower()
 
 
 def check_closing_time(closes_at: datetime | None) -> None:

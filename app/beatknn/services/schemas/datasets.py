@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from beatknn.job_status import Status
 from beatknn.metrics import MetricName
-from beatknn.options import DailyAttempts, Description, Line, Moment
-from beatknn.problem import Task
+from beatknn.options import DailyAttempts, Description, Entrants, Line, Moment
+from beatknn.problem import Task, Verdict
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 from beatknn.store.tables import SealStatus
 from beatknn.table import Folding
@@ -23,6 +23,7 @@ class DatasetChange(StrictRequest):
     licence: Line | None = None
     closes_at: Moment | None = Field(None, description="Of a sealed dataset. null: when you say. A past time: now.")
     attempts_per_day: DailyAttempts | None = None
+    entrants: Entrants | None = Field(None, description="Who may enter a sealed dataset from now on.")
 
 
 class DatasetQuery(Paging):
@@ -103,6 +104,16 @@ class DatasetSummary(BaseModel):
     closes_at: datetime | None = Field(description="When a sealed dataset closes, or closed.")
 
 
+class OwnAttempt(BaseModel):
+    id: str
+    method: str
+    created_at: datetime
+    public_score: float | None
+    held: bool = Field(description="Whether public_score is an earlier best, which it did not clearly beat.")
+    counts: bool = Field(description="Whether it goes to the final board, as things stand.")
+    chosen: bool = Field(description="Whether you picked it. If you picked none, the service does.")
+
+
 class SealView(BaseModel):
     status: SealStatus
     training_rows: int
@@ -111,6 +122,31 @@ class SealView(BaseModel):
     training_folds: int = Field(description="Runs are cross-validated on the training rows, in so many folds.")
     attempts_per_day: int
     attempts_left: int | None = Field(description="The caller's, now. null if no limit applies.")
+    may_enter: bool = Field(description="Whether the caller is signed in and needs no further invitation.")
+    own_attempts: list[OwnAttempt] = Field(description="The caller's latest, with all that count.")
+    join_code: str | None = Field(description="For the owner, while it takes invited entrants.")
+
+
+class EntrantView(BaseModel):
+    account: str
+    joined_at: datetime
+    attempts: int
+    public_score: float | None = Field(description="Its best.")
+    final_score: float | None = Field(description="The better of its finalists' private scores, once it has closed.")
+    method: str | None = Field(description="Of the final score or, until there is one, of the public score.")
+    verdict: Verdict | None = Field(description="Of the final score, against tuned k-NN.")
+
+
+class EntrantsRequest(StrictRequest):
+    accounts: list[Name] = Field([], max_length=1000, description="The names of accounts that exist.")
+
+
+class JoinRequest(StrictRequest):
+    code: Prose = Field("", description="The end of the join link.")
+
+
+class FinalistsRequest(StrictRequest):
+    submissions: list[Name] = Field([], max_length=100, description="Your attempts' ids. None: the service picks.")
 
 
 class DatasetView(ReadingView, DatasetSummary):
@@ -118,4 +154,5 @@ class DatasetView(ReadingView, DatasetSummary):
     grouped: bool
     description: str
     seal: SealView | None
+    entrants: Entrants | None = Field(description="Who may enter, if it is sealed.")
     editable: bool = Field(description="Whether the caller may change or delete it.")

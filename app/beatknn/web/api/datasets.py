@@ -8,7 +8,7 @@ from pydantic import create_model
 from beatknn.ingest.options import Limits
 from beatknn.options import FurtherFiles, UploadOptions, described, option
 from beatknn.services import downloads
-from beatknn.services.boards import dataset_changes, seals
+from beatknn.services.boards import dataset_changes
 from beatknn.services.datasets import datasets
 from beatknn.services.runs import uploads
 from beatknn.services.schemas.common import Page
@@ -100,22 +100,8 @@ async def get_dataset(call: Call, dataset_id: str, wait: Wait = 0) -> DatasetVie
 
 @router.patch("/{dataset_id}", response_model=DatasetReply)
 def change_dataset(call: Call, dataset_id: str, change: DatasetChange) -> DatasetView:
-    """Publish, rename, describe or hide it, or move a sealed one's closing time."""
+    """Publish, rename, describe or hide it, or change a sealed one's rules."""
     return dataset_changes.change_dataset(call.service, call.viewer, dataset_id, change)
-
-
-@router.post("/{dataset_id}/close", response_model=DatasetReply)
-def close_dataset(call: Call, dataset_id: str) -> DatasetView:
-    """End a sealed dataset's submissions now. The standing attempts' private scores become its final board."""
-    seals.close(call.service, call.viewer, dataset_id)
-    return datasets.get_dataset(call.service, call.viewer, dataset_id)
-
-
-@router.post("/{dataset_id}/reveal", response_model=DatasetReply)
-def reveal_targets(call: Call, dataset_id: str) -> DatasetView:
-    """Show a closed dataset's test targets, and all predictions for them, to everyone who can see it."""
-    seals.reveal(call.service, call.viewer, dataset_id)
-    return datasets.get_dataset(call.service, call.viewer, dataset_id)
 
 
 @router.delete("/{dataset_id}", status_code=204)

@@ -138,17 +138,17 @@ document.addEventListener("click", async (event) => {
 
 // A link keeps its code after #, which reaches no server and no log. The tab remembers it while the person signs in.
 function fillFromLink() {
-  const form = document.querySelector("[data-from-link]");
-  if (!form) return;
+  const part = document.querySelector("[data-from-link]");
+  if (!part) return;
   if (location.hash.includes("code=")) {
     sessionStorage.setItem(location.pathname, location.hash.slice(1));
     history.replaceState(null, "", location.pathname);
   }
   for (const [name, value] of new URLSearchParams(sessionStorage.getItem(location.pathname) ?? "")) {
-    const field = form.querySelector(`.field [name="${CSS.escape(name)}"]:not([type=password])`);
+    const field = part.querySelector(`.field [name="${CSS.escape(name)}"]:not([type=password])`);
     if (field) field.value = value;
   }
-  form.addEventListener("submit", () => sessionStorage.removeItem(location.pathname));
+  part.addEventListener("submit", () => sessionStorage.removeItem(location.pathname));
 }
 
 async function refresh() {
