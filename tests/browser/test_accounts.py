@@ -83,3 +83,21 @@ def test_a_member_changes_the_password_forgets_it_gets_back_in_and_leaves(web):
     elsewhere.press("Delete my account")
     expect(other.get_by_role("status")).to_contain_text("Your account is deleted")
     expect(elsewhere.open("/account").get_by_role("heading", level=1)).to_have_text("Sign in")
+
+
+def test_signing_in_returns_to_the_page_as_it_was(sqlite_web):
+    alice = sqlite_web.member()
+    here = alice.api.upload(public="true", tune="false")["links"]["page"]
+    for start, within, end in [
+        ("/?q=a+b&task=regression", "header", "/?q=a+b&task=regression"),
+        (f"{here}#submit", "#submit", f"{here}#submit"),
+        ("/datasets/private?page=2", "main", "/datasets/private?page=2"),
+    ]:
+        person = sqlite_web.visitor()
+        page = person.open(start)
+        page.locator(within).get_by_role("link", name="Sign in").click()
+        page.get_by_role("banner").get_by_role("link", name="Sign in").click()
+        page.get_by_label("Name").fill(alice.name)
+        page.get_by_label("Password").fill(PASSWORD)
+        person.press("Sign in")
+        expect(page).to_have_url(sqlite_web.site.url + end)

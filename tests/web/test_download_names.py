@@ -21,4 +21,4 @@ def test_every_kind_of_download_carries_its_datasets_name(site):
     ):
         assert saved_as(site.api.page(path)) == f"auto-mpg-価格-{name}"
     assert "content-disposition" not in site.api.page(dataset["links"]["page"]).headers
-    assert "content-disposition" not in site.api.page("/static/base.css").headers
+    assert "content-disposition" not in site.api.page("/static/site.css").headers

@@ -21,7 +21,7 @@ def test_head_is_answered_as_get_is(site):
     dataset = site.api.upload(tune="false")
     entry = ok(site.api.post(f"datasets/{dataset['id']}/submissions", data={"method": "mine", "score": 0.5}))
     badge = f"{entry['links']['page']}/badge.svg"
-    for path in ("/", "/healthz", "/readyz", "/static/base.css", badge, dataset["links"]["data"], "/nowhere"):
+    for path in ("/", "/healthz", "/readyz", "/static/site.css", badge, dataset["links"]["data"], "/nowhere"):
         got, head = (site.api.request(method, ORIGIN + path) for method in ("GET", "HEAD"))
         assert head.status_code == got.status_code == (404 if path == "/nowhere" else 200), path
         for name in ("content-type", "content-length"):
@@ -29,7 +29,7 @@ def test_head_is_answered_as_get_is(site):
 
 
 def test_allow_lists_every_method_of_every_path(site):
-    methods = defaultdict(set, {"/static/base.css": {"GET"}})
+    methods = defaultdict(set, {"/static/site.css": {"GET"}})
     for method, path in routes(site.app):
         methods[path.format(**dict.fromkeys(parameters(path), "x"))].add(method)
     assert methods["/api/v1/datasets/x"] == {"GET", "PATCH", "DELETE"}

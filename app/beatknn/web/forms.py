@@ -199,6 +199,11 @@ WHOLE_FORM = ""
 """Stands for the field of an error that is about no single field."""
 
 
+def own_path(address: str) -> str:
+    """The address if it is on this site, and else the front page."""
+    return address if OWN_PATH.fullmatch(address) else "/"
+
+
 def _field_meant(message: str, typed: Typed) -> str:
     """The option that a message begins with, or the only one of this form's that it names."""
     named = [option for option in options_named(message) if option in typed.fields]

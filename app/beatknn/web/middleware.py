@@ -1,4 +1,4 @@
-"""Wraps every request: an id, the gatekeeper, the bounds on its body and memory, security headers, a log line."""
+"""Wraps every request: an id, the gatekeeper, bounds on its body and memory, the reply's headers, and a log line."""
 
 import gc
 import secrets
@@ -27,13 +27,23 @@ from beatknn.services.datasets.datasets import names_of
 from beatknn.web import problems
 from beatknn.web.security import Gatekeeper
 
-# Bounds the memory that requests take: those that load large arrays run one at a time in each process.
-
 MOST_IN_LINE = 16
 """Each waits on a thread, and the other requests need threads too."""
 MOST_DOWNLOADS = 4
 """A download keeps its arrays for as long as its client takes, so it gives up its turn for one of these places."""
 _WAIT_SECONDS = 45
+_LONGEST_PART = 40
+# A route that needs another value sets the header itself.
+_DEFAULT_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+_STALLED_DOWNLOAD_SECONDS = 120
 
 
 def _busy(what: str) -> UnavailableError:
@@ -41,6 +51,8 @@ def _busy(what: str) -> UnavailableError:
 
 
 class LargeReads:
+    """Bounds the memory that requests take: those that load large arrays run one at a time in each process."""
+
     def __init__(self) -> None:
         self.turn = threading.Semaphore(1)
         self.line = threading.Semaphore(MOST_IN_LINE)
@@ -87,11 +99,6 @@ class ReadPermit:
         self.is_held = False
 
 
-# Names each file that is saved from the service after its dataset: iris-folds.csv, not a ninth folds.csv.
-
-_LONGEST_PART = 40
-
-
 def _safe(name: str) -> str:
     """Letters and digits of any script, with hyphens for everything else."""
     kept = (character if unicodedata.category(character)[0] in "LMN" or character == "_" else " " for character in name)
@@ -99,7 +106,7 @@ def _safe(name: str) -> str:
 
 
 async def content_disposition(request: Request) -> str | None:
-    """For a route whose path ends in a file's name. `inline` leaves a browser to show what it can."""
+    """Names a download after its dataset, as iris-folds.csv. `inline` leaves a browser to show what it can."""
     stem, dot, suffix = request.url.path.rpartition("/")[2].rpartition(".")
     if not (dot and request.path_params):
         return None
@@ -110,21 +117,6 @@ async def content_disposition(request: Request) -> str | None:
     plain = "-".join(part for part in parts if part and part.isascii())
     whole = quote("-".join(filter(None, parts)))
     return f"inline; filename=\"{plain}.{suffix}\"; filename*=UTF-8''{whole}.{suffix}"
-
-
-# Wraps every request: an id, the gatekeeper, the bounds on its body and memory, security headers, a log line.
-
-# A route that needs another value sets the header itself.
-_DEFAULT_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "private, no-cache",
-}
-_STALLED_DOWNLOAD_SECONDS = 120
 
 
 class RequestMiddleware:

@@ -11,21 +11,17 @@ from beatknn.services.datasets import datasets
 from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenRequest
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.forms import OWN_PATH
-from beatknn.web.pages.inputs import PageNumber, Posted, code_in, done, require_confirmation, see, show_once
-from beatknn.web.pages.rendering import Pager, address
+from beatknn.web.forms import own_path
+from beatknn.web.pages.inputs import PageNumber, Posted, back, code_in, done, require_confirmation, see, show_once
+from beatknn.web.pages.rendering import Pager, sign_in_first
 from beatknn.web.pages.rendering import page as render
 from beatknn.web.security import SESSION_COOKIE, limit_guesses
 
 router = APIRouter()
 
 
-def _onward(path: str) -> str:
-    return path if OWN_PATH.fullmatch(path) else "/"
-
-
 def _entry_page(call: Caller, joining: bool) -> Response:
-    onward = _onward(call.request.query_params.get("next", "/"))
+    onward = own_path(call.request.query_params.get("next", "/"))
     if call.viewer.account_id:
         return see(onward)
     closed = joining and not call.service.settings.signup
@@ -60,14 +56,16 @@ def log_in(call: Call, form: Posted) -> Response:
     accounts.require_token_mode(call.service)
     with limit_guesses(call.request, "sign-ins", form["name"]):
         secret = accounts.sign_in(call.service, form["name"], form["password"])
-    return _signed_in(call, see(_onward(form["next"])), secret)
+    return _signed_in(call, see(own_path(form["next"])), secret)
 
 
 @router.post("/signup")
 def sign_up(call: Call, form: Posted) -> Response:
     accounts.require_token_mode(call.service)
     secret, code = passwords.join(call.service, form["name"], form["password"])
-    return show_once(call.request, _signed_in(call, see(_onward(form["next"])), secret), "recovery", code.recovery_code)
+    return show_once(
+        call.request, _signed_in(call, see(own_path(form["next"])), secret), "recovery", code.recovery_code
+    )
 
 
 @router.get("/recover")
@@ -107,7 +105,7 @@ def log_out(call: Call, _form: Posted) -> Response:
 def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Response:
     service, viewer = call.service, call.viewer
     if viewer.account_id is None:
-        return see(address("/login", next="/account"))
+        return sign_in_first(call.request)
     owned, submitted = Pager("page", page, 20), Pager("sent", sent, 20)
     reply = render(
         call.request,
@@ -131,9 +129,9 @@ def create_token_from_page(call: Call, form: Posted) -> Response:
 
 
 @router.post("/account/tokens/{token_id}/revoke")
-def revoke_token_from_page(call: Call, token_id: str, _form: Posted) -> Response:
+def revoke_token_from_page(call: Call, token_id: str, form: Posted) -> Response:
     passwords.revoke_token(call.service, call.viewer, token_id)
-    return done("/account#tokens", "The token is revoked.")
+    return done(back(form, "tokens"), "The token is revoked.")
 
 
 @router.post("/account/password")

@@ -12,8 +12,8 @@ from beatknn.services.schemas.common import JobQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, require_confirmation, see, show_once
-from beatknn.web.pages.rendering import Pager, address, origin_of, page
+from beatknn.web.pages.inputs import Asked, PageNumber, Posted, back, done, require_confirmation, show_once
+from beatknn.web.pages.rendering import Pager, origin_of, page, sign_in_first
 
 router = APIRouter()
 
@@ -32,7 +32,7 @@ def admin_page(
 ) -> Response:
     service, viewer = call.service, call.viewer
     if viewer.account_id is None:
-        return see(address("/login", next="/admin"))
+        return sign_in_first(call.request)
     viewer.require_admin()
     numbers = {"failed": failed, "queue": queue, "data": data, "sent": sent, "people": people}
     pagers = {name: Pager(name, number, _ROWS) for name, number in numbers.items()}
@@ -49,15 +49,17 @@ def admin_page(
 
 
 @router.post("/admin/jobs/{job_id}/retry")
-def retry_job_from_page(call: Call, job_id: str, _form: Posted) -> Response:
+def retry_job_from_page(call: Call, job_id: str, form: Posted) -> Response:
     job = retrying.retry_job(call.service, call.viewer, job_id)
-    return done("/admin#queue", f"The job is {job.status}.")
+    return done(back(form, "queue"), f"The job is {job.status}.")
 
 
 @router.post("/admin/jobs/{job_id}/cancel")
-def cancel_job_from_page(call: Call, job_id: str, _form: Posted) -> Response:
+def cancel_job_from_page(call: Call, job_id: str, form: Posted) -> Response:
     job = administration.cancel_job(call.service, call.viewer, job_id)
-    return done("/admin#queue", "The job is cancelled." if job.status == "cancelled" else "The job had already ended.")
+    return done(
+        back(form, "queue"), "The job is cancelled." if job.status == "cancelled" else "The job had already ended."
+    )
 
 
 @router.get("/admin/accounts/{name}")

@@ -27,7 +27,7 @@ from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import csv_text
 from beatknn.web.exports import drawings, paragraph
 from beatknn.web.pages.formats import Scale
-from beatknn.web.pages.rendering import STATIC, STYLES, Pager, templates
+from beatknn.web.pages.rendering import STATIC, Pager, templates
 
 BOARD_SIZE = 50
 _RECENT_RUNS = Paging(limit=10)
@@ -82,7 +82,7 @@ class _Report:
 
     @property
     def styles(self) -> Markup:
-        return Markup("".join((STATIC / name).read_text(encoding="utf-8") for name in STYLES))
+        return Markup((STATIC / "site.css").read_text(encoding="utf-8"))
 
     def chart(self, path: str) -> list[str]:
         """The chart at this address as data URIs: light, then dark."""

@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse
 
 from beatknn.errors import InputError
-from beatknn.web.forms import Model, Typed
+from beatknn.web.forms import Model, Typed, own_path
 from beatknn.web.security import CSRF_HEADER, check_csrf
 
 NOTICE_COOKIE = "beatknn_notice"
@@ -55,6 +55,11 @@ def require_confirmation(form: Typed, action: str) -> None:
 
 def see(path: str) -> RedirectResponse:
     return RedirectResponse(path, 303)
+
+
+def back(form: Typed, anchor: str) -> str:
+    """The page that held the form, with its search and its page numbers as they were."""
+    return f"{own_path(form['_page'])}#{anchor}"
 
 
 def done(path: str, notice: str) -> RedirectResponse:

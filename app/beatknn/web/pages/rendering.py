@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote, urlencode, urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
@@ -27,16 +27,16 @@ from beatknn.web.forms import (
     as_sent,
     errors_by_field,
     in_words,
+    own_path,
     with_labels,
 )
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
-from beatknn.web.pages.inputs import NOTICE_COOKIE, SECRET_COOKIE, secret_to_show
+from beatknn.web.pages.inputs import NOTICE_COOKIE, SECRET_COOKIE, secret_to_show, see
 from beatknn.web.security import csrf_token
 
 _WEB = Path(__file__).parents[1]
 STATIC = _WEB / "static"
-STYLES = ("base.css", "layout.css", "parts.css", "tables.css", "forms.css")
 BACKGROUND_HEADER = "X-In-Background"
 """Marks a request by the page's script, whose reply the person may never see."""
 
@@ -87,7 +87,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals.update(
-    address=address, links=links, reduced_set_link=reduced_set_link, styles=STYLES, version=__version__, report=None
+    address=address, links=links, reduced_set_link=reduced_set_link, version=__version__, report=None
 )
 templates.globals["metrics"] = METRICS
 templates.tests["percentage"] = lambda name: METRICS[name].percent
@@ -136,6 +136,21 @@ def origin_of(request: Request) -> str:
     return str(request.base_url).rstrip("/")
 
 
+def _came_from(request: Request) -> str:
+    """The page of this site that led here, or else the front page."""
+    referrer = urlsplit(request.headers.get("referer", ""))
+    return own_path(referrer._replace(scheme="", netloc="").geturl() if referrer.netloc == request.url.netloc else "")
+
+
+def _return_to(request: Request) -> str:
+    """Where signing in from this page leads."""
+    if request.url.path in ("/login", "/signup", "/recover"):
+        return own_path(request.query_params.get("next", ""))
+    if request.method != "GET":  # a form's address has no page
+        return _came_from(request)
+    return own_path(request.url.replace(scheme="", netloc="").components.geturl())
+
+
 def page(
     request: Request, template: str, status: int = 200, /, sent: SentForm | None = None, **context: Any
 ) -> HTMLResponse:
@@ -146,7 +161,9 @@ def page(
     shared = {
         "path": path,
         "page_address": f"{path}?{query}" if query else path,
+        "return_to": _return_to(request),
         "query": dict(request.query_params),
+        "query_pairs": request.query_params.multi_items(),
         "origin": origin_of(request),
         "viewer": request.state.viewer,
         "settings": request.app.state.service.settings,
@@ -164,6 +181,10 @@ def page(
     return reply
 
 
+def sign_in_first(request: Request) -> Response:
+    return see(address("/login", next=_return_to(request)))
+
+
 def error_page(request: Request, problem: problems.ProblemDetails, error: Exception) -> Response:
     """The page of the form that was refused, or else a page for the error alone."""
     typed, path = getattr(request.state, "typed", Typed(QueryParams())), request.url.path
@@ -173,5 +194,11 @@ def error_page(request: Request, problem: problems.ProblemDetails, error: Except
         return ShownAgain(request, form_page, SentForm(path, typed, errors), problem.status)
     title = _ERROR_TITLES.get(problem.status, "That did not work")
     no_form = SentForm("", typed, {})
-    context = {"title": title, "status": problem.status, "reasons": with_labels(errors)}
+    context = {
+        "title": title,
+        "status": problem.status,
+        "reasons": with_labels(errors),
+        "came_from": _came_from(request),
+        "is_a_form": request.method != "GET",
+    }
     return page(request, "error.html", problem.status, no_form, **context)

@@ -55,11 +55,16 @@ function revealTarget() {
   target.scrollIntoView();
 }
 
+// Brings the message itself into sight: its field may be tall, or far from it.
+export function showError(within) {
+  const message = within.querySelector("[data-refused]");
+  reveal(message);
+  message?.scrollIntoView({ block: "center" });
+}
+
 export function goToError(within = document) {
-  const fault = within.querySelector("[aria-invalid], [data-refused][tabindex]");
-  reveal(fault);
-  fault?.focus({ preventScroll: true });
-  fault?.scrollIntoView({ block: "center" });
+  showError(within);
+  within.querySelector("[aria-invalid], [data-refused][tabindex]")?.focus({ preventScroll: true });
 }
 
 function offerRemoval() {

@@ -2,11 +2,12 @@
 //
 // Every choice lives in one named field, which holds columns by name and so outlasts a new file. The table of columns
 // only edits those fields. The preview and the upload both send the whole form, and the upload waits for the preview.
-import { goToError, sendInBackground, whileBusy } from "./page.js";
+import { goToError, sendInBackground, showError, whileBusy } from "./page.js";
 
 const form = document.getElementById("upload");
 const EXCLUDES = { ignore: "keep", keep: "ignore", target: "ignore" };
 let latest = 0;
+let shownError;
 let previewed = { choices: null, isAccepted: null };
 
 const control = (name) => form.querySelector(`.field [name="${name}"], .drop [name="${name}"]`);
@@ -25,6 +26,10 @@ async function showPreview() {
   if (reading().ariaBusy) reading().replaceChildren(); // No preview came, so what is there is of other choices.
   reading().ariaBusy = null;
   for (const box of form.querySelectorAll("[data-edits]")) box.checked = box.defaultChecked;
+  // An error that is still the same must not pull the person away from the options that may cure it.
+  const error = form.querySelector("[data-refused]")?.textContent;
+  if (error !== shownError) showError(form);
+  shownError = error;
   return isAccepted;
 }
 
@@ -53,6 +58,7 @@ function changed({ target }) {
   }
   if (target.name === "file") {
     ++latest;
+    shownError = undefined;
     reading().replaceChildren();
     reading().ariaBusy = null;
   }
