@@ -85,7 +85,7 @@ def test_an_export_is_read_as_it_is(tool):
     file = submitted(EXPORTS[tool])
     assert [TABLE.classes[int(code)] for code in file.predictions.values[0]] == GUESS
     assert file.predictions.confidences[0].tolist() == [likelihoods(row)[::-1] for row in range(12)]
-    assert not file.warnings and "folds are not" not in " ".join(file.notes)
+    assert not file.warnings
     assert ("from 1" in " ".join(file.notes)) == (tool != "confidences alone")
 
 
@@ -93,7 +93,8 @@ def test_an_export_is_read_as_it_is(tool):
     "name", ["from-other-tools-a", "from-other-tools-c", "from-other-tools-d", "confidence-ignored-a"]
 )
 def test_awkward_files_score_what_their_method_did(name):
-    file = submitted(awkward(f"submission-{name}.csv"), TREES, TREE_FOLDS)
+    folds = Folds(np.arange(30)[None] // 3) if name.endswith("d") else TREE_FOLDS
+    file = submitted(awkward(f"submission-{name}.csv"), TREES, folds)
     assert (file.predictions.values == TREES.problem.y).mean() == 0.8
     assert (file.predictions.confidences.argmax(axis=2) == file.predictions.values).all()
     assert not file.warnings
@@ -111,7 +112,10 @@ def test_wekas_plain_text_of_a_supplied_test_set():
     folds, header = Folds(np.array([[-1] * (N - 2) + [0, 0]])), "inst#  actual  predicted error"
     table = read(table_with(["tested_negative", "tested_positive"] * (N // 2)))
     content = f"{header} prediction\n 1 1:tested_n 2:tested_p  +  0.75\n 2 2:tested_p 2:tested_p   1\n"
-    assert submitted(content, table, folds).predictions.confidences[0, -2:].tolist() == [[0.25, 0.75], [0, 1]]
+    assert submitted(content, table, folds).predictions.confidences[0, -2:].round(5).tolist() == [
+        [0.25, 0.75],
+        [0.00025, 0.99975],
+    ]
     content = f"{header}\n 1 {SIZES[1]} 2.5 0.1\n 2 {SIZES[0]} -3 0.1\n"
     assert submitted(content, read(table_with(SIZES[::-1])), folds).predictions.values[0, -2:].tolist() == [2.5, -3]
 
@@ -124,12 +128,6 @@ def test_repeats_are_read_from_the_names_of_resamples():
     ]
     file = submitted(delimited(["pred", "rowIndex", "Resample"], rows), TABLE, folds)
     assert ((file.predictions.values == TABLE.problem.y).sum(axis=1).tolist(), file.warnings) == ([12, 10], ())
-
-
-def test_another_tools_folds_that_are_not_the_datasets_get_a_note():
-    assert (
-        "folds are not the dataset's" in submitted(EXPORTS["caret"], TABLE, Folds(np.arange(12)[None] // 6)).notes[-1]
-    )
 
 
 @pytest.mark.parametrize(

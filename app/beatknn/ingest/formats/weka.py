@@ -1,44 +1,51 @@
-"""Weka's predictions, rewritten into the columns that other tools use.
+"""Weka's printed predictions, as plain text or CSV, rewritten into the columns that other tools use.
 
-The `error` cell is blank where the prediction is right, and labels may hold spaces, so the lines cannot be split as
-delimited text. They become the columns of Weka's CSV output.
+They stand between titles, and come in several blocks if each fold was a run of its own. In plain text the `error` cell
+is blank where the prediction is right, and labels may hold spaces, so the lines cannot be split as delimited text.
 
 Weka writes a label as `2:oak`, after its position among the classes. The label is in `predicted`, and `prediction` is
 that label's probability. With `-distribution`, one unnamed column for each class follows `distribution`.
 """
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.labels import look_up
+from beatknn.ingest.formats import delimited
 from beatknn.ingest.layout.records import check_lines, lines_of
-from beatknn.ingest.numbers import NumberReader
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_text, joined, quoted
+from beatknn.ingest.raw import RawTable, ReadRequest, as_cells, distinct, quoted
 
-_HEADER = re.compile(rb"(?m)^ *inst# +actual +predicted +error *(prediction|distribution)? *(?:\((.*)\))? *$")
-_CLASSES = re.compile(r"(\d+) +(\d+:.{1,30}?) +(\d+:.{1,30}?|\?) +(?:(\+) +)?([-*\d.,E?]+)(?: +\((.*)\))?")
-_NUMBERS = re.compile(r"(\d+) +(\S+) +(\S+) +(\S+)()(?: +\((.*)\))?")
+_HEADER = re.compile(
+    r" *inst#(?:,actual,predicted,.*| +actual +predicted +error *(prediction|distribution)? *(?:\((.*)\))? *)"
+)
+_CLASSES = re.compile(r"(\d+) (\d+:.{1,250}?) (\d+:.{1,250}?|\?) (?:(\+) )?([-*\d.,E?]+)(?: \((.*)\))?")
+_NUMBERS = re.compile(r"(\d+) (\S+) (\S+) (\S+)()(?: \((.*)\))?")
+_NUMBERED_LABEL = re.compile(r"(\d{1,4}):'?(.*?)'?")
 _HEAD_BYTES = 2**16
 
 
 def recognises(text: bytes) -> bool:
-    return b"inst#" in text[:_HEAD_BYTES] and _HEADER.search(text, 0, _HEAD_BYTES) is not None
+    head = text[:_HEAD_BYTES]
+    return b"inst#" in head and any(map(_HEADER.fullmatch, head.decode(errors="replace").split("\n")))
 
 
 def read(text: bytes, request: ReadRequest) -> RawTable:
     check_lines(text, request.limits)
-    header = _HEADER.search(text, 0, _HEAD_BYTES)
-    assert header is not None
-    confidence, attributes = (part.decode() if part else "" for part in header.groups())
-    lines, rows = list[int](), list[list[str]]()
-    for number, line in enumerate(map(str.strip, lines_of(text, header.end())), text.count(b"\n", 0, header.end()) + 1):
-        # The summary of the evaluation follows the predictions.
-        if line.startswith("==="):
-            break
+    lines = list(_predictions_alone(text))
+    first = next((at for at, line in enumerate(lines) if line), None)
+    header = None if first is None else _HEADER.fullmatch(lines[first])
+    if first is None or header is None:
+        raise InputError("Weka made these predictions on its training data. Send predictions for the test rows.")
+    if "#," in header[0]:
+        with_commas = request.options.model_copy(update={"delimiter": ","})
+        return delimited.read("\n".join(lines).encode(), replace(request, options=with_commas))
+    confidence, attributes = header.groups("")
+    numbers, rows = list[int](), list[list[str]]()
+    for number, line in enumerate(lines[first + 1 :], first + 2):
         if not line:
             continue
         match = (_CLASSES if confidence else _NUMBERS).fullmatch(" ".join(line.split()))
@@ -46,19 +53,28 @@ def read(text: bytes, request: ReadRequest) -> RawTable:
         row = [*parts[:4], *(cell for part in parts[4:] if part for cell in part.split(","))]
         if not row or len(row) != len(rows[0] if rows else row):
             raise InputError(f"Line {number}, {quoted(line)}, is not one of Weka's predictions. Remove it, or use CSV.")
-        lines.append(number)
+        numbers.append(number)
         rows.append(row)
         request.limits.check_shape(len(rows), len(row))
     last = attributes.split(",") if attributes else []
     width = len(rows[0]) if rows else 0
     names = ["inst#", "actual", "predicted", "error", confidence, *[""] * width][: max(0, width - len(last))] + last
     columns = [as_cells(cells) for cells in zip(*rows, strict=True)]
-    return RawTable(columns, names[:width], np.array(lines, np.int64))
+    return RawTable(columns, names[:width], np.array(numbers, np.int64))
 
 
-# Rewrites Weka's predictions into the columns that other tools use.
-
-_NUMBERED_LABEL = re.compile(r"(\d{1,4}):'?(.*?)'?")
+def _predictions_alone(text: bytes) -> Iterator[str]:
+    """The first header, and the predictions for test rows. Other lines are blank, so that all keep their numbers."""
+    title, is_inside, has_header = "", False, False
+    for line in map(str.strip, lines_of(text)):
+        if line.startswith("==="):
+            title, is_inside = line, False
+        elif line.startswith("inst#") and _HEADER.fullmatch(line):
+            is_inside = "on training" not in title
+            yield line if is_inside and not has_header else ""
+            has_header |= is_inside
+            continue
+        yield line if is_inside and line[:1].isdigit() else ""
 
 
 def is_from_weka(raw: RawTable) -> bool:
@@ -69,18 +85,15 @@ def rewrite(raw: RawTable, classes: tuple[str, ...]) -> None:
     names = raw.names or []
     label_at: dict[int, str] = {}
     for name in ("actual", "predicted"):
-        encoded = joined(raw.text(names.index(name))).dictionary_encode()
-        labels = encoded.dictionary.to_pylist()
+        texts, codes = distinct(raw.text(names.index(name)))
+        labels = texts.to_pylist()
         for code, match in enumerate(map(_NUMBERED_LABEL.fullmatch, labels)):
             if match:
                 labels[code] = _in_full(match[2], classes)
                 label_at |= {} if match[2] == "?" else {int(match[1]) - 1: labels[code]}
-        raw.columns[names.index(name)] = as_cells(labels).take(encoded.indices)
+        raw.columns[names.index(name)] = as_cells(labels).take(codes)
     if "prediction" in names:
-        at = names.index("prediction")
-        names[at] = "probability of the predicted class"
-        if len(classes) == 2:
-            names[at], raw.columns[at] = _binary_confidence(raw, raw.text(at), classes)
+        names[names.index("prediction")] = "prediction_score"
     if "distribution" in names:
         first = names.index("distribution")
         width = next((count for count, name in enumerate(names[first + 1 :], 1) if name), len(names) - first)
@@ -92,13 +105,7 @@ def rewrite(raw: RawTable, classes: tuple[str, ...]) -> None:
 
 
 def _in_full(label: str, classes: tuple[str, ...]) -> str:
-    """Weka's plain text cuts a long label short."""
+    """Weka puts a backslash before some signs, and its plain text may cut a long label short."""
+    label = label if label in classes else re.sub(r"\\(.)", r"\1", label)
     longer = [full for full in classes if full.startswith(label)]
     return longer[0] if len(longer) == 1 and len(label) > 5 else label
-
-
-def _binary_confidence(raw: RawTable, probabilities: Cells, classes: tuple[str, ...]) -> tuple[str, Cells]:
-    """With two classes, the probability of the predicted one tells both."""
-    values = NumberReader(raw, markers=None).read(probabilities).values
-    is_first = look_up(raw.text((raw.names or []).index("predicted")), classes) == 0
-    return f"prob.{classes[0]}", as_text(pa.array(np.where(is_first, values, 1 - values)))
