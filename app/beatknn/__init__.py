@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beatknn.knn.estimators import TunedKNNClassifier, TunedKNNRegressor
+    from beatknn.knn.estimators import TunedKNNClassifier, TunedKNNRegressor, load_model
 
     __version__: str
 
-__all__ = ["TunedKNNClassifier", "TunedKNNRegressor", "__version__"]
+__all__ = ["TunedKNNClassifier", "TunedKNNRegressor", "__version__", "load_model"]
 
 
 def __getattr__(name: str) -> Any:

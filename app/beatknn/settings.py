@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     reference_methods: str = ""
 
     max_upload_mb: float = Field(256, gt=0)
+    max_reply_mb: float = Field(256, gt=0)
     max_rows: int = Field(2_000_000, gt=0)
     max_columns: int = Field(10_000, gt=0)
     max_cells: int = Field(50_000_000, gt=0)

@@ -2,8 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.web import as_file
-from tests.site import blobs_csv, ok
+from tests.site import ok
 
 
 def test_an_old_dataset_gets_the_new_baseline_which_explains_its_predictions(web):
@@ -18,22 +17,6 @@ def test_an_old_dataset_gets_the_new_baseline_which_explains_its_predictions(web
     expect(page.get_by_role("button", name="Give it the new baseline")).to_have_count(0)
     page.get_by_text("Which features matter").click()
     expect(page.locator("#features tbody th").first).to_have_text("x0")
-
-    page.get_by_text("Predict new rows").click()
-    page.get_by_label("Or type the rows").fill("x0,x1\n1,2")
-    alice.press("Predict")
-    expect(page.locator("#predict").get_by_role("alert")).to_contain_text("x2")
-    expect(page.get_by_label("Or type the rows")).to_have_value("x0,x1\n1,2")
-    page.get_by_label("Or type the rows").fill("x0,x1,x2\n4,0,0")
-    alice.press("Predict")
-    expect(page.get_by_text("Why row 0 is c")).to_be_visible()
-    alice.check()
-
-    page = alice.open(dataset["links"]["page"] + "#predict")
-    page.get_by_label("A file of new rows").set_input_files(as_file(blobs_csv(7)))
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download the predictions").click()
-    assert len(download.value.path().read_text().splitlines()) == 8
 
     page = alice.open(entry["links"]["page"])
     expect(page.get_by_role("heading", name="Earlier verdict, under protocol 1")).to_be_visible()

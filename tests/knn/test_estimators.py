@@ -1,9 +1,12 @@
 import pickle
+import pickletools
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score
@@ -14,6 +17,9 @@ import beatknn
 from beatknn import TunedKNNClassifier, TunedKNNRegressor
 from beatknn.errors import InputError
 from beatknn.knn.frames import FrameCoding
+from beatknn.knn.protocols import NEWEST
+from beatknn.problem import Problem
+from beatknn.staged import run_here
 
 SMALL = {"k": [1, 3, 6], "scaling": ["zscore"]}
 
@@ -61,7 +67,8 @@ def test_learns_from_text_categories_and_gaps_and_survives_pickling():
     assert list(model.feature_names_in_) == list(frame.columns)
     singly = [model.predict(frame.iloc[[row]])[0] for row in range(90, 100)]
     assert singly == model.predict(frame[90:100]).tolist()
-    assert model.predict_proba(frame[:2].assign(colour="mauve")).sum(axis=1) == pytest.approx(1)
+    with pytest.warns(UserWarning, match="colour"):
+        assert model.predict_proba(frame[:2].assign(colour="mauve")).sum(axis=1) == pytest.approx(1)
     assert cross_val_score(TunedKNNRegressor(SMALL), frame, (y == "yes") * 1.0, cv=2).min() > 0
 
 
@@ -72,7 +79,7 @@ def test_columns_are_coded_by_value_whatever_their_dtype_is_later():
     np.testing.assert_array_equal(coding.encode(later), [[1, 1, np.nan], [2, 3, 4], [3, 2, np.nan]])
     with pytest.raises(InputError, match="'c' was numeric"):
         coding.encode(later.assign(c="many"))
-    with pytest.raises(InputError, match="'b' held string values"):
+    with pytest.raises(InputError, match="'b' has numbers"):
         coding.encode(later.assign(b=1))
 
 
@@ -144,7 +151,90 @@ def test_protocol_1_picks_one_setting():
     model = TunedKNNClassifier(folds=2, protocol=1).fit(X, y)
     assert model.description_.startswith(f"{model.settings_['k']}-NN")
     assert not hasattr(model, "feature_importances_")
-    with pytest.raises(InputError, match="learned k-NN"):
-        model.explain(X)
+    totals = model.explain(X[:4]).groupby("row").contribution.sum()
+    np.testing.assert_allclose(totals, model.predict_proba(X[:4]).max(axis=1))
     with pytest.raises(InputError, match="`protocol` cannot be 9"):
         TunedKNNClassifier(protocol=9).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [
+        ([True, False], [1, 0]),
+        ([True, False], ["TRUE", "false"]),
+        (["yes", "no"], [True, False]),
+        ([1, "4+"], ["1", "4+"]),
+        (pd.Categorical([10, 20]), ["10.0", "20"]),
+        (["01", "02"], [1, 2]),
+        (["New York", "Rome"], ["new york ", "ROME"]),
+        (["a", None], ["a", "nan"]),
+        ([1, 0], ["True", "False"]),
+        ([1.5, None], pd.Categorical(["1.5", "?"])),
+        (pd.to_datetime(["2024-01-31", "2023-05-01"]), ["2024-01-31", "2023-05-01T00:00"]),
+    ],
+)
+def test_new_rows_are_read_by_the_training_columns_rules(trained, later):
+    training = pd.DataFrame({"a": trained})
+    coding = FrameCoding.of(training)
+    np.testing.assert_array_equal(coding.encode(pd.DataFrame({"a": later})), coding.encode(training))
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [(["F", "M"], [0, 1]), (pd.to_datetime(["2024-01-31"]), [20240131]), ([3.0], pd.to_datetime(["2024-01-31"]))],
+)
+def test_a_column_of_another_kind_is_refused_by_name(trained, later):
+    with pytest.raises(InputError, match="Column 'a'"):
+        FrameCoding.of(pd.DataFrame({"a": trained})).encode(pd.DataFrame({"a": later}))
+
+
+def test_unfamiliar_values_are_marked_and_a_new_category_warns():
+    frame, y = mixed_frame()
+    model = TunedKNNClassifier(SMALL, folds=2).fit(frame, y)
+    new = frame[:3].assign(colour=["red", "rde", None], count=[9, 3, 40])
+    assert [list(row.index[row]) for _, row in model.outside(new).iterrows()] == [[], ["colour"], ["count"]]
+    with pytest.warns(UserWarning, match="'colour' has categories that training lacked, in 1 of 3"):
+        model.predict(new)
+
+
+def test_columns_that_are_named_by_numbers_are_found_by_name():
+    X, y = make_classification(60, 5, random_state=0)
+    frame = pd.DataFrame(X, columns=[7, 3, 0, 1, 9])
+    model = TunedKNNClassifier(SMALL, folds=2).fit(frame, y)
+    np.testing.assert_array_equal(model.predict_proba(frame[[9, 0, 1, 3, 7]]), model.predict_proba(X))
+    with pytest.raises(InputError, match="7, 9"):
+        model.predict(pd.DataFrame(X))
+
+
+def test_a_polars_frame_gives_what_the_pandas_frame_gives():
+    frame, y = mixed_frame()
+    frame = frame.drop(columns="empty").astype({"size": str})
+    polars = pl.from_pandas(frame).with_columns(pl.col("size").cast(pl.Categorical))
+    ours, theirs = TunedKNNClassifier(SMALL, folds=2).fit(polars, pl.Series(y)), TunedKNNClassifier(SMALL, folds=2)
+    np.testing.assert_array_equal(ours.predict_proba(polars), theirs.fit(frame, y).predict_proba(frame))
+
+
+def test_the_score_is_computed_when_first_read_and_is_that_of_the_fit(monkeypatch):
+    X, y = make_classification(60, 5, random_state=0)
+    with monkeypatch.context() as patch:
+        patch.delattr("beatknn.knn.estimators.run_here")
+        model = TunedKNNClassifier(folds=2).fit(X, y)
+        model = pickle.loads(pickle.dumps(model.set_params(folds=5, seed=9, metric="auc")))
+        shares, _ = model.predict_proba(X), model._repr_html_()
+    problem = Problem(X, np.zeros(5, bool), y * 1.0, 2)
+    baseline = run_here(NEWEST.baseline(problem, NEWEST.make_folds(problem, folds=2)[0], metric="accuracy"), 1)
+    assert model.nested_score_ == np.mean(baseline.predictions.values[0] == y)
+    assert model.settings_ == baseline.grid.settings.as_dict()
+    np.testing.assert_allclose(shares, baseline.model.predict(X).confidences)
+    np.testing.assert_array_equal(model.kneighbors(X)[1], baseline.model.predict(X).neighbours)
+    assert not hasattr(TunedKNNClassifier(), "nested_score_")
+
+
+@pytest.mark.parametrize("grid", [None, {"k": [3], "distance": ["cosine"]}])
+def test_a_pickle_names_nothing_of_ours_but_the_estimator(grid):
+    frame, y = mixed_frame(40)
+    model = TunedKNNRegressor(grid, folds=2).fit(frame, (y == "yes") + np.arange(40.0))
+    intervals = model.predict_interval(frame)
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)}
+    assert {text for text in texts if re.match(r"beatknn($|\.)|pandas", text)} == {"beatknn"}
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(frame), intervals)

@@ -70,8 +70,6 @@ def test_an_explanation_adds_up_to_the_prediction(site, labels):
             total += neighbour["weight"] * (label + np.array(neighbour["adjustment"]))
         columns = [f"confidence.{label}" for label in labels] if labels else ["prediction"]
         assert total == pytest.approx([float(answer[column]) for column in columns], abs=1e-4)
-    many = {"file": to_csv([("x0", "x1", "x2"), *[(0, 0, 0)] * 5000])}
-    assert "Send up to" in refused(site.api.post(f"{run}/explain", files=many), 413)
 
 
 def test_an_owner_gives_an_old_dataset_the_new_baseline_and_old_verdicts_stay(make_site):
@@ -82,7 +80,7 @@ def test_an_owner_gives_an_old_dataset_the_new_baseline_and_old_verdicts_stay(ma
     site.work()
     before = ok(bob.send_predictions(dataset["id"], "bobs", bob.true_predictions(dataset["id"], 3)))
     folds, old_result = ok(bob.get(f"datasets/{dataset['id']}/folds.csv")), ok(bob.get(old_run))["result"]
-    assert "learned space" in refused(bob.post(f"{old_run}/explain", files={"file": blobs_csv()}), 409)
+    assert "learned space" in refused(bob.get(f"{old_run}/features.csv"), 409)
 
     refused(bob.post(runs, json={"protocol": 2}), 403)
     run = ok(alice.post(runs, json={"protocol": 2}), 202)

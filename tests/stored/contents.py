@@ -1,5 +1,7 @@
 """A small service's worth of everything that users store, and all that it answers about it."""
 
+import re
+
 from beatknn.services.accounts import accounts
 from tests.site import Caller, blobs_csv, ok, to_csv
 
@@ -72,7 +74,9 @@ def reply(owner, path):
         return ok(owner.get(path))
     dataset = ok(owner.get(path.removesuffix("/predict")))["dataset_id"]
     rows = ok(owner.post(path, files={"file": owner.get(f"datasets/{dataset}/data.csv").content}))
-    return [{name: cell if cell.isalpha() else float(cell) for name, cell in row.items()} for row in rows]
+    return [
+        {name: float(cell) if re.fullmatch(r"[-0-9.e+]+", cell) else cell for name, cell in row.items()} for row in rows
+    ]
 
 
 def all_replies(site, token, paths):

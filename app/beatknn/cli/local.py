@@ -1,6 +1,7 @@
 """The commands that need no server: tune, predict."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,9 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
 @click.argument("file", type=options.EXISTING_FILE)
 @options.upload_options
 @click.option("--neighbours", is_flag=True, help="Add each neighbour's row_id and distance, nearest first.")
+@click.option(
+    "--coverage", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="Of intervals. Default: 0.9."
+)
 @click.option("--explain", is_flag=True, help="Give JSON, with the neighbours and weights that make each prediction.")
 @click.option("--out", type=options.NEW_FILE, help="Default: standard output.")
 @options.service_address
@@ -67,19 +71,20 @@ def predict(
     source: str,
     file: Path,
     options: dict[str, Any],
-    neighbours: bool,
     explain: bool,
     out: Path | None,
     url: str | None,
     token: str | None,
+    **asked: Any,
 ) -> None:
     """Predict the rows of FILE with tuned k-NN, as CSV.
 
-    SOURCE is a training file, which is tuned here, or the id of a run on a service.
+    SOURCE is a training file, which is tuned here; a downloaded model.npz; or the id of a run on a service.
     """
     refuse_overwrite(out, Path(source), file)
+    asked = {name: value for name, value in asked.items() if value is not None}
     if Path(source).is_file():
-        predictions = _predict_here(Path(source), file, options, neighbours, explain)
+        pieces = _predict_here(Path(source), file, options, asked, explain)
     elif options or not source.isalnum():
         raise click.UsageError(f"There is no file {source!r}. With a run's id, leave the upload options out.")
     else:
@@ -87,30 +92,36 @@ def predict(
 
         with Client(url, token) as client:
             run_id = client.run(source)["id"]
-            if explain:
-                predictions = json.dumps(client.explain(run_id, file)).encode()
-            else:
-                predictions = client.predict(run_id, file, neighbours=neighbours)
-    if out:
-        out.write_bytes(predictions)
-    else:
-        click.echo(predictions, nl=False)
+            pieces = [
+                json.dumps(client.explain(run_id, file)).encode() if explain else client.predict(run_id, file, **asked)
+            ]
+    with click.open_file(out or "-", "wb") as output:
+        output.writelines(pieces)
 
 
-def _predict_here(training: Path, file: Path, options: dict[str, Any], neighbours: bool, explain: bool) -> bytes:
+def _predict_here(
+    source: Path, file: Path, options: dict[str, Any], asked: dict[str, Any], explain: bool
+) -> Iterable[bytes]:
     with quick_imports():
         from beatknn.cli.scratch import scratch_service
         from beatknn.ingest import read_rows
+        from beatknn.knn.tuned_model import TunedModel, is_model_file
         from beatknn.services import stored
-        from beatknn.services.runs import predicting
-        from beatknn.spreadsheet import csv_chunks
+        from beatknn.services.runs import fitted
+        from beatknn.services.runs.predicting import Predictor
+        from beatknn.services.schemas.runs import PredictRequest
 
+    if options and is_model_file(source):
+        raise click.UsageError("A model is fitted already. Leave the upload options out.")
     with scratch_service() as scratch:
         service, rows = scratch.service, scratch.read(file)
-        dataset = scratch.upload(training, {**options, "tune": False, "references": False})
-        read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
-        run = scratch.finish(dataset.id)
-        printing.show(printing.tuned(run.model_dump()["result"]), err=True)
-        if explain:
-            return predicting.explain(service, scratch.viewer, run.id, rows).model_dump_json().encode()
-        return b"".join(csv_chunks(predicting.predict(service, scratch.viewer, run.id, rows, neighbours=neighbours)))
+        if is_model_file(source):
+            tuned = TunedModel.load(source)
+        else:
+            dataset = scratch.upload(source, {**options, "tune": False, "references": False})
+            read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
+            run = scratch.finish(dataset.id)
+            printing.show(printing.tuned(run.model_dump()["result"]), err=True)
+            tuned = fitted.load(service, scratch.viewer, run.id).restore()
+    predictor = Predictor(tuned, rows, service.limits)
+    return (piece.content for piece in (predictor.as_json if explain else predictor.as_csv)(PredictRequest(**asked)))

@@ -1,8 +1,11 @@
-"""New rows to predict, coded as a dataset's own."""
+"""Rows to predict: finds the dataset's features among a file's columns, and reads each by its rules of training."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
@@ -12,16 +15,43 @@ from beatknn.ingest.labels import look_up
 from beatknn.ingest.layout.table import transposed
 from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, looks_numeric, read_in_unit
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_mask, as_text, counted, listed, quoted
-from beatknn.problem import Floats
+from beatknn.ingest.raw import (
+    Cells,
+    RawTable,
+    ReadRequest,
+    as_cells,
+    as_ints,
+    as_text,
+    counted,
+    joined,
+    listed,
+    quoted,
+    tidy,
+)
+from beatknn.problem import Floats, Ints
+from beatknn.spelling import code_new_values, truth_of
 from beatknn.table import ROW_ID, Feature, Table, unused_name
+
+_MOST_CARRIED = 5
+_ID_NAME = re.compile(r"(^|[_ .])id$|^id[_ .]", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    X: Floats
+    """Like `table.problem.X`. A nominal value that the dataset lacks gets the code `len(levels) + 1`."""
+    texts: dict[int, Cells]
+    """By feature, the nominal cells as the file has them."""
+    carried: dict[str, Cells]
+    """By name, the columns that tell the user which row is which, such as an id."""
 
 
 def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> Floats:
-    """The rows as a matrix like `table.problem.X`, read with the dataset's units, categories and missing markers.
+    return read_new_rows(content, table, limits).X
 
-    A nominal value that the dataset lacks gets the code `len(levels) + 1`.
-    """
+
+def read_new_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> NewRows:
+    """Reads with the dataset's units, categories and missing markers."""
     request = ReadRequest(NO_OPTIONS, limits, lambda row: _is_header(row, table), guess_layout=False)
     raw = load(content, request)
     if _has_features_as_rows(raw, table):
@@ -31,25 +61,45 @@ def read_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS) -> 
     # A bare matrix has made-up names, which need not be those of the dataset.
     unnamed = raw.names is None or [len(vector) for vector in raw.vectors.values()] == [len(raw.columns)]
     positions = _by_position(raw, table) if unnamed else _by_name(raw, table)
-    X = np.zeros((raw.n_rows, len(table.features)))
+    X, texts = np.zeros((raw.n_rows, len(table.features))), {}
     for column, (feature, at) in enumerate(zip(table.features, positions, strict=True)):
-        if at is None:
-            continue
-        cells = raw.columns[at]
-        if feature.kind == "numeric":
-            cure = "Mend the cell, or leave it empty."
-            X[:, column] = reader.checked(read_in_unit(reader, cells, feature.unit), cells, feature.name, cure)
-        else:
-            X[:, column] = _coded(raw.text(at), feature, reader)
-    return X
+        if at is not None and feature.kind == "numeric":
+            X[:, column] = _numbers(raw.columns[at], feature, table.problem.X[:, column], reader)
+        elif at is not None:
+            texts[column] = raw.text(at)
+            X[:, column] = _codes(texts[column], feature, reader)
+    return NewRows(X, texts, {} if unnamed else _carried(raw, table, positions))
 
 
-def _coded(cells: Cells, feature: Feature, reader: NumberReader) -> Floats:
-    codes = look_up(cells, feature.levels)
-    exact = as_mask(pc.is_in(cells, as_cells(feature.levels)))
-    codes[codes < 0] = len(feature.levels) + 1
-    codes[as_mask(pc.is_in(cells, reader.markers)) & ~exact] = len(feature.levels)
-    return codes.astype(np.float64)
+def _numbers(cells: Cells, feature: Feature, training: Floats, reader: NumberReader) -> Floats:
+    numbers = read_in_unit(reader, cells, feature.unit)
+    if numbers.words.any() and np.isin(training[~np.isnan(training)], (0, 1)).all():
+        words, which = _distinct(cells)
+        digits = [{"true": "1", "false": "0"}.get(truth_of(word) or "", word) for word in words]
+        numbers = reader.read(as_cells(digits).take(which))
+    return reader.checked(numbers, cells, feature.name, "Mend the cell, or leave it empty.")
+
+
+def _codes(cells: Cells, feature: Feature, reader: NumberReader) -> Ints:
+    values, which = _distinct(cells)
+    return code_new_values(values, feature.name, feature.levels, set(reader.markers.to_pylist()))[which]
+
+
+def _distinct(cells: Cells) -> tuple[list[str], Ints]:
+    encoded = joined(cells).dictionary_encode()
+    return [tidy(text) for text in encoded.dictionary.to_pylist()], as_ints(encoded.indices)
+
+
+def _carried(raw: RawTable, table: Table, positions: list[int | None]) -> dict[str, Cells]:
+    """The first few columns that are named as an id is, or are neither a feature nor the target."""
+    names, features = column_names(raw), set(positions)
+    ids = [at for at, name in enumerate(names) if _ID_NAME.search(name)]
+    others = [at for at in range(len(names)) if at not in features and at not in ids]
+    chosen = [at for at in ids + others if names[at].casefold() != table.target.casefold()][:_MOST_CARRIED]
+    carried = {names[at] or placeholder(at): raw.text(at) for at in chosen}
+    if ROW_ID in carried and joined(carried[ROW_ID]).equals(as_text(pa.array(np.arange(raw.n_rows)))):
+        del carried[ROW_ID]  # the reply has this very column
+    return {name: cells for name, cells in carried.items() if pc.max(pc.binary_length(cells)).as_py()}
 
 
 def _is_header(row: Sequence[str], table: Table) -> bool:

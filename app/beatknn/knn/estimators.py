@@ -1,7 +1,9 @@
-"""The tuned k-NN as scikit-learn estimators."""
+"""The tuned k-NN as scikit-learn estimators, and `load_model`, which gives one from a downloaded model."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from pathlib import Path
+from typing import IO, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,37 +13,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_X_y, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from beatknn.errors import InputError
 from beatknn.knn import old_pickles
-from beatknn.knn.frames import FrameCoding
+from beatknn.knn.baseline import Baseline
+from beatknn.knn.frames import ANY_UNIT, FrameCoding, as_pandas
 from beatknn.knn.grid.settings import Grid
-from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.models import Answer, Explanation
-from beatknn.knn.protocols import protocol_numbered
-from beatknn.metrics import Metric, MetricName, TestRows, get_metric
-from beatknn.problem import Floats, Ints, Predictions, Problem
+from beatknn.knn.protocols import PROTOCOLS, protocol_numbered
+from beatknn.knn.tuned_model import DEFAULT_COVERAGE, TunedModel
+from beatknn.metrics import MetricName, TestRows, get_metric
+from beatknn.problem import Floats, Folds, Ints, Problem
 from beatknn.staged import run_here
-
-# Explanations as one DataFrame, for the estimators.
-
-
-def explanation_frame(explanations: Sequence[Explanation], outputs: Ints, classes: NDArray[Any] | None) -> pd.DataFrame:
-    """One line a term. `outputs` is, for each row, the class whose probability is explained; 0 in regression."""
-    lines: list[tuple[Any, ...]] = []
-    for row, (each, output) in enumerate(zip(explanations, outputs, strict=True)):
-        labels = each.labels if classes is None else classes[each.labels.astype(np.int64)]
-        columns = (each.neighbours, each.distances, each.weights, labels, each.adjustments[:, output])
-        lines += [(row, "neighbour", *cells) for cells in zip(*columns, each.contributions[:, output], strict=True)]
-        lines.append((row, "prior", None, None, each.prior_weight, None, None, each.prior_weight * each.prior[output]))
-        if classes is not None or each.calibration[output]:
-            lines.append((row, "calibration", None, None, None, None, None, each.calibration[output]))
-    types = {"row": int, "term": str, "neighbour": "Int64", "distance": float, "weight": float}
-    types |= {"label": float if classes is None else object, "adjustment": float, "contribution": float}
-    return pd.DataFrame(lines, columns=list(types), dtype=object).astype(types)
-
-
-# The tuned k-NN as scikit-learn estimators.
+from beatknn.table import Feature, Table
 
 _MIN_ROWS = 3
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -60,35 +46,40 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         self.grid, self.metric, self.folds, self.seed, self.n_jobs = grid, metric, folds, seed, n_jobs
         self.protocol = protocol
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Tune k-NN and keep the rows. Rows that share a value of `groups` stay together."""
-        validate_data(self, X, y, skip_check_array=True)
-        coding = FrameCoding.of(X) if isinstance(X, pd.DataFrame) else None
-        X = coding.encode(X) if coding else X
-        X, y = check_X_y(X, y, copy=True, ensure_min_samples=_MIN_ROWS, estimator=self, **_NUMBERS)
-        nominal = coding.nominal if coding else np.zeros(X.shape[1], bool)
-        problem = Problem(X, nominal, *self._code_target(y), _group_codes(groups, y))
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+        """Tune k-NN and keep the rows.
 
-        units = problem.n_rows if problem.groups is None else max(int(problem.groups.max()) + 1, 2)
-        seed = int(self.seed)
-        protocol, metric = protocol_numbered(self.protocol), get_metric(self.metric, problem.task)
-        folds, notes = protocol.make_folds(problem, folds=min(self.folds, units), seed=seed, classes=self._labels())
-        threads = effective_n_jobs(self.n_jobs)
-        if self.grid is None:
-            result = run_here(protocol.baseline(problem, folds, metric=metric.name, seed=seed), threads)
+        Rows that share a value of `groups` stay together. With `times`, each row is validated on earlier ones.
+        """
+        table, protocol = self._read_training(as_pandas(X), y, groups, times), protocol_numbered(self.protocol)
+        problem, seed = table.problem, int(self.seed)
+        facts: dict[str, Any] = {
+            "protocol": protocol.number,
+            "metric": get_metric(self.metric, problem.task).name,
+            "folds": int(self.folds),
+            "seed": seed,
+            "grid": None if self.grid is None else Grid.from_dict(self.grid).as_dict(),
+        }
+        folds, facts["notes"] = _make_folds(table, facts)
+        work = None if facts["grid"] else protocol.cross_validate(problem, folds, metric=facts["metric"], seed=seed)
+        if isinstance(work, Learning):
+            with threadpool_limits(1):
+                self._adopt(TunedModel(table, work.fit_model(), facts))
         else:
-            grid = Grid.from_dict(self.grid)
-            result = run_here(protocol.grid_baseline(problem, folds, metric=metric.name, seed=seed, grid=grid), threads)
-
-        self.settings_, self.description_ = result.grid.settings.as_dict(), result.model.describe()
-        self.nested_score_ = _nested_score(problem, result.predictions, metric)
-        self.notes_, self._coding, self._model = notes + result.notes, coding, result.model
+            baseline = self._run(problem, folds, facts)  # choosing from a grid validates it at no further cost
+            self._adopt(TunedModel(table, baseline.model, facts | {"notes": facts["notes"] + baseline.notes}))
+            self._record(folds, baseline)
         return self
 
-    def kneighbors(self, X: Any) -> tuple[Floats, NDArray[np.int32]]:
-        """The distances to each row's `settings_["k"]` nearest training rows, and their positions in `fit`'s X."""
-        answer, k = self._answer(X), self.settings_["k"]
-        return answer.distances[:, :k], answer.neighbours[:, :k]
+    def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[Floats, NDArray[np.int32]]:
+        """The distances to each row's nearest training rows, and their positions in `fit`'s X.
+
+        By default there are as many as vote or, of the learned k-NN, as vote in its first member.
+        """
+        rows, model = self._encode(X), self._tuned.model
+        wanted = model.n_neighbours if n_neighbors is None else n_neighbors
+        found = model.neighbours(rows, min(wanted, model.problem.n_rows))
+        return found.distances, found.indices
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each row's prediction as a sum of terms, one a line.
@@ -101,41 +92,111 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
             and `adjustment`. A row's values of `contribution` add up to its prediction or, with classes, to the
             probability of its predicted class.
         """
-        check_is_fitted(self, "settings_")
-        if not isinstance(self._model, LearnedKNN):
-            raise InputError("Only the learned k-NN has `explain`. Fit with no `grid` and the default `protocol`.")
-        rows, classes = self._encode(X), getattr(self, "classes_", None)
-        outputs = np.zeros(len(rows)) if classes is None else self._model.predict(rows).values
-        return explanation_frame(self._model.explain(rows), outputs.astype(np.int64), classes)
+        rows, model, classes = self._encode(X), self._tuned.model, getattr(self, "classes_", None)
+        outputs = np.zeros(len(rows)) if classes is None else model.predict(rows).values
+        return _explanation_frame(model.explain(rows), outputs.astype(np.int64), classes)
+
+    def outside(self, X: Any) -> pd.DataFrame:
+        """A frame shaped as X, true where a value is far outside the training range, or a category never seen."""
+        rows = self._reader_of_rows().read(self, X)
+        names = [feature.name for feature in self._tuned.table.features]
+        return pd.DataFrame(self._tuned.outside(rows), getattr(X, "index", None), names)
+
+    def __getattr__(self, name: str) -> Any:
+        """`nested_score_` and `settings_`. Were they properties, scikit-learn would compute them to show the model."""
+        if name not in ("nested_score_", "settings_"):
+            return object.__getattribute__(self, name)
+        check_is_fitted(self)
+        if name[:-1] not in self._tuned.facts:
+            self._cross_validate()
+        return self._tuned.facts[name[:-1]]
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the learned space. They add up to 1."""
-        if not isinstance(getattr(self, "_model", None), LearnedKNN):
-            raise AttributeError("Only a fitted, learned k-NN has `feature_importances_`.")
-        assert isinstance(self._model, LearnedKNN)
-        return np.array([each.importance for each in sorted(self._model.features(), key=lambda each: each.column)])
+        check_is_fitted(self)
+        if not (features := self._tuned.model.features()):
+            raise AttributeError("Only the learned k-NN has `feature_importances_`.")
+        return np.array([each.importance for each in sorted(features, key=lambda each: each.column)])
 
-    def _answer(self, X: Any) -> Answer:
-        check_is_fitted(self, "settings_")
-        return self._model.predict(self._encode(X))
+    # Fitting
+
+    def _read_training(self, X: Any, y: Any, groups: Any, times: Any) -> Table:
+        validate_data(self, X, y, skip_check_array=True)
+        coding = FrameCoding.of(X) if isinstance(X, pd.DataFrame) else None
+        X = coding.encode(X) if coding else X
+        X, y = check_X_y(X, y, copy=True, ensure_min_samples=_MIN_ROWS, estimator=self, **_NUMBERS)
+        columns = tuple(feature.name for feature in coding.features) if coding else ()
+        coding = coding or FrameCoding([Feature(str(at), "numeric", unit=ANY_UNIT) for at in range(X.shape[1])])
+        target, classes = self._code_target(y)
+        codes = _ranks(groups, "groups", y), _ranks(times, "times", y)
+        problem = Problem(X, coding.nominal, target, len(classes or ()), *codes)
+        return Table(problem, np.arange(len(X)), tuple(coding.features), "y", classes, columns=columns)
+
+    def _code_target(self, y: NDArray[Any]) -> tuple[Floats, tuple[str, ...] | None]:
+        """The target as numbers, and the names of the classes."""
+        return check_array(y, dtype=np.float64, ensure_2d=False, copy=True, input_name="y"), None
+
+    def _adopt(self, tuned: TunedModel) -> None:
+        self._tuned: TunedModel = tuned
+        self._reader: _RowReader = _RowReader(tuned)
+        self.description_, self.notes_ = tuned.model.describe(), list(tuned.facts["notes"])
+
+    def _run(self, problem: Problem, folds: Folds, facts: dict[str, Any]) -> Baseline:
+        protocol, options = PROTOCOLS[facts["protocol"]], {"metric": facts["metric"], "seed": facts["seed"]}
+        if facts["grid"] is None:
+            work = protocol.baseline(problem, folds, **options)
+        else:
+            work = protocol.grid_baseline(problem, folds, grid=Grid.from_dict(facts["grid"]), **options)
+        return run_here(work, effective_n_jobs(self.n_jobs))
+
+    def _cross_validate(self) -> None:
+        """With the parameters of the fit, whatever `set_params` has done since."""
+        tuned = self._tuned
+        folds = tuned.folds or _make_folds(tuned.table, tuned.facts)[0]
+        self._record(folds, self._run(tuned.table.problem, folds, tuned.facts))
+
+    def _record(self, folds: Folds, baseline: Baseline) -> None:
+        tuned, problem, tested = self._tuned, self._tuned.table.problem, folds.tested[0]
+        values, confidences = baseline.predictions.values[0], baseline.predictions.confidences
+        shares = None if confidences is None else confidences[0, tested]
+        rows = TestRows(problem.y[tested], values[tested], shares, problem.positive_class)
+        found = {
+            "nested_score": get_metric(tuned.facts["metric"]).score(rows),
+            "settings": baseline.grid.settings.as_dict(),
+        }
+        tuned.facts, tuned.folds = found | tuned.facts, folds
+        tuned.out_of_fold = None if problem.n_classes else values
+
+    # Predicting
+
+    def _reader_of_rows(self) -> "_RowReader":
+        if "_reader" not in vars(self):
+            check_is_fitted(self, "_reader")
+        return self._reader
 
     def _encode(self, X: Any) -> Floats:
-        if self._coding and (isinstance(X, pd.DataFrame) or self._coding.nominal.any()):
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return np.asarray(check_array(self._coding.encode(pd.DataFrame(X)), estimator=self, **_NUMBERS))
-        return np.asarray(validate_data(self, X, reset=False, **_NUMBERS))
+        reader = self._reader_of_rows()
+        return reader.warn_of_unseen(reader.read(self, X))
+
+    def _answer(self, X: Any) -> Answer:
+        rows = self._encode(X)
+        return self._tuned.model.predict(rows)
+
+    # A pickle holds the model as plain arrays, so that it names nothing of beatknn but the estimator's class.
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in super().__getstate__().items() if name != "_reader"}
+        return state | ({"_tuned": self._tuned.to_arrays()} if "_tuned" in state else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An estimator that was pickled before there was a choice of protocol keeps the first."""
-        super().__setstate__({"protocol": 1, **state})
+        state = old_pickles.upgraded(state)
+        super().__setstate__(state)
+        if "_tuned" in state:
+            self._adopt(TunedModel.from_arrays(state["_tuned"]))
 
-    def _code_target(self, y: NDArray[Any]) -> tuple[Floats, int]:
-        """The target as numbers, and the number of classes."""
-        return check_array(y, dtype=np.float64, ensure_2d=False, copy=True, input_name="y"), 0
-
-    def _labels(self) -> list[str] | None:
-        return None
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_tuned" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -143,23 +204,10 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _nested_score(problem: Problem, predictions: Predictions, metric: Metric) -> float:
-    confidences = None if predictions.confidences is None else predictions.confidences[0]
-    return metric.score(TestRows(problem.y, predictions.values[0], confidences, problem.positive_class))
-
-
-def _group_codes(groups: Any, y: NDArray[Any]) -> Ints | None:
-    if groups is None:
-        return None
-    check_consistent_length(groups, y)
-    codes = pd.factorize(column_or_1d(groups), sort=True)[0]
-    if (codes < 0).any():
-        raise InputError("`groups` has missing values. Give every row a group.")
-    return np.asarray(codes, np.int64)
-
-
 class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
     """k-NN that learns its space and its vote when it is fitted, or chooses them from a grid.
+
+    It takes arrays, and pandas or polars frames, whose text, boolean and categorical columns are nominal.
 
     Parameters
     ----------
@@ -173,18 +221,22 @@ class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
     seed : int
         Deals the folds and breaks distance ties.
     n_jobs : int, optional
-        Threads while fitting; -1 is one a core.
+        Threads while cross-validating; -1 is one a core.
     protocol : int, optional
         By default the newest, whose gold standard is the learned k-NN. Protocol 1 picks one setting of a wide grid.
 
     Attributes
     ----------
     description_ : the model that predicts, in words
-    settings_ : the best setting of the grid, as a dict; beside the learned k-NN, that of the classic grid
     nested_score_ : the metric over out-of-fold predictions, with everything tuned anew in each fold
+    settings_ : the best setting of the grid, as a dict; beside the learned k-NN, that of the classic grid
     feature_importances_ : each column's share of the learned space
     notes_ : remarks on the data, such as a class with fewer rows than folds
+
+    `nested_score_` and `settings_` are computed when one is first read, which takes a fit for each fold.
     """
+
+    __module__ = "beatknn"
 
     def __init__(
         self,
@@ -208,22 +260,21 @@ class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
         shares, winners = answer.confidences, answer.values.astype(np.int64)
         assert shares is not None
         # Where classes are tied, one last bit makes argmax agree with `predict`.
-        close = np.isclose(shares[np.arange(len(shares)), winners], shares.max(axis=1), rtol=1e-6, atol=0)
+        close = shares[np.arange(len(shares)), winners] >= shares.max(axis=1) * (1 - 1e-6)
         tied = np.flatnonzero(close & (shares.argmax(axis=1) != winners))
         shares[tied, winners[tied]] = np.nextafter(shares[tied].max(axis=1), 1)
         return shares
 
-    def _code_target(self, y: NDArray[Any]) -> tuple[Floats, int]:
+    def _code_target(self, y: NDArray[Any]) -> tuple[Floats, tuple[str, ...]]:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        return codes.astype(np.float64), len(self.classes_)
-
-    def _labels(self) -> list[str]:
-        return [str(label) for label in self.classes_]
+        return codes.astype(np.float64), tuple(map(str, self.classes_))
 
 
 class TunedKNNRegressor(RegressorMixin, _TunedKNN):  # type: ignore[misc]
     """`TunedKNNClassifier` for a numeric target. `metric` is "rmse" or "mae"."""
+
+    __module__ = "beatknn"
 
     def __init__(
         self,
@@ -239,6 +290,140 @@ class TunedKNNRegressor(RegressorMixin, _TunedKNN):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         return self._answer(X).values
+
+    def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Floats:
+        """Intervals that hold each row's true value with probability `coverage`, by conformal prediction.
+
+        They rest on the out-of-fold errors, so the first call costs what reading `nested_score_` does.
+
+        Returns
+        -------
+        array of shape (rows, 2)
+            The lower and the upper end.
+        """
+        rows, tuned = self._encode(X), self._tuned
+        if tuned.out_of_fold is None:
+            self._cross_validate()
+        return np.column_stack(tuned.intervals.around(rows, tuned.model.predict(rows).values, coverage))
+
+
+def load_model(file: str | Path | IO[bytes]) -> TunedKNNClassifier | TunedKNNRegressor:
+    """A run's downloaded model, as a fitted estimator. The file holds plain arrays, so loading it runs no code.
+
+    The estimator finds a frame's columns by the dataset's names, and passes over other columns.
+    """
+    tuned = TunedModel.load(file)
+    table, parameters = (
+        tuned.table,
+        {name: tuned.facts[name] for name in ("grid", "metric", "folds", "seed", "protocol")},
+    )
+    estimator = (TunedKNNClassifier if table.classes else TunedKNNRegressor)(**parameters)
+    estimator.n_features_in_ = len(table.features)
+    estimator.feature_names_in_ = np.array([feature.name for feature in table.features], object)
+    if table.classes:
+        estimator.classes_ = _typed_labels(table.classes)
+    tuned.facts["from_file"] = True
+    estimator._adopt(tuned)
+    return estimator
+
+
+def _typed_labels(classes: Sequence[str]) -> NDArray[Any]:
+    """Whole numbers and booleans as pandas would read them. scikit-learn's metrics take `classes_` to be sorted."""
+    if tuple(label.casefold() for label in classes) == ("false", "true"):
+        return np.array([False, True])
+    if all(label.removeprefix("-").isdecimal() and str(int(label)) == label for label in classes):
+        numbers = [int(label) for label in classes]
+        if numbers == sorted(numbers):
+            return np.array(numbers)
+    return np.array(classes, object)
+
+
+class _RowReader:
+    """Reads rows to predict by the rules of the training columns."""
+
+    def __init__(self, tuned: TunedModel) -> None:
+        self._table, self._picks_columns = tuned.table, "from_file" in tuned.facts
+        self._coding = FrameCoding(tuned.table.features, tuned.table.missing_markers)
+        self._names = [feature.name for feature in tuned.table.features]
+
+    def read(self, estimator: _TunedKNN, X: Any) -> Floats:
+        X, has_nominal = as_pandas(X), self._table.problem.nominal.any()
+        if not isinstance(X, pd.DataFrame) and not has_nominal and not self._picks_columns:
+            return np.asarray(validate_data(estimator, X, reset=False, **_NUMBERS))
+        if not isinstance(X, pd.DataFrame):
+            X = check_array(np.asarray(X, object), dtype=object, ensure_all_finite=False, estimator=estimator)
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+            X = pd.DataFrame(X)
+        elif (names := [str(name) for name in X.columns.tolist()]) != self._names:
+            X = self._in_training_order(estimator, X, names)
+        rows = self._coding.encode(X)
+        return rows if len(rows) and not np.isinf(rows).any() else check_array(rows, estimator=estimator, **_NUMBERS)
+
+    def _in_training_order(self, estimator: _TunedKNN, frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """scikit-learn refuses other names where they are text. It passes over names that are numbers."""
+        numbered = bool(self._table.columns) and not hasattr(estimator, "feature_names_in_")
+        if not (self._picks_columns or numbered):
+            validate_data(estimator, frame, reset=False, skip_check_array=True)
+            return frame
+        names = [name.strip() for name in names] if self._picks_columns else names
+        if wrong := [name for name in self._names if names.count(name) != 1]:
+            raise InputError(
+                f"X needs one column for each feature of training, and has not for: {', '.join(wrong[:10])}."
+            )
+        return frame.iloc[:, [names.index(name) for name in self._names]]
+
+    def warn_of_unseen(self, rows: Floats) -> Floats:
+        """New categories are usual in a column where training had some only once. Elsewhere they are suspect."""
+        for at in np.flatnonzero(self._table.problem.nominal):
+            feature = self._table.features[at]
+            if unseen := np.count_nonzero(rows[:, at] > len(feature.levels)):
+                training = self._table.problem.X[:, at].astype(np.int64)
+                expected = np.count_nonzero(np.bincount(training) == 1) / len(training)
+                if unseen > (3 * expected * len(rows) + 2 if expected else 0):
+                    warnings.warn(
+                        f"Column {feature.name!r} has categories that training lacked, in {unseen:,} of {len(rows):,} "
+                        "rows. Check their spelling; `outside` marks them.",
+                        stacklevel=2,
+                    )
+        return rows
+
+
+def _make_folds(table: Table, facts: dict[str, Any]) -> tuple[Folds, list[str]]:
+    problem = table.problem
+    units = problem.n_rows if problem.groups is None else max(int(problem.groups.max()) + 1, 2)
+    options = {"folds": min(facts["folds"], units), "seed": facts["seed"], "classes": table.classes}
+    return PROTOCOLS[facts["protocol"]].make_folds(problem, **options)
+
+
+def _ranks(values: Any, name: str, y: NDArray[Any]) -> Ints | None:
+    """Each row's position among the sorted, distinct values."""
+    if values is None:
+        return None
+    check_consistent_length(values, y)
+    values = column_or_1d(values)
+    if name == "times" and pd.api.types.infer_dtype(values) == "string":
+        raise InputError("`times` is text, whose order is uncertain. Give numbers or datetimes.")
+    codes = pd.factorize(values, sort=True)[0]
+    if (codes < 0).any():
+        raise InputError(f"`{name}` has missing values. Give every row one.")
+    return np.asarray(codes, np.int64)
+
+
+def _explanation_frame(
+    explanations: Sequence[Explanation], outputs: Ints, classes: NDArray[Any] | None
+) -> pd.DataFrame:
+    """One line a term. `outputs` is, for each row, the class whose probability is explained; 0 in regression."""
+    lines: list[tuple[Any, ...]] = []
+    for row, (each, output) in enumerate(zip(explanations, outputs, strict=True)):
+        labels = each.labels if classes is None else classes[each.labels.astype(np.int64)]
+        columns = (each.neighbours, each.distances, each.weights, labels, each.adjustments[:, output])
+        lines += [(row, "neighbour", *cells) for cells in zip(*columns, each.contributions[:, output], strict=True)]
+        lines.append((row, "prior", None, None, each.prior_weight, None, None, each.prior_weight * each.prior[output]))
+        if classes is not None or each.calibration[output]:
+            lines.append((row, "calibration", None, None, None, None, None, each.calibration[output]))
+    types = {"row": int, "term": str, "neighbour": "Int64", "distance": float, "weight": float}
+    types |= {"label": float if classes is None else object, "adjustment": float, "contribution": float}
+    return pd.DataFrame(lines, columns=list(types), dtype=object).astype(types)
 
 
 old_pickles.register()

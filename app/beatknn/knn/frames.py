@@ -1,6 +1,9 @@
 """A DataFrame's columns as the numbers that k-NN works on. The estimators and `complexity.measure` both use it."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,72 +11,117 @@ from pandas.api import types
 
 from beatknn.errors import InputError
 from beatknn.problem import Bools, Floats
+from beatknn.spelling import code_new_values, truth_of
+from beatknn.table import Feature
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"}
-_DATES = {"datetime64", "datetime", "date"}
-_DURATIONS = {"timedelta64", "timedelta"}
+DATE, DURATION, ANY_UNIT = "date", "duration", "any"
+"""Units of a numeric feature. Dates and durations are held as seconds. Old pickles do not say what a column held."""
+
+_UNITS = {
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "complex"), ""),
+    **dict.fromkeys(("datetime64", "datetime", "date"), DATE),
+    **dict.fromkeys(("timedelta64", "timedelta"), DURATION),
+    "empty": ANY_UNIT,
+}
+"""By pandas' name for what a column holds. Any other column is nominal."""
+
+_MISSING = ("", "?", "NA", "N/A", "NaN", "nan", "None", "<NA>", "NaT", "NULL", "null")
+"""What a gap becomes when a column is made text. A category of training that is spelled so stays a category."""
+
+
+def as_pandas(X: Any) -> Any:
+    """A polars frame or an Arrow table as a pandas frame. Anything else stays as it is."""
+    return X.to_pandas() if hasattr(type(X), "to_pandas") and hasattr(X, "columns") else X
 
 
 @dataclass(frozen=True, eq=False)
 class FrameCoding:
-    """How the columns of a training frame become numbers, so that later frames are read the same way.
+    """How the columns of a training frame become numbers, so that later frames are read by the same rules.
 
     Numbers, dates and durations are numeric. Text, booleans and categoricals are nominal.
     """
 
-    levels: list[pd.Index | None]
-    """For each column, its nominal values in training; None if it is numeric."""
+    features: Sequence[Feature]
+    missing_markers: Collection[str] | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "FrameCoding":
-        return cls([_levels(column) for _, column in frame.items()])
+        return cls([_feature(str(name), column) for name, column in frame.items()])
 
     @property
     def nominal(self) -> Bools:
-        return np.array([levels is not None for levels in self.levels], bool)
+        return np.array([feature.kind == "nominal" for feature in self.features], bool)
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The frame as `Problem.X`: NaN for a missing number, seconds for a time, and codes for nominal values."""
         X = np.empty(frame.shape)
-        for at, ((_, column), levels) in enumerate(zip(frame.items(), self.levels, strict=True)):
-            X[:, at] = _numbers(column) if levels is None else _codes(column, levels)
+        for at, ((_, column), feature) in enumerate(zip(frame.items(), self.features, strict=True)):
+            X[:, at] = self._codes(column, at) if feature.kind == "nominal" else self._numbers(column, feature)
         return X
 
+    @cached_property
+    def _markers(self) -> Collection[str]:
+        return {*_MISSING, *(self.missing_markers or ())}
 
-def _kind(values: pd.Series | pd.Index) -> str:
-    return str(types.infer_dtype(values.dropna()))
+    @cached_property
+    def _code_of(self) -> list[dict[str, int]]:
+        return [{level: code for code, level in enumerate(feature.levels)} for feature in self.features]
 
+    def _codes(self, column: pd.Series, at: int) -> Floats:
+        feature, (which, values) = self.features[at], pd.factorize(column.to_numpy(object))
+        texts = [str(value) for value in values]
+        codes: Any = [self._code_of[at].get(text) for text in texts]
+        if None in codes:
+            codes = code_new_values(texts, feature.name, feature.levels, self._markers)
+        return np.array([*codes, len(feature.levels)], float)[which]
 
-def _levels(column: pd.Series) -> pd.Index | None:
-    if _kind(column) in _NUMBERS | _DATES | _DURATIONS:
-        return None
-    return pd.Index(sorted(column.dropna().astype(object).unique(), key=repr), dtype=object)
+    def _numbers(self, column: pd.Series, feature: Feature) -> Floats:
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
+        try:
+            values = column.to_numpy(float) if plain and feature.unit != DATE else self._converted(column, feature)
+        except (TypeError, ValueError) as error:
+            held = {DATE: "held dates", DURATION: "held durations"}.get(feature.unit, "was numeric")
+            raise InputError(f"Column {feature.name!r} {held} in fit, and cannot be read so now: {error}") from error
+        return np.where(np.isin(values, self._gap_codes(feature)), np.nan, values) if self.missing_markers else values
 
+    def _gap_codes(self, feature: Feature) -> Floats:
+        return np.asarray(pd.to_numeric(list(self.missing_markers or ()), errors="coerce"))
 
-def _numbers(column: pd.Series) -> Floats:
-    kind = _kind(column)
-    if kind == "complex":
-        raise InputError(f"Complex data not supported: give column {column.name!r} as real numbers.")
-    if kind in _DATES:
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if kind in _DATES | _DURATIONS:
-        column = pd.to_timedelta(column).dt.total_seconds()
-    try:
+    def _converted(self, column: pd.Series, feature: Feature) -> Floats:
+        column = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
+        if _kind(column) not in _UNITS:
+            column = column.astype(object).map(lambda cell: self._from_text(cell, feature.unit), na_action="ignore")
+        kind = _kind(column)
+        unit = _UNITS.get(kind, "")
+        if kind == "complex":
+            raise ValueError("Complex data not supported. Give real numbers.")
+        if ANY_UNIT not in (unit, feature.unit) and unit != (feature.unit if feature.unit in (DATE, DURATION) else ""):
+            raise ValueError(f"it holds {unit or 'number'}s.")
+        if unit == DATE:
+            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        if unit in (DATE, DURATION):
+            column = pd.to_timedelta(column).dt.total_seconds()
         return np.asarray(pd.to_numeric(column).to_numpy(dtype=float, na_value=np.nan))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Column {column.name!r} was numeric in fit, and is not now: {error}") from error
+
+    def _from_text(self, cell: Any, unit: str) -> Any:
+        """A cell of a numeric column. Only dates in ISO's form are read, since others can be ambiguous."""
+        if not isinstance(cell, str):
+            return cell
+        if (text := cell.strip()) in self._markers:
+            return None
+        if unit == DATE:
+            return pd.to_datetime(text, format="ISO8601", utc=True)
+        if unit == DURATION:
+            return pd.Timedelta(text)
+        return float(truth == "true") if (truth := truth_of(text)) else float(text.removesuffix(unit))
 
 
-def _codes(column: pd.Series, levels: pd.Index) -> Floats:
-    """Positions in `levels`. The next code means missing, and the one after it any value not seen in training."""
-    values = column.astype(object)
-    if len(levels) and values.notna().any() and {_kind(levels), _kind(values)} in _TEXT_AND_NUMBER:
-        raise InputError(
-            f"Column {column.name!r} held {_kind(levels)} values in fit and holds {_kind(values)} values "
-            "now, so none would match. Give it the same dtype."
-        )
-    codes = levels.get_indexer(pd.Index(values, dtype=object))
-    return np.asarray(np.where(values.isna(), len(levels), np.where(codes < 0, len(levels) + 1, codes)), float)
+def _kind(column: pd.Series) -> str:
+    return str(types.infer_dtype(column.dropna())) if column.notna().any() else "empty"
 
 
-_TEXT_AND_NUMBER = [{"string", other} for other in (*_NUMBERS, "boolean")]
+def _feature(name: str, column: pd.Series) -> Feature:
+    if (unit := _UNITS.get(_kind(column))) is not None:
+        return Feature(name, "numeric", unit=unit)
+    values = sorted(column.dropna().astype(object).unique(), key=repr)
+    return Feature(name, "nominal", levels=tuple(dict.fromkeys(map(str, values))))

@@ -1,9 +1,10 @@
 """What routes share: who asks, waiting, paging, uploads and downloads."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import IO, Annotated, Any, Protocol, TypeVar
 
 import anyio
 from fastapi import Depends, Query, Request, UploadFile
@@ -111,6 +112,22 @@ class CsvResponse(StreamingResponse):
 
     def __init__(self, columns: Sequence[Column], status_code: int = 200) -> None:
         super().__init__(csv_chunks(columns), status_code)
+
+
+class OpenFileResponse(StreamingResponse):
+    """Sends a temporary file, and closes it. With `filename`, a browser saves it."""
+
+    def __init__(self, file: IO[bytes], media_type: str, filename: str | None = None) -> None:
+        headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
+        if filename:
+            headers["Content-Disposition"] = f'attachment; filename="{filename}"'
+        super().__init__(_chunks(file), headers=headers, media_type=media_type)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(2**20):
+            yield chunk
 
 
 CSV: dict[str, Any] = {"response_class": CsvResponse}

@@ -37,7 +37,8 @@ def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
 def _of_run(run: RunView) -> dict[str, str]:
     path = f"{API}/runs/{run.id}"
     curves = {"features": f"{path}/features.csv"} if run.result and run.result.features else {}
-    return {"self": path, "grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv", **curves}
+    files = {"grid": f"{path}/grid.csv", "predictions": f"{path}/predictions.csv", "model": f"{path}/model.npz"}
+    return {"self": path, **files, **curves}
 
 
 @links.register

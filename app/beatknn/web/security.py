@@ -24,7 +24,7 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _SIGN_IN_PATHS = ("/login", "/signup", "/recover", "/api/v1/account/recover")
 _CHECKS_A_PASSWORD = re.compile(r"(/api/v1)?/account/(password|recovery-code|delete)")
 _UNCOUNTED_PATHS = ("/healthz", "/readyz", "/static/")
-_TAKES_A_FILE = re.compile(r"/(datasets|upload|preview|submissions|predict)$")
+_TAKES_A_FILE = re.compile(r"/(datasets|upload|preview|submissions|predict|explain)$")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _FOR_A_ROOM = 6
 """An address may be a classroom's, so it gets this many times one person's allowance."""

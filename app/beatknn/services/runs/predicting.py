@@ -1,177 +1,52 @@
-"""Predicts new rows with a run's model, fitted on all of its dataset."""
+"""Predicts the rows of a file with a run's model: as CSV, as JSON that explains each row, or for a page."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from beatknn.errors import ConflictError, TooLargeError
-from beatknn.ingest import Limits, read_rows
-from beatknn.knn.grid.settings import Setting
-from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.explanation import summarise
-from beatknn.knn.learned.model import LearnedKNN
-from beatknn.knn.models import Explanation, FeatureSummary
-from beatknn.knn.protocols import PROTOCOLS
-from beatknn.knn.search import search_seconds
+from beatknn.errors import InputError, TooLargeError
+from beatknn.ingest import Limits
+from beatknn.ingest.raw import tidy
+from beatknn.ingest.rows import read_new_rows
+from beatknn.knn.baseline import predict_seconds
+from beatknn.knn.models import Explanation
+from beatknn.knn.tuned_model import TunedModel
 from beatknn.problem import Floats
-from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.runs import runs
-from beatknn.services.schemas.runs import Cell, ExplainedRow, Explanations, NeighbourView, RunResult
-from beatknn.services.stored import LoadedDataset
-from beatknn.spreadsheet import Column
-from beatknn.staged import Arrays
-from beatknn.store import blobs
-from beatknn.table import Feature, Table
+from beatknn.services.runs import fitted
+from beatknn.services.runs.fitted import StoredModel, spelled
+from beatknn.services.schemas.runs import Cell, ExplainedRow, Explanations, NeighbourView, PageRequest, PredictRequest
+from beatknn.settings import MEGABYTE, Settings
+from beatknn.spreadsheet import Column, csv_chunks
+from beatknn.table import ROW_ID, Table, unused_name
+
+_CELLS_AT_ONCE = 250_000
+_EXPLAINED_AT_ONCE = 32
+_EXPLAINED_FEATURES = 50
+
+SHOWN_ROWS = 100
+_SHOWN_FEATURES = 6
+_SHOWN_NEIGHBOURS = 10
 
 
-def _predict(
-    content: bytes,
-    data: LoadedDataset,
-    result: RunResult,
-    learned: Arrays | None,
-    neighbours: bool,
-    limits: Limits,
-    most_seconds: float,
-) -> list[Column]:
-    rows, problem = read_rows(content, data.table, limits), data.problem
-
-    def check_cost(seconds: float, n_neighbours: int) -> None:
-        cells = len(rows) * (n_neighbours + problem.n_classes)
-        share = min(most_seconds / max(seconds, 1e-9), limits.max_cells / max(cells, 1))
-        if share < 1:
-            raise TooLargeError(
-                f"{len(rows):,} rows are too many at once. Send up to {int(len(rows) * share):,} a request."
-            )
-
-    if learned is None:
-        setting = Setting.from_dict(result.settings.model_dump())
-        check_cost(search_seconds(problem.n_rows, len(rows), problem.n_features, setting.p, 1), setting.k)
-        answer = PROTOCOLS[result.protocol].fit(problem, setting, seed=data.seed).predict(rows)
-    else:
-        model = LearnedKNN.from_arrays(learned, problem)
-        check_cost(LearningCosts.of(problem).predict(problem.n_rows, len(rows)), model.n_neighbours)
-        answer = model.predict(rows)
-    columns = [Column("row_id", np.arange(len(rows)))]
-    columns += answer_columns(data.table, answer.values, answer.confidences)
-    for place in range(answer.neighbours.shape[1] if neighbours else 0):
-        columns.append(Column(f"neighbour.{place + 1}", data.table.row_ids[answer.neighbours[:, place]]))
-        columns.append(Column(f"distance.{place + 1}", answer.distances[:, place]))
-    return columns
+def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, request: PredictRequest) -> IO[bytes]:
+    """The CSV, as an open file."""
+    return _reply(service, viewer, run_id, content, request, Predictor.as_csv)
 
 
-def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, *, neighbours: bool) -> list[Column]:
-    dataset_id, result = runs.finished_run(service, viewer, run_id)
-    data = stored.load_data(service, dataset_id)
-    learned = blobs.load(service.db, dataset_id, stored.model_blob(run_id)) if result.learned else None
-    size, most_seconds = len(content) + data.nbytes, service.settings.max_predict_seconds
-    return service.offloader.run(
-        size, _predict, content, data, result, learned, neighbours, service.limits, most_seconds
-    )
+def explain(service: Service, viewer: Viewer, run_id: str, content: bytes) -> IO[bytes]:
+    """`Explanations` as JSON, in an open file."""
+    return _reply(service, viewer, run_id, content, PredictRequest(), Predictor.as_json)
 
 
-# The learned k-NN of a baseline run: loading it, and what it learned about each feature.
-
-
-def load_learned(service: Service, viewer: Viewer, run_id: str) -> tuple[LoadedDataset, Arrays]:
-    """The run's dataset, and the arrays of its model."""
-    dataset_id, result = runs.finished_run(service, viewer, run_id)
-    if result.learned is None:
-        raise ConflictError(
-            "This run chose one setting from a grid, and has no learned space. "
-            "The baseline of `protocol=2` has one; `neighbours=true` lists any run's neighbours."
-        )
-    return stored.load_data(service, dataset_id), blobs.load(service.db, dataset_id, stored.model_blob(run_id))
-
-
-def feature_curves(service: Service, viewer: Viewer, run_id: str) -> tuple[Table, list[FeatureSummary]]:
-    """Each feature's importance and curves, the most important first."""
-    data, model = load_learned(service, viewer, run_id)
-    return data.table, summarise(model)
-
-
-def spelled(feature: Feature, value: float) -> str | float | None:
-    """A cell as the file had it. None is a missing one, or a category that the dataset does not have."""
-    if feature.kind == "nominal":
-        return feature.levels[int(value)] if value < len(feature.levels) else None
-    return None if np.isnan(value) else float(value)
-
-
-def features_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
-    """A line for each point of each feature's curves."""
-    table, curves = feature_curves(service, viewer, run_id)
-    points = [len(curve.values) for curve in curves]
-    values = (spelled(table.features[curve.column], value) for curve in curves for value in curve.values)
-    positions = [np.full(len(curve.values), np.nan) if curve.positions is None else curve.positions for curve in curves]
-    effects = np.concatenate([curve.effects for curve in curves])
-    outputs = [f"effect.{label}" for label in table.classes] if table.classes else ["effect"]
-    return [
-        Column("feature", np.repeat([curve.column for curve in curves], points), [f.name for f in table.features]),
-        Column("importance", np.repeat([curve.importance for curve in curves], points)),
-        Column.of("value", np.array(["" if value is None else str(value) for value in values])),
-        Column("position", np.concatenate(positions)),
-        *(Column(name, effects[:, output]) for output, name in enumerate(outputs)),
-    ]
-
-
-# Explains the learned k-NN's predictions for new rows.
-
-_MOST_FEATURES = 50
-_MOST_NUMBERS = 1_000_000
-"""In one reply."""
-_NUMBERS_OF_A_NEIGHBOUR = 20
-"""Its own fields and their names take the memory of about this many numbers."""
-
-
-def _explain(content: bytes, table: Table, arrays: Arrays, limits: Limits, first: int | None) -> Explanations:
-    rows, model = read_rows(content, table, limits)[:first], LearnedKNN.from_arrays(arrays, table.problem)
-    shown = [feature.column for feature in model.features()[:_MOST_FEATURES]]
-    neighbours = sum(member.k for member in model.learned.members)
-    most = max(1, _MOST_NUMBERS // (neighbours * (len(shown) + table.problem.n_classes + _NUMBERS_OF_A_NEIGHBOUR)))
-    if first is None and len(rows) > most:
-        raise TooLargeError(f"{len(rows):,} rows are too many to explain at once. Send up to {most:,} a request.")
-    rows = rows[:most]
-
-    def cells(row: Floats) -> list[Cell]:
-        return [spelled(table.features[column], row[column]) for column in shown]
-
-    def label(value: float) -> str | float:
-        return table.classes[int(value)] if table.classes else float(value)
-
-    def explained(at: int, predicted: float, vote: Explanation) -> ExplainedRow:
-        return ExplainedRow(
-            row_id=at,
-            values=cells(rows[at]),
-            prediction=label(predicted),
-            outputs=vote.prediction.tolist(),
-            neighbours=[
-                NeighbourView(
-                    row_id=int(table.row_ids[row]),
-                    values=cells(table.problem.X[row]),
-                    distance=float(vote.distances[place]),
-                    label=label(vote.labels[place]),
-                    weight=float(vote.weights[place]),
-                    adjustment=vote.adjustments[place].tolist(),
-                )
-                for place, row in enumerate(vote.neighbours)
-            ],
-            prior_weight=vote.prior_weight,
-            prior=vote.prior.tolist(),
-            calibration=vote.calibration.tolist(),
-        )
-
-    votes = zip(model.predict(rows).values, model.explain(rows), strict=True)
-    return Explanations(
-        features=[table.features[column].name for column in shown],
-        classes=list(table.classes) if table.classes else None,
-        rows=[explained(at, predicted, vote) for at, (predicted, vote) in enumerate(votes)],
-    )
-
-
-def explain(service: Service, viewer: Viewer, run_id: str, content: bytes, *, first: int | None = None) -> Explanations:
-    """Of every row of the file or, with `first`, of up to that many."""
-    data, model = load_learned(service, viewer, run_id)
-    size = len(content) + data.nbytes
-    return service.offloader.run(size, _explain, content, data.table, model, service.limits, first)
+def predict_for_page(service: Service, viewer: Viewer, run_id: str, content: bytes, request: PageRequest) -> "Shown":
+    model = fitted.load(service, viewer, run_id)
+    return service.offloader.run(len(content) + model.data.nbytes, _show, model, content, service.limits, request)
 
 
 def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> list[Column]:
@@ -179,3 +54,262 @@ def answer_columns(table: Table, values: Floats, confidences: Floats | None) -> 
     if confidences is not None and table.classes:
         columns += [Column(f"confidence.{label}", confidences[:, c]) for c, label in enumerate(table.classes)]
     return columns
+
+
+class Piece(NamedTuple):
+    """A part of a reply."""
+
+    content: bytes
+    rows_done: int
+
+
+class Term(NamedTuple):
+    """A part of the sum that gives a prediction or, with classes, the probability of the predicted class."""
+
+    name: str
+    weight: float | None
+    adds: float
+    label: Cell = None
+    adjustment: float | None = None
+    values: list[Cell] | None = None
+    """Of `Shown.features`, if the term is a training row."""
+
+
+@dataclass(frozen=True)
+class ShownRow:
+    row_id: int
+    carried: list[str]
+    prediction: str | float
+    total: float
+    """What the terms add up to."""
+    interval: tuple[float, float] | None
+    outside: list[str]
+    """A phrase for each unfamiliar value."""
+    values: list[Cell]
+    n_neighbours: int
+    terms: list[Term]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """Up to `SHOWN_ROWS` rows of a file, each with its explanation."""
+
+    total: int
+    n_outside: int
+    """The rows of the whole file that have an unfamiliar value."""
+    carried: list[str]
+    features: list[str]
+    rows: list[ShownRow]
+
+
+class Predictor:
+    """A model and a file's rows. It works on a few rows at a time, so a long reply takes little memory."""
+
+    def __init__(self, tuned: TunedModel, content: bytes, limits: Limits) -> None:
+        self._tuned, self._table, self._model = tuned, tuned.table, tuned.model
+        self._rows = read_new_rows(content, tuned.table, limits)
+        self.n_rows = len(self._rows.X)
+
+    def as_csv(self, request: PredictRequest) -> Iterator[Piece]:
+        width = 5 + self._table.problem.n_classes + 2 * self._model.n_neighbours
+        for rows in self._batches(_CELLS_AT_ONCE // width + 1):
+            chunks = csv_chunks(self._columns(rows, request))
+            yield Piece(b"".join(islice(chunks, rows.start > 0, None)), rows.stop)
+
+    def as_json(self, _request: PredictRequest) -> Iterator[Piece]:
+        shown, table = self._important(_EXPLAINED_FEATURES), self._table
+        names, classes = [table.features[at].name for at in shown], list(table.classes or ()) or None
+        empty = Explanations(features=names, classes=classes, rows=[]).model_dump_json().encode()
+        yield Piece(empty.removesuffix(b"]}"), 0)
+        for rows in self._batches(_EXPLAINED_AT_ONCE):
+            for at, value, vote in self._explanations(rows):
+                yield Piece(
+                    b"," * (at > 0) + self._explained(at, value, vote, shown).model_dump_json().encode(), at + 1
+                )
+        yield Piece(b"]}", self.n_rows)
+
+    def for_page(self, request: PageRequest) -> Shown:
+        if request.first_row >= self.n_rows:
+            raise InputError(f"The rows are numbered from 0 to {self.n_rows - 1:,}.", field="first_row")
+        rows = slice(request.first_row, min(request.first_row + SHOWN_ROWS, self.n_rows))
+        shown, outside, explained = self._important(_SHOWN_FEATURES), self._tuned.outside(self._rows.X), []
+        explanations = list(self._explanations(rows))
+        ends = self._intervals(self._rows.X[rows], np.array([value for _, value, _ in explanations]), request.coverage)
+        for (at, value, vote), interval in zip(explanations, np.column_stack(ends), strict=True):
+            output = int(value) if self._table.classes else 0
+            explained.append(
+                ShownRow(
+                    row_id=at,
+                    carried=[tidy(cells[at].as_py()) for cells in self._rows.carried.values()],
+                    prediction=self._label(value),
+                    total=float(vote.prediction[output]),
+                    interval=tuple(interval) if np.isfinite(interval).all() else None,
+                    outside=[self._unfamiliar(at, column) for column in np.flatnonzero(outside[at])[:_SHOWN_FEATURES]],
+                    values=self._new_cells(at, shown),
+                    n_neighbours=len(vote.neighbours),
+                    terms=self._terms(vote, output, shown),
+                )
+            )
+        names = [self._table.features[at].name for at in shown]
+        return Shown(self.n_rows, int(outside.any(axis=1).sum()), list(self._rows.carried), names, explained)
+
+    def _batches(self, size: int) -> Iterator[slice]:
+        return (slice(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size))
+
+    def _columns(self, rows: slice, request: PredictRequest) -> list[Column]:
+        """Programs may count on the order, so a new column goes last."""
+        X, table = self._rows.X[rows], self._table
+        answer = self._model.predict(X)
+        columns = [Column(ROW_ID, np.arange(rows.start, rows.stop))]
+        columns += answer_columns(table, answer.values, answer.confidences)
+        for place in range(answer.neighbours.shape[1] if request.neighbours else 0):
+            columns.append(Column(f"neighbour.{place + 1}", table.row_ids[answer.neighbours[:, place]]))
+            columns.append(Column(f"distance.{place + 1}", answer.distances[:, place]))
+        if not table.classes:
+            columns += map(Column, ("lower", "upper"), self._intervals(X, answer.values, request.coverage))
+        columns.append(Column.of("outside", np.array(["; ".join(names) for names in self._outside(X)], object)))
+        for name, cells in self._rows.carried.items():
+            name = unused_name(name, {column.name for column in columns})
+            columns.append(Column.of(name, np.array(cells[rows].to_pylist(), object)))
+        return columns
+
+    def _intervals(self, X: Floats, values: Floats, coverage: float) -> tuple[Floats, Floats]:
+        """NaN where the model has no out-of-fold errors."""
+        if self._tuned.out_of_fold is None:
+            return np.full(len(X), np.nan), np.full(len(X), np.nan)
+        return self._tuned.intervals.around(X, values, coverage)
+
+    def _outside(self, X: Floats) -> list[list[str]]:
+        names: list[list[str]] = [[] for _ in range(len(X))]
+        for row, column in np.argwhere(self._tuned.outside(X)).tolist():
+            names[row].append(self._table.features[column].name)
+        return names
+
+    def _explanations(self, rows: slice) -> Iterator[tuple[int, float, Explanation]]:
+        X = self._rows.X[rows]
+        values = self._model.predict(X).values.tolist()
+        return zip(range(rows.start, rows.stop), values, self._model.explain(X), strict=True)
+
+    def _explained(self, at: int, value: float, vote: Explanation, shown: list[int]) -> ExplainedRow:
+        parts = (
+            each.tolist() for each in (vote.neighbours, vote.distances, vote.labels, vote.weights, vote.adjustments)
+        )
+        return ExplainedRow(
+            row_id=at,
+            values=self._new_cells(at, shown),
+            prediction=self._label(value),
+            outside=self._outside(self._rows.X[at : at + 1])[0],
+            outputs=vote.prediction.tolist(),
+            neighbours=[
+                NeighbourView(
+                    row_id=int(self._table.row_ids[row]),
+                    values=self._cells(self._table.problem.X[row], shown),
+                    distance=distance,
+                    label=self._label(label),
+                    weight=weight,
+                    adjustment=adjustment,
+                )
+                for row, distance, label, weight, adjustment in zip(*parts, strict=True)
+            ],
+            prior_weight=vote.prior_weight,
+            prior=vote.prior.tolist(),
+            calibration=vote.calibration.tolist(),
+        )
+
+    def _terms(self, vote: Explanation, output: int, shown: list[int]) -> list[Term]:
+        adds, rest = vote.contributions[:, output], slice(_SHOWN_NEIGHBOURS, None)
+        terms = [
+            Term(
+                str(self._table.row_ids[row]),
+                float(vote.weights[place]),
+                float(adds[place]),
+                self._label(vote.labels[place]),
+                float(vote.adjustments[place, output]),
+                self._cells(self._table.problem.X[row], shown),
+            )
+            for place, row in enumerate(vote.neighbours[:_SHOWN_NEIGHBOURS])
+        ]
+        if len(adds[rest]):
+            terms.append(Term(f"{len(adds[rest]):,} further neighbours", vote.weights[rest].sum(), adds[rest].sum()))
+        if vote.prior_weight:
+            prior = vote.prior_weight * vote.prior[output]
+            terms.append(Term("The average of all rows, adjusted", vote.prior_weight, prior))
+        if vote.calibration[output]:
+            terms.append(Term("Calibration", None, vote.calibration[output]))
+        return terms
+
+    def _unfamiliar(self, at: int, column: int) -> str:
+        feature, training = self._table.features[column], self._table.problem.X[:, column]
+        if feature.kind == "numeric":
+            span = f"{np.nanmin(training):.6g} to {np.nanmax(training):.6g}"
+            return f"{feature.name} is {self._rows.X[at, column]:.6g}, and the dataset has {span}"
+        known = ", ".join(f"“{level}”" for level in feature.levels[:5]) + " and others" * (len(feature.levels) > 5)
+        return f"{feature.name} is “{self._new_cells(at, [column])[0]}”, and the dataset has {known}"
+
+    def _important(self, most: int) -> list[int]:
+        """Columns, the most important first. A model without importances keeps the table's order."""
+        ranked = [feature.column for feature in self._model.features()]
+        return list(dict.fromkeys([*ranked, *range(len(self._table.features))]))[:most]
+
+    def _label(self, value: float) -> str | float:
+        return self._table.classes[int(value)] if self._table.classes else float(value)
+
+    def _cells(self, row: Floats, shown: list[int]) -> list[Cell]:
+        return [spelled(self._table.features[column], row[column]) for column in shown]
+
+    def _new_cells(self, at: int, shown: list[int]) -> list[Cell]:
+        """A category that the dataset lacks is shown as it was typed."""
+        row, texts = self._rows.X[at], self._rows.texts
+        return [
+            tidy(texts[column][at].as_py())
+            if column in texts and row[column] > len(self._table.features[column].levels)
+            else cell
+            for column, cell in zip(shown, self._cells(row, shown), strict=True)
+        ]
+
+
+# The work of a helper process.
+
+_Format = Callable[[Predictor, PredictRequest], Iterator[Piece]]
+
+
+def _reply(
+    service: Service, viewer: Viewer, run_id: str, content: bytes, request: PredictRequest, pieces: _Format
+) -> IO[bytes]:
+    model, settings = fitted.load(service, viewer, run_id), service.settings
+    # As `Limits`, the reply's limit is tightened in the lane for small work, so a long reply moves to the other lane.
+    limits = service.limits, Limits(max_bytes=int(settings.max_reply_mb * MEGABYTE))
+    size = len(content) + model.data.nbytes
+    return fitted.written_by_helper(service, size, _write, model, content, request, pieces, settings, *limits)
+
+
+def _write(
+    path: Path,
+    model: StoredModel,
+    content: bytes,
+    request: PredictRequest,
+    pieces: _Format,
+    settings: Settings,
+    of_file: Limits,
+    of_reply: Limits,
+) -> None:
+    tuned = model.restore()
+    predictor = Predictor(tuned, content, of_file)
+    n_rows = predictor.n_rows
+    if (seconds := predict_seconds(tuned.model, n_rows)) > settings.max_predict_seconds:
+        most = int(n_rows * settings.max_predict_seconds / seconds)
+        raise TooLargeError(f"{n_rows:,} rows are too many at once. Send up to {most:,} a request.")
+    with path.open("wb") as file:
+        for piece in pieces(predictor, request):
+            file.write(piece.content)
+            # The first rows show how long the whole would be, so a refusal comes early.
+            if piece.rows_done >= min(n_rows, 10) and file.tell() * n_rows > of_reply.max_bytes * piece.rows_done:
+                most = int(0.9 * of_reply.max_bytes * piece.rows_done / file.tell())
+                raise TooLargeError(
+                    f"The reply for {n_rows:,} rows would be over {settings.max_reply_mb:g} MB, this service's limit "
+                    f"(BEATKNN_MAX_REPLY_MB). Send up to {most:,} rows a request."
+                )
+
+
+def _show(model: StoredModel, content: bytes, limits: Limits, request: PageRequest) -> Shown:
+    return Predictor(model.restore(), content, limits).for_page(request)

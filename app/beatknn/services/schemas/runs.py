@@ -9,6 +9,7 @@ from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.knn.protocols import PROTOCOLS
+from beatknn.knn.tuned_model import DEFAULT_COVERAGE
 from beatknn.services.schemas.common import Progress, StrictRequest
 from beatknn.store.run_results import RunResult as RunResult
 from beatknn.store.run_results import VariantResult as VariantResult
@@ -64,7 +65,16 @@ class RunView(Progress):
     result: RunResult | None
 
 
-# Predictions taken apart into the training rows that made them.
+class PredictRequest(StrictRequest):
+    neighbours: bool = Field(False, description="Add each neighbour's row_id and distance, nearest first.")
+    coverage: float = Field(
+        DEFAULT_COVERAGE, gt=0, lt=1, description="In regression, how often `lower` to `upper` holds the true value."
+    )
+
+
+class PageRequest(PredictRequest):
+    first_row: int = Field(0, ge=0, le=10**9)
+
 
 Cell = str | float | None
 
@@ -87,11 +97,12 @@ class ExplainedRow(BaseModel):
     row_id: int = Field(description="In the file that was sent.")
     values: list[Cell] = Field(description="Of `features`.")
     prediction: str | float
+    outside: list[str] = Field(description="The features far outside the training range, or of a category never seen.")
     outputs: list[float] = Field(description="The probability of each of `classes`, or the predicted number.")
     neighbours: list[NeighbourView] = Field(description="All that had a say, the largest weights first.")
     prior_weight: float
     prior: list[float] = Field(description="The class shares or the mean target, adjusted as a label is.")
-    calibration: list[float] = Field(description="What turns the vote into calibrated probabilities. 0 in regression.")
+    calibration: list[float] = Field(description="What is added after the vote, as to calibrate probabilities.")
 
 
 class Explanations(BaseModel):

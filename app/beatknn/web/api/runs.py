@@ -1,34 +1,34 @@
-"""Runs."""
+"""Runs: starting one, its files, and predicting with its model."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response, UploadFile
-from pydantic import Field
 
 from beatknn.services import downloads
-from beatknn.services.runs import predicting, runs, upgrading
+from beatknn.services.runs import fitted, predicting, runs, upgrading
 from beatknn.services.schemas.common import Page, StrictRequest
-from beatknn.services.schemas.runs import Explanations, RunRequest, RunView
-from beatknn.web.api.replies import (
-    RunReply,
-)
-from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, PagingQuery, Wait
+from beatknn.services.schemas.runs import Explanations, PredictRequest, RunRequest, RunView
+from beatknn.web.api.replies import RunReply
+from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, OpenFileResponse, PagingQuery, Wait
 from beatknn.web.links import links
 
 router = APIRouter(tags=["Runs"])
+
+_BINARY = "application/octet-stream"
 
 
 class RowsForm(StrictRequest):
     file: UploadFile
 
 
-class PredictForm(RowsForm):
-    neighbours: bool = Field(False, description="Add each neighbour's row_id and distance, nearest first.")
+class PredictForm(PredictRequest, RowsForm):
+    pass
 
 
 @router.post("/datasets/{dataset_id}/runs", status_code=202, response_model=RunReply)
 def start_run(call: Call, dataset_id: str, response: Response, request: RunRequest | None = None) -> RunView:
-    """`{}` is the baseline, and `{"protocol": 2}` gives an older dataset the newer one.
+    """`{}` is the baseline, and `{"protocol": 3}` gives an older dataset the newer one.
 
     With `grid` it is your own experiment on the same folds.
     """
@@ -80,24 +80,27 @@ def download_reduced(call: Call, run_id: str, reduction: str) -> CsvResponse:
 
 
 @router.post("/runs/{run_id}/predict", **CSV)
-async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]) -> CsvResponse:
+async def predict(call: Call, run_id: str, form: Annotated[PredictForm, Form(media_type=MULTIPART)]) -> Response:
     """Predict new rows with the run's model, fitted on the whole dataset."""
-    columns = await call.with_content(
-        form.file,
-        lambda content: predicting.predict(call.service, call.viewer, run_id, content, neighbours=form.neighbours),
-    )
-    return CsvResponse(columns)
+    request = PredictRequest(**form.model_dump(exclude={"file"}))
+    answer = partial(predicting.predict, call.service, call.viewer, run_id, request=request)
+    return OpenFileResponse(await call.with_content(form.file, answer), "text/csv")
 
 
-@router.post("/runs/{run_id}/explain")
-async def explain(call: Call, run_id: str, form: Annotated[RowsForm, Form(media_type=MULTIPART)]) -> Explanations:
-    """The learned k-NN's predictions for new rows, each with the neighbours, weights and adjustments that make it."""
-    return await call.with_content(
-        form.file, lambda content: predicting.explain(call.service, call.viewer, run_id, content)
-    )
+@router.post("/runs/{run_id}/explain", response_model=Explanations)
+async def explain(call: Call, run_id: str, form: Annotated[RowsForm, Form(media_type=MULTIPART)]) -> Response:
+    """Predictions for new rows, each with the neighbours, weights and adjustments that make it."""
+    answer = partial(predicting.explain, call.service, call.viewer, run_id)
+    return OpenFileResponse(await call.with_content(form.file, answer), "application/json")
+
+
+@router.get("/runs/{run_id}/model.npz", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
+def download_model(call: Call, run_id: str) -> Response:
+    """The fitted model with its training rows, for `beatknn.load_model` and `beatknn predict`."""
+    return OpenFileResponse(fitted.model_file(call.service, call.viewer, run_id), _BINARY, "model.npz")
 
 
 @router.get("/runs/{run_id}/features.csv", **CSV)
 def download_features(call: Call, run_id: str) -> CsvResponse:
     """Each feature's importance in the learned space, where its values lie there, and its additive effect."""
-    return CsvResponse(predicting.features_csv(call.service, call.viewer, run_id))
+    return CsvResponse(fitted.features_csv(call.service, call.viewer, run_id))

@@ -30,7 +30,7 @@ from beatknn.services.boards.standings import standings
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
 from beatknn.services.datasets import datasets
-from beatknn.services.runs import complexity, grids, predicting, runs
+from beatknn.services.runs import complexity, fitted, grids, runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
@@ -106,7 +106,7 @@ def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
 
 
 def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
-    table, curves = predicting.feature_curves(service, viewer, run_id)
+    table, curves = fitted.feature_curves(service, viewer, run_id)
     names = table.classes or (table.target,)
     # The curves of two classes mirror each other, so one says it all.
     lines = slice(1, 2) if len(names) == 2 else slice(MOST_LINES)
@@ -114,7 +114,7 @@ def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     for curve in curves[:MOST_FEATURES]:
         feature = table.features[curve.column]
         shown = curve.values[:MOST_LEVELS] if curve.nominal else curve.values
-        points = [str(predicting.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
+        points = [str(fitted.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
         panels.append(FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))
     return partial(effect_curves, panels, names[lines], "Higher favours" if table.classes else "The effect on")
 

@@ -126,6 +126,15 @@ document.addEventListener("submit", (event) => {
   });
 });
 
+// A form that takes either a file or typed rows uses what was given last.
+document.addEventListener("input", ({ target }) => {
+  const { latest, file, rows } = target.form?.elements ?? {};
+  if (!latest || ![file, rows].includes(target)) return;
+  latest.value = target.name;
+  if (target === rows) file.value = "";
+  offerRemoval();
+});
+
 document.addEventListener("change", offerRemoval);
 document.addEventListener("click", async (event) => {
   const { target } = event;
