@@ -108,7 +108,7 @@ def _predict_here(
         from beatknn.knn.tuned_model import TunedModel, is_model_file
         from beatknn.services import stored
         from beatknn.services.runs import fitted
-        from beatknn.services.runs.predicting import Predictor
+        from beatknn.services.runs.predicting import FilePredictor
         from beatknn.services.schemas.runs import PredictRequest
 
     if options and is_model_file(source):
@@ -123,5 +123,5 @@ def _predict_here(
             run = scratch.finish(dataset.id)
             printing.show(printing.tuned(run.model_dump()["result"]), err=True)
             tuned = fitted.load(service, scratch.viewer, run.id).restore()
-    predictor = Predictor(tuned, rows, service.limits)
+    predictor = FilePredictor(tuned, rows, service.limits)
     return (piece.content for piece in (predictor.as_json if explain else predictor.as_csv)(PredictRequest(**asked)))

@@ -201,13 +201,17 @@ class Client:
     def complexity(self, dataset_id: str, *, timeout: float | None = None) -> Json:
         return self._ended(_path("datasets", dataset_id, "complexity"), timeout)
 
-    def predict(self, run_id: str, file: File, *, neighbours: bool = False) -> bytes:
-        """The predictions, as CSV."""
-        path = _path("runs", run_id, "predict")
-        return self.request("POST", path, files=_file_part(file), data={"neighbours": neighbours}).content
+    def predict(self, run_id: str, file: File, *, neighbours: bool = False, coverage: float | None = None) -> bytes:
+        """The predictions, as CSV. In regression, `coverage` is that of the intervals: by default 0.9."""
+        asked = _given({"neighbours": neighbours, "coverage": coverage})
+        return self.request("POST", _path("runs", run_id, "predict"), files=_file_part(file), data=asked).content
+
+    def model(self, run_id: str) -> bytes:
+        """The run's fitted model, as a file for `beatknn.load_model`."""
+        return self.request("GET", _path("runs", run_id, "model.npz")).content
 
     def explain(self, run_id: str, file: File) -> Json:
-        """The learned k-NN's predictions, each with the neighbours, weights and adjustments that add up to it."""
+        """The predictions, each with the neighbours, weights and adjustments that add up to it."""
         return self._json("POST", _path("runs", run_id, "explain"), files=_file_part(file))
 
     def submit(

@@ -39,14 +39,14 @@ _LLOYD_STEPS = 10
 _ROWS_PER_CENTRE = 40
 
 
-class Index(Protocol):
+class OtherIndex(Protocol):
     def neighbours(self, queries: Floats, k: int) -> Neighbours: ...
 
 
 @dataclass(frozen=True)
 class IndexMethod:
     title: str
-    build: Callable[[Floats, Problem, float], Index]
+    build: Callable[[Floats, Problem, float], OtherIndex]
     seconds: Callable[[int, int, int, float], float]
     """To build it and answer, from the numbers of references, queries and features, and p."""
     approximate: bool = False

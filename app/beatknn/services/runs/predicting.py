@@ -36,12 +36,12 @@ _SHOWN_NEIGHBOURS = 10
 
 def predict(service: Service, viewer: Viewer, run_id: str, content: bytes, request: PredictRequest) -> IO[bytes]:
     """The CSV, as an open file."""
-    return _reply(service, viewer, run_id, content, request, Predictor.as_csv)
+    return _reply(service, viewer, run_id, content, request, FilePredictor.as_csv)
 
 
 def explain(service: Service, viewer: Viewer, run_id: str, content: bytes) -> IO[bytes]:
     """`Explanations` as JSON, in an open file."""
-    return _reply(service, viewer, run_id, content, PredictRequest(), Predictor.as_json)
+    return _reply(service, viewer, run_id, content, PredictRequest(), FilePredictor.as_json)
 
 
 def predict_for_page(service: Service, viewer: Viewer, run_id: str, content: bytes, request: PageRequest) -> "Shown":
@@ -102,7 +102,7 @@ class Shown:
     rows: list[ShownRow]
 
 
-class Predictor:
+class FilePredictor:
     """A model and a file's rows. It works on a few rows at a time, so a long reply takes little memory."""
 
     def __init__(self, tuned: TunedModel, content: bytes, limits: Limits) -> None:
@@ -270,7 +270,7 @@ class Predictor:
 
 # The work of a helper process.
 
-_Format = Callable[[Predictor, PredictRequest], Iterator[Piece]]
+_Format = Callable[[FilePredictor, PredictRequest], Iterator[Piece]]
 
 
 def _reply(
@@ -294,7 +294,7 @@ def _write(
     of_reply: Limits,
 ) -> None:
     tuned = model.restore()
-    predictor = Predictor(tuned, content, of_file)
+    predictor = FilePredictor(tuned, content, of_file)
     n_rows = predictor.n_rows
     if (seconds := predict_seconds(tuned.model, n_rows)) > settings.max_predict_seconds:
         most = int(n_rows * settings.max_predict_seconds / seconds)
@@ -312,4 +312,4 @@ def _write(
 
 
 def _show(model: StoredModel, content: bytes, limits: Limits, request: PageRequest) -> Shown:
-    return Predictor(model.restore(), content, limits).for_page(request)
+    return FilePredictor(model.restore(), content, limits).for_page(request)
