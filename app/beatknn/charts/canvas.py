@@ -26,8 +26,6 @@ from matplotlib.transforms import Bbox
 
 from beatknn.metrics import METRICS, MetricName
 
-# Users' names, made fit for a chart.
-
 
 def _fitting(text: str, room: int) -> int:
     """How many of the first characters fit in the room of so many Latin letters. Chinese takes two each."""
@@ -73,8 +71,6 @@ def _told_apart(lines: list[str], longest: int) -> dict[str, str]:
         shown = [f"{text} ({number})" for number, text in enumerate(shown, 1)]
     return dict(zip(lines, shown, strict=True))
 
-
-# The one look of every chart, and its bytes.
 
 Format = Literal["svg", "pdf", "png"]
 Style = dict[str, Any]
@@ -162,8 +158,6 @@ def render(figure: Figure, format: Format = "svg") -> bytes:
         figure.savefig(buffer, format=format, bbox_inches=_whole_drawing(figure), metadata=_NO_METADATA[format])
     return buffer.getvalue()
 
-
-# Axes and marks that the pages' charts share.
 
 HALF_PAGE = (5.2, 3.5)
 

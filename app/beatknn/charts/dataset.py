@@ -119,7 +119,20 @@ def tradeoffs(variants: Sequence[Tradeoff], metric: MetricName) -> Figure:
     return figure
 
 
-# What the learned k-NN made of each feature.
+def learning_curve(
+    rows: Sequence[int], scores: Sequence[float], intervals: Sequence[tuple[float, float] | None], metric: MetricName
+) -> Figure:
+    """The score against the training rows, with each point's interval."""
+    figure, axes = plot_area((5.2, 3.0))
+    low, high = np.array([ends or (score, score) for score, ends in zip(scores, intervals, strict=True)]).T
+    axes.fill_between(rows, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(rows, scores, "o-", color=BLUE)
+    axes.set(xscale="log", xlabel="Training rows", ylabel=METRICS[metric].title)
+    axes.set_xticks(rows, [f"{count:,}" for count in rows])
+    axes.minorticks_off()
+    score_ticks(axes.yaxis, metric)
+    return figure
+
 
 MOST_FEATURES = 9
 MOST_LEVELS = 6
@@ -164,8 +177,6 @@ def effect_curves(curves: Sequence[FeatureCurve], lines: Sequence[str], effect: 
     return figure
 
 
-# Where a dataset is hard: its 2-D map, and the distribution of a per-row measure.
-
 _MOST_COLOURED_CLASSES = 7
 
 
@@ -180,11 +191,11 @@ def data_map(arrays: Arrays, titles: Sequence[str], classes: Sequence[str] | Non
     hard = points[arrays["map_kind"] == OVERLAPPING]
     if len(hard):
         ring: Style = {"markerfacecolor": "none", "markeredgewidth": 0.6, "markersize": size + 4}
-        axes.plot(*hard.T, "o", color=INK, label="Overlapping row", **ring)
+        axes.plot(*hard.T, "o", color=INK, label="Overlapping row" if classes else "Hard row", **ring)
     grid_x, grid_y, share = arrays["map_grid_x"], arrays["map_grid_y"], arrays["map_overlap"]
     if share.max() > OVERLAP_LEVEL:
         axes.contourf(grid_x, grid_y, share, [OVERLAP_LEVEL, 2], colors=GREY, alpha=0.22, zorder=0.8)
-        axes.fill([], [], color=GREY, alpha=0.3, label="Overlap region")
+        axes.fill([], [], color=GREY, alpha=0.3, label="Overlap region" if classes else "Hard region")
     axes.set(xlabel=label(titles[0], 60), ylabel=label(titles[1], 52))
     axes.set(xlim=grid_x[[0, -1]], ylim=grid_y[[0, -1]])
     axes.grid(False)

@@ -9,8 +9,6 @@ def metric_name(metric: MetricName) -> str:
     return METRICS[metric].label
 
 
-# A chart's SVG, recoloured for a dark page.
-
 _DARK = {
     b"#ffffff": b"#171c24",  # paper
     b"#1f2933": b"#e3e8ef",  # ink

@@ -294,11 +294,7 @@ def implausibility_flags(
 def check_margin(problem: Problem, metric: Metric, margin: float) -> None:
     """Refuses a margin under which any method would pass. It was most likely meant as a percentage."""
     if metric.relative:
-        shares = (
-            np.bincount(problem.labels, minlength=problem.n_classes) / problem.n_rows if problem.n_classes else None
-        )
-        confidences = None if shares is None else np.broadcast_to(shares, (problem.n_rows, len(shares)))
-        limit = metric.score(TestRows(problem.y, np.full(problem.n_rows, problem.y.mean()), confidences))
+        limit = metric.of_guessing(problem)
         what, example = f"the whole {metric.label} of a constant guess, {metric.format(limit)}", "Give it in that unit."
     else:
         limit = metric.bounds[1] - metric.bounds[0]

@@ -39,11 +39,14 @@ def pooled_score(problem: Problem, folds: Folds, predictions: Predictions, metri
     return pool(problem, folds, predictions, get_metric(metric)).value
 
 
-def standard_error(
+def score_with_interval(
     problem: Problem, folds: Folds, predictions: Predictions, metric: MetricName, *, test: str = NEWEST.test
-) -> float:
-    """Of `pooled_score`. With rare classes it is far larger for AUC or balanced accuracy than for accuracy."""
-    return TESTS[test](problem, folds).estimate(pool(problem, folds, predictions, get_metric(metric))).standard_error
+) -> tuple[float, tuple[float, float] | None]:
+    """`pooled_score`, and its 95% interval if enough rows are tested."""
+    record = get_metric(metric)
+    pooled = pool(problem, folds, predictions, record)
+    score = TESTS[test](problem, folds).estimate(pooled)
+    return score.value, _interval(problem, folds, pooled, score, record) if score.degrees_of_freedom else None
 
 
 def evaluate(
@@ -57,19 +60,17 @@ def evaluate(
 ) -> Evaluation:
     """Score out-of-fold predictions. `classes` are the labels to show; `test`, a key of `TESTS`, gives the interval."""
     record = get_metric(metric)
-    pooled = pool(problem, folds, predictions, record)
-    score = TESTS[test](problem, folds).estimate(pooled)
+    score, interval = score_with_interval(problem, folds, predictions, metric, test=test)
     details, by_fold = (
         details_of(problem, folds, predictions, classes),
         fold_scores(problem, folds, predictions, record),
     )
     if not by_fold:
         details["reasons"]["fold_scores"] = f"Some folds lack a class, so they have no {record.label} of their own."
-    if not score.degrees_of_freedom:
-        what = "test row or group" if score.units == 1 else "test row of the rarer class"
-        details["reasons"]["interval"] = f"There is only one {what}."
-        return Evaluation(score.value, None, by_fold, details)
-    return Evaluation(score.value, _interval(problem, folds, pooled, score, record), by_fold, details)
+    if interval is None:
+        rarer = ", or only one of the rarer class" * bool(problem.n_classes)
+        details["reasons"]["interval"] = f"There is only one test row or group{rarer}."
+    return Evaluation(score, interval, by_fold, details)
 
 
 def _interval(problem: Problem, folds: Folds, pooled: Pooled, score: Estimate, metric: Metric) -> tuple[float, float]:

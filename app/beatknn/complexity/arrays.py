@@ -17,6 +17,7 @@ def measure(
     X: Any,
     y: Any,
     *,
+    groups: Any = None,
     task: Task | None = None,
     nominal: Iterable[str | int] = (),
     k: int = Options.k,
@@ -35,6 +36,9 @@ def measure(
         Text and categorical columns are nominal. NaN and None are missing.
     y : array of shape (rows,)
         The target, matched to `X` by position.
+    groups : array of shape (rows,), optional
+        Rows with the same value, such as a patient's visits, are not each other's neighbours. Without it every other
+        row can be one, as in the papers.
     task : "classification" or "regression", optional
         By default it is inferred as for a file: `y` holds classes if it is text, or a few numbers that repeat.
     nominal : list of str or int
@@ -86,7 +90,10 @@ def measure(
         index=range(len(frame)),
     )
     coding, (target, classes) = FrameCoding.of(frame), _target(targets.iloc[:, 0], task)
-    problem = Problem(coding.encode(frame), coding.nominal, target, len(classes))
+    codes = None if groups is None else pd.factorize(np.ravel(groups), sort=True)[0].astype(np.int64)
+    if codes is not None and (len(codes) != len(frame) or (codes < 0).any()):
+        raise InputError(f"groups must have a value for each of X's {len(frame):,} rows.")
+    problem = Problem(coding.encode(frame), coding.nominal, target, len(classes), codes)
     return run_here(ComplexityRun(problem, classes or None, names, seed=seed, options=options), threads)
 
 

@@ -1,13 +1,10 @@
-"""A problem prepared for the measures: rows in row-rank order, classes renumbered, and missing numbers filled in.
-
-It depends on the data's shape alone, so every machine draws the same sample. The estimate for one pair of classes
-decides how many pairs are drawn, so it is part of the measures' definition and must not be recalibrated.
-"""
+"""What the measures are computed from: the caller's options, the prepared rows, and the sizes of any samples."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import isqrt
 from numbers import Integral
+from typing import Literal
 
 import numpy as np
 
@@ -15,10 +12,10 @@ from beatknn.errors import InputError
 from beatknn.knn.order import first_seen, random_stream, row_rank
 from beatknn.problem import Bools, Floats, Ints, Problem
 
-# What a caller may choose about the measures.
-
 MAX_K = 100
 MIN_SAMPLE, MAX_SAMPLE = 100, 30_000
+
+LeftOut = Literal["row", "group", "time"]
 
 
 def unit_range(values: Floats) -> Floats:
@@ -70,9 +67,9 @@ class Options:
             raise InputError(f"scaling must be one of {', '.join(SCALINGS)}, not {self.scaling!r}.")
 
 
-# A problem prepared for the measures: rows in row-rank order, classes renumbered, and missing numbers filled in.
-
 MAX_LEVELS = 32
+TIME_BLOCKS = 11
+"""As many as ten folds in time order have."""
 _STREAM = 2007
 _BLOCK_CELLS = 2_000_000
 
@@ -96,6 +93,10 @@ class PreparedData:
     """The target as the problem has it."""
     labels: Ints
     """All 0 for regression."""
+    groups: Ints
+    """Rows with the same code are never each other's neighbours: see `left_out`."""
+    left_out: LeftOut
+    """What is left out with a row, as the folds leave it out: nothing more, its subject or copies, or its time."""
     codes: Ints
     """The problem's code of each label; empty for regression."""
     class_names: tuple[str, ...]
@@ -117,8 +118,13 @@ class PreparedData:
         return np.bincount(self.labels)
 
     @property
+    def most_neighbours(self) -> int:
+        """How many neighbours every row can have."""
+        return self.n_rows - int(np.bincount(self.groups).max())
+
+    @property
     def k(self) -> int:
-        return min(int(self.options.k), self.n_rows - 1)
+        return min(int(self.options.k), self.most_neighbours)
 
     def by_class(self, values: Floats | Ints) -> dict[str, float]:
         """Values indexed by label, under the classes' names and in the problem's order."""
@@ -170,9 +176,34 @@ def prepare(
         labels = first_seen(y.astype(np.int64))
         codes = y[np.unique(labels, return_index=True)[1]].astype(np.int64)
     names = tuple(str(code) if classes is None else classes[code] for code in codes.tolist())
+    groups, left_out = _kept_apart(problem)
     return PreparedData(
-        order, raw, values, problem.nominal, y, labels, codes, names, tuple(feature_names), options, seed
+        order,
+        raw,
+        values,
+        problem.nominal,
+        y,
+        labels,
+        groups[order],
+        left_out,
+        codes,
+        names,
+        tuple(feature_names),
+        options,
+        seed,
     )
+
+
+def _kept_apart(problem: Problem) -> tuple[Ints, LeftOut]:
+    """A row in a series is much like the one before it, which no forecast could use. So a whole block is left out."""
+    if problem.times is not None and np.ptp(problem.times):
+        earlier = np.sort(problem.times).searchsorted(problem.times)
+        # The last time is never in the first block, so that there are two blocks at least.
+        blocks = np.maximum(earlier * TIME_BLOCKS // problem.n_rows, earlier == earlier.max())
+        return blocks.astype(np.int64), "time"
+    if problem.groups is not None and np.ptp(problem.groups):
+        return problem.groups, "group"
+    return np.arange(problem.n_rows), "row"
 
 
 def _scaled(raw: Floats, nominal: Bools, scaling: str) -> Floats:
@@ -213,8 +244,6 @@ def _indicators(codes: Floats) -> Floats:
     return np.asarray(levels[:, None] == np.arange(count if count > 2 else 1), dtype=np.float64)
 
 
-# How many rows and pairs of classes Lorena's measures are computed on, and about how long the shards take.
-
 _MOST_COLUMN_ROWS = 100_000
 _MOST_CELLS = 8_000_000
 _MOST_PRODUCTS = 5 * 10**9
@@ -226,7 +255,11 @@ _FULL_SAMPLE_FEATURES = 100
 
 @dataclass(frozen=True)
 class Budget:
-    """The sizes of the samples, and the estimated core-seconds of each shard in `shards.py`."""
+    """The sizes of the samples, and the estimated core-seconds of the shards that use them.
+
+    It depends on the data's shape alone, so every machine draws the same sample. The estimate for one pair of classes
+    decides how many pairs are drawn, so it is part of the measures' definition and must not be recalibrated.
+    """
 
     column_rows: int
     class_pairs: int
@@ -262,9 +295,6 @@ def budget(problem: Problem, options: Options) -> Budget:
         column_seconds=column_rows * width * (5e-8 + 1e-10 * min(column_rows, width)) + class_pairs * pair_seconds,
         geometry_seconds=0.005 + geometry_rows**2 * (8e-9 + 4e-10 * problem.n_features),
     )
-
-
-# How a measure says that it has no value.
 
 
 class UndefinedError(Exception):

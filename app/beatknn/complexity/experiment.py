@@ -104,8 +104,6 @@ def catalogue(seed: int = 0) -> Iterator[tuple[str, str, bytes]]:
             yield f"sanchez-{name}", dataset_name(name, level), as_csv(generate(name, level, seed=seed))
 
 
-# The experiment of Sánchez et al.: measure a training part, and test k-NN on the rest.
-
 TRIALS = 5
 TRAINING_SHARE = 0.7
 

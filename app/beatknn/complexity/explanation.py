@@ -1,4 +1,4 @@
-"""A few plain sentences on why a dataset is easy or hard for k-NN, each derived from a measure."""
+"""The measures in words: a dataset's place among others, why it is easy or hard for k-NN, and a terminal's text."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,8 +9,7 @@ from typing import Any
 from beatknn.complexity.findings import counted, listed, percent
 from beatknn.complexity.registry import MEASURES, Measure
 from beatknn.errors import InputError
-
-# One dataset's measures among those of others.
+from beatknn.metrics import Metric
 
 Flat = Mapping[str, float]
 """Figures by "family.key", as `flatten` gives them."""
@@ -117,8 +116,6 @@ def _in_words(harder: int, easier: int, among: int, which: str) -> str:
     return f"{word} than {others}" if count == among else f"{word} than {count:,} of {others}"
 
 
-# A few plain sentences on why a dataset is easy or hard for k-NN, each derived from a measure.
-
 Summary = Mapping[str, Any]
 
 _NEARER = ((0.5, "much nearer"), (0.8, "nearer"), (1.0, "only a little nearer"), (inf, "no nearer"))
@@ -126,16 +123,33 @@ _APART = ((0.45, "close together"), (1.0, "somewhat apart"), (inf, "far apart"))
 _VOLUMES = {"F2": "The classes' ranges overlap in a volume", "D2": "A neighbourhood fills a volume"}
 _MOST_FINDINGS = 3
 _FINDINGS = ("scale", "imbalance", "irrelevant_features", "dimensionality", "mislabelled", "outliers")
+_LEAVING_OUT = {
+    "row": "leaving each row out",
+    "group": "leaving out each row with its group or copies",
+    "time": "predicting each row from earlier blocks of time",
+}
 
 
-def explain(summary: Summary, others: Sequence[Mapping[str, Any]] = ()) -> list[str]:
+@dataclass(frozen=True)
+class TunedScore:
+    """Tuned k-NN's score, beside that of always guessing the same."""
+
+    metric: Metric
+    score: float
+    guessing: float
+
+
+def explain(summary: Summary, others: Sequence[Mapping[str, Any]] = (), tuned: TunedScore | None = None) -> list[str]:
     """Sentences on why a dataset is easy or hard for k-NN.
 
-    `others` are other datasets' summaries to compare with, whole or flattened. The sentences quote the user's own
-    class and feature names, so escape them before showing them.
+    `others` are other datasets' summaries to compare with, whole or flattened. With `tuned`, that score says how hard
+    the dataset is, since the measures see only the raw features. The sentences quote the user's own class and feature
+    names, so escape them before showing them.
     """
     placed = place(flatten(summary), map(flatten, others))
-    sentences = list(_classes(summary, placed) if summary["data"]["classes"] else _regression(summary))
+    sentences = list(_tuned(tuned)) if tuned else []
+    is_judged = bool(sentences)
+    sentences += _classes(summary, placed, is_judged) if summary["data"]["classes"] else _regression(summary, is_judged)
     for name, subject in _VOLUMES.items():
         volume = placed.get(f"sanchez2007.{name}")
         if volume and volume.among and volume.value is not None:
@@ -149,26 +163,44 @@ def _cited(placed: Mapping[str, Placement], name: str, shown: str) -> str:
     return f"({shown} = {placement.value:.3g}{f', {placement.text}' if placement.among else ''})"
 
 
-def _verdict(scores: Summary) -> str:
-    """How hard the data is, from k-NN's error over a constant guess's, so that imbalance is not read as ease."""
-    error_left = (1 - scores["best_k"]["overall"]) / (1 - scores.get("majority", 0.0))
+def _how_hard(error_left: float) -> str:
+    """From k-NN's error over a constant guess's, so that imbalance is not read as ease."""
     return "easy" if error_left < 0.2 else "moderately hard" if error_left < 0.6 else "hard"
 
 
-def _opening(summary: Summary, scores: Summary) -> str:
+def _verdict(scores: Summary) -> str:
+    return _how_hard((1 - scores["best_k"]["overall"]) / (1 - scores.get("majority", 0.0)))
+
+
+def _tuned(tuned: TunedScore) -> Iterator[str]:
+    metric = tuned.metric
+    if metric.error(tuned.guessing) > 0:
+        # An error in the target's unit is squared, to stand on the scale of R².
+        left = min(metric.error(tuned.score) / metric.error(tuned.guessing), 1) ** (2 if metric.unit == "target" else 1)
+        yield (
+            f"This dataset is {_how_hard(left)} for k-NN: tuned k-NN's {metric.label} is {metric.format(tuned.score)}, "
+            f"against {metric.format(tuned.guessing)} for a constant guess."
+        )
+
+
+def _opening(summary: Summary, scores: Summary, is_judged: bool) -> str:
     features = "raw" if summary["options"]["scaling"] == "none" else "scaled"
-    return f"On its {features} features this dataset is {_verdict(scores)} for k-NN: leaving each row out,"
+    leaving_out = _LEAVING_OUT[summary["options"].get("left_out", "row")]
+    if is_judged:
+        return f"The measures describe the {features} features, with nothing learned. There, {leaving_out},"
+    return f"On its {features} features this dataset is {_verdict(scores)} for k-NN: {leaving_out},"
 
 
-def _units(summary: Summary) -> Iterator[str]:
+def _units(summary: Summary, is_judged: bool) -> Iterator[str]:
     if summary["row_scaling"] == summary["options"]["scaling"]:
         return
     scores = summary["standardised"]
     best = scores["best_k"]
     result = f"gets {percent(best['overall'])} right" if "majority" in scores else _explains(best)
+    verdict = "," if is_judged else f" it is {_verdict(scores)}, and"
     yield (
-        f"Part of the difficulty comes from the features' units: once they are standardised "
-        f"it is {_verdict(scores)}, and {best['k']}-NN {result}."
+        f"Part of the difficulty comes from the features' units: once they are standardised{verdict} "
+        f"{best['k']}-NN {result}."
     )
 
 
@@ -176,13 +208,14 @@ def _explains(best: Summary) -> str:
     return f"explains {percent(best['overall']) if best['overall'] > 0 else 'none'} of the target's variance"
 
 
-def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]:
+def _classes(summary: Summary, placed: Mapping[str, Placement], is_judged: bool) -> Iterator[str]:
     measures, accuracy, k = summary["sanchez2007"], summary["accuracy"], summary["options"]["k"]
     best, majority = accuracy["best_k"], accuracy["majority"]
     scores = f"1-NN gets {percent(accuracy['nn']['overall'])} right"
     if best["k"] > 1:
         scores += f" and {best['k']}-NN, the best tried, {percent(best['overall'])}"
-    yield (f"{_opening(summary, accuracy)} {scores}, against {percent(majority)} for always naming the largest class.")
+    opening = _opening(summary, accuracy, is_judged)
+    yield (f"{opening} {scores}, against {percent(majority)} for always naming the largest class.")
     outvoted = "the nearest neighbour is" if k == 1 else f"most of the {k} nearest neighbours are"
     yield (
         f"For {percent(measures['D3_star'] / 100)} of the rows, {outvoted} "
@@ -200,7 +233,7 @@ def _classes(summary: Summary, placed: Mapping[str, Placement]) -> Iterator[str]
     if measures["F1"] is not None:
         apart = next(words for limit, words in _APART if measures["F1"] ** plain < limit)
         yield f"For their spread, the classes' means are {apart} {_cited(placed, 'sanchez2007.F1', 'F1')}."
-    yield from _units(summary)
+    yield from _units(summary, is_judged)
     yield from _boundary(summary)
 
 
@@ -218,21 +251,19 @@ def _boundary(summary: Summary) -> Iterator[str]:
         yield f"The boundary is not straight, which favours k-NN: {rates}."
 
 
-def _regression(summary: Summary) -> Iterator[str]:
+def _regression(summary: Summary, is_judged: bool) -> Iterator[str]:
     if summary["r_squared"] is None:
         yield "The target is constant, so there is nothing to predict."
         return
     best = summary["r_squared"]["best_k"]
-    yield f"{_opening(summary, summary['r_squared'])} {best['k']}-NN, the best tried, {_explains(best)}."
-    yield from _units(summary)
+    yield f"{_opening(summary, summary['r_squared'], is_judged)} {best['k']}-NN, the best tried, {_explains(best)}."
+    yield from _units(summary, is_judged)
     neighbours = counted(summary["options"]["k"], "nearest neighbour")
     yield (
         f"For {percent(summary['kinds']['overlapping'] / summary['data']['rows'])} of the rows, the target "
         f"is more than one standard deviation from the mean of the {neighbours}."
     )
 
-
-# A summary as text for a terminal.
 
 _FAMILIES = {"sanchez2007": "Sánchez et al. 2007", "lorena2019": "Lorena et al. 2019"}
 

@@ -1,4 +1,7 @@
-"""Known troubles for k-NN. Each finding has its figures, a sentence, and a flag if it is worth a look."""
+"""The parts of the summary beside the measures: known troubles for k-NN, plain k-NN's scores, and notes.
+
+Each finding has its figures, a sentence, and a flag if it is worth a look.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +13,6 @@ from beatknn.complexity.data import MAX_LEVELS, NEEDS_CLASSES, PreparedData, Und
 from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods, NeighbourVotes
 from beatknn.complexity.sanchez import row_separability
 from beatknn.problem import Bools, Floats, Ints, Problem
-
-# Small pieces of the sentences that the findings and explanations share.
 
 
 def counted(count: int, noun: str) -> str:
@@ -33,8 +34,6 @@ def listed(names: Sequence[str], most: int = 3) -> str:
         shown.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
-
-# Whether each feature, taken alone, says anything about the target.
 
 MOST_TESTED_ROWS = 20_000
 _MOST_BINS, _MOST_CLASSES = 8, 32
@@ -80,8 +79,6 @@ def _chi_squared(tables: Ints) -> Floats:
     freedom = ((by_bin > 0).sum(axis=(1, 2)) - 1) * ((by_target > 0).sum(axis=(1, 2)) - 1)
     return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
 
-
-# Known troubles for k-NN. Each finding has its figures, a sentence, and a flag if it is worth a look.
 
 Finding = dict[str, Any]
 
@@ -178,8 +175,9 @@ def outliers(marked: Bools, k: int) -> Finding:
 
 def mislabelled(data: PreparedData, marked: Bools) -> Finding:
     """The rows whose neighbours strongly suggest another target."""
-    cause = "surrounded by one other class" if data.n_classes else "with a target far from their neighbours'"
-    return _marked_rows(marked, f"Possibly mislabelled, {cause}")
+    if data.n_classes:
+        return _marked_rows(marked, "Possibly mislabelled, surrounded by one other class")
+    return _marked_rows(marked, "Possibly wrong, with a target far from their neighbours'")
 
 
 def _marked_rows(marked: Bools, what: str) -> Finding:
@@ -188,10 +186,12 @@ def _marked_rows(marked: Bools, what: str) -> Finding:
     return {"flag": share >= _MANY_ROWS, "text": text, "count": count, "share": share}
 
 
-# The parts of the summary that describe the rows: k-NN's accuracy on them, and their distributions.
-
 _QUANTILES = {"min": 0.0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}
 _BINS = 20
+_NEIGHBOURS = {
+    "group": "As in the folds, a row's own group and copies are not among its neighbours.",
+    "time": "As in the folds, a row's neighbours come from earlier blocks of time, or for Lorena's from other blocks.",
+}
 
 
 def accuracy(near: NeighbourVotes) -> dict[str, Any]:
@@ -286,6 +286,7 @@ def settings(data: PreparedData) -> dict[str, Any]:
         "squared": bool(options.squared),
         "sample": int(options.sample),
         "seed": data.seed,
+        "left_out": data.left_out,
     }
 
 
@@ -293,15 +294,16 @@ def notes(data: PreparedData, problem: Problem, row_scaling: str) -> list[str]:
     said = []
     if row_scaling != data.options.scaling:
         said.append(
-            "Each row's kind and hardness, and the map's overlap region, come from standardised features, "
+            "Each row's kind and hardness, and the map's shading, come from standardised features, "
             "on which k-NN does clearly better. Sánchez's measures use the raw ones."
         )
     if data.k < data.options.k:
-        said.append(f"k is {data.k}, not {data.options.k}: there are only {data.n_rows} rows.")
+        said.append(f"k is {data.k}, not {data.options.k}: a row can have no more neighbours.")
     if missing := int(np.isnan(problem.X).sum()):
         said.append(f"The feature's median stands in for {counted(missing, 'missing number')}.")
     if data.nominal.any() and not data.nominal.all():
-        said.append("Sánchez's F2 and D2 are volumes over the numeric features alone.")
+        volumes = "F2 and D2 are volumes" if data.n_classes else "D2 is a volume"
+        said.append(f"Sánchez's {volumes} over the numeric features alone.")
     nominal = np.flatnonzero(data.nominal)
     if pooled := [data.feature_names[f] for f in nominal if len(np.unique(data.raw[:, f])) > MAX_LEVELS]:
         said.append(
@@ -310,6 +312,6 @@ def notes(data: PreparedData, problem: Problem, row_scaling: str) -> list[str]:
         )
     if data.n_classes and (alone := [name for name, size in data.by_class(data.class_sizes).items() if size == 1]):
         said.append(f"N2 leaves out a class with a single row: {listed(alone)}.")
-    if problem.groups is not None:
-        said.append("The measures ignore the groups: a row's neighbours may be of its own group.")
+    if data.left_out != "row":
+        said.append(_NEIGHBOURS[data.left_out])
     return said

@@ -1,4 +1,4 @@
-"""How hard each row is for k-NN, and the table of the hardest."""
+"""How hard each row is for k-NN: its kind, the table of the hardest, a method's gain by kind, and a 2-D map."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,8 @@ from beatknn.staged import Arrays
 
 KINDS = ("safe", "borderline", "overlapping")
 SAFE, BORDERLINE, OVERLAPPING = range(3)
+KINDS_IN_REGRESSION = {"safe": "easy", "borderline": "middling", "overlapping": "hard"}
+"""What a page calls each kind where there are no classes to overlap."""
 
 _SAFE_SHARE = 0.2
 _MISLABELLED_SUPPORT = 0.8
@@ -100,15 +102,6 @@ def hardness_table(
     }
 
 
-# Where a method gains over k-NN: on which kinds of rows, and in which classes.
-
-_NOTE = (
-    "Descriptive, with no test behind it. A row's kind comes from its neighbours' targets, so the "
-    "overlapping rows are those that k-NN tends to get wrong: almost any other method gains there, "
-    "and loses on the safe rows."
-)
-
-
 def gain_by_kind(
     rows: Arrays,
     problem: Problem,
@@ -140,16 +133,19 @@ def gain_by_kind(
             lines.append(line)
         return lines
 
+    easy, _, hard = KINDS if problem.n_classes else KINDS_IN_REGRESSION.values()
+    note = (
+        f"Descriptive, with no test behind it. A row's kind comes from its neighbours' targets, so the {hard} rows are "
+        f"those that k-NN tends to get wrong: almost any other method gains there, and loses on the {easy} rows."
+    )
     names = classes or [str(code) for code in range(problem.n_classes)]
     return {
         "metric": scored_by.name,
-        "note": _NOTE,
+        "note": note,
         "by_kind": table(rows["kind"], KINDS),
         "by_class": table(problem.labels, names) if problem.n_classes else None,
     }
 
-
-# A 2-D map of a sample of the rows, and where on it the classes overlap.
 
 OVERLAP_LEVEL = 0.1
 """The overlap region is where at least this share of the rows nearby is of the overlapping kind."""

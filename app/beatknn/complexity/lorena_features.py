@@ -85,8 +85,6 @@ def class_imbalance(data: PreparedData) -> float:
     return max(float(1 - 1 / imbalance), 0.0)
 
 
-# A linear soft-margin SVM, solved to its optimum by an interior-point method.
-
 _GAP = 1e-9
 _MOST_STEPS = 200
 
@@ -140,8 +138,6 @@ class _Newton:
         length = 1 / max(1.0, -relative.min(), -(d_primal / self.primal).min())
         return d_plane, d_dual, d_primal, float(length)
 
-
-# Lorena's measures that are defined for two classes: F1v, F2 to F4, and L1 to L3.
 
 # Eigenvalues below this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-11

@@ -2,7 +2,8 @@
 
 A Gower distance is kept as an integer key: the distance in units of 2⁻⁴⁰, then the row's rank in the
 low bits. Rounding keeps the order of summation from deciding a tie, and the least key is the nearest
-row with ties going to the lower rank.
+row with ties going to the lower rank. Rows of one subject, copies, and rows of one block of time are put further apart
+than any others can be, so that they are not each other's neighbours.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,12 +16,12 @@ from beatknn.complexity.lorena_features import ALL_CONSTANT, draw_between
 from beatknn.jit import kernel
 from beatknn.problem import Floats, Ints
 
-# Compiled loops over pairs of rows.
-
 UNITS = 2**40
 RANK_BITS = 16
 RANK_MASK = 2**RANK_BITS - 1
 FARTHEST = 2**62
+APART = 2 * UNITS << RANK_BITS
+"""Added to the key of two rows of one group. Gower's distance itself is at most 1."""
 
 
 @kernel()
@@ -60,7 +61,7 @@ def fill_keys(columns: Floats, ranks: Ints, points: Floats, start: int, keys: In
 
 @kernel()
 def grow_spanning_tree(
-    columns: Floats, ranks: Ints, best: Ints, parents: Ints, point: Floats, sums: Floats, joined: int
+    columns: Floats, ranks: Ints, groups: Ints, best: Ints, parents: Ints, point: Floats, sums: Floats, joined: int
 ) -> None:
     """Prim's algorithm from position `joined`. Afterwards ranks[i] hangs from parents[i], for i < n − 1.
 
@@ -72,12 +73,14 @@ def grow_spanning_tree(
             point[feature] = columns[feature, joined]
             columns[feature, joined] = columns[feature, last]
         ranks[joined], ranks[last] = ranks[last], ranks[joined]
+        groups[joined], groups[last] = groups[last], groups[joined]
         parents[joined], parents[last] = parents[last], parents[joined]
         best[joined] = best[last]
         _sum_gaps(columns, point, np.int64(0), sums[:last])
-        newest, least = ranks[last], FARTHEST
+        newest, group, least = ranks[last], groups[last], FARTHEST
         for row in range(last):
             key = (np.int64(sums[row] * scale + 0.5) << RANK_BITS) | ranks[row]
+            key += APART * (groups[row] == group)
             parents[row] = newest if key < best[row] else parents[row]
             best[row] = min(key, best[row])
             least = min(least, best[row])
@@ -117,8 +120,6 @@ def add_neighbour_sums(octets: NDArray[np.uint8], vector: Floats, table: Floats,
             sums[row] += table[patterns[row]]
 
 
-# The rows under Gower's distance, and what one pass over all their pairs finds.
-
 EPSILON = 0.15
 """The network links two rows of one class that are nearer than this."""
 
@@ -138,6 +139,7 @@ class Geometry:
         self.n_rows = len(rows)
         self.labels = data.labels[rows][self.ranks]
         self.label_of_rank = data.labels[rows]
+        self.groups, self._has_groups = data.groups[rows][self.ranks], data.left_out != "row"
         ends = np.cumsum([len(own) for own in members]).tolist()
         self.classes = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.random = data.random(purpose=1)
@@ -158,17 +160,27 @@ class Geometry:
         """For each class, its network as one bit a pair, padded to whole 64-bit words."""
 
     def keys(self, points: Floats, among: slice) -> Iterator[tuple[slice, Ints]]:
-        """Yield blocks of the points with their distances to the rows `among`, as the integer keys of `kernels.py`."""
+        """Yield blocks of the points with their distances to the rows `among`, as integer keys."""
         count, sums = among.stop - among.start, np.empty(_TILE)
         for block in blocks(len(points), count, _KEY_CELLS):
             keys = np.empty((block.stop - block.start, count), np.int64)
             fill_keys(self.columns, self.ranks, points[block], among.start, keys, sums)
             yield block, keys
 
+    def keys_of_rows(self, own: slice, among: slice) -> Iterator[tuple[slice, Ints]]:
+        """`keys` from the rows `own`, with the other rows of their groups put apart. `among` must hold them."""
+        for block, keys in self.keys(self.points[own], among):
+            if self._has_groups:
+                rows = np.arange(block.start, block.stop) + own.start
+                together = self.groups[rows, None] == self.groups[among]
+                together[np.arange(len(rows)), rows - among.start] = False
+                keys[together] += APART
+            yield block, keys
+
     def _scan(self, own: slice) -> NDArray[np.uint8]:
         size = own.stop - own.start
         links = np.zeros((size, (size + 63) // 64 * 8), np.uint8)
-        for block, keys in self.keys(self.points[own], slice(0, self.n_rows)):
+        for block, keys in self.keys_of_rows(own, slice(0, self.n_rows)):
             rows = np.arange(block.start, block.stop) + own.start
             sides = (keys[:, : own.start], keys[:, own.stop :])
             self.enemy[rows] = enemy = np.min([side.min(axis=1, initial=FARTHEST) for side in sides], axis=0)
@@ -181,8 +193,6 @@ class Geometry:
         return links
 
 
-# Lorena's neighbourhood measures: N1 to N4, T1 and LSC.
-
 # In units of a key's distance: spheres that touch from inside must not be parted by rounding.
 _TOUCHING = 64
 
@@ -192,7 +202,8 @@ def borderline_share(space: Geometry) -> float:
     n_features, n_rows = space.columns.shape
     ranks, parents = space.ranks.copy(), np.zeros(n_rows, np.int64)
     best, root = np.full(n_rows, FARTHEST), int(ranks.argmin())
-    grow_spanning_tree(space.columns.copy(), ranks, best, parents, np.empty(n_features), np.empty(n_rows), root)
+    columns, groups = space.columns.copy(), space.groups.copy()
+    grow_spanning_tree(columns, ranks, groups, best, parents, np.empty(n_features), np.empty(n_rows), root)
     edges = np.array([ranks[:-1], parents[:-1]])
     ends = space.label_of_rank[edges]
     return len(np.unique(edges[:, ends[0] != ends[1]])) / space.n_rows
@@ -200,7 +211,7 @@ def borderline_share(space: Geometry) -> float:
 
 def intra_extra_ratio(space: Geometry) -> float:
     """N2 = r / (1 + r), where r = Σ d(x, nearest of its class) / Σ d(x, nearest of another class)."""
-    paired = space.friend < FARTHEST
+    paired = (space.friend < APART) & (space.enemy < APART)
     intra, extra = ((keys[paired] >> RANK_BITS).sum() for keys in (space.friend, space.enemy))
     return ratio(intra, intra + extra, "Every row is alone in its class, or has a twin in its own and another.")
 
@@ -230,7 +241,7 @@ def covering_spheres(space: Geometry) -> float:
         radius = radii[own]
         # Of identical spheres, the first stands for all.
         standing = np.argsort(np.argsort(-radius, kind="stable"))
-        for block, keys in space.keys(space.points[own], own):
+        for block, keys in space.keys_of_rows(own, own):
             inside = (keys >> RANK_BITS) - radius <= (_TOUCHING - radius[block])[:, None]
             kept += int(np.sum(~(inside & (standing < standing[block, None])).any(axis=1)))
     return kept / space.n_rows
@@ -252,8 +263,6 @@ def local_set_cardinality(space: Geometry) -> float:
     return 1 - int(space.local_set.sum()) / space.n_rows**2
 
 
-# Lorena's measures of the network that links near rows of one class: Density, ClsCoef and Hubs.
-
 _MOST_STEPS = 300
 
 
@@ -262,8 +271,9 @@ def _degrees(space: Geometry) -> Ints:
 
 
 def sparseness(space: Geometry) -> float:
-    """Density = 1 − 2|E| / (n(n − 1))."""
-    return 1 - int(_degrees(space).sum()) / (space.n_rows * (space.n_rows - 1))
+    """Density = 1 − 2|E| / (n(n − 1)), where pairs within a group do not count."""
+    pairs = space.n_rows**2 - int(np.sum(np.bincount(space.groups) ** 2))
+    return 1 - ratio(int(_degrees(space).sum()), pairs, "The sample that it is estimated from has a single group.")
 
 
 def clustering(space: Geometry) -> float:

@@ -1,4 +1,7 @@
-"""Each row's exact nearest neighbours and their vote, in the space that Sánchez's measures use."""
+"""Each row's exact nearest neighbours and their vote, in the space that Sánchez's measures use.
+
+A row's own subject and copies are never its neighbours. In a series, its neighbours come from earlier blocks of time.
+"""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -7,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.complexity.data import PreparedData, blocks, class_members
-from beatknn.knn.search import nearest
-from beatknn.problem import Floats, Ints
+from beatknn.knn.search import Neighbours, nearest
+from beatknn.problem import Bools, Floats, Ints
 from beatknn.staged import Arrays, Tick
 
 PAPER_KS = (1, 3, 5, 7, 9, 11, 13, 15)
@@ -47,7 +50,7 @@ class Neighbourhoods(NeighbourVotes):
     same_class: Floats
     """Distance to the nearest row of the same class; NaN if there is none. Empty for regression."""
     other_class: Floats
-    """Distance to the nearest row of another class. Empty for regression."""
+    """Distance to the nearest row of another class; NaN if there is none. Empty for regression."""
 
 
 def tried_ks(n_references: int) -> list[int]:
@@ -80,15 +83,41 @@ def neighbourhoods(data: PreparedData, rows: Ints, tick: Tick) -> Arrays:
     }
 
 
+def _nearest(data: PreparedData, rows: Ints, k: int, among: Ints | None = None) -> Neighbours:
+    """The k nearest rows that may predict each of `rows`, out of all or of `among`. Missing ones have the index -1."""
+    references, groups = (data.values, data.groups) if among is None else (data.values[among], data.groups[among])
+    found = Neighbours(np.empty((len(rows), k), np.int32), np.empty((len(rows), k)))
+    looks_back = _looks_back(data, rows)
+    for earlier_only in np.unique(looks_back).tolist():
+        own = looks_back == earlier_only
+        found.indices[own], found.distances[own] = nearest(
+            references,
+            data.values[rows[own]],
+            k,
+            nominal=data.nominal,
+            reference_groups=groups,
+            query_groups=data.groups[rows[own]],
+            earlier_only=earlier_only,
+        )
+    if among is not None:
+        found.indices[:] = np.where(found.indices < 0, -1, among[found.indices])
+    return found
+
+
+def _list_length(data: PreparedData) -> int:
+    return min(max(data.k, PAPER_KS[-1]), data.most_neighbours)
+
+
+def _looks_back(data: PreparedData, rows: Ints) -> Bools:
+    """Which rows take only earlier neighbours. The first rows of a series have too few, and take later ones too."""
+    if data.left_out != "time":
+        return np.zeros(len(rows), bool)
+    sizes = np.bincount(data.groups)
+    return np.asarray((sizes.cumsum() - sizes)[data.groups[rows]] >= _list_length(data))
+
+
 def _search_and_vote(data: PreparedData, rows: Ints, tick: Tick) -> tuple[Arrays, Ints]:
-    found = nearest(
-        data.values,
-        data.values[rows],
-        min(max(data.k, PAPER_KS[-1]), data.n_rows - 1),
-        nominal=data.nominal,
-        reference_groups=np.arange(data.n_rows),
-        query_groups=rows,
-    )
+    found = _nearest(data, rows, _list_length(data))
     near = found.indices.astype(np.int64)
     tick(0.6)
     votes = (_class_votes if data.n_classes else _target_means)(data, rows, near)
@@ -123,45 +152,41 @@ def _nearest_by_class(data: PreparedData, rows: Ints, near: Ints) -> tuple[Float
     differs, each = data.labels[near] != data.labels[rows, None], np.arange(len(rows))
     same_class = np.where(differs.all(axis=1), -1, near[each, differs.argmin(axis=1)])
     other_class = np.where(differs.any(axis=1), near[each, differs.argmax(axis=1)], -1)
-    same_class[same_class < 0] = _search_same_class(data, rows[same_class < 0])
+    same_class[same_class < 0] = _search_by_class(data, rows[same_class < 0], same=True)
     other_class[other_class < 0] = _search_other_classes(data, rows[other_class < 0])
-    return np.where(same_class < 0, np.nan, _distances(data, rows, same_class)), _distances(data, rows, other_class)
+    same, other = (np.where(found < 0, np.nan, _distances(data, rows, found)) for found in (same_class, other_class))
+    return same, other
 
 
-def _search_same_class(data: PreparedData, rows: Ints) -> Ints:
-    """For rows whose lists hold none of their class: the nearest that is, or -1 if there is none."""
-    same_class = np.full(len(rows), -1)
-    if not len(rows):
-        return same_class
-    members = class_members(data.labels)
-    for queries in class_members(data.labels[rows]):
-        own = members[data.labels[rows[queries[0]]]]
-        if len(own) > 1:
-            found = nearest(
-                data.values[own],
-                data.values[rows[queries]],
-                1,
-                nominal=data.nominal,
-                reference_groups=own,
-                query_groups=rows[queries],
-            )
-            same_class[queries] = own[found.indices[:, 0]]
-    return same_class
+def _search_by_class(data: PreparedData, rows: Ints, *, same: bool) -> Ints:
+    """The nearest row of each row's own class, or of any other; -1 if there is none."""
+    found = np.full(len(rows), -1)
+    for queries in class_members(data.labels[rows]) if len(rows) else ():
+        among = np.flatnonzero((data.labels == data.labels[rows[queries[0]]]) == same)
+        found[queries] = _nearest(data, rows[queries], 1, among).indices[:, 0]
+    return found
 
 
 def _search_other_classes(data: PreparedData, rows: Ints) -> Ints:
-    """For rows whose lists hold only their own class: the nearest row of another."""
+    """One search serves all classes. Only a row that finds one that may not predict it is searched again."""
     if not len(rows):
         return rows
-    found = nearest(
-        data.values,
-        data.values[rows],
-        1,
-        nominal=data.nominal,
-        reference_groups=data.labels,
-        query_groups=data.labels[rows],
+    found = (
+        nearest(
+            data.values,
+            data.values[rows],
+            1,
+            nominal=data.nominal,
+            reference_groups=data.labels,
+            query_groups=data.labels[rows],
+        )
+        .indices[:, 0]
+        .astype(np.int64)
     )
-    return found.indices[:, 0].astype(np.int64)
+    own, theirs = data.groups[rows], data.groups[found]
+    barred = (theirs == own) | (_looks_back(data, rows) & (theirs > own))
+    found[barred] = _search_by_class(data, rows[barred], same=False)
+    return found
 
 
 def _distances(data: PreparedData, rows: Ints, others: Ints) -> Floats:

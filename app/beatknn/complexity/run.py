@@ -1,4 +1,8 @@
-"""All measures of one dataset, as shards that any worker can run."""
+"""All measures of one dataset, as shards that any worker can run.
+
+`SummaryCollector` gathers the figures, three kinds of shard compute those of the whole dataset, and `ComplexityRun`
+adds the neighbour searches and puts the result together.
+"""
 
 import json
 import math
@@ -33,8 +37,6 @@ from beatknn.errors import InputError
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Floats, Ints, Problem
 from beatknn.staged import Arrays, Outputs, Tick, run_here
-
-# Collects the summary: each figure under a dotted name, with a reason for each one that is null.
 
 
 @dataclass
@@ -114,8 +116,6 @@ class SummaryCollector:
                 summary[group] = self.values[name]
         return summary | {"reasons": self.reasons, "sampled": self.sampled}
 
-
-# The shards that compute figures for the whole dataset. Each returns its part of the report.
 
 _ONE_CLASS = "The sample that it is estimated from has a single class."
 
@@ -208,8 +208,6 @@ def pairs_of_rows(data: PreparedData, measures: Sequence[Measure], budget: Budge
             report.mark_sampled(measure.name, len(rows), data.n_rows, data.seed)
     return {"report": report.pack()}
 
-
-# All measures of one dataset, as shards that any worker can run.
 
 DEFAULTS = Options()
 SHARD_SECONDS = 12.0

@@ -8,8 +8,6 @@ from beatknn.complexity.data import PreparedData, UndefinedError, blocks, class_
 from beatknn.complexity.neighbours import Neighbourhoods, NeighbourVotes
 from beatknn.problem import Bools, Floats, Ints
 
-# How far rows lie from their class's mean, and the class means from each other.
-
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
@@ -82,8 +80,6 @@ def _nominal(codes: Ints, labels: Ints, sizes: Ints) -> tuple[Floats, Floats, Fl
     return to_class[:, None], to_all[:, None], among_means
 
 
-# The measures of Sánchez, Mollineda and Sotoca (2007). Equation numbers are the paper's.
-
 _NEEDS_NUMBERS = "It is a volume over the numeric features, and there are none."
 
 
@@ -119,9 +115,10 @@ def log_overlap_volume(data: PreparedData) -> float:
 
 def separability(near: Neighbourhoods) -> float:
     """N2 (Eq. 4): Σ δ(x, nearest of its class) / Σ δ(x, nearest of another class)."""
-    paired = ~np.isnan(near.same_class)
+    paired = ~np.isnan(near.same_class + near.other_class)
     if not paired.any():
-        raise UndefinedError("Every class has a single row.")
+        alone = "row" if near.data.left_out == "row" else "group or block of time"
+        raise UndefinedError(f"Every class has a single {alone}.")
     same_class, other_class = near.same_class[paired], near.other_class[paired]
     unit, power = max(same_class.max(), other_class.max()) or 1.0, 2 if near.data.options.squared else 1
     return ratio(

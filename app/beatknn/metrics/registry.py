@@ -11,7 +11,7 @@ import numpy as np
 from beatknn.errors import InputError
 from beatknn.metrics import scorers
 from beatknn.metrics.scorers import Scored, TestRows, all_rows
-from beatknn.problem import Floats, Ints, Task
+from beatknn.problem import Floats, Ints, Problem, Task
 
 Loss = Literal["zero_one", "log", "brier", "squared", "absolute"]
 Unit = Literal["percent", "number", "target"]
@@ -52,6 +52,15 @@ class Metric:
 
     def score(self, rows: TestRows) -> float:
         return self.scorer(rows).score
+
+    def of_guessing(self, problem: Problem) -> float:
+        """The score of always predicting the largest class, with the class shares as confidences, or the mean."""
+        if not problem.n_classes:
+            return self.score(TestRows(problem.y, np.full(problem.n_rows, problem.y.mean())))
+        shares = np.bincount(problem.labels, minlength=problem.n_classes) / problem.n_rows
+        confidences = np.broadcast_to(shares, (problem.n_rows, problem.n_classes))
+        largest = np.full(problem.n_rows, float(shares.argmax()))
+        return self.score(TestRows(problem.y, largest, confidences, problem.positive_class))
 
     @property
     def title(self) -> str:

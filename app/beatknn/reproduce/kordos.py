@@ -29,8 +29,6 @@ from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import Bools, Floats, Folds, Problem
 from beatknn.staged import run_here
 
-# Tables 1-5 of Kordos, Blachnik and Strzempa, "Do We Need Whatever More than k-NN?", as data.
-
 PAPER = "Kordos, Blachnik and Strzempa, Do We Need Whatever More than k-NN?"
 
 # What the tables' bracketed numbers stand for in the paper's list of references.
@@ -99,8 +97,6 @@ def reported_scores() -> list[ReportedScore]:
         for row, sources in cited.items()
     ]
 
-
-# Kordos's experiments, run again.
 
 Reading = tuple[str, float]
 """Scaling and p."""

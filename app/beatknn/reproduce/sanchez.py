@@ -16,8 +16,6 @@ from beatknn.errors import InputError
 from beatknn.ingest import ReadOptions, read_dataset
 from beatknn.problem import Problem
 
-# Tables 1 and 2 of Sánchez et al. (2007), as published and as measured here, in Markdown.
-
 
 @dataclass(frozen=True)
 class RealSet:
@@ -94,8 +92,6 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
-
-# The whole study of Sánchez, Mollineda and Sotoca (2007): Figs. 1 to 6, and Tables 1 and 2.
 
 _FILES = ", ".join(each.file for each in REAL_SETS.values())
 _READINGS = """\

@@ -1,12 +1,19 @@
 """A dataset's complexity: start it, read it."""
 
+import math
 from dataclasses import asdict
+from functools import lru_cache
 
+import numpy as np
 from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.complexity import ComplexityRun, Options, explain, place
+from beatknn.complexity.explanation import TunedScore
 from beatknn.errors import ConflictError
+from beatknn.job_status import STOPPED
+from beatknn.metrics import METRICS, MetricName, default_metric
+from beatknn.problem import Problem
 from beatknn.services import queue, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, visible
 from beatknn.services.accounts import quotas
@@ -16,11 +23,14 @@ from beatknn.services.schemas.complexity import ComplexityOptions, ComplexityVie
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.tables import Complexity, Dataset, Json, new_id
+from beatknn.store.run_results import StoredRun
+from beatknn.store.tables import Complexity, Dataset, Json, Run, new_id
 
 DEFAULTS = ComplexityOptions()
 MOST_PEERS = 200
 """A dataset is placed among this many of the newest others."""
+_MOST_GUESSES = 200_000
+"""Rows × classes. Larger classes are scaled down to this, which hardly moves a guess's score."""
 _RECORD = (
     select(Complexity)
     .filter_by(dataset_id=bindparam("dataset"), options_key=bindparam("options"))
@@ -73,12 +83,33 @@ def _peers(viewer: Viewer) -> Select[Json | None]:
     )
 
 
+def _tuned_score(result: StoredRun) -> TunedScore | None:
+    """A constant guess's score follows from the classes' sizes, or from R²."""
+    if "per_class" in result.details:
+        metric = METRICS[result.metric]
+        sizes = tuple(entry["rows"] for entry in result.details["per_class"] if entry["rows"])
+        return TunedScore(metric, result.score, _guessing(metric.name, sizes)) if len(sizes) > 1 else None
+    metric, r2 = default_metric("regression"), result.details.get("r2")
+    if r2 is None or not (error := result.details.get(metric.name)) or r2 == 1:
+        return None
+    return TunedScore(metric, error, error / math.sqrt(1 - r2))
+
+
+@lru_cache(1024)
+def _guessing(metric: MetricName, class_sizes: tuple[int, ...]) -> float:
+    sizes = np.ceil(np.array(class_sizes) * min(1, _MOST_GUESSES / len(class_sizes) / sum(class_sizes))).astype(int)
+    problem = Problem(
+        np.empty((sizes.sum(), 0)), np.empty(0, bool), np.arange(len(sizes)).repeat(sizes) * 1.0, len(sizes)
+    )
+    return METRICS[metric].of_guessing(problem)
+
+
 def peek_complexity(
     service: Service, viewer: Viewer, dataset_id: str, options: ComplexityOptions = DEFAULTS
 ) -> ComplexityView | None:
     """None if nothing has started it."""
     with service.db.read() as session:
-        find_dataset(session, viewer, dataset_id)
+        dataset = find_dataset(session, viewer, dataset_id)
         record = _record(session, dataset_id, options)
         if record is None:
             return None
@@ -87,10 +118,16 @@ def peek_complexity(
             return ComplexityView(**fields, result=None)
         peers = session.scalars(_peers(viewer), {"dataset": dataset_id, "options": record.options_key})
         others = [measures for measures in peers if measures]
+        baseline = session.scalar(select(Run.result).where(Run.id == dataset.baseline_id))
     placements = {name: asdict(placement) for name, placement in place(record.measures, others).items()}
     summary = record.summary.as_summary()
     return ComplexityView.model_validate(
-        {**fields, "result": summary, "explanation": explain(summary, others), "placements": placements}
+        {
+            **fields,
+            "result": summary,
+            "explanation": explain(summary, others, baseline and _tuned_score(baseline)),
+            "placements": placements,
+        }
     )
 
 
@@ -102,9 +139,9 @@ def get_complexity(
     *,
     retry: bool = False,
 ) -> ComplexityView:
-    """Starts it if nothing has or, with `retry`, if it failed. Anyone may start the default, once."""
+    """Starts it if nothing has or, with `retry`, if it stopped. Anyone may start the default, once."""
     found = peek_complexity(service, viewer, dataset_id, options)
-    if found and not (retry and found.status == "failed"):
+    if found and not (retry and found.status in STOPPED):
         return found
     charged = retry or options != DEFAULTS
     if charged:
@@ -115,7 +152,7 @@ def get_complexity(
         payer_id = quotas.lock_account(session, viewer) if charged else None
         dataset = lock_dataset(session, dataset_id, viewer)
         record = _record(session, dataset_id, options)
-        if record and retry and record.job.status == "failed":
+        if record and retry and record.job.status in STOPPED:
             queue.discard(session, record.id)
             session.delete(record)
             session.flush()
