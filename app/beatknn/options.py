@@ -39,7 +39,10 @@ Choices = Mapping[str, str]
 
 FOLDED_GROUPS: dict[Group, tuple[str, str]] = {
     "reading": ("How to read the file", "Header, delimiter, missing values, sheet"),
-    "splits": ("Folds and test rows", "10 folds, unless you choose groups, time order or your own split"),
+    "splits": (
+        "Folds and test rows",
+        "10 folds that follow the data, unless you choose groups, time order or your own split",
+    ),
     "sealing": ("A sealed test set", "For a benchmark or a class: entrants never see the test rows’ targets"),
     "about": ("Description and credit", "What the data is, its source and its licence"),
     "work": ("What is computed", "The protocol and the reference methods"),
@@ -170,10 +173,13 @@ class UploadOptions(BaseModel):
         None, About("splits", "Column of folds", "The values train and test give one split.", control="column")
     )
     group_column: Prose | None = option(
-        None, About("splits", "Column of groups", "Rows of a group stay together.", control="column")
+        None,
+        About(
+            "splits", "Column of groups", "Rows of a group stay together. Two may name it.", "found", control="column"
+        ),
     )
     time_column: Prose | None = option(
-        None, About("splits", "Column of times", "Each fold is trained on earlier rows.", control="column")
+        None, About("splits", "Column of times", "Each fold is trained on earlier rows.", "found", control="column")
     )
     protocol: int | None = option(
         None,
@@ -235,6 +241,16 @@ class UploadOptions(BaseModel):
             "those you invite, by a link or a list",
             "service",
             {"anyone": "Anyone with an account"},
+        ),
+    )
+    split: Literal["auto", "rows"] = option(
+        "auto",
+        About(
+            "splits",
+            "Folds follow",
+            "Subjects and copies stay together, and a series is tested on later rows. Your own columns and files win.",
+            "what the data shows",
+            choices={"rows": "Nothing: deal the rows at random"},
         ),
     )
 

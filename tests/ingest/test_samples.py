@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.ingest.tables import names, notes, plain_rows, read, refusal
+from tests.ingest.tables import names, plain_rows, read, refusal
 from tests.shared_data import SHARED, needs_shared
 
 FORMS = Path(__file__).with_name("forms")
@@ -43,10 +43,9 @@ def test_real_files():
 
 
 @needs_shared
-def test_sample_id_that_repeats_is_kept_with_a_note():
+def test_sample_id_that_repeats_is_left_out():
     table = read((SHARED / "inputs/real/breast-cancer-wisconsin.data").read_bytes())
-    assert len(table.features) == 10
-    assert "identifier (`ignore` leaves it out): 'column_1'" in notes(table)
+    assert [(column.name, column.reason) for column in table.dropped] == [("column_1", "identifier")]
 
 
 @needs_shared

@@ -36,6 +36,7 @@ def explain(
     comparison: Comparison,
     *,
     test: str,
+    scope: str = "",
 ) -> Explained:
     """`methods` are the names and predictions of the two that were compared, the judged one first."""
     (name, method), (other, _), tested = *methods, folds.tested.any(axis=0)
@@ -50,10 +51,11 @@ def explain(
         advice = what_would_settle(comparison, metric, int(units), "row" if problem.groups is None else "group")
         if of_labels:
             advice += " The Brier score, which uses confidences, often decides on fewer."
-    return Explained(verdict_sentence(comparison, name, other, metric), list(filter(None, warnings)), advice, constant)
+    sentence = verdict_sentence(comparison, name, other, metric, scope)
+    return Explained(sentence, list(filter(None, warnings)), advice, constant)
 
 
-def verdict_sentence(comparison: Comparison, method: str, against: str, metric: Metric) -> str:
+def verdict_sentence(comparison: Comparison, method: str, against: str, metric: Metric, scope: str = "") -> str:
     opening = {
         "better": f"{method} beats {against}",
         "worse": f"{method} is worse than {against}",
@@ -61,7 +63,7 @@ def verdict_sentence(comparison: Comparison, method: str, against: str, metric: 
         "inconclusive": f"These data cannot tell {method} from {against}",
     }[comparison.verdict]
     ours, theirs = _told_apart(comparison, metric)
-    sentence = f"{opening}: {metric.label} {ours} against {theirs}"
+    sentence = f"{opening}: {metric.label} {ours} against {theirs}" + (f" on {scope}" if scope else "")
     if comparison.interval is None or comparison.p_value is None:
         return f"{sentence}, on too few test rows for a test."
     if comparison.p_value == 1 and comparison.verdict == "equivalent" and not any(comparison.interval):

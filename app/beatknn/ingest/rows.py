@@ -77,7 +77,8 @@ def _numbers(cells: Cells, feature: Feature, training: Floats, reader: NumberRea
         words, which = _distinct(cells)
         digits = [{"true": "1", "false": "0"}.get(truth_of(word) or "", word) for word in words]
         numbers = reader.read(as_cells(digits).take(which))
-    return reader.checked(numbers, cells, feature.name, "Mend the cell, or leave it empty.")
+    values = reader.checked(numbers, cells, feature.name, "Mend the cell, or leave it empty.")
+    return np.where(np.isin(values, feature.gap_codes), np.nan, values)
 
 
 def _codes(cells: Cells, feature: Feature, reader: NumberReader) -> Ints:

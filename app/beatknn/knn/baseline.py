@@ -4,25 +4,28 @@
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.tuning import Tuning, TuningResult
 from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.cross_validation import Learning
+from beatknn.knn.learned.cross_validation import LearnedResult
 from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.models import Model
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Tick
+from beatknn.staged import Arrays, Outputs, Staged, Tick
 
 CLASSIC = "Classic k-NN"
 ADDITIVE = "Additive model"
 ENSEMBLE = "k-NN ensemble"
+
+_First = TypeVar("_First")
+_Second = TypeVar("_Second")
 
 
 class Companion(NamedTuple):
@@ -54,6 +57,8 @@ class Baseline:
     ensemble: Ensemble | None
     companions: list[Companion]
     notes: list[str]
+    by_rows: Predictions | None = None
+    """On folds dealt by rows, if the real ones follow subjects, a series or copies that were found."""
 
 
 class GridBaseline:
@@ -78,24 +83,41 @@ class GridBaseline:
         return Baseline(self._fit(grid.settings), grid.predictions, grid, ensemble, companions, grid.notes)
 
 
-class LearnedBaseline:
-    """The learned k-NN, with the classic grid tuned beside it. In each stage the grid's shards come last."""
+class _SideBySide(Generic[_First, _Second]):
+    """Two computations as one. In each stage, the second one's shards come last."""
 
-    def __init__(self, learning: Learning, classic: Tuning) -> None:
-        self._learning, self._classic = learning, classic
+    def __init__(self, first: Staged[_First], second: Staged[_Second]) -> None:
+        self._first, self._second = first, second
 
     @property
     def stages(self) -> Sequence[Sequence[float]]:
-        both = zip_longest(self._learning_stages, self._classic.stages, fillvalue=())
-        return [[*learning, *classic] for learning, classic in both]
+        both = zip_longest(self._first_stages, self._second.stages, fillvalue=())
+        return [[*first, *second] for first, second in both]
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
-        if index < self._n_learning(stage):
-            return self._learning.run_shard(stage, index, outputs, tick)
-        return self._classic.run_shard(stage, index - self._n_learning(stage), self._of_classic(outputs), tick)
+        if index < self._n_first(stage):
+            return self._first.run_shard(stage, index, outputs, tick)
+        return self._second.run_shard(stage, index - self._n_first(stage), self._of_second(outputs), tick)
+
+    def _finish_both(self, outputs: Outputs) -> tuple[_First, _Second]:
+        return self._first.finish(outputs), self._second.finish(self._of_second(outputs))
+
+    @cached_property
+    def _first_stages(self) -> Sequence[Sequence[float]]:
+        return self._first.stages
+
+    def _n_first(self, stage: int) -> int:
+        return len(self._first_stages[stage]) if stage < len(self._first_stages) else 0
+
+    def _of_second(self, outputs: Outputs) -> Outputs:
+        return lambda stage, index: outputs(stage, self._n_first(stage) + index)
+
+
+class LearnedBaseline(_SideBySide[LearnedResult, TuningResult]):
+    """The learned k-NN, with the classic grid tuned beside it."""
 
     def finish(self, outputs: Outputs) -> Baseline:
-        learned, grid = self._learning.finish(outputs), self._classic.finish(self._of_classic(outputs))
+        learned, grid = self._finish_both(outputs)
         classic = "Tuned. Kordos's grid over k, p and weighting, chosen from inside each training fold."
         additive = "Tuned. A curve for each feature, as tuned k-NN uses it, but with no neighbours."
         companions = [
@@ -106,15 +128,13 @@ class LearnedBaseline:
         ensemble = _as_ensemble(learned.model, learned.predictions)
         return Baseline(learned.model, learned.predictions, grid, ensemble, companions, notes)
 
-    @cached_property
-    def _learning_stages(self) -> Sequence[Sequence[float]]:
-        return self._learning.stages
 
-    def _n_learning(self, stage: int) -> int:
-        return len(self._learning_stages[stage]) if stage < len(self._learning_stages) else 0
+class WithScoreByRows(_SideBySide[Baseline, LearnedResult | TuningResult]):
+    """A baseline, with the same k-NN cross-validated beside it on folds that are dealt by rows."""
 
-    def _of_classic(self, outputs: Outputs) -> Outputs:
-        return lambda stage, index: outputs(stage, self._n_learning(stage) + index)
+    def finish(self, outputs: Outputs) -> Baseline:
+        baseline, by_rows = self._finish_both(outputs)
+        return replace(baseline, by_rows=by_rows.predictions)
 
 
 def _as_ensemble(model: LearnedKNN, predictions: Predictions) -> Ensemble:

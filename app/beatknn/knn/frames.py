@@ -82,10 +82,11 @@ class FrameCoding:
         except (TypeError, ValueError) as error:
             held = {DATE: "held dates", DURATION: "held durations"}.get(feature.unit, "was numeric")
             raise InputError(f"Column {feature.name!r} {held} in fit, and cannot be read so now: {error}") from error
-        return np.where(np.isin(values, self._gap_codes(feature)), np.nan, values) if self.missing_markers else values
+        marked = self.missing_markers or feature.gap_codes
+        return np.where(np.isin(values, self._gap_codes(feature)), np.nan, values) if marked else values
 
     def _gap_codes(self, feature: Feature) -> Floats:
-        return np.asarray(pd.to_numeric(list(self.missing_markers or ()), errors="coerce"))
+        return np.asarray(pd.to_numeric([*(self.missing_markers or ()), *feature.gap_codes], errors="coerce"))
 
     def _converted(self, column: pd.Series, feature: Feature) -> Floats:
         column = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column

@@ -54,6 +54,8 @@ class Protocol:
     """The key of the verdict's test in the registry of `beatknn.compare`."""
     words: str
     """What the gold standard is, as sentences for a paper's methods paragraph."""
+    follows_data: bool = False
+    """Whether the reader acts on the subjects, series, copies, identifiers and gap codes that it finds."""
 
     def arrange(self, problem: Problem, folds: Folds) -> Problem:
         """The problem with its columns in this protocol's order, for anything that is fitted inside the folds."""
@@ -118,7 +120,7 @@ PROTOCOLS = {
     for protocol in (
         Protocol(1, file_order, False, Tuning, "corrected_t", _GRID_WORDS),
         Protocol(2, content_order, False, Learning, "paired_rows", _LEARNED_WORDS),
-        Protocol(3, content_order, True, Learning, "fair_paired_rows", _LEARNED_WORDS),
+        Protocol(3, content_order, True, Learning, "fair_paired_rows", _LEARNED_WORDS, follows_data=True),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

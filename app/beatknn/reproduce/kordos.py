@@ -277,7 +277,7 @@ def _file_names(stems: Iterable[str]) -> str:
 
 def _read(stem: str, path: Path) -> Problem:
     try:
-        table = read_dataset(path.read_bytes(), ReadOptions(task="classification"))
+        table = read_dataset(path.read_bytes(), ReadOptions(task="classification", protocol=2))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     problem, expected = table.problem, DATASETS[stem]

@@ -143,7 +143,7 @@ def load(data_dir: Path, real: RealSet) -> Problem:
     path = next((path for path in (data_dir / real.file, data_dir / "papers" / real.file) if path.is_file()), None)
     if path is None:
         raise InputError(f"{data_dir} has no {real.file}. Give --data a folder with {_FILES}.")
-    problem = read_dataset(path.read_bytes(), ReadOptions(task="classification")).problem
+    problem = read_dataset(path.read_bytes(), ReadOptions(task="classification", protocol=2)).problem
     if problem.X.shape != real.shape or problem.n_classes != 2 or problem.nominal.any() or np.isnan(problem.X).any():
         raise InputError(
             f"{path} is not the paper's data, which has {real.shape[0]:,} complete rows "

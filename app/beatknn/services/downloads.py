@@ -57,7 +57,10 @@ def data_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
 def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     """With a single split, the training rows are those not listed."""
     further = _kind(service, viewer, dataset_id).further_fold_columns(service, viewer)
-    return _fold_columns(stored.load_data(service, dataset_id).without_features().for_entries()) + further
+    data = stored.load_data(service, dataset_id).without_features().for_entries()
+    if data.problem.groups is not None:
+        further = [*further, Column("group", data.problem.groups[np.nonzero(data.folds.tested)[1]])]
+    return _fold_columns(data) + further
 
 
 def _entry_predictions(

@@ -41,6 +41,8 @@ class LoadedDataset:
     seed: int
     sealed: UnlabelledRows | None = None
     """The test rows of a sealed dataset. Their ids follow the training rows'."""
+    folds_by_rows: Folds | None = None
+    """Where `folds` follow dependence that was found: the folds that would ignore it, for `score_by_rows`."""
 
     @property
     def problem(self) -> Problem:
@@ -77,18 +79,20 @@ class LoadedDataset:
         return replace(self, table=table, folds=folds, sealed=None)
 
 
-def table_arrays(table: Table, folds: Folds) -> Arrays:
-    problem = table.problem
-    arrays: Arrays = {"X": problem.X, "y": problem.y, "row_ids": table.row_ids, "fold_of": folds.fold_of}
-    optional = {"groups": problem.groups, "times": problem.times}
-    return arrays | {name: codes for name, codes in optional.items() if codes is not None}
-
-
-def sealed_arrays(rows: UnlabelledRows | None) -> Arrays:
-    """Stored beside the training rows' `table_arrays`."""
-    if rows is None:
-        return {}
-    return {"sealed_X": rows.X} if rows.groups is None else {"sealed_X": rows.X, "sealed_groups": rows.groups}
+def table_arrays(data: LoadedDataset) -> Arrays:
+    problem, sealed = data.problem, data.sealed
+    arrays = {
+        "X": problem.X,
+        "y": problem.y,
+        "row_ids": data.table.row_ids,
+        "fold_of": data.folds.fold_of,
+        "groups": problem.groups,
+        "times": problem.times,
+        "fold_by_rows": data.folds_by_rows.fold_of if data.folds_by_rows else None,
+        "sealed_X": sealed.X if sealed else None,
+        "sealed_groups": sealed.groups if sealed else None,
+    }
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def table_reading(table: Table, notes: list[str]) -> StoredReading:
@@ -105,7 +109,8 @@ def table_reading(table: Table, notes: list[str]) -> StoredReading:
         folding=table.folding,
         target_unit=table.target_unit,
         positive=None if not table.classes or positive is None else table.classes[positive],
-        grouped=table.problem.groups is not None,
+        dependence=table.dependence,
+        deciding_feature=table.deciding_feature,
     )
 
 
@@ -133,11 +138,12 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
         columns=reading.columns,
         missing_markers=reading.missing_markers,
         target_unit=reading.target_unit,
+        dependence=reading.dependence,
     )
     sealed = UnlabelledRows(arrays["sealed_X"], arrays.get("sealed_groups")) if dataset.seal else None
-    return LoadedDataset(
-        table, Folds(arrays["fold_of"], forward=reading.folding == "time"), dataset.metric, dataset.seed, sealed
-    )
+    folds = Folds(arrays["fold_of"], forward=reading.folding == "time")
+    by_rows = Folds(arrays["fold_by_rows"]) if "fold_by_rows" in arrays else None
+    return LoadedDataset(table, folds, dataset.metric, dataset.seed, sealed, by_rows)
 
 
 def load_data(service: Service, dataset_id: str) -> LoadedDataset:

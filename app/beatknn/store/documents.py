@@ -7,13 +7,13 @@ other change needs a new `format` and a validator that converts the old one.
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import JSON, Dialect, TypeDecorator
 
 from beatknn.metrics import MetricName
 from beatknn.options import Entrants
 from beatknn.problem import Task, Verdict
-from beatknn.table import Folding
+from beatknn.table import Dependence, Folding
 
 # What all stored documents share, and the column type that holds one.
 
@@ -58,6 +58,7 @@ class StoredFeature(Part):
     missing: int
     levels: tuple[str, ...]
     unit: str = ""
+    gap_codes: tuple[float, ...] = ()
 
 
 class StoredClass(Part):
@@ -78,10 +79,25 @@ class StoredReading(Document):
     columns: tuple[str, ...]
     missing_markers: tuple[str, ...] | None
     folding: Folding
-    grouped: bool
     target_unit: str = ""
     positive: str | None = None
     """A label of `classes`; see `Problem.positive_class`."""
+    dependence: Dependence
+    deciding_feature: str | None = None
+    inspected: bool = True
+    """False until an older dataset has been searched for dependence and a deciding feature."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_0_1(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict) or "dependence" in stored:
+            return stored
+        dependence = Dependence()
+        if stored["grouped"] or stored["folding"] == "time":
+            reason = "group column" if stored["grouped"] else "time column"
+            columns = tuple(column["name"] for column in stored["dropped"] if column["reason"] == reason)
+            dependence = Dependence("subjects" if stored["grouped"] else "series", columns)
+        return {**stored, "dependence": dependence, "inspected": False}
 
 
 class StoredSealing(Document):

@@ -85,6 +85,9 @@ class RunResult(Part):
     protocol: int
     metric: MetricName
     score: float = Field(description="The nested score: every choice was made inside each training fold.")
+    score_by_rows: float | None = Field(
+        None, description="If subjects, a series or copies were found: the score on folds that ignore them."
+    )
     interval: Interval | None
     fold_scores: list[float]
     details: dict[str, Any] = Field(description="Other metrics of the same predictions.")

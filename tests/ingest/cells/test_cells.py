@@ -120,10 +120,13 @@ def test_the_end_of_a_row_is_no_part_of_its_label(labels, classes):
     assert (read_predictions(content, table, Folds(np.arange(N)[None] % 2)).values == table.problem.y).all()
 
 
-def test_far_off_codes_get_a_note():
-    assert "-200 is repeated" in (found := notes(read(awkward("numeric-gap-code-a.csv")))) and "'ozone'" in found
+def test_far_off_codes_get_only_a_note_under_protocol_2():
+    assert (
+        "-200 is repeated" in (found := notes(read(awkward("numeric-gap-code-a.csv"), protocol=2)))
+        and "'ozone'" in found
+    )
     for code, scale in ((-9999, 1), (999.9, 1), (-200, 300), (99, 1)):
-        table = read(table_with(x=[code, code, *(size * scale for size in SIZES[2:])]))
+        table = read(table_with(x=[code, code, *(size * scale for size in SIZES[2:])]), protocol=2)
         assert f"{code} is repeated and far from all other values" in notes(table)
     assert "99 counts as a class" in notes(read(table_with(cycled(1, 2, 99))))
     assert "repeated" not in notes(read(table_with(x=[0, 0, *SIZES[2:]], flag=cycled(0, 100), step=cycled(-1, 0, 1))))

@@ -7,7 +7,7 @@ import pytest
 
 from beatknn.ingest import read_predictions
 from beatknn.problem import Folds
-from tests.ingest.tables import CLASSES, SIZES, N, column, cycled, names, notes, plain_rows, read, refusal, table_with
+from tests.ingest.tables import CLASSES, SIZES, N, column, cycled, names, plain_rows, read, refusal, table_with
 from tests.ingest.writers import FORMS, arff, by_pandas, delimited
 
 STEPS = [row * 7 % 20 for row in range(N)]
@@ -108,18 +108,6 @@ def test_rows_in_fold_minus_one_only_train():
 )
 def test_times_that_give_no_order_are_refused(times, cause):
     assert cause in refusal(table_with(t=times), time_column="t")
-
-
-def test_a_date_suggests_time_order_and_a_repeating_id_suggests_groups():
-    content = table_with(day=cycled("2024-01-31", "2023-12-01"), patient_id=[f"P{row // 4}" for row in range(N)])
-    assert "`time_column` tests each row on earlier ones only: 'day'" in notes(read(content))
-    assert "`group_column` keeps them together: 'patient_id'" in notes(read(content))
-    assert "_column`" not in notes(read(content, time_column="day", group_column="patient_id"))
-
-
-def test_a_column_of_many_values_that_each_have_one_class_suggests_groups():
-    table = read(table_with(sorted(CLASSES), recording=[f"S{row // 4}" for row in range(N)]))
-    assert "`group_column` keeps them together: 'recording'" in notes(table)
 
 
 NAMES = ["size", "colour", "y"]

@@ -29,13 +29,6 @@ def test_what_is_no_feature_is_listed_and_can_be_kept(values, reason):
     assert names(read(table_with(extra=values), keep="extra")) == ["extra", "size"]
 
 
-def test_a_column_that_might_be_an_identifier_or_gives_the_target_away_is_kept_with_a_note():
-    table = read(table_with(patient_id=[row // 3 for row in range(N)], billed=[1, 0] * (N // 2)))
-    assert names(table) == ["patient_id", "billed", "size"]
-    assert "identifier (`ignore` leaves it out): 'patient_id'" in notes(table)
-    assert "gives the target away (`ignore` leaves it out): 'billed'" in notes(table)
-
-
 def test_dates_that_were_saved_as_numbers_are_kept_with_a_note():
     table = read(table_with(order_date=cycled(45370, 45012, 45100), day=cycled(1, 31)))
     assert names(table) == ["order_date", "day", "size"]

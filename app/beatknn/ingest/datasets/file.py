@@ -51,7 +51,8 @@ class Roles:
 
     target: int
     fold: int | None
-    group: int | None
+    group: tuple[int, ...]
+    """The columns that together name the groups."""
     time: int | None
     ignore: frozenset[int]
     keep: frozenset[int]
@@ -62,21 +63,20 @@ class Roles:
 
 def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles:
     finder = _ColumnFinder(names, raw.names is not None, raw.vectors)
-    target, fold, group, time = (
-        finder.one(option, getattr(options, option))
-        for option in ("target", "fold_column", "group_column", "time_column")
+    target, fold, time = (
+        finder.one(option, getattr(options, option)) for option in ("target", "fold_column", "time_column")
     )
-    ignore, keep, nominal = (
-        finder.several(option, getattr(options, option)) for option in ("ignore", "keep", "nominal")
+    ignore, keep, nominal, group = (
+        finder.several(option, getattr(options, option)) for option in ("ignore", "keep", "nominal", "group_column")
     )
     note = None
     if target is None:
-        target, note = _default_target(raw, names, {fold, group, time, *ignore})
+        target, note = _default_target(raw, names, {fold, time, *group, *ignore})
     for first, second, clash in (
         ("target", "ignore", {target} & ignore),
         ("keep", "ignore", keep & ignore),
         ("target", "fold_column", {target} & {fold}),
-        ("target", "group_column", {target} & {group}),
+        ("target", "group_column", {target} & group),
         ("target", "time_column", {target} & {time}),
     ):
         if clash:
@@ -86,7 +86,7 @@ def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles
     for at in {at for at, why in raw.left_out.items() if why == WEIGHTS} - ignore - keep - {target}:
         if pc.count_distinct(raw.columns[at]).as_py() > 1:
             raise InputError(f"Column {quoted(names[at])} holds row weights. {NO_WEIGHTS} Or name it in `ignore`.")
-    return Roles(target, fold, group, time, ignore, keep, nominal, note)
+    return Roles(target, fold, tuple(sorted(group)), time, ignore, keep, nominal, note)
 
 
 def named_columns(names: Sequence[str], typed: str | None) -> list[tuple[str, int | None]]:
@@ -232,6 +232,8 @@ class DatasetFile:
     roles: Roles
     reader: NumberReader
     notes: Notes
+    follows_data: bool
+    """As `Protocol.follows_data`."""
 
     def name(self, at: int) -> str:
         """The column's name as a feature or the target, which is neither empty nor `row_id`."""

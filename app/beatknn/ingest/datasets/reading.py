@@ -1,15 +1,18 @@
-"""A file to a `Table`."""
+"""Reads a file into a `Table`: its target, its features, and how its rows are to be split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from beatknn.errors import InputError
+from beatknn.ingest.datasets import dependence
 from beatknn.ingest.datasets.features import (
-    note_duplicates,
-    note_if_it_gives_away,
+    DATE,
+    is_identifier,
+    note_left_out,
     note_samples_as_columns,
     read_feature,
+    suggested_role,
 )
 from beatknn.ingest.datasets.file import DatasetFile, Notes, assign_roles, column_names, tidy_name
 from beatknn.ingest.datasets.splitting import (
@@ -25,10 +28,16 @@ from beatknn.ingest.formats import load
 from beatknn.ingest.numbers import NumberReader, own_markers
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
 from beatknn.ingest.raw import RawTable, ReadRequest, as_text, listed, quoted, tidy
+from beatknn.knn.protocols import protocol_numbered
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
-from beatknn.table import Dropped, Feature, Table
+from beatknn.table import Dependence, Dropped, Feature, Table
 
-_BLOCK_CELLS = 2**18
+_REPEATING_ID = (
+    "Named like an identifier, and repeats. If such rows belong to one patient or source, name it in `group_column`"
+)
+_TIME_ORDER = (
+    "Holds dates, but the rows form no series. To test each row on earlier ones only, name it in `time_column`"
+)
 
 
 @dataclass(frozen=True)
@@ -101,24 +110,23 @@ def read_dataset(
         folds = given_folds(target.used)
     groups, times = read_groups(file, target.used), read_times(file, target.used)
     X, features, dropped = _read_features(file, target)
-    note_duplicates(file, X, target.y)
     note_samples_as_columns(file, len(features))
     nominal = np.array([feature.kind == "nominal" for feature in features])
     dropped_names = {column.name for column in dropped}
-    return Table(
+    table = Table(
         problem=Problem(X, nominal, target.y, len(target.classes or ()), groups, times),
         row_ids=np.flatnonzero(target.used),
         features=tuple(features),
         target=file.name(file.roles.target),
         classes=target.classes,
         dropped=tuple(dropped),
-        notes=file.notes.all(),
         given_folds=folds,
         columns=tuple(name if name in dropped_names else file.name(at) for at, name in enumerate(file.names)),
         missing_markers=own_markers(options.missing),
         target_unit=target.unit,
         unlabelled=unlabelled,
     )
+    return replace(_inspected(file, table, target.used), notes=file.notes.all())
 
 
 def warm_up() -> None:
@@ -151,7 +159,7 @@ def _open(raw: RawTable, options: ReadOptions) -> DatasetFile:
     names = column_names(raw)
     roles = assign_roles(raw, names, options)
     reader = NumberReader(raw, own_markers(options.missing), options.decimal)
-    file = DatasetFile(raw, names, options, roles, reader, Notes())
+    file = DatasetFile(raw, names, options, roles, reader, Notes(), protocol_numbered(options.protocol).follows_data)
     file.notes.add(*raw.notes, roles.note)
     for given, name in zip(raw.names or (), names, strict=False):
         if tidy_name(given) not in ("", name):
@@ -161,7 +169,10 @@ def _open(raw: RawTable, options: ReadOptions) -> DatasetFile:
 
 def _read_features(file: DatasetFile, target: Target) -> tuple[Floats, list[Feature], list[Dropped]]:
     roles = file.roles
-    splitting = {roles.group: "group column", roles.fold: "fold column", roles.time: "time column"}
+    splitting = dict.fromkeys(roles.group, dependence.GROUP_COLUMN) | {
+        roles.fold: "fold column",
+        roles.time: dependence.TIME_COLUMN,
+    }
     reasons = dict.fromkeys(roles.ignore, "named in `ignore`")
     reasons |= {at: why for at, why in splitting.items() if at is not None and at not in roles.keep}
     X = np.empty((len(target.y), len(file.names) - 1))
@@ -176,19 +187,61 @@ def _read_features(file: DatasetFile, target: Target) -> tuple[Floats, list[Feat
         feature, values = column
         X[:, len(features)] = values
         features.append(feature)
-        note_if_it_gives_away(file, at, values, target.y, target.classes is not None)
     if not features:
         why = listed(f"{quoted(column.name)} ({column.reason})" for column in dropped)
         raise InputError(f"No features are left after leaving out {why}. Name a column in `keep`, or ignore fewer.")
-    return _narrowed(X, len(features)), features, dropped
+    return dependence.narrowed(X, list(range(len(features)))), features, dropped
 
 
-def _narrowed(X: Floats, width: int) -> Floats:
-    """The first `width` columns as a contiguous array in the same memory: a copy would double the peak."""
-    if width == X.shape[1]:
-        return X
-    narrow = X.reshape(-1)[: len(X) * width].reshape(len(X), width)
-    step = max(1, _BLOCK_CELLS // width)
-    for start in range(0, len(X), step):
-        narrow[start : start + step] = X[start : start + step, :width].copy()
-    return narrow
+def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
+    """The table without identifiers, and with the groups or times that its rows call for."""
+    roles, position = file.roles, {file.name(at): at for at in range(len(file.names))}
+    identifiers = frozenset(
+        feature.name
+        for feature, values in zip(table.features, table.problem.X.T, strict=True)
+        if feature.kind == "numeric"
+        and (at := position[feature.name]) not in roles.keep
+        and is_identifier(values, file.names[at], first=at == 0)
+    )
+    found, heed = None, file.follows_data and file.options.split == "auto" and table.given_folds is None
+    if roles.time is not None:
+        table = replace(table, dependence=Dependence("series", (file.name(roles.time),)))
+    elif roles.group:
+        table = replace(table, dependence=Dependence("subjects", tuple(map(file.name, roles.group))))
+    else:
+        taken = {roles.target, roles.fold, *(position[feature.name] for feature in table.features)}
+        further = dependence.further_columns(file, sorted(set(position.values()) - taken), used)
+        found = dependence.search(table, further, identifiers)
+        if heed and found.times is not None:
+            # Numbers such as 2019.10 sort otherwise as dates.
+            times = dependence.times_if_certain(file, position[found.dependence.columns[0]], used)
+            found = found if times is None else replace(found, times=times)
+        unheeded = dependence.unheeded(found, table.given_folds)
+        table = dependence.heeded(table, found) if heed else replace(table, dependence=unheeded)
+
+    # In a series, a quantity that grows steadily looks like an identifier.
+    leave_out = file.follows_data and table.dependence.kind != "series"
+    reasons = dict.fromkeys(sorted(identifiers), "identifier") if leave_out else {}
+    if table.dependence.use == "found":
+        reasons |= dependence.reasons_to_leave_out(table.dependence)
+    reasons = {name: reason for name, reason in reasons.items() if position[name] not in roles.keep}
+    before, table = table.features, dependence.without_columns(table, reasons, in_place=True)
+    kept = {feature.name for feature in table.features}
+    for name in (feature.name for feature in before):
+        if name not in kept:
+            note_left_out(file, name, reasons[name])
+        elif name in identifiers and not file.follows_data:
+            file.notes.about(name, "Kept, but looks like an identifier (`ignore` leaves it out)")
+    if table.dependence.kind in ("none", "copies") and table.given_folds is None and file.options.split == "auto":
+        _suggest_other_folds(file, table)
+    return table if file.options.sealed else dependence.with_deciding_feature(table, found)
+
+
+def _suggest_other_folds(file: DatasetFile, table: Table) -> None:
+    """The features show no subjects or series, but the user may know better."""
+    for feature in table.features:
+        if suggested_role(feature.name) in ("subject", "id"):
+            file.notes.about(feature.name, _REPEATING_ID)
+    for column in table.dropped:
+        if column.reason == DATE:
+            file.notes.about(column.name, _TIME_ORDER)

@@ -60,8 +60,11 @@ def _one_value(file: DatasetFile, at: int, option: str) -> InputError:
 
 
 def read_groups(file: DatasetFile, used: Bools) -> Ints | None:
-    at = file.roles.group
-    return None if at is None else _categories(file, at, used, "group_column").codes
+    """With several columns, a group is one combination of their values."""
+    parts = [_categories(file, at, used, "group_column").codes for at in file.roles.group]
+    if len(parts) > 1:
+        return np.unique(parts, axis=1, return_inverse=True)[1].ravel()
+    return parts[0] if parts else None
 
 
 def read_times(file: DatasetFile, used: Bools) -> Ints | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.datasets.features import note_gap_codes
+from beatknn.ingest.datasets.features import mark_gap_codes
 from beatknn.ingest.datasets.file import DatasetFile, Notes
 from beatknn.ingest.labels import ROW_ENDING, Categories, look_up, loose_key, number_key, spacing_key
 from beatknn.ingest.numbers import Numbers, is_numeric, read_measurements
@@ -46,13 +46,13 @@ def read_target(file: DatasetFile) -> Target:
     if task == "regression":
         cure = f"Mend the cell, add it to `missing`, or set `task=classification`. {_OTHER_TARGET}"
         values = file.values(at, numbers, cure)
+        values, _ = mark_gap_codes(file, at, values, replace=file.follows_data and not file.options.sealed)
         used = _rows_with_target(file, np.isnan(values))
         if values[used].min() == values[used].max():
             raise InputError(
                 f"The target {quoted(file.name(at))} has the same value in every row, so there is "
                 f"nothing to predict. {_OTHER_TARGET}"
             )
-        note_gap_codes(file, at, values)
         return Target(used, values[used], None, numbers.unit)
 
     # The gaps are those of a feature with these cells: among numbers, `.` and `-` are gaps too.

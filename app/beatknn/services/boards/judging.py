@@ -90,7 +90,7 @@ def judge(data: LoadedDataset, method: str, predictions: Predictions, baseline: 
     found = compare(data.problem, data.folds, predictions, baseline.predictions, data.metric, test=test)
     scores = evaluate(data.problem, data.folds, predictions, data.metric, data.table.classes, test=test)
     named = (method, predictions), (TUNED_KNN, baseline.predictions)
-    explained = explain(data.problem, data.folds, named, metric, found, test=test)
+    explained = explain(data.problem, data.folds, named, metric, found, test=test, scope=data.table.dependence.scope)
     figures = vars(found) | vars(explained)
     comparison = StoredComparison(**figures, score_interval=scores.interval)
     evaluation = StoredEvaluation(

@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+from dataclasses import replace
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import joinedload, undefer
 
+from beatknn.ingest.datasets import dependence
 from beatknn.problem import Task
+from beatknn.services import stored
 from beatknn.services.access import Viewer, built_once, find_dataset, page_of, visible
 from beatknn.services.context import Service
 from beatknn.services.datasets.kinds import kind_of
@@ -59,6 +62,7 @@ def _summary(dataset: Dataset) -> DatasetSummary:
 
 
 def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> ReadingView:
+    rule = reading.dependence
     return ReadingView(
         task=task,
         target=target,
@@ -68,19 +72,46 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
         positive=reading.positive,
         dropped=[DroppedView.model_validate(dropped) for dropped in reading.dropped],
         notes=list(reading.notes),
+        scope=rule.scope,
+        scope_warning=rule.warning,
+        grouped=rule.grouped,
+        group_column=rule.group_column,
+        time_column=rule.time_column,
+        copies=rule.copies if rule.decides_folds else 0,
+        dependence=rule,
+        deciding_feature=reading.deciding_feature,
     )
+
+
+def _inspect(service: Service, dataset: Dataset) -> StoredReading:
+    """Searches a dataset of version 0.1 for dependence, once. Its folds and results stay as they are."""
+    reading, loaded = dataset.reading, stored.load_data(service, dataset.id)
+    data = loaded.for_entries()
+    table, found = data.table, None
+    if reading.dependence.kind == "none":
+        found = dependence.search_stored(table)
+        given = data.folds.fold_of if reading.folding == "given" else None
+        table = replace(table, dependence=dependence.unheeded(found, given))
+    # A sealed dataset's test targets are not loaded.
+    deciding = None if loaded.sealed else dependence.with_deciding_feature(table, found).deciding_feature
+    news = {"dependence": table.dependence, "deciding_feature": deciding, "inspected": True}
+    reading = reading.model_copy(update=news)
+    with service.db.write() as session:
+        session.execute(update(Dataset).where(Dataset.id == dataset.id).values(reading=reading))
+    stored.forget_data(service, dataset.id)
+    return reading
 
 
 def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetView:
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
         of_its_kind = kind_of(dataset).view_fields(session, viewer)
-    summary, reading = _summary(dataset), reading_view(dataset.reading, dataset.task, dataset.target, dataset.rows)
+    stored_reading = dataset.reading if dataset.reading.inspected else _inspect(service, dataset)
+    summary, reading = _summary(dataset), reading_view(stored_reading, dataset.task, dataset.target, dataset.rows)
     return DatasetView(
         **dict(summary) | dict(reading) | of_its_kind,
         description=dataset.description,
         folding=dataset.reading.folding,
-        grouped=dataset.reading.grouped,
         editable=viewer.controls(dataset.owner_id),
     )
 

@@ -320,7 +320,7 @@ def _validation(dataset: Dataset) -> str:
     repeats = f"{dataset.repeats} × " if dataset.repeats > 1 else ""
     design = "train/test split" if dataset.folds == 1 else f"{dataset.folds}-fold cross-validation"
     details = ["given with the data" if reading.folding == "given" else f"seed {dataset.seed}"]
-    details += ["groups kept together"] * reading.grouped + ["sealed test set"] * bool(dataset.seal)
+    details += ["groups kept together"] * reading.dependence.grouped + ["sealed test set"] * bool(dataset.seal)
     return ", ".join([repeats + design, *details])
 
 

@@ -1,10 +1,12 @@
 """Runs: the baseline, and users' own experiments on the same folds."""
 
+from dataclasses import replace
+
 from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import ConflictError
-from beatknn.knn.baseline import Baseline
+from beatknn.knn.baseline import Baseline, WithScoreByRows
 from beatknn.knn.grid.trade_off import trade_off_seconds
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.services import queue, stored
@@ -25,7 +27,12 @@ BASELINE_REQUEST = RunRequest()
 
 def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[Baseline]:
     if request.is_baseline:
-        return protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
+        baseline = protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
+        if data.folds_by_rows is None:
+            return baseline
+        rows = replace(data.problem, groups=None, times=None)
+        by_rows = protocol.cross_validate(rows, data.folds_by_rows, metric=data.metric, seed=data.seed)
+        return WithScoreByRows(baseline, by_rows)
     return protocol.grid_baseline(
         data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
     )

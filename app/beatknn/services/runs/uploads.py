@@ -1,7 +1,8 @@
-"""Takes an upload: reads it, makes its folds, stores it and queues its jobs. Bad input stores nothing."""
+"""Makes a dataset from an upload, or as a copy of another: its folds, its row and its jobs."""
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,11 +12,13 @@ from sqlalchemy.orm import Session
 from beatknn import ingest
 from beatknn.compare.fairness import check_metric, choose_metric, imbalance_note
 from beatknn.compare.results import table_key
-from beatknn.errors import InputError, TooLargeError
+from beatknn.errors import ConflictError, InputError, TooLargeError
+from beatknn.ingest.datasets import dependence
+from beatknn.ingest.raw import quoted
 from beatknn.knn.protocols import NEWEST, protocol_numbered
 from beatknn.options import NO_FURTHER_FILES, FurtherFiles, UploadOptions
 from beatknn.services import stored
-from beatknn.services.access import Viewer
+from beatknn.services.access import Viewer, find_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.datasets import sealing
@@ -23,15 +26,13 @@ from beatknn.services.datasets.datasets import get_dataset, reading_view
 from beatknn.services.datasets.sealing import TARGETS_BLOB
 from beatknn.services.queue import Plan
 from beatknn.services.runs import complexity, runs
-from beatknn.services.schemas.datasets import DatasetView, PreviewView
+from beatknn.services.schemas.datasets import CopyRequest, DatasetView, PreviewView
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
 from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset
 from beatknn.table import Table
-
-# An upload's metric and positive class, checked against its rows before any work is queued.
 
 _LISTED_CLASSES = 10
 
@@ -58,11 +59,10 @@ def _loosely(label: str) -> str | float:
         return label.strip().casefold()
 
 
-# Recognises an upload that its owner has sent before, so that a script can send it on every run.
-
-
 @dataclass(frozen=True)
 class UploadIdentity:
+    """Recognises an upload that its owner has sent before, so that a script can send it on every run."""
+
     fingerprint: str
     """Of the files and the options. It is stored with the dataset."""
     synonym: str
@@ -92,8 +92,6 @@ class UploadIdentity:
         return session.scalar(found.order_by(exact.desc()).limit(1))
 
 
-# Takes an upload: reads it, makes its folds, stores it and queues its jobs. Bad input stores nothing.
-
 _ARCHIVE_SUFFIXES = (".gz", ".zip")
 
 
@@ -108,29 +106,41 @@ class _Prepared:
 def _read(
     content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits
 ) -> tuple[LoadedDataset, StoredReading]:
-    table = ingest.read_dataset(content, options, limits, **further.given())
-    table, protocol = with_positive(table, options.positive), protocol_numbered(options.protocol)
-    metric = choose_metric(options.metric, table.problem, suit_classes=protocol.suits_classes)
-    ingest.check_predictions_will_fit(table, options.repeats, limits, needs_confidences=metric.needs_confidences)
-    folds, notes = protocol.make_folds(
-        table.problem,
-        folds=options.folds,
-        repeats=options.repeats,
-        seed=options.seed,
-        given=table.given_folds,
-        classes=table.classes,
-    )
-    check_metric(table.problem, folds, metric, refuse_unfair=protocol.suits_classes)
-    if imbalance := imbalance_note(table.problem, metric, table.classes or (), is_default=not options.metric):
+    table = with_positive(ingest.read_dataset(content, options, limits, **further.given()), options.positive)
+    return _with_folds(table, options, limits)
+
+
+def _with_folds(table: Table, options: UploadOptions, limits: ingest.Limits) -> tuple[LoadedDataset, StoredReading]:
+    protocol, problem, was_found = protocol_numbered(options.protocol), table.problem, table.dependence.use == "found"
+    metric = choose_metric(options.metric, problem, suit_classes=protocol.suits_classes)
+    repeats = 1 if was_found and problem.times is not None else options.repeats
+    ingest.check_predictions_will_fit(table, repeats, limits, needs_confidences=metric.needs_confidences)
+    deal = partial(protocol.make_folds, folds=options.folds, seed=options.seed, classes=table.classes)
+    by_rows = deal(replace(problem, groups=None, times=None))[0] if was_found else None
+    try:
+        folds, notes = deal(problem, repeats=repeats, given=table.given_folds)
+        check_metric(problem, folds, metric, refuse_unfair=protocol.suits_classes)
+    except InputError as refusal:
+        if not was_found:
+            raise
+        raise InputError(f"{table.dependence.explanation} {refusal} Or set `split=rows`.", field="split") from None
+    if repeats != options.repeats:
+        notes.append("A series has one fixed set of folds, so there is one repeat.")
+    if imbalance := imbalance_note(problem, metric, table.classes or (), is_default=not options.metric):
         notes = [imbalance, *notes]
-    return LoadedDataset(table, folds, metric.name, options.seed), stored.table_reading(table, notes)
+    data = LoadedDataset(table, folds, metric.name, options.seed, folds_by_rows=by_rows)
+    return data, stored.table_reading(table, notes)
+
+
+def _prepare_upload(
+    content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits, settings: Settings
+) -> _Prepared:
+    return _prepare(*_read(content, further, options, limits), hashlib.sha256(content).hexdigest(), options, settings)
 
 
 def _prepare(
-    content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits, settings: Settings
+    whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions, settings: Settings
 ) -> _Prepared:
-    whole, reading = _read(content, further, options, limits)
-    sha256 = hashlib.sha256(content).hexdigest()
     sealed = sealing.seal(whole, reading, sha256, options)
     data, problem = sealed.data if sealed else whole, whole.problem
     protocol = protocol_numbered(options.protocol)
@@ -148,14 +158,12 @@ def _prepare(
         "reading": reading,
         "table_key": table_key(problem.X, problem.nominal),
         "protocol": protocol.number,
-        "sha256": sha256,
+        "sha256": sha256 or None,
         **options.model_dump(include={"description", "source", "licence"}),
         **(sealed.columns if sealed else {}),
     }
     measures = complexity.plan_complexity(data) if options.tune else None
-    packed = {
-        stored.TABLE_BLOB: blobs.pack(stored.table_arrays(data.table, data.folds) | stored.sealed_arrays(data.sealed))
-    }
+    packed = {stored.TABLE_BLOB: blobs.pack(stored.table_arrays(data))}
     if sealed:
         packed[TARGETS_BLOB] = sealed.targets.pack()
     return _Prepared(columns, packed, baseline, measures)
@@ -187,7 +195,7 @@ def upload(
             quotas.check_storage(session, settings, viewer, 0)
     if earlier_id is None:
         prepared = service.offloader.run(
-            len(content) + further.size, _prepare, content, further, options, service.limits, settings
+            len(content) + further.size, _prepare_upload, content, further, options, service.limits, settings
         )
         with service.transaction() as session:
             quotas.lock_account(session, viewer)
@@ -238,6 +246,77 @@ def _store(
     return dataset.id
 
 
+def copy_dataset(service: Service, viewer: Viewer, dataset_id: str, request: CopyRequest) -> tuple[DatasetView, bool]:
+    """A private copy with other folds or without a feature, and whether it is new. The original stays as it is."""
+    original = get_dataset(service, viewer, dataset_id)
+    with service.db.read() as session:
+        row = find_dataset(session, viewer, dataset_id)
+    viewer.require_control("dataset", row.owner_id)
+    fingerprint = hashlib.sha256(f"{dataset_id} {request.model_dump_json()}".encode()).hexdigest()
+    made_before = select(Dataset.id).filter_by(owner_id=viewer.require_account(), fingerprint=fingerprint)
+    with service.db.read() as session:
+        earlier_id = session.scalar(made_before)
+    if earlier_id:
+        return get_dataset(service, viewer, earlier_id), False
+    data, refold = stored.load_data(service, dataset_id), request.split == "auto"
+    _check_copy(original, data, request)
+    changes = [f"on {replace(original.dependence, use='found').scope}"] * refold
+    changes += [f"without {request.without}"] if request.without else []
+    options = UploadOptions(
+        name=f"{original.name[:70]} ({', '.join(changes).replace('`', '')[:45]})",
+        protocol=None if refold else original.protocol,
+        references=row.with_references,
+        **({"folds": original.folds, "repeats": original.repeats} if original.folding == "random" else {}),
+        **original.model_dump(include={"metric", "seed", "description", "source", "licence"}),
+    )
+    prepared = service.offloader.run(
+        data.nbytes, _prepare_copy, data, original, request, options, service.limits, service.settings
+    )
+    # In a comparison across datasets, a copy and its original count as one table.
+    prepared.columns["table_key"] = row.table_key
+    with service.transaction() as session:
+        quotas.lock_account(session, viewer)
+        earlier_id = session.scalar(made_before)
+        copy_id = earlier_id or _store(service, session, viewer, options.name or "", fingerprint, options, prepared)
+    return get_dataset(service, viewer, copy_id), earlier_id is None
+
+
+def _check_copy(original: DatasetView, data: LoadedDataset, request: CopyRequest) -> None:
+    names = [feature.name for feature in original.features]
+    if data.sealed:
+        raise ConflictError("A sealed dataset cannot be copied. Upload its files again with other options.")
+    if request.split == "auto" and not original.scope_warning:
+        raise ConflictError("These folds ignore no subjects, series or copies, so a copy would need no others.")
+    if request.split == "same" and not request.without:
+        raise InputError("The copy would be the same. Set `split` to auto, or name a feature in `without`.")
+    if request.without and (request.without not in names or len(names) == 1):
+        raise InputError("`without` must be the name of a feature, and not of the only one.", field="without")
+
+
+def _prepare_copy(
+    data: LoadedDataset,
+    original: DatasetView,
+    request: CopyRequest,
+    options: UploadOptions,
+    limits: ingest.Limits,
+    settings: Settings,
+) -> _Prepared:
+    table, reasons = data.table, {request.without: "left out of this copy"} if request.without else {}
+    if request.split == "auto":
+        if (found := dependence.search_stored(table)).dependence.kind != original.dependence.kind:
+            raise ConflictError("The column that the folds should follow was not stored. Upload the file again.")
+        table, reasons = dependence.heeded(table, found), reasons | dependence.reasons_to_leave_out(found.dependence)
+    elif original.folding == "given":
+        table = replace(table, given_folds=data.folds.fold_of)
+    table = replace(table, notes=(f"This is a copy of the dataset {quoted(original.name)}.",))
+    table = dependence.with_deciding_feature(dependence.without_columns(table, reasons))
+    if request.split == "auto":
+        data, reading = _with_folds(table, options, limits)
+    else:
+        data, reading = replace(data, table=table), stored.table_reading(table, [])
+    return _prepare(data, reading, original.sha256 or "", options, settings)
+
+
 def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limits: ingest.Limits) -> PreviewView:
     head = ingest.preview(content, options, limits)
     reading, error = None, None
@@ -264,5 +343,5 @@ def warm_up_reader(service: Service) -> None:
     """Starts a helper process and has it read a small table, so that the first upload is quick."""
     table = "x,class\n" + "".join(f"{row * row % 7}.5,{'ab'[row % 2]}\n" for row in range(40))
     service.offloader.run(
-        0, _prepare, table.encode(), NO_FURTHER_FILES, UploadOptions(), ingest.Limits(), service.settings
+        0, _prepare_upload, table.encode(), NO_FURTHER_FILES, UploadOptions(), ingest.Limits(), service.settings
     )

@@ -11,7 +11,7 @@ from beatknn.options import DailyAttempts, Description, Entrants, Line, Moment
 from beatknn.problem import Task, Verdict
 from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
 from beatknn.store.tables import SealStatus
-from beatknn.table import Folding
+from beatknn.table import Dependence, Folding
 
 
 class DatasetChange(StrictRequest):
@@ -24,6 +24,13 @@ class DatasetChange(StrictRequest):
     closes_at: Moment | None = Field(None, description="Of a sealed dataset. null: when you say. A past time: now.")
     attempts_per_day: DailyAttempts | None = None
     entrants: Entrants | None = Field(None, description="Who may enter a sealed dataset from now on.")
+
+
+class CopyRequest(StrictRequest):
+    split: Literal["same", "auto"] = Field(
+        "same", description="auto makes new folds, which follow the subjects, series or copies that the old ignore."
+    )
+    without: Prose | None = Field(None, description="The name of a feature to leave out.")
 
 
 class DatasetQuery(Paging):
@@ -62,6 +69,14 @@ class ReadingView(BaseModel):
     positive: str | None = Field(None, description="The class of average precision. null: the mean over the classes.")
     dropped: list[DroppedView]
     notes: list[str]
+    scope: str = Field(description='What scores speak of: "new values of `patient`", "later dates" or "new rows".')
+    scope_warning: str | None = Field(description="Says so if the folds ignore subjects, a series or copies.")
+    grouped: bool = Field(description="Whether the rows of a group stay together. Copies do not count as groups.")
+    group_column: str | None = Field(description="Declared or found. Two columns have a comma between them.")
+    time_column: str | None = Field(description="Declared or found.")
+    copies: int = Field(description="The rows that were kept in one fold with an identical one.")
+    dependence: Dependence = Field(description="What was declared or found, also if the folds ignore it.")
+    deciding_feature: str | None = Field(description="The feature that nearly decides the target alone, if one does.")
 
 
 class PreviewView(BaseModel):
@@ -151,7 +166,6 @@ class FinalistsRequest(StrictRequest):
 
 class DatasetView(ReadingView, DatasetSummary):
     folding: Folding = Field(description="With time, a fold trains on the earlier folds and on the rows in no fold.")
-    grouped: bool
     description: str
     seal: SealView | None
     entrants: Entrants | None = Field(description="Who may enter, if it is sealed.")

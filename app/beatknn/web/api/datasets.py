@@ -13,6 +13,7 @@ from beatknn.services.datasets import datasets
 from beatknn.services.runs import uploads
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.datasets import (
+    CopyRequest,
     DatasetChange,
     DatasetQuery,
     DatasetSummary,
@@ -110,6 +111,20 @@ def delete_dataset(call: Call, dataset_id: str) -> None:
     dataset_changes.delete_dataset(call.service, call.viewer, dataset_id)
 
 
+@router.post(
+    "/{dataset_id}/copies",
+    status_code=202,
+    responses={200: {"model": DatasetReply, "description": "Made before."}},
+    response_model=DatasetReply,
+)
+def copy_dataset(call: Call, dataset_id: str, request: CopyRequest, response: Response) -> DatasetView:
+    """Make a private copy of your dataset, with the folds that its rows call for or without a feature, and tune it."""
+    dataset, is_new = uploads.copy_dataset(call.service, call.viewer, dataset_id, request)
+    response.status_code = 202 if is_new else 200
+    response.headers["Location"] = links(dataset)["self"]
+    return dataset
+
+
 @router.get("/{dataset_id}/data.csv", **CSV)
 def download_data(call: Call, dataset_id: str) -> CsvResponse:
     """row_id, the features as read, and the target, which is empty where it is sealed."""
@@ -118,5 +133,5 @@ def download_data(call: Call, dataset_id: str) -> CsvResponse:
 
 @router.get("/{dataset_id}/folds.csv", **CSV)
 def download_folds(call: Call, dataset_id: str) -> CsvResponse:
-    """The fold in which each row is tested. A single split lists its test rows alone."""
+    """Each row's test fold, and its group if rows stay together. A single split lists its test rows alone."""
     return CsvResponse(downloads.folds_csv(call.service, call.viewer, dataset_id))

@@ -1,0 +1,226 @@
+"""Invented tables whose dependence is known, for `benchmarks.dependence` and the tests.
+
+Each function returns the feature columns. Its entry in `INVENTED` says what should be found: the subject's columns,
+the time column, "copies", or nothing.
+"""
+
+import numpy as np
+import pandas as pd
+
+
+def _noise(random, rows, columns=3):
+    return {f"x{at}": random.normal(size=rows).round(3) for at in range(columns)}
+
+
+def _walks(random, rows, columns=3):
+    return {f"x{at}": random.normal(size=rows).cumsum().round(2) for at in range(columns)}
+
+
+def _alike(random, of_row, share, columns=4):
+    """Measurements with this share of their variance between the subjects."""
+    own = random.normal(size=(columns, of_row.max() + 1))[:, of_row]
+    values = share**0.5 * own + (1 - share) ** 0.5 * random.normal(size=own.shape)
+    return {f"x{at}": column.round(3) for at, column in enumerate(values)}
+
+
+def _visits(sizes):
+    return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size) for size in sizes])
+
+
+def _days(offsets):
+    return (np.datetime64("2019-01-01") + np.asarray(offsets)).astype(str)
+
+
+def visits_of_patients(random):
+    patient, visit = _visits(random.integers(1, 9, 80))
+    return {
+        "who": patient + 100,
+        "nth": visit,
+        "age": random.integers(20, 80, 80)[patient],
+        **_noise(random, len(visit)),
+    }
+
+
+def recordings_with_no_time(random):
+    speaker = _visits(random.integers(3, 12, 40))[0]
+    return {"who": [f"S{code}" for code in speaker], **_alike(random, speaker, 0.6)}
+
+
+def few_people_many_rows(random):
+    person = _visits(random.integers(200, 400, 12))[0]
+    return {"who": person + 1, **_alike(random, person, 0.5, 6)}
+
+
+def pupils_of_schools(random):
+    school = _visits(random.integers(10, 60, 70))[0]
+    known = {"who": random.choice(9000, 70, replace=False)[school], "budget": random.lognormal(size=70)[school]}
+    return known | _alike(random, school, 0.1)
+
+
+def customers_of_uneven_size(random):
+    customer = _visits(random.geometric(0.25, 300))[0]
+    known = {"age": random.integers(18, 80, 300)[customer], "region": random.choice(list("NESW"), 300)[customer]}
+    return {"who": [f"C{code:05}" for code in customer], **known, **_noise(random, len(customer))}
+
+
+def pairs_of_eyes(random):
+    patient, eye = _visits([2] * 90)
+    return {"who": [f"P{code}" for code in patient], "eye": np.array(["left", "right"])[eye], **_noise(random, 180)}
+
+
+def some_patients_twice(random):
+    patient = _visits(random.choice([1, 1, 1, 2, 3], 300))[0]
+    known = {
+        "age": random.integers(18, 90, 300),
+        "sex": random.integers(0, 2, 300),
+        "cm": random.integers(150, 200, 300),
+    }
+    return {"who": patient, **{name: of[patient] for name, of in known.items()}, **_noise(random, len(patient))}
+
+
+def few_firms_many_days(random):
+    firm, day = _visits([250] * 10)
+    moving = {f"x{at}": random.normal(size=(10, 250)).cumsum(axis=1).ravel().round(2) for at in range(3)}
+    return {"when": _days(day), "who": np.array(list("ABCDEFGHIJ"))[firm], **moving}
+
+
+def numbered_rows_of_patients(random):
+    patient = _visits([6] * 40)[0]
+    return {"row": np.arange(240) + 1, "who": patient + 1, **_alike(random, patient, 0.9)}
+
+
+def patients_numbered_in_each_site(random):
+    patient, visit = _visits(random.integers(3, 6, 72))
+    site, number = np.divmod(patient, 12)
+    return {"site": np.array(list("ABCDEF"))[site], "number": number + 1, "nth": visit, **_alike(random, patient, 0.6)}
+
+
+def daily_series(random):
+    return {"when": _days(np.arange(400)), **_walks(random, 400, 2), "noise": random.normal(size=400)}
+
+
+def irregular_series(random):
+    return {"when": _days(random.integers(1, 6, 300).cumsum()), **_walks(random, 300)}
+
+
+def hourly_series(random):
+    day, hour = _visits([24] * 60)
+    return {"when": _days(day), "hour": hour, **_walks(random, len(day))}
+
+
+def years_and_months(random):
+    year, month = _visits([12] * 15)
+    return {"when": year + 1990, "month": month + 1, **_walks(random, len(year))}
+
+
+def series_by_step(random):
+    return {"when": np.arange(300) * 5, **_walks(random, 300)}
+
+
+def three_cities_by_day(random):
+    city, day = _visits([200] * 3)
+    season = {f"x{at}": np.sin(day / 30 + at) + random.normal(0, 0.3, 600) for at in range(3)}
+    return {"when": _days(day), "city": np.array(["Oslo", "Rome", "Lima"])[city], **season}
+
+
+def _patients(random, rows):
+    flags = {f"flag{at}": random.integers(0, 2 + at % 3, rows) for at in range(7)}
+    measured = {"age": (54, 9), "pressure": (130, 17), "cholesterol": (246, 50), "pulse": (150, 23)}
+    return flags | {name: random.normal(*spread, rows).round() for name, spread in measured.items()}
+
+
+def resampled_records(random):
+    return pd.DataFrame(_patients(random, 300)).iloc[random.integers(0, 300, 1000)].to_dict("list")
+
+
+def a_few_records_twice(random):
+    return pd.DataFrame(_noise(random, 400)).iloc[np.r_[:400, :12]].to_dict("list")
+
+
+def plain_records(random):
+    return _patients(random, 600)
+
+
+def date_of_recording(random):
+    days = random.integers(0, 700, 900)
+    return {"when": _days(days), "month": days // 30 % 12 + 1, "weekday": days % 7, **_noise(random, 900)}
+
+
+def one_record_a_day(random):
+    days = np.arange(400)
+    return {"when": _days(days), "weekday": days % 7, "invoice": 5000 + 3 * days, **_noise(random, 400)}
+
+
+def a_few_flags(random):
+    return {f"flag{at}": random.integers(0, 2, 800) for at in range(5)}
+
+
+def votes_along_party_lines(random):
+    party = random.integers(0, 2, 500)
+    return {f"vote{at}": party ^ (random.random(500) < 0.12) for at in range(16)}
+
+
+def answers_on_a_scale(random):
+    mood = random.normal(size=3000)
+    return {f"q{at}": np.clip((3 + mood + random.normal(0, 0.7, 3000)).round(), 1, 5) for at in range(9)}
+
+
+def age_and_its_recodings(random):
+    age = random.integers(18, 66, 500)
+    return {"age": age, "squared": age**2, "band": [f"{years // 10}0s" for years in age], **_noise(random, 500)}
+
+
+def jobs_in_sectors(random):
+    job = random.integers(0, 24, 2000)
+    return {"job": [f"job{code}" for code in job], "sector": np.array(list("abcd"))[job % 4], **_noise(random, 2000)}
+
+
+def many_unrelated_categories(random):
+    return {"town": [f"town{code}" for code in random.integers(0, 80, 600)], **_noise(random, 600)}
+
+
+def factorial_design(random):
+    return dict(zip("abcd", np.indices((5, 5, 4, 3)).reshape(4, -1), strict=True))
+
+
+def numbered_and_sorted_by_class(random):
+    shift = np.repeat([0, 3, 6], 50)
+    return {"row": np.arange(150) + 1, **{name: values + shift for name, values in _noise(random, 150).items()}}
+
+
+def year_of_building(random):
+    year = random.integers(1900, 2020, 800)
+    return {"year": year, "area": (year / 10 + random.normal(0, 6, 800)).round(1), **_noise(random, 800)}
+
+
+INVENTED = {
+    **dict.fromkeys(
+        (
+            visits_of_patients, recordings_with_no_time, few_people_many_rows, pupils_of_schools,
+            customers_of_uneven_size, pairs_of_eyes, some_patients_twice, few_firms_many_days,
+            numbered_rows_of_patients,
+        ),
+        ("subjects", "who"),
+    ),
+    patients_numbered_in_each_site: ("subjects", "site,number"),
+    **dict.fromkeys(
+        (daily_series, irregular_series, hourly_series, years_and_months, series_by_step, three_cities_by_day),
+        ("series", "when"),
+    ),
+    **dict.fromkeys((resampled_records, a_few_records_twice), ("copies", None)),
+    **dict.fromkeys(
+        (
+            plain_records, date_of_recording, one_record_a_day, a_few_flags, votes_along_party_lines,
+            answers_on_a_scale, age_and_its_recodings, jobs_in_sectors, many_unrelated_categories, factorial_design,
+            numbered_and_sorted_by_class, year_of_building,
+        ),
+        ("independent", None),
+    ),
+}  # fmt: skip
+
+
+def invented(make, seed: int) -> pd.DataFrame:
+    """The table, with a last column `y` of noise as its target."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(make(random))
+    return table.assign(y=random.normal(size=len(table)).round(4))

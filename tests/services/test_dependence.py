@@ -1,0 +1,84 @@
+"""Folds that follow the data, from the upload to the score, and copies of a dataset."""
+
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from beatknn.store.documents import StoredReading
+from beatknn.store.tables import Dataset
+from benchmarks import dependence_tables as made
+from tests.site import ok, refused, to_csv
+
+
+def patients_csv(leak=False):
+    """Each patient's label is drawn at random, so only their own other rows can tell it."""
+    random = np.random.default_rng(0)
+    centres, labels = random.normal(size=(24, 2)), random.permutation(24) % 2
+    rows = [
+        [f"P{patient}", *(centres[patient] + random.normal(0, 0.01, 2)).round(4)]
+        + [round(labels[patient] + random.random() / 2, 3)] * leak
+        + [("ill", "well")[labels[patient]]]
+        for patient in np.arange(24).repeat(4)
+    ]
+    return to_csv([["who", "a", "b", *["bill"] * leak, "target"], *rows])
+
+
+def folds_of(site, dataset):
+    return ok(site.api.get(f"datasets/{dataset['id']}/folds.csv"))
+
+
+def test_the_default_score_is_of_new_subjects(site):
+    dataset = site.api.upload(patients_csv(), folds=3)
+    assert (dataset["group_column"], dataset["grouped"], dataset["scope"]) == ("who", True, "new values of `who`")
+    folds = folds_of(site, dataset)
+    assert len({(int(row["row_id"]) // 4, row["group"], row["fold"]) for row in folds}) == 24
+    assert folds == folds_of(site, site.api.upload(patients_csv(), folds=3, group_column="who", tune=False))
+    site.work()
+    result = ok(site.api.get(f"runs/{dataset['baseline']['id']}"))["result"]
+    assert result["score"] < 0.75 and result["score_by_rows"] > 0.9
+    verdict = ok(site.api.send_predictions(dataset["id"], "oracle", site.api.true_predictions(dataset["id"])))
+    assert "on new values of `who`" in verdict["summary"]
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (made.resampled_records, {"grouped": False, "folding": "random", "scope": "new rows", "repeats": 2}),
+        (made.daily_series, {"time_column": "when", "folding": "time", "scope": "later dates", "repeats": 1}),
+    ],
+)
+def test_copies_and_series(site, make, expected):
+    frame = made.invented(make, seed=0)
+    dataset = site.api.upload(frame.to_csv(index=False).encode(), repeats=2, tune=False)
+    assert {field: dataset[field] for field in expected} == expected
+    assert dataset["copies"] == frame.drop(columns="y").duplicated(keep=False).sum()
+
+
+def test_a_stored_dataset_is_searched_and_can_be_copied_with_the_right_folds(site):
+    old = site.api.upload(patients_csv(), folds=3, protocol=2, tune=False)
+    folds = folds_of(site, old)
+    with site.service.db.write() as session:
+        fields = session.get(Dataset, old["id"]).reading.model_dump(exclude={"dependence", "inspected"})
+        session.execute(update(Dataset).values(reading=StoredReading.model_validate(fields | {"grouped": False})))
+    shown = ok(site.api.get(f"datasets/{old['id']}"))
+    assert (shown["scope"], shown["grouped"]) == ("new rows", False) and "`who`" in shown["scope_warning"]
+
+    copy = ok(site.api.post(f"datasets/{old['id']}/copies", json={"split": "auto"}), 202)
+    assert (copy["group_column"], copy["scope_warning"], copy["n_features"], copy["protocol"]) == ("who", None, 2, 3)
+    assert folds_of(site, copy) == folds_of(site, site.api.upload(patients_csv(), folds=3, tune=False))
+    assert folds_of(site, old) == folds
+    assert ok(site.api.post(f"datasets/{old['id']}/copies", json={"split": "auto"}), 200)["id"] == copy["id"]
+    assert "ignore no subjects" in refused(site.api.post(f"datasets/{copy['id']}/copies", json={"split": "auto"}), 409)
+
+
+def test_only_its_owner_copies_a_dataset_without_the_deciding_feature(make_site):
+    site = make_site(auth="token")
+    ann, bob = site.account("ann"), site.account("bob")
+    dataset = ann.upload(patients_csv(leak=True), split="rows", ignore="who", public=True, tune=False)
+    assert dataset["deciding_feature"] == "bill"
+    path = f"datasets/{dataset['id']}/copies"
+    refused(bob.post(path, json={"without": "bill"}), 403)
+    assert "name of a feature" in refused(ann.post(path, json={"without": "bell"}), 422)
+    copy = ok(ann.post(path, json={"without": "bill"}))
+    assert [feature["name"] for feature in copy["features"]] == ["a", "b"] and not copy["public"]
+    assert ok(ann.get(f"datasets/{copy['id']}/folds.csv")) == ok(ann.get(f"datasets/{dataset['id']}/folds.csv"))
