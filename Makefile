@@ -9,14 +9,16 @@ endif
 BIN := .venv/$(SCRIPTS)
 LOWEST := .venv/lowest/$(SCRIPTS)
 
-.PHONY: run test lint lowest lock
+.PHONY: run kernels test lint lowest lock
 
 run: .venv/has-requirements
 	$(BIN)/beatknn serve --demo $(ARGS)
 
-test: .venv/has-requirements-dev
+kernels: .venv/has-requirements-dev
 	@echo "Compiling the kernels, unless they are cached"
 	$(BIN)/python -m beatknn_workers.kernels
+
+test: kernels
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/has-requirements-dev

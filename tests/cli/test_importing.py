@@ -177,7 +177,7 @@ def test_wrong_requests_are_refused_in_words(run_import, stand_in, monkeypatch):
     assert stand_in.asked == []
     assert "Cannot get suite 404" in run_import("--suite", 404, exit_code=2).stderr
     monkeypatch.setitem(sys.modules, "openml", None)
-    assert "pip install 'beatknn[openml]'" in run_import("--task", 1, exit_code=2).stderr
+    assert "pip install openml" in run_import("--task", 1, exit_code=2).stderr
 
 
 def three_classes(task_id, **more):

@@ -1,7 +1,6 @@
 """Installed outside the checkout, from a wheel and from a git URL, it runs the main job."""
 
 import ast
-import os
 import re
 import shutil
 import subprocess
@@ -51,17 +50,12 @@ def home(tmp_path_factory):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job(origin, repository, home, tmp_path, monkeypatch):
+def test_an_installed_copy_runs_the_main_job(origin, repository, home, tmp_path):
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, repository)
     source = next(tmp_path.glob("*.whl")) if origin == "wheel" else f"git+{repository.as_uri()}"
     run(home / "bin/python", "-m", "pip", "install", "-q", "--no-deps", "--force-reinstall", source)
-    installed = list(home.glob("lib/*/site-packages/beatknn/**/*.py"))
-    assert installed
-    # numba knows a file by its time, so the second copy finds the kernels that the first compiled.
-    for path in installed:
-        os.utime(path, (1e9, 1e9))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(home / "kernels"))
+    assert list(home.glob("lib/*/site-packages/beatknn/**/*.py"))
     (tmp_path / "app.py").write_text("raise SystemExit('a file of the user was imported')")
 
     with Serve(tmp_path, "--workers", 1, program=[home / "bin/beatknn"], reference_seconds=0) as serve:
@@ -87,7 +81,8 @@ def test_every_library_that_the_source_imports_is_declared_and_locked():
                 modules.add(node.module.partition(".")[0])
     libraries = {module for module in modules - sys.stdlib_module_names if not module.startswith("beatknn")}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared, optional = names(project["dependencies"]), names(project["optional-dependencies"]["openml"])
+    extras = project["optional-dependencies"]
+    declared, optional = names(project["dependencies"]), names(extras["openml"] + extras["boosting"])
     providers = packages_distributions()
     assert {module for module in libraries if not names(providers[module]) & (declared | optional)} == set()
     assert declared <= names((ROOT / "requirements.txt").read_text().splitlines())

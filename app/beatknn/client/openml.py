@@ -88,7 +88,7 @@ class OpenML:
         try:
             import openml
         except ImportError:
-            raise OpenMLError("Importing needs the openml package: python -m pip install 'beatknn[openml]'") from None
+            raise OpenMLError("Importing needs the openml package: python -m pip install openml") from None
         self._package, self._server = openml, (server or openml.config.server).rstrip("/")
 
     @contextmanager
