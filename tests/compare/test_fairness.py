@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from beatknn.compare.fairness import check_metric, choose_metric, imbalance_note, with_knn_rule
 from beatknn.compare.paired import check_margin, compare
+from beatknn.compare.scores import evaluate
 from beatknn.errors import InputError
 from beatknn.metrics import METRICS
 from beatknn.problem import Folds, Predictions
@@ -89,6 +90,9 @@ def test_a_ranking_is_refused_where_the_folds_allow_no_fair_figure():
         check_metric(*shifted(1.0)[:2], METRICS["auc"])
     check_metric(*shifted(1.0)[:2], METRICS["balanced_accuracy"])
     check_metric(*shifted(0.75)[:2], METRICS["auc"])
+    problem, folds, learned = shifted(1.0)
+    details = evaluate(problem, folds, cut(learned, 0.5), "accuracy").details
+    assert details["auc"] is None and "differ too much" in details["reasons"]["auc"]
 
 
 def test_a_flag_names_its_own_reason():

@@ -51,23 +51,27 @@ def choose_metric(name: MetricName | None, problem: Problem, *, suit_classes: bo
 
 def check_metric(problem: Problem, folds: Folds, metric: Metric, *, refuse_unfair: bool = True) -> None:
     """Raises if the metric has no value on these folds or, with `refuse_unfair`, no fair one."""
-    if not metric.is_ranking:
-        return
-    for fold_of, tested in zip(folds.fold_of, folds.tested, strict=True):
-        truth, counts = problem.y[tested], class_counts(problem, fold_of)
+    for tested in folds.tested if metric.is_ranking else ():
+        truth = problem.y[tested]
         if not metric.effective_rows(TestRows(truth, truth, positive=problem.positive_class)):
             raise UndefinedMetricError(
                 f"{metric.title} has no value on these test rows: they lack a class that it needs. "
                 "Test rows of every class, or choose another `metric`.",
                 field="metric",
             )
-        if refuse_unfair and class_shift(counts)[counts.any(axis=0)].mean() > UNFAIR_SHIFT:
-            raise UndefinedMetricError(
-                f"{metric.title} has no fair value on these folds: they differ so much in their classes that it would "
-                "mostly compare one fold's model with another's. Use folds that each have every class, or "
-                "`metric=balanced_accuracy`.",
-                field="metric",
-            )
+    if refuse_unfair and is_unfair(problem, folds, metric):
+        raise UndefinedMetricError(
+            f"{metric.title} has no fair value on these folds: they differ so much in their classes that it would "
+            "mostly compare one fold's model with another's. Use folds that each have every class, or "
+            "`metric=balanced_accuracy`.",
+            field="metric",
+        )
+
+
+def is_unfair(problem: Problem, folds: Folds, metric: Metric) -> bool:
+    """Whether the metric ranks rows, and their folds would decide much of that ranking."""
+    by_repeat = (class_counts(problem, fold_of) for fold_of in folds.fold_of)
+    return metric.is_ranking and any(class_shift(one)[one.any(axis=0)].mean() > UNFAIR_SHIFT for one in by_repeat)
 
 
 def imbalance_note(problem: Problem, metric: Metric, classes: Sequence[str], *, is_default: bool = False) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from beatknn.compare.fairness import is_unfair
 from beatknn.compare.significance import ALPHA, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
 from beatknn.errors import UndefinedMetricError
 from beatknn.knn.protocols import NEWEST
@@ -61,10 +62,10 @@ def evaluate(
     """Score out-of-fold predictions. `classes` are the labels to show; `test`, a key of `TESTS`, gives the interval."""
     record = get_metric(metric)
     score, interval = score_with_interval(problem, folds, predictions, metric, test=test)
-    details, by_fold = (
-        details_of(problem, folds, predictions, classes),
-        fold_scores(problem, folds, predictions, record),
+    details = details_of(
+        problem, folds, predictions, classes, refuse_unfair=TESTS[test](problem, folds).allows_for_doubts
     )
+    by_fold = fold_scores(problem, folds, predictions, record)
     if not by_fold:
         details["reasons"]["fold_scores"] = f"Some folds lack a class, so they have no {record.label} of their own."
     if interval is None:
@@ -87,14 +88,17 @@ def _interval(problem: Problem, folds: Folds, pooled: Pooled, score: Estimate, m
 
 
 def details_of(
-    problem: Problem, folds: Folds, predictions: Predictions, classes: Sequence[str] | None
+    problem: Problem, folds: Folds, predictions: Predictions, classes: Sequence[str] | None, *, refuse_unfair: bool
 ) -> dict[str, Any]:
     """Every metric of the task by name, then R² or the figures by class. `reasons` says why any is None."""
     details: dict[str, Any] = {}
     reasons: dict[str, str] = {}
 
-    def add(name: str, figure: Callable[[TestRows], float], confidences: bool = False) -> None:
+    def add(name: str, figure: Callable[[TestRows], float], metric: Metric | None = None) -> None:
+        confidences = metric is not None and metric.needs_confidences
         try:
+            if metric and refuse_unfair and is_unfair(problem, folds, metric):
+                raise UndefinedMetricError("The folds differ too much in their classes to rank their rows together.")
             repeats = repeats_of(problem, folds, predictions, confidences=confidences)
             details[name] = sum(map(figure, repeats)) / folds.n_repeats
             if not math.isfinite(details[name]):
@@ -103,7 +107,7 @@ def details_of(
             details[name], reasons[name] = None, str(reason)
 
     for metric in metrics_for(problem.task):
-        add(metric.name, metric.score, metric.needs_confidences)
+        add(metric.name, metric.score, metric)
     if problem.n_classes:
         labels = [str(code) for code in range(problem.n_classes)] if classes is None else list(classes)
         truth = problem.labels[np.nonzero(folds.tested)[1]]
