@@ -18,3 +18,6 @@ jobs:
           # Or `better`. Add AGAINST, another method's name, to compare with that in place of tuned k-NN.
           REQUIRE: not_worse
           MARGIN: "0.05"
+          # For a suite, give its name in place of the file. To stop regressions, use REQUIRE: no_regression with
+          # AGAINST_COMMIT: a commit that has run here before.
+          COMMIT: ${{ github.sha }}

@@ -1,6 +1,8 @@
+import io
 import runpy
 import subprocess
 import sys
+import zipfile
 from contextlib import closing
 
 import numpy as np
@@ -166,7 +168,7 @@ def test_one_method_against_another(study):
     assert "share 0" in refused(ask("comparison", "good", "nobody"), 422)
 
 
-def test_a_report_is_frozen_and_keeps_the_privacy_that_its_datasets_had(make_site):
+def test_a_reports_figures_are_frozen_and_its_rows_follow_their_dataset(make_site, tmp_path):
     site = make_site(auth="token")
     alice, bob = site.account("alice"), site.account("bob")
     ids = upload_tables(alice, 1, public="true") + upload_tables(alice, 1, 1)
@@ -182,16 +184,35 @@ def test_a_report_is_frozen_and_keeps_the_privacy_that_its_datasets_had(make_sit
 
     def all_of(report):
         links = report["links"]
-        paths = [links["self"], links["page"], links["archive"], *(f"{links['page']}/{name}" for name in FILES)]
+        paths = [links["self"], links["page"], *(f"{links['page']}/{name}" for name in FILES)]
         return [(reply.status_code, reply.content) for reply in map(site.api.page, paths)]
 
-    before = all_of(public)
+    def archive(api):
+        with zipfile.ZipFile(io.BytesIO(api.page(public["links"]["archive"]).content)) as files:
+            return {name: files.read(name) for name in files.namelist()}
+
+    def assert_the_rows_are_the_owners_alone():
+        assert archive(alice) == whole
+        for reader in (bob, site.api):
+            left = archive(reader)
+            assert b"set 0" in left.pop("WITHHELD.txt")
+            assert left == {name: content for name, content in whole.items() if name != "datasets/0.npz"}
+
+    before, whole = all_of(public), archive(bob)
+    assert "datasets/0.npz" in whole
     assert {status for status, _ in before} == {200}
     enter(alice, ids[0], "mine", 20)
     ok(alice.patch(f"datasets/{ids[1]}", json={"public": True}))
     ok(alice.patch(f"datasets/{ids[0]}", json={"public": False, "name": "renamed"}))
     assert all_of(public) == before
+    assert_the_rows_are_the_owners_alone()
+    assert recompute(unpack_archive(bob, public, tmp_path)) == 0
+    ok(alice.patch(f"datasets/{ids[0]}", json={"public": True}))
+    assert archive(bob) == whole
+    ok(site.account("admin", admin=True).patch(f"datasets/{ids[0]}", json={"hidden": True}))
+    assert_the_rows_are_the_owners_alone()
     ok(alice.delete(f"datasets/{ids[0]}"))
+    assert_the_rows_are_the_owners_alone()
     assert all_of(public) == before
     assert {status for status, _ in all_of(private)} == {404}
     assert ok(alice.get(f"reports/{private['id']}")) == private

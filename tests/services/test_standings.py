@@ -74,6 +74,7 @@ def test_one_table_uploaded_many_times_counts_once(board):
         enter(eve, dataset_id, "copier", 5)
     line = assert_below_honest(site, "copier")
     assert (line["datasets"], line["tables"], line["place"]) == (8, 1, None)
+    assert (line["wins"], line["better"] <= 1) == (1, True)
     assert line["on_datasets_like_these"] == "inconclusive"
     report = ok(eve.post("reports", json={"datasets": ids, "methods": ["copier"]}))
     assert "copies of one table" in report["paragraph"]

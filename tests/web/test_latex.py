@@ -1,4 +1,4 @@
-"""Every LaTeX export compiles with pdflatex, and stays inside a default article's page."""
+"""Every LaTeX export compiles with pdflatex, and stays inside the page of one- and two-column classes."""
 
 import re
 import shutil
@@ -35,13 +35,13 @@ def typeset(folder, name):
     """The PDF's text."""
     run(folder, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", name)
     log = (folder / f"{name}.log").read_text(errors="replace")
-    assert re.findall(r"(?:Overfull|Float too large|Missing character).*\n.*", log) == []
+    assert re.findall(r"(?:Overfull|Float too large|Missing character|multiply defined).*\n.*", log) == []
     return run(folder, "pdftotext", "-layout", f"{name}.pdf", "-")
 
 
-def article(folder, body):
+def article(folder, body, options=""):
     (folder / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     )
     return typeset(folder, "paper")
 
@@ -54,13 +54,15 @@ def hostile(tmp_path_factory):
         numbers = upload_tables(api, 1, 2, labels=None, name=NAMES[2])[0]
         site.work()
         for wrong, name in enumerate(NAMES):
-            entries = [enter(api, dataset_id, name, 4 * wrong) for dataset_id in ids]
-            ok(api.send_predictions(numbers, name, noisy_predictions(api, numbers, 10.0 ** (wrong - 3))))
+            fields = {"commit": "c", "fit_seconds": 10.0**wrong, "description": NAMES[wrong - 1]}
+            entries = [enter(api, one, name, 4 * wrong + seed, seed=seed, **fields) for one in ids for seed in (0, 1)]
+            ok(api.send_predictions(numbers, name, noisy_predictions(api, numbers, 10.0 ** (wrong - 3)), **fields))
         report = ok(api.post("reports", json={"datasets": [*ids, numbers], "methods": NAMES, "title": NAMES[0]}))
         yield api, [*ids, numbers], entries[0], report
 
 
-def test_the_boards_compile_with_booktabs_alone(hostile, tmp_path):
+@pytest.mark.parametrize("options", ["", "twocolumn", "12pt", "twocolumn,11pt"])
+def test_the_tables_fit_with_booktabs_alone_and_have_labels(hostile, tmp_path, options):
     api, ids, entry, report = hostile
     replies = [
         api.page("/leaderboard.tex"),
@@ -68,9 +70,11 @@ def test_the_boards_compile_with_booktabs_alone(hostile, tmp_path):
         api.page(f"{entry['links']['page']}/folds.tex"),
         *(api.page(f"/datasets/{dataset_id}/leaderboard.tex") for dataset_id in ids),
         *(api.page(report["links"][name]) for name in ("table", "pairs", "methods")),
+        *(api.page(f"{report['links']['page']}/{name}.tex") for name in ("times", "datasets")),
     ]
     assert {reply.status_code for reply in replies} == {200}
-    text = article(tmp_path, "\\clearpage\n".join(reply.text for reply in replies))
+    text = article(tmp_path, "\\clearpage\n".join(reply.text for reply in replies), options)
+    assert all(reply.text.count(r"\begin{table") == reply.text.count(r"\label{tab:") for reply in replies)
     assert "Metod" in text and "100% #1" in text
 
 
@@ -89,5 +93,15 @@ def test_a_table_of_many_columns_and_rows_is_split_and_loses_no_cell(tmp_path):
         tables.LatexColumn(NAMES[column % 8], [tables.Bold(f"▲{column}.{row:03}%") for row in range(70)])
         for column in range(25)
     ]
-    cells = re.findall(r"\d+\.\d{3}%", article(tmp_path, tables.table(" ".join(NAMES[:2]), [names, *columns])))
+    cells = re.findall(
+        r"\d+\.\d{3}%",
+        article(tmp_path, tables.table(" ".join(NAMES[:2]), [names, *columns], "wide", notes="Tuned. " * 340)),
+    )
     assert len(cells) == len(set(cells)) == 25 * 70
+
+
+def test_a_narrow_table_takes_one_column_of_two(tmp_path):
+    columns = [tables.LatexColumn("Dataset", ["breast cancer"], is_text=True, is_key=True)]
+    columns += [tables.LatexColumn(name, [tables.Bold("▲97.30%")]) for name in ("Ours", "Random forest", "Tuned k-NN")]
+    written = tables.table("Accuracy.", columns, "narrow", notes="Ours: not tuned.")
+    assert r"\begin{table}" in written and "not tuned" in article(tmp_path, written, "twocolumn")

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from textwrap import fill
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from scipy.optimize import isotonic_regression
 
 from beatknn.charts.canvas import (
     BLUE,
@@ -31,6 +33,10 @@ from beatknn.metrics import METRICS, MetricName
 
 _VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE}
 _MOST_NAMED_POINTS = 12
+_LEAST_GAP = 0.025
+"""Between two lines of a critical-difference diagram, as a share of its axis. So it holds up to 40 methods."""
+_FAN_DEPTH, _BAR_SPACING = 0.7, 0.6
+"""In lines of text."""
 
 
 class Difference(NamedTuple):
@@ -74,18 +80,24 @@ def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metri
 def critical_difference(
     names: Sequence[str], mean_ranks: Sequence[float], groups: Sequence[tuple[int, int]], baseline: int
 ) -> Figure:
-    """Methods best first. A group is the positions of its first and last method."""
-    count, bars = len(names), 0.5 * len(groups) + 0.4
+    """Methods best first. A group is the positions of its first and last method.
+
+    Each method's line starts at its mean rank. Lines that are too close to tell apart then fan out, so that a bar
+    crosses the lines of its own group and no others.
+    """
+    count, bars = len(names), _FAN_DEPTH + _BAR_SPACING * len(groups)
     half = (count + 1) // 2
-    figure, axes = plot_area((7.6, 0.75 + 0.25 * (bars + half)))
+    figure, axes = plot_area((7.6, 0.9 + 0.25 * (bars + half)))
     left, right = np.floor(min(mean_ranks)), np.ceil(max(*mean_ranks, min(mean_ranks) + 0.5))
-    overhang = 0.03 * (right - left)
-    for index, (name, rank) in enumerate(zip(labels(names, 26), mean_ranks, strict=True)):
+    gap = _LEAST_GAP * (right - left)
+    steps = gap * np.arange(count)
+    places = np.clip(isotonic_regression(np.subtract(mean_ranks, steps)).x, left, right - steps[-1]) + steps
+    for index, (name, rank, place) in enumerate(zip(labels(names, 26), mean_ranks, places, strict=True)):
         is_left = index < half
         depth = bars + 0.6 + (index if is_left else count - 1 - index)
-        end, ours = left - overhang if is_left else right + overhang, index == baseline
+        end, ours = left - gap if is_left else right + gap, index == baseline
         line: Style = {"color": BLUE if ours else GREY, "linewidth": 2 if ours else 1, "clip_on": False}
-        axes.plot((rank, rank, end), (0, depth, depth), **line)
+        axes.plot((rank, place, place, end), (0, _FAN_DEPTH, depth, depth), gid=f"method-{index}", **line)
         axes.annotate(
             f"{name}  {rank:.2f}" if is_left else f"{rank:.2f}  {name}",
             (end, depth),
@@ -98,13 +110,46 @@ def critical_difference(
             annotation_clip=False,
         )
     for level, (first, last) in enumerate(groups):
-        span = mean_ranks[first] - overhang / 3, mean_ranks[last] + overhang / 3
-        axes.plot(span, [0.5 + 0.5 * level] * 2, color=INK, linewidth=3.5, clip_on=False)
+        span, depth = (places[first] - gap / 3, places[last] + gap / 3), _FAN_DEPTH + _BAR_SPACING * (level + 0.5)
+        bar: Style = {"color": INK, "linewidth": 3.5, "solid_capstyle": "butt", "clip_on": False}
+        axes.plot(span, (depth, depth), gid=f"group-{level}", **bar)
     axes.set(xlim=(left, right), ylim=(bars + half + 0.1, 0), xlabel="Mean rank (1 is best)", yticks=[])
     axes.xaxis.set(ticks_position="top", label_position="top", major_locator=MaxNLocator(integer=True))
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set_visible(True)
     axes.grid(False)
+    return figure
+
+
+class Cost(NamedTuple):
+    method: str
+    seconds: float
+    gain: float
+    machine: str
+
+
+def gain_against_time(costs: Sequence[Cost], unit: str) -> Figure:
+    """A point for each method. Those that were timed on the same machine share a marker."""
+    figure, axes = plot_area((7.2, 4.2))
+    machines = sorted({cost.machine for cost in costs}, reverse=True)
+    for machine, marker, colour in zip(machines, cycle("os"), cycle((BLUE, ORANGE))):
+        points = np.array([(cost.seconds, cost.gain) for cost in costs if cost.machine == machine])
+        axes.plot(*points.T, marker, color=colour, markersize=7, label=f"Timed on {machine}")
+    axes.set(xscale="log", xlabel="Seconds to fit and predict one fold (geometric mean)")
+    axes.set_ylabel(fill(f"Mean gain over tuned k-NN, in {unit}", 48))
+    axes.margins(0.18)
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, high / 11), high)  # so that a power of ten is labelled
+    point_ticks(axes.yaxis)
+    zero_line(axes)
+    # Names stand in a column at the right, in the order of the gains, since points are often close together.
+    by_gain = sorted(costs, key=lambda cost: cost.gain)
+    for row, (name, cost) in enumerate(zip(labels([cost.method for cost in by_gain], 26), by_gain, strict=True)):
+        leader: Style = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkB": 4}
+        place = 1.02, (row + 0.5) / len(costs)
+        axes.annotate(name, (cost.seconds, cost.gain), place, "data", "axes fraction", leader, va="center", size=8)
+    legend_below(figure, 2)
     return figure
 
 

@@ -19,7 +19,7 @@ _COMMANDS = {
     "leaderboard": "remote:leaderboard",
     "migrate": "serving:migrate",
     "predict": "local:predict",
-    "report": "reports:report",
+    "report": "comparing:report",
     "reproduce": "reproduce:reproduce",
     "retry": "remote:retry",
     "sealed": "sealing:command",
@@ -28,7 +28,7 @@ _COMMANDS = {
     "token": "accounts:token",
     "tune": "local:tune",
     "upload": "remote:upload",
-    "versus": "reports:versus",
+    "versus": "comparing:versus",
     "worker": "serving:worker",
 }
 """Each command's module in this package, and its name there."""

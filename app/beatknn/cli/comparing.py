@@ -1,18 +1,22 @@
-"""`beatknn compare`, and the options that it shares with `submit`."""
+"""The commands that compare methods: `compare` on one dataset, and `versus` and `report` across datasets."""
 
-from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import click
 
 from beatknn.cli import options, printing
-from beatknn.client import Client, ServiceError
+from beatknn.client import Client
+from beatknn.compare.gate import Requirement
 from beatknn.metrics import METRICS
+
+_require = click.option("--require", type=click.Choice(get_args(Requirement)), help="Exit with 1 unless this holds.")
 
 
 def comparison_options(command: options.Command) -> options.Command:
+    """Those that `compare` shares with `submit`."""
     for option in (
-        click.option("--require", type=click.Choice(["better", "not_worse"]), help="Exit with 1 unless this holds."),
+        _require,
         click.option(
             "--margin", type=click.FloatRange(min=0), help="The loss that does not matter, in the metric's units."
         ),
@@ -26,12 +30,13 @@ def comparison_options(command: options.Command) -> options.Command:
 
 
 def enforce(client: Client, submission_id: str, require: str | None, asked: dict[str, Any]) -> None:
-    if require and not client.gate(submission_id, require, **asked):
-        # The verdict is printed already, so the reason's first sentence is enough.
-        with suppress(ServiceError):
-            reason = str(client.gate_refusal(submission_id, require, **asked)).partition(". ")[0].partition(": ")[2]
-            raise click.ClickException(f"--require {require} does not hold: {reason}.")
-        raise click.ClickException(f"--require {require} does not hold: there is no verdict.")
+    if require:
+        _exit_if_closed(require, client.why_gate_is_closed(submission_id, require, **asked))
+
+
+def _exit_if_closed(require: str | None, reason: str | None) -> None:
+    if reason:
+        raise click.ClickException(f"--require {require} does not hold: {reason}.")
 
 
 @click.command("compare")
@@ -50,3 +55,114 @@ def command(
         else:
             printing.show(printing.verdict(found))
         enforce(client, submission_id, require, asked)
+
+
+def _datasets_and_metric(command: options.Command) -> options.Command:
+    for option in (
+        options.service_address,
+        options.as_json,
+        click.option("--timeout", type=click.FloatRange(min=0), help="Seconds to wait for results. Default: no end."),
+        click.option("--metric", help="For every dataset. Default: each one's own."),
+        click.option("--suite", help="In place of --dataset."),
+        click.option("--dataset", "datasets", multiple=True, help="Its id. May be repeated."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.option("--method", "methods", multiple=True, required=True, help="Its name. May be repeated.")
+@click.option("--control", help="The method that is tested against each other one. Default: the first.")
+@click.option("--all-pairs", is_flag=True, help="Test every pair, with no control. That takes more datasets to decide.")
+@click.option("--title")
+@click.option("--output", "-o", type=options.NEW_FILE, help="Save the report's archive, a zip file, here.")
+@_datasets_and_metric
+def report(
+    methods: tuple[str, ...],
+    control: str | None,
+    all_pairs: bool,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+    token: str | None,
+    **asked: Any,
+) -> None:
+    """Freeze the methods' results on the datasets, beside tuned k-NN's, and print the table and its address."""
+    if control and all_pairs:
+        raise click.UsageError("Give either --control or --all-pairs.")
+    options.refuse_overwrite(output)
+    with Client(url, token) as client:
+        found = client.report(methods, control=None if all_pairs else control or methods[0], **asked)
+        if as_json:
+            printing.show_json(found)
+        else:
+            printing.show([*report_lines(found), client.url + found["links"]["page"]])
+        if output:
+            output.write_bytes(client.report_archive(found["id"]))
+
+
+@click.command()
+@click.argument("method")
+@click.argument("against", required=False)
+@click.option("--margin", type=float, help="The mean loss that does not matter. Default: 0.01, which is one point.")
+@click.option("--commit", help="Of METHOD. Default: its latest.")
+@click.option("--against-commit", help="Of AGAINST, which then defaults to METHOD.")
+@_require
+@_datasets_and_metric
+def versus(
+    method: str,
+    against: str | None,
+    require: str | None,
+    as_json: bool,
+    url: str | None,
+    token: str | None,
+    **asked: Any,
+) -> None:
+    """Compare METHOD with AGAINST, or with tuned k-NN, across datasets: by default, those that both have."""
+    with Client(url, token) as client:
+        found = client.versus(method, against, require=require, **asked)
+    if as_json:
+        printing.show_json(found)
+    else:
+        rows = (
+            (
+                one["name"],
+                *(printing.figure(one[key], one["metric"]) for key in ("score", "against_score")),
+                one["verdict"],
+            )
+            for one in found["datasets"]
+        )
+        table = printing.table(("dataset", found["method"], found["against"], "verdict"), rows)
+        printing.show([*table, f"Verdict: {found['verdict']}", found["summary"], *found["notes"]])
+    _exit_if_closed(require, found["reason"])
+
+
+def report_lines(found: dict[str, Any]) -> list[str]:
+    """A report's scores, its tests and its notes."""
+    scopes = [f"{one['name']}: scores are on {one['scope']}." for one in found["datasets"] if one["scope"]]
+    if len({one["scope"] for one in found["datasets"]}) == 1 and scopes:
+        scopes = [f"Scores are on {found['datasets'][0]['scope']}."]
+    return [*_scores(found), *scopes, "", *_pairs(found), *found["notes"]]
+
+
+def _scores(found: dict[str, Any]) -> list[str]:
+    def cell(metric: str, score: float | None, deviation: float | None, attempt: dict[str, Any]) -> str:
+        if score is None:
+            return "skipped"
+        spread = "" if deviation is None else f" ± {printing.figure(deviation, metric)}"
+        return printing.figure(score, metric) + spread + " (implausible)" * bool(attempt["flags"])
+
+    by_dataset = zip(*(found[name] for name in ("datasets", "scores", "deviations", "attempts")), strict=True)
+    rows = (
+        (one["name"], one["metric"], *(cell(one["metric"], *figures) for figures in zip(*row, strict=True)))
+        for one, *row in by_dataset
+    )
+    return printing.table(("dataset", "metric", *found["methods"]), rows)
+
+
+def _pairs(found: dict[str, Any]) -> list[str]:
+    def tested(result: dict[str, Any] | None) -> str:
+        return f"{result['verdict']} (p = {result['p_holm']:.3g})" if result else "no test"
+
+    rows = ((pair["a"], pair["b"], tested(pair["on_these_datasets"]), tested(pair)) for pair in found["pairs"])
+    return printing.table(("method", "against", "on these datasets", "on datasets like these"), rows)

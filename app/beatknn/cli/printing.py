@@ -111,7 +111,7 @@ def board(found: Json) -> list[str]:
         (
             entry["rank"],
             entry["method"],
-            figure(entry["score"], metric),
+            figure(entry["score"], metric) + (f" ± {figure(entry['deviation'], metric)}" if entry["seeds"] > 1 else ""),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
             "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),
             entry["evidence"] + ", implausible" * bool(entry["flags"]),
@@ -126,10 +126,10 @@ def standings(found: Json) -> list[str]:
     rows = (
         (
             entry["place"],
-            entry["method"] + (f" ({entry['flagged']} implausible)" if entry["flagged"] else ""),
+            entry["label"] + (f" ({entry['flagged']} implausible)" if entry["flagged"] else ""),
             f"{entry['rating']:.0f}",
             "" if entry["is_baseline"] else "{:.0f} to {:.0f}".format(*entry["rating_interval"]),
-            f"{entry['datasets']} of {found['datasets']}",
+            f"{entry['tables']} of {found['tables']}",
             "" if entry["is_baseline"] else f"{entry['wins']}/{entry['ties']}/{entry['losses']}",
             entry["on_these_datasets"],
             entry["on_datasets_like_these"],

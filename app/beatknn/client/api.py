@@ -22,11 +22,14 @@ _LONGEST_WAIT = 60
 
 
 class ServiceError(BeatknnError):
-    """The service refused a request, or could not be reached. `status` is None for the latter."""
+    """The service refused a request, or could not be reached. `status` is None for the latter.
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    `problem` has all the fields of the refusal.
+    """
+
+    def __init__(self, message: str, status: int | None = None, problem: Json | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.problem = status, problem or {}
 
 
 def _file_part(file: File | None, field: str = "file") -> Json:
@@ -96,7 +99,7 @@ class Client:
                 detail = response.json()["detail"] if is_problem else f"{self.url} said {response.status_code}."
                 if response.status_code == httpx.codes.UNAUTHORIZED and "authorization" not in self._http.headers:
                     detail = f"This needs an account. Make a token at {self.url}/account, and set BEATKNN_TOKEN to it."
-                raise ServiceError(detail, response.status_code)
+                raise ServiceError(detail, response.status_code, response.json() if is_problem else None)
             time.sleep(int(pause))
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
@@ -249,24 +252,22 @@ class Client:
         return self._json("GET", _path("submissions", submission_id, "comparison"), params=asked)
 
     def gate(self, submission_id: str, require: str = "better", **asked: Any) -> bool:
-        """Whether an ended submission is `better`, or `not_worse`. `asked` is what `compare` takes."""
-        try:
-            return self.gate_refusal(submission_id, require, **asked) is None
-        except ServiceError as error:
-            # With nothing else asked, a submission that has no verdict has simply not passed.
-            if error.status != httpx.codes.CONFLICT or _given(asked):
-                raise
-            return False
+        """Whether an ended submission is `better`, `not_worse` or `no_regression`. `asked` is what `compare` takes."""
+        return self.why_gate_is_closed(submission_id, require, **asked) is None
 
-    def gate_refusal(self, submission_id: str, require: str = "better", **asked: Any) -> str | None:
-        """Why the requirement does not hold, or None if it does. Raises if there is no verdict to gate on."""
+    def why_gate_is_closed(self, submission_id: str, require: str = "better", **asked: Any) -> str | None:
+        """None if the requirement holds."""
         try:
-            params = _given({"require": require, **asked})
-            self.request("GET", _path("submissions", submission_id, "gate"), params=params)
+            self.request(
+                "GET", _path("submissions", submission_id, "gate"), params=_given({"require": require, **asked})
+            )
         except ServiceError as error:
-            if error.status != httpx.codes.CONFLICT or not str(error).startswith(f"require={require} does not hold"):
-                raise
-            return str(error)
+            if error.problem.get("passed") is False:
+                return str(error.problem["reason"])
+            # With nothing else asked, a submission that has no verdict has simply not passed.
+            if error.status == httpx.codes.CONFLICT and not _given(asked):
+                return "there is no verdict"
+            raise
         return None
 
     def evaluate(
@@ -323,11 +324,15 @@ class Client:
         *,
         suite: str | None = None,
         metric: str | None = None,
+        control: str | None = None,
         title: str | None = None,
         timeout: float | None = None,
     ) -> Json:
-        """Freezes these methods' results on these datasets. It waits up to `timeout` for those still running."""
-        asked = {"datasets": _listed(datasets), "suite": suite, "metric": metric, "title": title}
+        """Freezes these methods' results on these datasets. It waits up to `timeout` for those still running.
+
+        With `control`, one of `methods`, only that method is tested against each other one.
+        """
+        asked = {"datasets": _listed(datasets), "suite": suite, "metric": metric, "control": control, "title": title}
         return self._when_ready("POST", "reports", timeout, {}, json=_given({"methods": _listed(methods), **asked}))
 
     def get_report(self, report_id: str) -> Json:
@@ -346,10 +351,18 @@ class Client:
         suite: str | None = None,
         metric: str | None = None,
         margin: float | None = None,
+        commit: str | None = None,
+        against_commit: str | None = None,
+        require: str | None = None,
         timeout: float | None = None,
     ) -> Json:
-        """One method against another, or against tuned k-NN, across datasets: by default, those that both have."""
+        """One method against another, or against tuned k-NN, across datasets: by default, those that both have.
+
+        With `against_commit` alone, it is compared with that commit of itself. With `require`, the reply's `passed`
+        says whether the gate is open, and `reason` why not.
+        """
         asked = {"against": against, "datasets": _listed(datasets), "suite": suite, "metric": metric, "margin": margin}
+        asked |= {"commit": commit, "against_commit": against_commit, "require": require}
         return self._when_ready("GET", "comparison", timeout, _given({"method": method, **asked}))
 
     def _when_ready(self, method: str, path: str, timeout: float | None, query: Json, **options: Any) -> Json:

@@ -11,9 +11,11 @@ keep a rating from being bought:
 - A lead over the baseline counts only as far as it would survive losing on every table that the method lacks.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit, ndtri
 
 from beatknn.compare.significance import ALPHA
@@ -25,6 +27,7 @@ MOST_OPPONENTS = 30
 
 _ELO_PER_STRENGTH = 400 / np.log(10)
 _PRIOR_GAMES = 2.0
+_IMMOVABLE = 1e15
 _SURVIVING_LEAD = 0.1
 """A lead that would not survive still keeps up to 39 points, so that methods with few tables sort by their results."""
 
@@ -54,6 +57,19 @@ def rate(gains: Floats, weights: Floats | None = None) -> Ratings:
         low=_on_elo_scale(_kept(leads - half_width, if_lost - half_width)),
         high=_on_elo_scale(leads + half_width),
     )
+
+
+def in_order_of(ratings: Ratings, mean_ranks: Mapping[int, float]) -> Ratings:
+    """Keeps the ratings of the methods that have every table in the order of their mean ranks.
+
+    Among themselves they are in that order already, but games against methods with fewer tables can reverse two that
+    are close. Such methods share their mean rating. `mean_ranks` is by position; the baseline follows the last method.
+    """
+    rating = np.append(ratings.rating, BASELINE_RATING)
+    best_first = np.array(sorted(mean_ranks, key=lambda method: (mean_ranks[method], -rating[method])))
+    weights = np.where(best_first == len(ratings.rating), _IMMOVABLE, 1.0)
+    rating[best_first] = isotonic_regression(rating[best_first], weights=weights, increasing=False).x.round(6)
+    return Ratings(rating[:-1], np.minimum(ratings.low, rating[:-1]), np.maximum(ratings.high, rating[:-1]))
 
 
 def _on_elo_scale(leads: Floats) -> Floats:

@@ -1,29 +1,249 @@
-"""Methods across datasets: their ranks, and the tests of their differences.
+"""One table of results, datasets × methods, and what follows from it: mean ranks, tests and a diagram's groups.
 
-SciPy's test is exact under ties only by enumerating sign changes, which takes seconds at 13 datasets
-and is not done beyond. Accuracies tie often, and a leaderboard runs hundreds of tests in a request.
+The leaderboard, a comparison, its gate and a report each fill a `Results`, and ask it the same questions. A cell is a
+method's *gain* over tuned k-NN (see `Metric.gain`). Datasets that are copies of one table are averaged first, so that
+they count once.
 
-*On these datasets*: is the mean gain above 0? Only each dataset's own test rows are taken as a sample, so a few
-datasets can decide it. *On datasets like these*: the datasets are the sample too. That is Wilcoxon's test.
+Two methods get two tests, because there are two questions:
+
+- *On these datasets*: is the mean gain above 0? Only each dataset's test rows are taken as a sample, so a few
+  datasets can decide it.
+- *On datasets like these*: the datasets are a sample too. That is Wilcoxon's signed-rank test.
 """
 
 import hashlib
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from statistics import fmean
-from typing import Generic, Literal, TypeVar
+from functools import cached_property, lru_cache
+from itertools import combinations
+from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from beatknn.compare.significance import ALPHA
-from beatknn.metrics import METRICS, Metric, MetricName
+from beatknn.metrics import Metric
 from beatknn.problem import Bools, Floats, Ints, Verdict
 
-# Wilcoxon's signed-rank test for many samples at once, and Holm's correction.
-
+GAIN_DECIMALS = 10
+"""Gains are compared after rounding, so that summation order cannot break a tie."""
+MEAN_GAIN_MARGIN = 0.01
+"""One point of a score, or 1% of the baseline's error."""
+MANY_DEGREES = 1e9
+"""Degrees of freedom at which Student's t is the normal distribution."""
 MAX_EXACT = 50
+"""Up to so many tables, Wilcoxon's test is exact."""
+
+Pair = tuple[int, int]
+"""Two methods, by their columns. A positive figure favours the first."""
+RankVerdict = Literal["better", "worse", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How much better one method is than another, with Student's t distribution around it."""
+
+    value: float
+    standard_error: float
+    degrees_of_freedom: float
+
+    @classmethod
+    def with_errors(cls, value: float, errors: Floats, degrees: Floats) -> "Difference":
+        """Adds up independent standard errors, with Welch and Satterthwaite's degrees of freedom."""
+        largest = float(errors.max())
+        if not largest:
+            return cls(value, 0.0, MANY_DEGREES)
+        variances, degrees = (errors[errors > 0] / largest) ** 2, degrees[errors > 0]
+        pooled_degrees = float(variances.sum() ** 2 / (variances**2 / degrees).sum())
+        return cls(value, largest * math.sqrt(variances.sum()), min(pooled_degrees, MANY_DEGREES))
+
+    def times(self, scale: float) -> "Difference":
+        return Difference(self.value * scale, self.standard_error * scale, self.degrees_of_freedom)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        half_width = float(stdtrit(self.degrees_of_freedom, 1 - ALPHA / 2)) * self.standard_error
+        return self.value - half_width, self.value + half_width
+
+    @property
+    def p_value(self) -> float:
+        if not self.standard_error:
+            return 0.0 if self.value else 1.0
+        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.standard_error))
+
+    def verdict(self, p_value: float | None = None, margin: float = MEAN_GAIN_MARGIN) -> Verdict:
+        """By its own p-value, or by a corrected one."""
+        if (self.p_value if p_value is None else p_value) < ALPHA:
+            return "better" if self.value > 0 else "worse"
+        low, high = self.interval
+        return "equivalent" if (-margin < low and high < margin) or low == high else "inconclusive"
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """One method against another, on the tables that both have."""
+
+    wins: int
+    ties: int
+    losses: int
+    mean_gain: float
+    on_these_datasets: Difference | None
+    """The mean gain on the tables that have a test of their own. None if there are none."""
+    p_value: float
+    """On datasets like these."""
+    rank_balance: float
+    """Wilcoxon's positive rank sum less the negative one."""
+
+    def on_datasets_like_these(self, p_value: float | None = None) -> RankVerdict:
+        """By its own p-value, or by a corrected one."""
+        if (self.p_value if p_value is None else p_value) >= ALPHA:
+            return "inconclusive"
+        return "better" if self.rank_balance > 0 else "worse"
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The table of results.
+
+    Examples
+    --------
+    The first two datasets are copies of one table, so the first method wins twice, not three times.
+
+    >>> results = Results(np.array([[0.02, 0], [0.04, 0], [0.01, 0], [-0.01, 0]]), numbered("aabc"))
+    >>> (found,) = results.test([(0, 1)])
+    >>> found.wins, found.losses, round(found.mean_gain, 3)
+    (2, 1, 0.01)
+    """
+
+    gains: Floats
+    """A row a dataset and a column a method, with NaN where there is no result. Tuned k-NN's column is all 0."""
+    tables: Ints
+    """A number for each dataset, from `numbered`. Copies of a table have the same one."""
+
+    @property
+    def n_tables(self) -> int:
+        return int(self.tables.max(initial=-1)) + 1
+
+    @cached_property
+    def table_gains(self) -> Floats:
+        return by_table(self.gains, self.tables)
+
+    @cached_property
+    def mean_ranks(self) -> dict[int, float]:
+        """Of the methods that have every table, by column. On each table the best of them has rank 1."""
+        complete = np.flatnonzero(~np.isnan(self.table_gains).any(axis=0))
+        losses = -self.table_gains[:, complete].round(GAIN_DECIMALS)
+        order = np.argsort(losses, axis=1)
+        sums = np.bincount(order.ravel(), mid_ranks(np.take_along_axis(losses, order, axis=1)).ravel())
+        return dict(zip(complete.tolist(), (sums / self.n_tables).tolist(), strict=True))
+
+    def test(
+        self, pairs: Sequence[Pair], errors: Floats | None = None, degrees: Floats | None = None
+    ) -> list[PairResult]:
+        """Both tests of each pair, not corrected. The two of a pair must share a table.
+
+        `errors` and `degrees` have a row a dataset and a column a pair. They are the standard error of the pair's
+        difference in gain there, and its degrees of freedom; NaN where there is no test. Copies of a table share their
+        rows, so their errors are averaged as their gains are.
+        """
+        leads = self._leads(pairs)
+        p_values, balances = signed_rank_test(np.nan_to_num(leads))  # it leaves zeros out, and so the missing tables
+        means: list[Difference | None] = [None] * len(pairs)
+        if errors is not None and degrees is not None:
+            means = list(map(_mean_of, leads, by_table(errors, self.tables).T, by_table(degrees, self.tables).T))
+        counts = (outcome.sum(axis=1).tolist() for outcome in (leads > 0, leads == 0, leads < 0))
+        columns = (*counts, np.nanmean(leads, axis=1).tolist(), means, p_values.tolist(), balances.tolist())
+        return [PairResult(*fields) for fields in zip(*columns, strict=True)]
+
+    def groups(self, best_first: Sequence[int], p_values: Mapping[Pair, float]) -> list[list[int]]:
+        """A critical-difference diagram's bars: the longest runs of these methods within which no two differ.
+
+        `p_values` are those that the table beside the diagram shows, so that the two cannot disagree. Any other pair
+        gets Wilcoxon's test, with Holm's correction over those other pairs.
+        """
+        known = {frozenset(pair): p_value for pair, p_value in p_values.items()}
+        if others := [pair for pair in combinations(best_first, 2) if frozenset(pair) not in known]:
+            corrected = holm(signed_rank_test(self._leads(others))[0])
+            known |= dict(zip(map(frozenset, others), corrected.tolist(), strict=True))
+        differs = np.array([[known.get(frozenset((a, b)), 1.0) < ALPHA for b in best_first] for a in best_first])
+        return [list(best_first[run]) for run in _runs_without_a_difference(differs)]
+
+    def _leads(self, pairs: Sequence[Pair]) -> Floats:
+        """A row a pair, and a column a table."""
+        first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+        return np.asarray(self.table_gains.T[first] - self.table_gains.T[second]).round(GAIN_DECIMALS)
+
+
+def _mean_of(leads: Floats, errors: Floats, degrees: Floats) -> Difference | None:
+    tested = ~np.isnan(leads + errors)
+    if not tested.any():
+        return None
+    return Difference.with_errors(float(leads[tested].mean()), errors[tested] / tested.sum(), degrees[tested])
+
+
+def _runs_without_a_difference(differs: Bools) -> list[slice]:
+    """`differs[i, j]` is about methods in the order of their rank."""
+    count, runs, reached = len(differs), [], 0
+    for start in range(count):
+        stop = max(reached, start + 1)
+        while stop < count and not differs[start:stop, stop].any():
+            stop += 1
+        if stop > max(reached, start + 1):
+            runs.append(slice(start, stop))
+        reached = stop
+    return runs
+
+
+def gain_scale(metric: Metric, baseline_score: float) -> float:
+    """Times this, a difference in the metric's units is a gain. NaN if that is a share of an error of 0."""
+    if not metric.relative:
+        return 1.0
+    return 1 / baseline_score if baseline_score else np.nan
+
+
+def gain_unit(metric: Metric) -> str:
+    """The unit of 100 times a gain."""
+    return f"percent of k-NN's {metric.label}" if metric.relative else f"points of {metric.label}"
+
+
+# A method that was run with several seeds fills one cell.
+
+
+def deviation(scores: Sequence[float]) -> float | None:
+    """The standard deviation over the seeds. None for a single one."""
+    return float(np.std(scores, ddof=1)) if len(scores) > 1 else None
+
+
+def over_seeds(value: float, errors: Floats, degrees: Floats, *scores: Sequence[float]) -> Difference | None:
+    """The test of `value`, a difference between mean scores over seeds. None if a seed's error is NaN.
+
+    `errors` and `degrees` are from the single seeds' tests, and `scores` has each side's scores. All seeds share the
+    test rows, so the rows' part of the error does not shrink with more seeds. Each side adds the variance of its mean.
+    """
+    if np.isnan(errors).any():
+        return None
+    parts = [(math.hypot(*errors) / math.sqrt(len(errors)), float(degrees.min()))]
+    parts += [(spread / math.sqrt(len(side)), len(side) - 1) for side in scores if (spread := deviation(side))]
+    return Difference.with_errors(value, *np.array(parts).T)
+
+
+def verdict_over_seeds(found: Difference | None, margin: float, of_seeds: Collection[Verdict | None]) -> Verdict:
+    """A dataset's own test may hold a verdict back, so a mean is `better` or `worse` only if one of its seeds is."""
+    verdict = found.verdict(margin=margin) if found else "inconclusive"
+    return verdict if verdict == "equivalent" or verdict in of_seeds else "inconclusive"
+
+
+# Wilcoxon's test for many samples at once, and Holm's correction. SciPy's test is exact under ties only by enumerating
+# sign changes, which takes seconds at 13 datasets. Accuracies tie often, and a leaderboard runs hundreds of tests.
+
+
+def datasets_needed(n_pairs: int = 1) -> int:
+    """The fewest tables on which Wilcoxon's test can give a verdict, after Holm's correction over so many pairs.
+
+    A method that wins on all of n tables has p = 2 / 2ⁿ.
+    """
+    return math.floor(math.log2(2 * n_pairs / ALPHA)) + 1
 
 
 def mid_ranks(ascending: Floats) -> Floats:
@@ -53,14 +273,6 @@ def signed_rank_test(differences: Floats) -> tuple[Floats, Floats]:
     return np.minimum(p_values, 1.0), balance
 
 
-def signed_rank_verdicts(p_values: Floats, balance: Floats) -> list[Literal["better", "worse", "inconclusive"]]:
-    """From what `signed_rank_test` returns. The p-values may have been corrected."""
-    return [
-        "inconclusive" if p_value >= ALPHA else "better" if lead > 0 else "worse"
-        for p_value, lead in zip(p_values, balance, strict=True)
-    ]
-
-
 @lru_cache(maxsize=256)
 def _null_distribution(ranks: tuple[int, ...]) -> Floats:
     """P(sum of the positive ranks <= s) under random signs, for s up to half of the total."""
@@ -78,248 +290,23 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(adjusted, 1.0)
 
 
-# Methods across datasets: mean ranks, wins and losses against k-NN, and which differences hold.
-
-Method = TypeVar("Method", bound=Hashable)
-Dataset = TypeVar("Dataset", bound=Hashable)
-
-MAX_DIAGRAM_METHODS = 25
-MIN_DATASETS = 6
-
-GAIN_DECIMALS = 10
-"""Gains are compared after rounding, so that summation order cannot break a tie."""
+# Copies of a table.
 
 
-@dataclass(frozen=True)
-class RankedMethod(Generic[Method]):
-    method: Method
-    rank: int
-    """Place by mean rank, from 1; equal mean ranks share a place."""
-    mean_rank: float
-    mean_gain: float
-    wins: int
-    ties: int
-    losses: int
-    p_value: float | None
-    """Wilcoxon's against the baseline. None for the baseline, like the two below."""
-    p_holm: float | None
-    """Corrected over all the ranked methods, for a reader who picks the best of them."""
-    verdict: Literal["better", "worse", "inconclusive"] | None
-    """From `p_value`, so that it does not depend on which other methods are ranked."""
+def numbered(keys: Sequence[object]) -> Ints:
+    """Equal keys get equal numbers, from 0 in the order of their first appearance."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
-@dataclass(frozen=True)
-class UnrankedMethod(Generic[Method]):
-    method: Method
-    datasets: int
-    mean_gain: float
-    wins: int
-    ties: int
-    losses: int
-
-
-@dataclass(frozen=True)
-class Ranking(Generic[Method]):
-    datasets: int
-    ranked: list[RankedMethod[Method]]
-    """The baseline and every method that has all datasets, best first."""
-    unranked: list[UnrankedMethod[Method]]
-    """Methods with only some of the datasets, most first."""
-    diagram: list[Method]
-    """Those of `ranked` that a critical-difference diagram shows: the best ones and the baseline."""
-    groups: list[list[Method]]
-    """The diagram's bars: longest runs of two or more of `diagram` within which no pair differs."""
-    notes: list[str]
-
-
-def gain(score: float, baseline_score: float, metric: MetricName) -> float:
-    """The difference in score, or the share of the baseline's error that the method removes."""
-    return METRICS[metric].gain(score, baseline_score)
-
-
-def rank_methods(
-    gains: Mapping[Method, Mapping[Dataset, float]],
-    datasets: Sequence[Dataset],
-    baseline: Method,
-    *,
-    with_groups: bool = True,
-) -> Ranking[Method]:
-    """Rank by gain over `baseline`, which need not be in `gains`. Other datasets' gains are ignored.
-
-    The diagram's groups take a test of every pair, which is most of the cost; `with_groups=False` leaves them out.
-    """
-    suite = dict.fromkeys(datasets)
-    if not suite:
-        return Ranking(0, [], [], [], [], [])
-    methods, rows, unranked = [baseline], [[0.0] * len(suite)], []
-    for method, by_dataset in gains.items():
-        if method == baseline:
-            continue
-        if len(by_dataset) >= len(suite) and suite.keys() <= by_dataset.keys():
-            methods.append(method)
-            rows.append([by_dataset[dataset] for dataset in suite])
-        elif some := [value for dataset, value in by_dataset.items() if dataset in suite]:
-            unranked.append(_unranked(method, some))
-    unranked.sort(key=lambda entry: (-entry.datasets, -entry.mean_gain))
-
-    table = np.array(rows).round(GAIN_DECIMALS)
-    mean_ranks = mean_ranks_of(table)
-    order = np.lexsort((-table.mean(axis=1), mean_ranks)).tolist()
-    entries = _ranked(methods, table, mean_ranks)
-    shown = order[:MAX_DIAGRAM_METHODS]
-    if 0 not in shown:
-        shown[-1] = 0
-    p_values = [entries[index].p_value for index in shown]
-    runs = runs_without_a_difference(_differing_pairs(table[shown], p_values)) if with_groups else []
-    diagram = [methods[index] for index in shown]
-    return Ranking(
-        datasets=len(suite),
-        ranked=[entries[index] for index in order],
-        unranked=unranked,
-        diagram=diagram,
-        groups=[diagram[run] for run in runs],
-        notes=_notes(len(suite), len(methods)),
-    )
-
-
-def _unranked(method: Method, gains: list[float]) -> UnrankedMethod[Method]:
-    tie = 0.5 * 10.0**-GAIN_DECIMALS
-    wins, losses = sum(value > tie for value in gains), sum(value < -tie for value in gains)
-    return UnrankedMethod(method, len(gains), fmean(gains), wins, len(gains) - wins - losses, losses)
-
-
-def mean_ranks_of(table: Floats) -> Floats:
-    """`table` has a row a method and a column a dataset. The largest value of a column has rank 1."""
-    losses = -table.T
-    order = np.argsort(losses, axis=1)
-    ranks = mid_ranks(np.take_along_axis(losses, order, axis=1))
-    return np.asarray(np.bincount(order.ravel(), ranks.ravel()) / table.shape[1])
-
-
-def _ranked(methods: list[Method], table: Floats, mean_ranks: Floats) -> list[RankedMethod[Method]]:
-    """An entry for each row of `table`, of which the first is the baseline's."""
-    p_values, balance = signed_rank_test(table[1:])
-    tests = p_values.tolist(), holm(p_values).tolist(), signed_rank_verdicts(p_values, balance)
-    columns = (
-        (np.sort(mean_ranks).searchsorted(mean_ranks) + 1).tolist(),
-        mean_ranks.tolist(),
-        table.mean(axis=1).tolist(),
-        *(outcome.sum(axis=1).tolist() for outcome in (table > 0, table == 0, table < 0)),
-        *([None, *column] for column in tests),
-    )
-    return [RankedMethod(*fields) for fields in zip(methods, *columns, strict=True)]
-
-
-def _differing_pairs(table: Floats, p_against_baseline: list[float | None]) -> Bools:
-    """Pairs with the baseline keep the table's p-values, so that diagram and table cannot disagree."""
-    count, baseline = len(table), p_against_baseline.index(None)
-    first, second = np.triu_indices(count, 1)
-    others = (first != baseline) & (second != baseline)
-    first, second = first[others], second[others]
-    differs = np.zeros((count, count), dtype=bool)
-    differs[first, second] = holm(signed_rank_test((table[first] - table[second]).round(GAIN_DECIMALS))[0]) < ALPHA
-    differs[baseline] = differs[:, baseline] = [p is not None and p < ALPHA for p in p_against_baseline]
-    return differs
-
-
-def runs_without_a_difference(differs: Bools) -> list[slice]:
-    """A critical-difference diagram's bars. `differs[i, j]`, for i < j, is about methods in the order of their rank."""
-    count, runs, reached = len(differs), [], 0
-    for start in range(count):
-        stop = max(reached, start + 1)
-        while stop < count and not differs[start:stop, stop].any():
-            stop += 1
-        if stop > max(reached, start + 1):
-            runs.append(slice(start, stop))
-        reached = stop
-    return runs
-
-
-def _notes(n_datasets: int, n_methods: int) -> list[str]:
-    notes = []
-    if n_datasets < MIN_DATASETS:
-        notes.append(
-            f"With fewer than six datasets (here {n_datasets}) no signed-rank test can reach 5%: "
-            "the ranks describe these datasets and show nothing beyond them."
-        )
-    if n_methods > MAX_DIAGRAM_METHODS:
-        notes.append(f"The diagram shows {MAX_DIAGRAM_METHODS} of the {n_methods} ranked methods.")
-    return notes
-
-
-# Two methods across datasets. There are two questions, and each has its test.
-
-MEAN_GAIN_MARGIN = 0.01
-"""One point of a score, or 1% of the baseline's error."""
-
-MANY_DEGREES = 1e9
-"""Degrees of freedom at which Student's t is the normal distribution."""
-
-
-@dataclass(frozen=True)
-class MeanGain:
-    value: float
-    standard_error: float
-    degrees_of_freedom: float
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        half_width = float(stdtrit(self.degrees_of_freedom, 1 - ALPHA / 2)) * self.standard_error
-        return self.value - half_width, self.value + half_width
-
-    @property
-    def p_value(self) -> float:
-        if not self.standard_error:
-            return 0.0 if self.value else 1.0
-        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.standard_error))
-
-    def verdict(self, p_value: float | None = None, margin: float = MEAN_GAIN_MARGIN) -> Verdict:
-        """By its own p-value, or by a corrected one."""
-        if (self.p_value if p_value is None else p_value) < ALPHA:
-            return "better" if self.value > 0 else "worse"
-        low, high = self.interval
-        return "equivalent" if (-margin < low and high < margin) or low == high else "inconclusive"
-
-
-def gain_scale(metric: Metric, baseline_score: float) -> float:
-    """Times this, a difference in the metric's units is a gain. NaN if that is a share of an error of 0."""
-    if not metric.relative:
-        return 1.0
-    return 1 / baseline_score if baseline_score else np.nan
-
-
-def gain_unit(metric: Metric) -> str:
-    """The unit of 100 times a gain."""
-    return f"percent of k-NN's {metric.label}" if metric.relative else f"points of {metric.label}"
-
-
-def mean_gain(gains: Floats, errors: Floats, degrees: Floats | None = None, tables: Ints | None = None) -> MeanGain:
-    """The mean of datasets' gains, from their standard errors, with Welch and Satterthwaite's degrees of freedom.
-
-    Datasets with the same code in `tables` are copies. They count as one, with their mean gain and their mean error,
-    since their rows are the same. The codes run from 0 with no gap.
-    """
-    degrees = np.full(len(gains), MANY_DEGREES) if degrees is None else degrees
-    if tables is not None:
-        copies = np.bincount(tables)
-        gains, errors, degrees = (np.bincount(tables, values) / copies for values in (gains, errors, degrees))
-    largest = float(errors.max())
-    if not largest:
-        return MeanGain(float(gains.mean()), 0.0, MANY_DEGREES)
-    variances = (errors / largest) ** 2
-    return MeanGain(
-        value=float(gains.mean()),
-        standard_error=largest * float(np.sqrt(variances.sum())) / len(gains),
-        degrees_of_freedom=min(float(variances.sum() ** 2 / (variances**2 / degrees).sum()), MANY_DEGREES),
-    )
-
-
-NORMAL_HALF_WIDTH = float(ndtri(1 - ALPHA / 2))
-"""Where only an interval is known, its half-width over this stands in for the standard error, with MANY_DEGREES. The
-mean's interval is then Banerjee's, which errs on the wide side."""
-
-
-# Recognises a table that was uploaded before, so that it counts once across datasets.
+def by_table(values: Floats, tables: Ints) -> Floats:
+    """From a row a dataset to a row a table: the mean over its copies, NaN left out. `tables` is from `numbered`."""
+    order = np.argsort(tables, kind="stable")
+    starts = np.unique(tables[order], return_index=True)[1]
+    if len(starts) == len(tables):
+        return values
+    sums, counts = (np.add.reduceat(part[order], starts) for part in (np.nan_to_num(values), ~np.isnan(values)))
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
 
 
 def table_key(X: Floats, nominal: Bools) -> str:

@@ -264,9 +264,13 @@ class ReportDataset(Part):
     table: int = Field(description="Datasets with the same number are copies of one table.")
     sealed: bool = Field(description="If so, the archive holds none of its rows.")
     credit: str | None = Field(None, description="Its source and licence.")
+    scope: str | None = Field(None, description='What its scores speak of, such as "new values of `patient`".')
+    scope_warning: str | None = Field(None, description="That its folds ignore dependence between its rows.")
 
 
 class ReportAttempt(Part):
+    """The latest attempt of an entry."""
+
     submission_id: str
     evidence: str
     created_at: datetime
@@ -277,6 +281,8 @@ class ReportAttempt(Part):
     source: str | None
     flags: list[str] = Field(description="Why the score is implausible, if it is.")
     warnings: list[str] = Field([], description="Why its verdict on the declared metric may mislead.")
+    other_seeds: list[int | None] = Field([], description="Of the entry's other attempts.")
+    skipped: str | None = Field(None, description="Why the service did not run this method here.")
 
 
 class DatasetDifference(Part):
@@ -288,6 +294,12 @@ class DatasetDifference(Part):
     degrees_of_freedom: float | None = None
     p_value: float | None = None
     verdict: Verdict = "inconclusive"
+
+    def reversed(self) -> "DatasetDifference":
+        """The second method against the first."""
+        interval = self.interval and (0 - self.interval[1], 0 - self.interval[0])
+        verdict = {"better": "worse", "worse": "better"}.get(self.verdict, self.verdict)
+        return self.model_copy(update={"difference": 0 - self.difference, "interval": interval, "verdict": verdict})
 
 
 class MeanDifference(Part):
@@ -305,14 +317,27 @@ class MeanDifference(Part):
 class MethodPair(Part):
     a: str
     b: str
-    wins: int = Field(description="Datasets on which a scores better than b, by however little.")
+    wins: int = Field(description="Tables on which a scores better than b, by however little.")
     ties: int
     losses: int
     p_value: float = Field(description="On datasets like these: Wilcoxon's signed-rank test.")
-    p_holm: float = Field(description="Corrected over the pairs of the chosen methods.")
+    p_holm: float = Field(description="Corrected over the report's pairs.")
     verdict: Literal["better", "worse", "inconclusive"] = Field(description="Of a, by p_holm.")
     on_these_datasets: MeanDifference | None = Field(description="null if a dataset has no test of this pair.")
-    by_dataset: list[DatasetDifference]
+    by_dataset: list[DatasetDifference | None] = Field(description="null where one of the two has no score.")
+
+
+Figures = list[list[float | None]]
+"""A row a dataset and a column a method, with None where the figure is not known."""
+
+
+class ProperScores(Part):
+    """A second score, of the confidences. It is not the declared one."""
+
+    metric: MetricName
+    scores: Figures = Field(description="null for a method without confidences, and for a dataset that has no need.")
+    deviations: Figures
+    pairs: list[MethodPair] = Field(description="Each on the datasets on which both have this score.")
 
 
 class Findings(Part):
@@ -321,13 +346,33 @@ class Findings(Part):
     protocol: int
     datasets: list[ReportDataset]
     methods: list[str] = Field(description="Tuned k-NN is always last.")
-    scores: list[list[float]] = Field(description="A row a dataset, a column a method.")
+    control: str | None = None
+    tuning: list[str] = Field([], description="What was tuned, for each method.")
+    scores: Figures = Field(description="A row a dataset, a column a method: the mean over seeds. null if skipped.")
+    seeds: list[list[int | None]] = Field(description="How many seeds each score is the mean of.")
+    deviations: Figures = Field(description="The standard deviation of each score over its seeds. null for one seed.")
+    fit_seconds: Figures = Field(description="For one fold. A submitted method's are from its author's machine.")
+    predict_seconds: Figures
     attempts: list[list[ReportAttempt]] = Field(description="The attempt behind each score.")
-    pairs: list[MethodPair] = Field(description="Every pair, in the order of methods.")
-    mean_ranks: list[float]
+    pairs: list[MethodPair] = Field(description="Every pair, or the control against each other method.")
+    datasets_needed: int | None = Field(None, description="The fewest on which a pair's verdict can be decided.")
+    mean_ranks: list[float | None] = Field(description="null for a method that was skipped on some table.")
     groups: list[list[str]] = Field(description="The critical-difference diagram's bars.")
+    copies_count_once: bool = Field(False, description="In the ranks and Wilcoxon's tests. Not so in release 0.1.")
+    proper: ProperScores | None = None
     notes: list[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_what_old_reports_lack(cls, fields: Any) -> Any:
+        """In release 0.1 each score was of one attempt, and none was timed."""
+        if not isinstance(fields, dict) or "seeds" in fields:
+            return fields
+        unknown = {"seeds": 1, "deviations": None, "fit_seconds": None, "predict_seconds": None}
+        return fields | {name: [[value] * len(row) for row in fields["scores"]] for name, value in unknown.items()}
 
 
 class StoredReport(Findings, Document):
     paragraph: str
+    dataset_owners: list[str | None]
+    """Their accounts' ids, where known. An owner keeps the rows in the archive even after deleting the dataset."""

@@ -41,6 +41,8 @@ Evidence = Literal["server", "sealed", "scored", "reported"]
 SealStatus = Literal["open", "closed", "revealed"]
 TokenKind = Literal["api", "session", "recovery", "link"]
 TestPart = Literal["public", "private"]
+NORMAL_HALF_WIDTH, NORMAL_DEGREES = 1.959963984540054, 1e9
+"""Of a 95% interval in standard errors, and the degrees of freedom at which Student's t gives it."""
 
 
 def new_id() -> str:
@@ -303,7 +305,8 @@ class Submission(Record):
         # Covers the query behind the ranking across datasets.
         Index(
             "ix_submissions_standing",
-            *("standing", "dataset_id", "method_id", "verdict", "gain", "protocol", "half_width", "flagged"),
+            *("standing", "dataset_id", "method_id", "verdict", "gain", "protocol", "flagged", "evidence"),
+            *("standard_error", "degrees_of_freedom"),
         ),
     )
 
@@ -328,7 +331,7 @@ class Submission(Record):
     """When it was last sent: sending an old attempt again makes it the latest."""
     hidden: Mapped[bool] = mapped_column(default=False)
     standing: Mapped[bool] = mapped_column(default=False)
-    """Whether this attempt is the one on the board."""
+    """Whether this attempt is on the board: its method's latest is, with the other seeds of the same commit."""
     attempts: Mapped[int] = mapped_column(default=1)
     restored_at: Mapped[datetime | None]
     """When sending it again last put it back on the board."""
@@ -341,8 +344,9 @@ class Submission(Record):
     verdict: Mapped[Verdict | None]
     protocol: Mapped[int | None]
     """Of the baseline that `gain` and `verdict` are against; None until it is judged."""
-    half_width: Mapped[float | None]
-    """Of the difference's interval. Like `flagged`, it follows `comparison`, so that the boards parse no JSON."""
+    standard_error: Mapped[float | None]
+    """Of the difference. Like the next two, it follows `comparison`, so that the boards parse no JSON."""
+    degrees_of_freedom: Mapped[float | None]
     flagged: Mapped[bool] = mapped_column(default=False)
     comparison: Mapped[StoredComparison | None] = mapped_column(DocumentColumn(StoredComparison))
     file_remarks: Mapped[StoredFileRemarks | None] = mapped_column(DocumentColumn(StoredFileRemarks))
@@ -366,9 +370,12 @@ class Submission(Record):
     @validates("comparison")
     def _index_comparison(self, _name: str, comparison: StoredComparison | None) -> StoredComparison | None:
         self.flagged = any(source and source.flags for source in (comparison, self.file_remarks))
-        self.half_width = None
+        self.standard_error = self.degrees_of_freedom = None
         if comparison and comparison.interval and comparison.difference is not None:
-            self.half_width = max(abs(end - comparison.difference) for end in comparison.interval)
+            # A sealed board, and a verdict of schema 0001, keep only the interval. It is then read as a normal one.
+            half_width = max(abs(end - comparison.difference) for end in comparison.interval)
+            self.standard_error = comparison.standard_error or half_width / NORMAL_HALF_WIDTH
+            self.degrees_of_freedom = comparison.degrees_of_freedom or NORMAL_DEGREES
         return comparison
 
 

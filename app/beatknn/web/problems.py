@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from beatknn import errors
+from beatknn.compare.gate import ClosedGateError
 from beatknn.complexity.findings import counted
 from beatknn.logs import log
 from beatknn.services.administration import DATABASE_AWAY, as_unavailable, disk_full
@@ -102,4 +103,5 @@ def respond(request: Request, error: Exception) -> Response:
         page: Response = request.app.state.error_page(request, problem, error)
         page.headers.update(headers)
         return page
-    return JSONResponse(problem.model_dump(), status, headers, media_type=PROBLEM_JSON)
+    fields = problem.model_dump() | (error.fields if isinstance(error, ClosedGateError) else {})
+    return JSONResponse(fields, status, headers, media_type=PROBLEM_JSON)

@@ -1,13 +1,14 @@
 """Which attempt of a method is on the board, and what is left of attempts when their dataset is withdrawn.
 
-Every attempt is kept, the latest stands, and the count is shown. When a public dataset is made private or deleted,
-links to other people's attempts may have been cited. So each keeps its method, score and verdict, and shows nothing of
-the dataset.
+Every attempt is kept, and the count is shown. The latest stands, with the other seeds of its commit. When a public
+dataset is made private or deleted, links to other people's attempts may have been cited. So each keeps its method,
+score and verdict, and shows nothing of the dataset.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, Row, delete, func, select, update
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.services import queue, stored
@@ -17,9 +18,11 @@ from beatknn.store import blobs
 from beatknn.store.documents import StoredEvaluation, StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission
 
+Attempt = TypeVar("Attempt", Submission, Row[str, str | None, int | None])
+
 
 def update_standing(session: Session, submission: Submission) -> None:
-    """Counts this method's attempts again, and puts the latest on the board. Call it with the dataset locked.
+    """Counts this method's attempts again, and puts its entry on the board. Call it with the dataset locked.
 
     The count is of all that readers can list. Reported scores stand apart, so that a bare figure never displaces
     scored predictions.
@@ -30,10 +33,24 @@ def update_standing(session: Session, submission: Submission) -> None:
         count = session.scalar(select(func.count(Submission.id)).where(of_method, ~Submission.hidden))
         session.execute(update(Submission).where(of_method).values(attempts=count))
     siblings = of_method & (Submission.evidence == submission.evidence)
-    newest_first = select(Submission.id).where(siblings, ~Submission.hidden).order_by(Submission.sent_at.desc())
-    latest = session.scalar(newest_first.limit(1)) or ""
-    session.execute(update(Submission).where(siblings).values(standing=Submission.id == latest))
-    kind_of(session.get_one(Dataset, submission.dataset_id)).narrow_standing(session, submission.owner_id)
+    kind = kind_of(session.get_one(Dataset, submission.dataset_id))
+    shown = select(Submission.id, Submission.commit, Submission.seed).where(siblings, ~Submission.hidden)
+    entry = entry_among(session.execute(shown.order_by(Submission.sent_at.desc(), Submission.id.desc())).all())
+    # Each seed on a sealed dataset would be one more look at its targets, and a reported score has no test to pool.
+    standing = entry if kind.shares_rows and submission.evidence != "reported" else entry[:1]
+    session.execute(update(Submission).where(siblings).values(standing=Submission.id.in_([one.id for one in standing])))
+    kind.narrow_standing(session, submission.owner_id)
+
+
+def entry_among(newest_first: Sequence[Attempt]) -> list[Attempt]:
+    """The latest of a method's attempts on a dataset and, if it names a commit, the latest of each other seed of it."""
+    if not newest_first or newest_first[0].commit is None:
+        return list(newest_first[:1])
+    by_seed: dict[int | None, Attempt] = {}
+    for attempt in newest_first:
+        if attempt.commit == newest_first[0].commit:
+            by_seed.setdefault(attempt.seed, attempt)
+    return list(by_seed.values())
 
 
 def remove(session: Session, submission: Submission) -> None:

@@ -1,98 +1,130 @@
-"""A dataset's board, and the wins over k-NN. The number of queries does not grow with the rows."""
+"""A dataset's leaderboard. The number of queries does not grow with its length.
 
-from dataclasses import dataclass
+A line of it is an *entry*: a method's latest attempt together with the other seeds of the same commit. It shows their
+mean, so that a lucky seed cannot be picked.
+"""
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func
-from sqlalchemy.orm import Session
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
 
+import numpy as np
+from sqlalchemy import ColumnElement, Select, bindparam, case, func, select, tuple_
+from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
+
+from beatknn.compare.gate import is_not_worse
+from beatknn.compare.results import GAIN_DECIMALS, deviation, over_seeds, verdict_over_seeds
 from beatknn.metrics import METRICS
-from beatknn.problem import Task
-from beatknn.services.access import Viewer, built_once, find_dataset, page_of, visible
+from beatknn.services.access import Viewer, built_once, find_dataset, page_of
 from beatknn.services.boards.submissions import submissions_seen_by, summary_of
 from beatknn.services.context import Service
-from beatknn.services.datasets.suites import id_of_suite, in_suite
-from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.leaderboards import Board, Entry, StandingsQuery
-from beatknn.services.schemas.submissions import SubmissionSummary
-from beatknn.store.tables import Dataset, Submission
+from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas.leaderboards import Board, Entry
+from beatknn.store.tables import Submission
 
 _MOST_PENDING = 100
-_RANKED_DIGITS = 1e10
-"""Gains are rounded before ranking, so that the order of a sum cannot break a tie."""
+
+_seed = aliased(Submission)
+_OF_THE_ENTRY = (
+    _seed.standing
+    & (_seed.dataset_id == Submission.dataset_id)
+    & (_seed.method_id == Submission.method_id)
+    & (_seed.evidence == Submission.evidence)
+)
+_IS_LATEST = ~(
+    select(_seed.id)
+    .where(_OF_THE_ENTRY, tuple_(_seed.sent_at, _seed.id) > tuple_(Submission.sent_at, Submission.id))
+    .exists()
+)
 
 
-def standing_attempts(viewer: Viewer) -> Select[Submission, float | None]:
-    return submissions_seen_by(viewer).where(Submission.standing)
+def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Paging) -> Board:
+    with service.db.read() as session:
+        metric = find_dataset(session, viewer, dataset_id).metric
+        # In this order, an entry that is scored between the two queries is in both, and never in neither.
+        unscored = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
+        session.expire_all()
+        page = page_of(session, _scored(viewer, METRICS[metric].higher_is_better), paging, entry_of, dataset=dataset_id)
+        entries = with_all_seeds(session, page.items)
+    scored_ids = {scored.id for scored in entries}
+    pending = [waiting for waiting in unscored if waiting.id not in scored_ids]
+    return Board(dataset_id=dataset_id, metric=metric, entries=entries, pending=pending, total=page.total)
 
 
-def _standing_here(viewer: Viewer) -> Select[Submission, float | None]:
-    return standing_attempts(viewer).where(Submission.dataset_id == bindparam("dataset"))
+def latest_attempts(viewer: Viewer) -> Select[Submission, float | None]:
+    """A row for each entry: its latest attempt, with its baseline's score."""
+    return submissions_seen_by(viewer).where(Submission.standing, _IS_LATEST)
+
+
+def _mean_over_seeds(figure: InstrumentedAttribute[float | None]) -> ColumnElement[Any]:
+    return select(func.avg(figure)).where(_OF_THE_ENTRY).scalar_subquery()
 
 
 @built_once
 def _scored(viewer: Viewer, highest_first: bool) -> Select[Submission, float | None, int | None]:
-    reported = Submission.evidence == "reported"
-    rank = func.rank().over(partition_by=reported, order_by=func.round(Submission.gain * _RANKED_DIGITS).desc())
-    best_first = Submission.score.desc() if highest_first else Submission.score.asc()
+    reported, score = Submission.evidence == "reported", _mean_over_seeds(_seed.score)
+    gain = func.round(_mean_over_seeds(_seed.gain) * 10.0**GAIN_DECIMALS)
+    rank = func.rank().over(partition_by=reported, order_by=gain.desc())
+    best_first = score.desc() if highest_first else score.asc()
     return (
-        _standing_here(viewer)
+        latest_attempts(viewer)
         .add_columns(case((~reported, rank)))
-        .where(Submission.score.is_not(None))
+        .where(Submission.dataset_id == bindparam("dataset"), Submission.score.is_not(None))
         .order_by(reported, best_first, Submission.verdict.is_not(None), Submission.created_at, Submission.id)
     )
 
 
 @built_once
 def _unscored(viewer: Viewer) -> Select[Submission, float | None]:
-    unscored = _standing_here(viewer).where(Submission.score.is_(None))
-    return unscored.order_by(Submission.created_at, Submission.id).limit(_MOST_PENDING)
+    here = latest_attempts(viewer).where(Submission.dataset_id == bindparam("dataset"), Submission.score.is_(None))
+    return here.order_by(Submission.created_at, Submission.id).limit(_MOST_PENDING)
 
 
-def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Paging) -> Board:
-    def entry(submission: Submission, baseline_score: float | None, place: int | None) -> Entry:
-        return Entry(**dict(summary_of(submission, baseline_score)), rank=place)
-
-    with service.db.read() as session:
-        metric = find_dataset(session, viewer, dataset_id).metric
-        # In this order, an entry that is scored between the two queries is in both, and never in neither.
-        unscored = [summary_of(*row) for row in session.execute(_unscored(viewer), {"dataset": dataset_id})]
-        session.expire_all()
-        page = page_of(session, _scored(viewer, METRICS[metric].higher_is_better), paging, entry, dataset=dataset_id)
-    scored_ids = {scored.id for scored in page.items}
-    pending = [waiting for waiting in unscored if waiting.id not in scored_ids]
-    return Board(dataset_id=dataset_id, metric=metric, entries=page.items, pending=pending, total=page.total)
+def entry_of(latest: Submission, baseline_score: float | None, rank: int | None = None) -> Entry:
+    """With the figures of its latest attempt alone. `with_all_seeds` completes it."""
+    return Entry(**dict(summary_of(latest, baseline_score)), rank=rank)
 
 
-@dataclass(frozen=True)
-class DatasetChoice:
-    viewer: Viewer
-    suite_id: str | None
-    task: Task | None
-    protocol: int | None = None
-
-    @classmethod
-    def of(cls, session: Session, viewer: Viewer, query: StandingsQuery) -> "DatasetChoice":
-        return cls(
-            viewer, id_of_suite(session, viewer, query.suite) if query.suite else None, query.task, query.protocol
-        )
-
-    @property
-    def condition(self) -> ColumnElement[bool]:
-        chosen = visible(self.viewer)
-        if self.suite_id:
-            chosen &= in_suite(self.suite_id)
-        if self.protocol:
-            chosen &= Dataset.protocol == self.protocol
-        return chosen & (Dataset.task == self.task) if self.task else chosen
+def with_all_seeds(session: Session, entries: Sequence[Entry]) -> list[Entry]:
+    """The same entries, each with the mean over its seeds and the test of that mean."""
+    seeds: defaultdict[tuple[str | None, str, str], list[Submission]] = defaultdict(list)
+    if keys := [(one.dataset_id, one.method_id) for one in entries if one.commit and one.attempts > 1]:
+        judged = select(Submission).where(Submission.standing, Submission.verdict.is_not(None))
+        for seed in session.scalars(judged.where(tuple_(Submission.dataset_id, Submission.method_id).in_(keys))):
+            seeds[seed.dataset_id, seed.method_id, seed.evidence].append(seed)
+    return [_averaged(one, seeds[one.dataset_id, one.method_id, one.evidence]) for one in entries]
 
 
-@built_once
-def _better(choice: DatasetChoice) -> Select[Submission, float | None]:
-    better = standing_attempts(choice.viewer).where(Submission.verdict == "better", choice.condition)
-    return better.order_by(Submission.flagged, Submission.gain.desc(), Submission.id)
+def _averaged(latest: Entry, seeds: list[Submission]) -> Entry:
+    if len(seeds) < 2 or latest.baseline_score is None or latest.margin is None:
+        return latest
+    metric, scores = METRICS[latest.metric], [seed.score or 0.0 for seed in seeds]
+    score, each = fmean(scores), [summary_of(seed, None) for seed in seeds]
+    difference = metric.difference(score, latest.baseline_score)
+    errors, degrees = np.array([(seed.standard_error, seed.degrees_of_freedom) for seed in seeds], np.float64).T
+    test = over_seeds(difference, errors, degrees, scores)
+    verdict = verdict_over_seeds(test, latest.margin, [seed.verdict for seed in seeds])
+    figures = {
+        "seeds": len(seeds),
+        "score": score,
+        "deviation": deviation(scores),
+        "difference": difference,
+        **{name: getattr(test, name, None) for name in ("interval", "p_value", "standard_error", "degrees_of_freedom")},
+        **dict.fromkeys(("seed", "score_interval", "detectable", "advice")),
+        **{name: mean_time([getattr(one, name) for one in each]) for name in ("fit_seconds", "predict_seconds")},
+        "verdict": verdict,
+        "not_worse": is_not_worse(verdict, test and test.interval, latest.margin),
+        "summary": f"Over {len(seeds)} seeds, {latest.method} has a mean {metric.label} of {metric.format(score)}, "
+        f"against tuned k-NN's {metric.format(latest.baseline_score)}. The verdict is {verdict}.",
+        "flags": list(dict.fromkeys(flag for one in each for flag in one.flags)),
+        "warnings": list(dict.fromkeys(warning for one in each for warning in one.warnings)),
+        "predicts_one_class": any(one.predicts_one_class for one in each),
+    }
+    return latest.model_copy(update=figures)
 
 
-def winners(service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging) -> Page[SubmissionSummary]:
-    """Who beats k-NN, and where: the standing attempts whose verdict is better. Largest gain first, flagged last."""
-    with service.db.read() as session:
-        return page_of(session, _better(DatasetChoice.of(session, viewer, query)), paging, summary_of)
+def mean_time(seconds: Sequence[float | None]) -> float | None:
+    """Over the seeds that have a time."""
+    known = [value for value in seconds if value is not None]
+    return fmean(known) if known else None

@@ -1,4 +1,8 @@
-"""Methods across datasets: their ratings, mean ranks, and verdicts against k-NN."""
+"""The leaderboard across datasets: each method's rating, mean rank and verdicts, and where it beats tuned k-NN.
+
+Its table of results is filled from the stored verdicts, by a few queries however many there are. A report fills the
+same table from the predictions; see `compare.results`.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,44 +11,71 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Row, Select, bindparam, select
+from sqlalchemy import ColumnElement, Row, Select, bindparam, select, tuple_
 from sqlalchemy.orm import Session
 
-from beatknn.compare.ratings import BASELINE_RATING, rate
+from beatknn.compare.ratings import BASELINE_RATING, in_order_of, rate
 from beatknn.compare.results import (
     GAIN_DECIMALS,
-    NORMAL_HALF_WIDTH,
-    RankedMethod,
-    UnrankedMethod,
+    PairResult,
+    Results,
+    by_table,
+    datasets_needed,
     gain_scale,
-    mean_gain,
-    rank_methods,
-    signed_rank_test,
-    signed_rank_verdicts,
+    holm,
+    numbered,
+    over_seeds,
+    verdict_over_seeds,
 )
 from beatknn.metrics import METRICS
-from beatknn.problem import Bools, Floats, Ints, Verdict
-from beatknn.services.access import Viewer, built_once
-from beatknn.services.boards.leaderboards import DatasetChoice
-from beatknn.services.boards.methods import BASELINE
+from beatknn.problem import Bools, Floats, Ints, Task
+from beatknn.services.access import Viewer, built_once, visible
+from beatknn.services.boards.leaderboards import entry_of, latest_attempts, with_all_seeds
+from beatknn.services.boards.methods import BASELINE, told_apart
 from beatknn.services.context import Service
-from beatknn.services.schemas.leaderboards import Standing, Standings, StandingsQuery
-from beatknn.store.tables import Dataset, Method, Run, Submission
+from beatknn.services.datasets.kinds import HAS_VERDICTS
+from beatknn.services.datasets.suites import id_of_suite, in_suite
+from beatknn.services.schemas.common import Page, Paging
+from beatknn.services.schemas.leaderboards import Entry, Standing, Standings, StandingsQuery
+from beatknn.store.tables import Account, Dataset, Method, Run, Submission
 
-# Every method's latest result on a choice of datasets, as arrays. Two queries read them, however many they are.
+MOST_IN_THE_DIAGRAM = 25
+_MOST_UNRANKED = 200
+_LEAST_COVERAGE_FOR_A_PLACE = 0.5 - 1e-9
+
+Rows = Sequence[Row[*tuple[Any, ...]]]
+Fields = dict[str, Any]
+
+# Which datasets count.
 
 
-def numbered(keys: Sequence[object]) -> Ints:
-    """Equal keys get equal numbers, from 0 in the order of their first appearance."""
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+@dataclass(frozen=True)
+class DatasetChoice:
+    viewer: Viewer
+    suite_id: str | None = None
+    task: Task | None = None
+    protocol: int | None = None
+
+    @classmethod
+    def of(cls, session: Session, viewer: Viewer, query: StandingsQuery) -> "DatasetChoice":
+        suite_id = id_of_suite(session, viewer, query.suite) if query.suite else None
+        return cls(viewer, suite_id, query.task, query.protocol)
+
+    @property
+    def condition(self) -> ColumnElement[bool]:
+        chosen = visible(self.viewer)
+        if self.suite_id:
+            chosen &= in_suite(self.suite_id)
+        if self.protocol:
+            chosen &= Dataset.protocol == self.protocol
+        return chosen & (Dataset.task == self.task) if self.task else chosen
 
 
 @dataclass(frozen=True, eq=False)
 class BoardDatasets:
     """The chosen datasets of one protocol that have their baseline."""
 
-    rows: Sequence[Row[*tuple[Any, ...]]]
+    rows: Rows
     protocol: int | None
     by_protocol: dict[int, int]
 
@@ -54,30 +85,14 @@ class BoardDatasets:
 
     @cached_property
     def tables(self) -> Ints:
-        """Copies of a table have the same number."""
         return numbered([row.table_key or row.id for row in self.rows])
-
-    @property
-    def n_tables(self) -> int:
-        return int(self.tables.max(initial=-1)) + 1
-
-    def by_table(self, values: Floats) -> Floats:
-        """From a column a dataset to a column a table: the mean over its copies, NaN left out."""
-        if self.n_tables == len(self.rows):
-            return values.round(GAIN_DECIMALS)
-        order = np.argsort(self.tables, kind="stable")
-        starts, values = np.searchsorted(self.tables[order], np.arange(self.n_tables)), values[:, order]
-        sums, counts = (np.add.reduceat(part, starts, axis=1) for part in (np.nan_to_num(values), ~np.isnan(values)))
-        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan).round(GAIN_DECIMALS)
 
 
 @built_once
 def _tuned(choice: DatasetChoice) -> Select[*tuple[Any, ...]]:
-    columns = Dataset.id, Dataset.name, Dataset.owner_id, Dataset.metric, Dataset.table_key, Dataset.seal
+    columns = Dataset.id, Dataset.name, Dataset.owner_id, Dataset.metric, Dataset.table_key
     tuned = select(*columns, Run.protocol, Run.score).join(Run, Run.id == Dataset.baseline_id)
-    # A sealed dataset has no verdicts until it closes.
-    tuned = tuned.where(choice.condition, Run.score.is_not(None), Dataset.seal.is_distinct_from("open"))
-    return tuned.order_by(Dataset.created_at, Dataset.id)
+    return tuned.where(choice.condition, Run.score.is_not(None), HAS_VERDICTS).order_by(Dataset.created_at, Dataset.id)
 
 
 def board_datasets(session: Session, choice: DatasetChoice, among: Collection[str] | None = None) -> BoardDatasets:
@@ -92,10 +107,39 @@ def board_datasets(session: Session, choice: DatasetChoice, among: Collection[st
     return BoardDatasets([row for row in rows if row.protocol == protocol], protocol, dict(sorted(counts.items())))
 
 
+# The entries on those datasets.
+
+
+@dataclass(frozen=True, eq=False)
+class _Entries:
+    """Each array has a value for each entry that has a verdict."""
+
+    datasets: BoardDatasets
+    method_ids: list[str]
+    """Sorted, which settles ties the same way on every database."""
+    method: Ints
+    dataset: Ints
+    gain: Floats
+    error: Floats
+    """The gain's standard error. NaN if there was no test."""
+    degrees: Floats
+    verdict: np.ndarray[Any, Any]
+    flagged: Bools
+    sealed: Bools
+
+    def matrix(self, values: Floats | Bools, methods: Sequence[int]) -> Floats:
+        """A row a dataset and a column for each of `methods`, with NaN where there is no entry."""
+        column_of = np.full(len(self.method_ids), len(methods))
+        column_of[list(methods)] = np.arange(len(methods))
+        matrix = np.full((len(self.datasets.rows), len(methods) + 1), np.nan)
+        matrix[self.dataset, column_of[self.method]] = values
+        return matrix[:, :-1]
+
+
 @built_once
 def _judged(choice: DatasetChoice, protocol: int | None) -> Select[*tuple[Any, ...]]:
-    figures = Submission.gain, Submission.half_width, Submission.flagged, Submission.verdict
-    return select(Submission.method_id, Submission.dataset_id, *figures).where(
+    test = Submission.gain, Submission.standard_error, Submission.degrees_of_freedom, Submission.verdict
+    return select(Submission.method_id, Submission.dataset_id, *test, Submission.flagged, Submission.evidence).where(
         Submission.standing,
         Submission.dataset_id.in_(select(Dataset.id).where(choice.condition)),
         Submission.verdict.is_not(None),
@@ -103,197 +147,240 @@ def _judged(choice: DatasetChoice, protocol: int | None) -> Select[*tuple[Any, .
     )
 
 
-@dataclass(frozen=True, eq=False)
-class JudgedResults:
-    """Each array has a value for each result that has a verdict."""
-
-    method_ids: list[str]
-    """Sorted, which settles ties the same way on every database."""
-    method: Ints
-    dataset: Ints
-    gain: Floats
-    half_width: Floats
-    """Of the difference's interval, in the metric's units. NaN if there was no test."""
-    flagged: Floats
-    better: Floats
-    worse: Floats
-
-    def gains_by_method(self) -> list[dict[int, float]]:
-        gains: list[dict[int, float]] = [{} for _ in self.method_ids]
-        for method, dataset, gain in zip(self.method.tolist(), self.dataset.tolist(), self.gain.tolist(), strict=True):
-            gains[method][dataset] = gain
-        return gains
-
-    def matrix(self, values: Floats, methods: Sequence[int], n_datasets: int) -> Floats:
-        """A row for each of `methods` and a column a dataset, with NaN where there is no result."""
-        row_of = np.full(len(self.method_ids), len(methods))
-        row_of[list(methods)] = np.arange(len(methods))
-        matrix = np.full((len(methods) + 1, n_datasets), np.nan)
-        matrix[row_of[self.method], self.dataset] = values
-        return matrix[:-1]
-
-
-def judged_results(session: Session, choice: DatasetChoice, datasets: BoardDatasets) -> JudgedResults:
-    column_of = {dataset_id: column for column, dataset_id in enumerate(datasets.ids)}
+def _read_entries(session: Session, viewer: Viewer, query: StandingsQuery) -> _Entries:
+    choice = DatasetChoice.of(session, viewer, query)
+    datasets = board_datasets(session, choice)
+    row_of = {dataset_id: row for row, dataset_id in enumerate(datasets.ids)}
     # Plain tuples are much quicker to take apart than rows. A dataset may have been tuned since `datasets` was read.
     found = map(tuple, session.connection().execute(_judged(choice, datasets.protocol)).all())
-    rows = [row for row in found if row[1] in column_of]
-    method_ids, dataset_ids, gains, half_widths, flagged, verdicts = zip(*rows, strict=True) if rows else [()] * 6
-    index_of = {method_id: index for index, method_id in enumerate(sorted(set(method_ids)))}
-    return JudgedResults(
-        method_ids=list(index_of),
-        method=np.array([index_of[method_id] for method_id in method_ids], np.int64),
-        dataset=np.array([column_of[dataset_id] for dataset_id in dataset_ids], np.int64),
-        gain=np.array(gains, np.float64),
-        half_width=np.array(half_widths, np.float64),
-        flagged=np.array(flagged, np.float64),
-        better=np.array([verdict == "better" for verdict in verdicts], np.float64),
-        worse=np.array([verdict == "worse" for verdict in verdicts], np.float64),
-    )
+    attempts = [attempt for attempt in found if attempt[1] in row_of]
+    of_method, of_dataset, *figures, verdicts, flags, evidence = zip(*attempts, strict=True) if attempts else [()] * 8
+    index_of = {method_id: index for index, method_id in enumerate(sorted(set(of_method)))}
+    method = np.array([index_of[method_id] for method_id in of_method], np.int64)
+    dataset = np.array([row_of[dataset_id] for dataset_id in of_dataset], np.int64)
+    gain, error, degrees = np.array(figures, np.float64)
+    error *= np.array([gain_scale(METRICS[row.metric], row.score) for row in datasets.rows])[dataset]
+    verdict, flagged, sealed = np.array(verdicts, object), np.array(flags, bool), np.array(evidence, object) == "sealed"
+
+    # The first attempt of an entry with several seeds takes the figures of them all.
+    cell = method * len(row_of) + dataset
+    order = np.argsort(cell, kind="stable")
+    _, starts, counts = np.unique(cell[order], return_index=True, return_counts=True)
+    for start, count in zip(starts[counts > 1], counts[counts > 1], strict=True):
+        seeds, first = order[start : start + count], order[start]
+        mean = float(gain[seeds].mean())
+        test = over_seeds(mean, error[seeds], degrees[seeds], gain[seeds].tolist())
+        gain[first], flagged[first] = mean, flagged[seeds].any()
+        error[first], degrees[first] = (test.standard_error, test.degrees_of_freedom) if test else (np.nan, np.nan)
+        verdict[first] = verdict_over_seeds(test, 0.0, verdict[seeds].tolist())
+    columns: list[Any] = [method, dataset, gain, error, degrees, verdict, flagged, sealed]
+    return _Entries(datasets, list(index_of), *(column[order[starts]] for column in columns))
 
 
-# Methods across datasets: their ratings, mean ranks, and verdicts against k-NN.
+# The leaderboard.
 
-_MOST_UNRANKED = 200
-_LEAST_COVERAGE_FOR_A_PLACE = 0.5 - 1e-9
-_BASELINE_INDEX = -1
-_METHODS = select(Method.id, Method.name, Method.owner_id).where(Method.id.in_(bindparam("ids")))
-
-Fields = dict[str, Any]
+_METHODS = (
+    select(Method.id, Method.name, Method.owner_id, Account.name.label("owner"))
+    .outerjoin(Account, Account.id == Method.owner_id)
+    .where(Method.id.in_(bindparam("ids")))
+)
 
 
 def standings(service: Service, viewer: Viewer, query: StandingsQuery, *, with_groups: bool = True) -> Standings:
     """A caller that draws no diagram saves time by leaving out its groups."""
     with service.db.read() as session:
-        choice = DatasetChoice.of(session, viewer, query)
-        datasets = board_datasets(session, choice)
-        results = judged_results(session, choice, datasets)
-    gains = dict(enumerate(results.gains_by_method()))
-    ranking = rank_methods(gains, range(len(datasets.ids)), _BASELINE_INDEX, with_groups=with_groups)
-    listed: list[RankedMethod[int] | UnrankedMethod[int]] = [*ranking.ranked, *ranking.unranked[:_MOST_UNRANKED]]
-    shown = sorted(entry.method for entry in listed if entry.method != _BASELINE_INDEX)
-    with service.db.read() as session:
-        found = {row.id: row for row in session.execute(_METHODS, {"ids": [results.method_ids[m] for m in shown]})}
-    methods = [found[results.method_ids[index]] for index in shown]
+        entries = _read_entries(session, viewer, query)
+    return _standings(service, query, entries, with_groups)
 
-    fields = {_BASELINE_INDEX: _baseline_fields(datasets)}
-    figures = _figures(datasets, results, shown, [method.owner_id for method in methods]) if shown else []
-    for index, method, own in zip(shown, methods, figures, strict=True):
-        evidence = "scored" if method.owner_id else "server"
-        fields[index] = {
-            "method": method.name,
-            "method_id": method.id,
-            "evidence": evidence,
-            "is_baseline": False,
-        } | own
-    _give_places(list(fields.values()))
-    lines = [Standing(**{"datasets": ranking.datasets} | vars(entry) | fields[entry.method]) for entry in listed]
+
+def front_page(
+    service: Service, viewer: Viewer, query: StandingsQuery, paging: Paging
+) -> tuple[Standings, Page[Entry]]:
+    """The standings, and a page of the entries whose verdict is better: the largest gain first, flagged ones last."""
+    with service.db.read() as session:
+        entries = _read_entries(session, viewer, query)
+        order = np.lexsort((-entries.gain, entries.flagged))
+        better = order[entries.verdict[order] == "better"]
+        keys = [
+            (entries.datasets.ids[entries.dataset[at]], entries.method_ids[entries.method[at]])
+            for at in better[paging.offset : paging.offset + paging.limit]
+        ]
+        listed = tuple_(Submission.dataset_id, Submission.method_id).in_(keys) & Submission.verdict.is_not(None)
+        wins = [entry_of(*row) for row in session.execute(latest_attempts(viewer).where(listed))]
+        wins = sorted(with_all_seeds(session, wins), key=lambda win: keys.index((str(win.dataset_id), win.method_id)))
+    return _standings(service, query, entries, with_groups=False), Page(items=wins, total=len(better))
+
+
+def _standings(service: Service, query: StandingsQuery, entries: _Entries, with_groups: bool) -> Standings:
+    datasets, shown = entries.datasets, _shown_methods(entries)
+    with service.db.read() as session:
+        found = {row.id: row for row in session.execute(_METHODS, {"ids": [entries.method_ids[m] for m in shown]})}
+    shown = [index for index in shown if entries.method_ids[index] in found]  # one may have been deleted meanwhile
+    methods, baseline = [found[entries.method_ids[index]] for index in shown], len(shown)
+    results = Results(
+        np.column_stack([entries.matrix(entries.gain, shown), np.zeros(len(datasets.ids))]), datasets.tables
+    )
+    weights = _table_weights(datasets, results, methods)
+    lines = _lines(entries, shown, methods, results, weights) if datasets.rows else []
+
+    ranked = [column for column, line in enumerate(lines) if line.mean_rank is not None]
+    ranked.sort(key=lambda at: (lines[at].mean_rank, -lines[at].rating, -lines[at].mean_gain, at != baseline))
+    unranked = [line for line in lines if line.mean_rank is None]
+    diagram = ranked[:MOST_IN_THE_DIAGRAM]
+    if diagram and baseline not in diagram:
+        diagram[-1] = baseline
+    against_knn = {(column, baseline): p_value for column in diagram if (p_value := lines[column].p_value) is not None}
+    groups = results.groups(diagram, against_knn) if with_groups else []
     return Standings(
         suite=query.suite,
-        datasets=ranking.datasets,
-        tables=datasets.n_tables,
+        datasets=len(datasets.ids),
+        tables=results.n_tables,
         protocol=datasets.protocol,
         datasets_by_protocol=datasets.by_protocol,
-        entries=lines[: len(ranking.ranked)],
-        unranked=lines[len(ranking.ranked) :],
-        unranked_total=len(ranking.unranked),
-        diagram=[fields[index]["method"] for index in ranking.diagram],
-        groups=[[fields[index]["method"] for index in group] for group in ranking.groups],
-        notes=ranking.notes + _notes(datasets),
+        entries=[lines[column] for column in ranked],
+        unranked=sorted(unranked, key=lambda line: (-line.tables, -line.mean_gain)),
+        unranked_total=len(entries.method_ids) - len(ranked[1:]),
+        diagram=[lines[column].label for column in diagram],
+        groups=[[lines[column].label for column in group] for group in groups],
+        notes=_notes(datasets, results.n_tables, len(ranked), weights),
     )
 
 
-def _baseline_fields(datasets: BoardDatasets) -> Fields:
-    return {
-        "method": BASELINE,
-        "method_id": None,
-        "evidence": "server",
-        "is_baseline": True,
-        "rating": BASELINE_RATING,
-        "rating_interval": (BASELINE_RATING, BASELINE_RATING),
-        "has_place": True,
-        "tables": datasets.n_tables,
-        "mean_gains": {},
-        **dict.fromkeys(("better", "worse", "flagged", "sealed"), 0),
-        **dict.fromkeys(("on_these_datasets", "on_datasets_like_these")),
-    }
+def _shown_methods(entries: _Entries) -> list[int]:
+    """All that have every table, and of the others those with the most."""
+    tables = entries.datasets.tables
+    n_tables = int(tables.max(initial=0)) + 1
+    had = np.bincount(np.unique(entries.method * n_tables + tables[entries.dataset]) // n_tables)
+    widest_first = np.lexsort((-np.bincount(entries.method, entries.gain), -had))
+    return sorted(widest_first[: np.count_nonzero(had == n_tables) + _MOST_UNRANKED].tolist())
 
 
-def _figures(
-    datasets: BoardDatasets, results: JudgedResults, shown: list[int], owners: list[str | None]
-) -> list[Fields]:
-    """The fields of `Standing` that the mean ranks do not give, for each of the methods `shown`."""
-    gains, half_widths, flagged, better, worse = (
-        results.matrix(values, shown, len(datasets.ids))
-        for values in (results.gain, results.half_width, results.flagged, results.better, results.worse)
-    )
-    scales = np.array([gain_scale(METRICS[row.metric], row.score) for row in datasets.rows])
-    table_gains, table_errors = datasets.by_table(gains), datasets.by_table(half_widths * scales / NORMAL_HALF_WIDTH)
-    weights = _table_weights(datasets, gains, owners)
-    ratings = rate(table_gains, weights)
-    columns: Fields = {
-        "rating": ratings.rating,
-        "rating_interval": zip(ratings.low, ratings.high, strict=True),
-        "has_place": (datasets.by_table(flagged) == 0) @ weights / weights.sum() >= _LEAST_COVERAGE_FOR_A_PLACE,
-        "tables": np.count_nonzero(~np.isnan(table_gains), axis=1).tolist(),
-        "better": np.nansum(better, axis=1).tolist(),
-        "worse": np.nansum(worse, axis=1).tolist(),
-        "flagged": np.nansum(flagged, axis=1).tolist(),
-        "sealed": np.count_nonzero(~np.isnan(gains) & _sealed_from(datasets, owners), axis=1).tolist(),
-        "mean_gains": _mean_gains(datasets, gains),
-        "on_these_datasets": map(_verdict_of_the_mean, table_gains, table_errors),
-        # The test leaves zeros out, and so the missing tables too.
-        "on_datasets_like_these": signed_rank_verdicts(*signed_rank_test(np.nan_to_num(table_gains))),
-    }
-    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-
-
-def _table_weights(datasets: BoardDatasets, gains: Floats, owners: list[str | None]) -> Floats:
+def _table_weights(datasets: BoardDatasets, results: Results, methods: Rows) -> Floats:
     """A table weighs 1. But if nobody else has entered any of an account's n tables, they weigh √n in all, so that
     filling the site with tables that suit one's own method is of little use. A table is its first uploader's."""
     first_copies = np.unique(datasets.tables, return_index=True)[1]
-    uploaders = np.array([row.owner_id for row in datasets.rows])[first_copies]
-    entrants = np.array([owner or "" for owner in owners])[:, None]
-    by_another = ~np.isnan(datasets.by_table(gains)) & (entrants != "") & (entrants != uploaders)
-    trusted, counts = set(uploaders[by_another.any(axis=0)]), Counter(uploaders)
+    uploaders = np.array([row.owner_id for row in datasets.rows], str)[first_copies]
+    entrants = np.array([method.owner_id or "" for method in methods], str)
+    by_another = ~np.isnan(results.table_gains[:, :-1]) & (entrants != "") & (entrants != uploaders[:, None])
+    trusted, counts = set(uploaders[by_another.any(axis=1)]), Counter(uploaders)
     return np.array([1.0 if uploader in trusted else counts[uploader] ** -0.5 for uploader in uploaders])
 
 
-def _sealed_from(datasets: BoardDatasets, owners: list[str | None]) -> Bools:
-    """For each method and dataset, whether the test targets were hidden from the method's owner."""
-    keepers = np.array([row.owner_id if row.seal else "" for row in datasets.rows])
-    entrants = np.array([owner or "" for owner in owners])[:, None]
-    return np.asarray((keepers != "") & (entrants != "") & (entrants != keepers))
+def _lines(entries: _Entries, shown: list[int], methods: Rows, results: Results, weights: Floats) -> list[Standing]:
+    """A line for each column of `results`, so tuned k-NN's is last."""
+
+    def share(values: Bools) -> Floats:
+        """The share of each table's copies for which it holds."""
+        return by_table(entries.matrix(values, shown), results.tables)
+
+    baseline, gains, flagged = len(shown), results.table_gains[:, :-1], share(entries.flagged)
+    errors, degrees = (entries.matrix(values, shown) for values in (entries.error, entries.degrees))
+    tests = results.test([(column, baseline) for column in range(baseline)], errors, degrees)
+    ratings = rate(gains.T.round(GAIN_DECIMALS), weights)
+    if np.ptp(weights) == 0:
+        ratings = in_order_of(ratings, results.mean_ranks)
+    has_place = weights @ (flagged == 0) / weights.sum() >= _LEAST_COVERAGE_FOR_A_PLACE
+    counts = {
+        "datasets": ~np.isnan(results.gains[:, :-1]),
+        "tables": ~np.isnan(gains),
+        "better": share(entries.verdict == "better") == 1,
+        "worse": share(entries.verdict == "worse") == 1,
+        "flagged": flagged > 0,
+        "sealed": share(entries.sealed) > 0,
+    }
+    sums, mean_gains = (
+        {name: holds.sum(axis=0).tolist() for name, holds in counts.items()},
+        _mean_gains(entries, results),
+    )
+    lines: list[Fields] = [
+        {
+            "method": method.name,
+            "method_id": method.id,
+            "owner": method.owner,
+            "evidence": "scored" if method.owner_id else "server",
+            "is_baseline": False,
+            **{name: values[column] for name, values in sums.items()},
+            **{name: getattr(test, name) for name in ("mean_gain", "wins", "ties", "losses")},
+            "mean_gains": mean_gains[column],
+            "rating": ratings.rating[column],
+            "rating_interval": (ratings.low[column], ratings.high[column]),
+            "on_these_datasets": test.on_these_datasets.verdict() if test.on_these_datasets else "inconclusive",
+            "on_datasets_like_these": test.on_datasets_like_these(),
+        }
+        for column, (method, test) in enumerate(zip(methods, tests, strict=True))
+    ]
+    lines.append(_baseline_line(results))
+    labels = told_apart([(line["method"], line["owner"]) for line in lines])
+    ranks = _ranks(results, tests)
+    places = _places({column: -lines[column]["rating"] for column in [*np.flatnonzero(has_place).tolist(), baseline]})
+    return [
+        Standing(**line, **ranks.get(column, {}), label=labels[column], place=places.get(column))
+        for column, line in enumerate(lines)
+    ]
 
 
-def _mean_gains(datasets: BoardDatasets, gains: Floats) -> list[dict[str, float]]:
-    metrics = np.array([row.metric for row in datasets.rows])
-    means: list[dict[str, float]] = [{} for _ in gains]
-    for name in METRICS:
-        of_metric = gains[:, metrics == name]
-        counts = np.count_nonzero(~np.isnan(of_metric), axis=1)
-        for method in np.flatnonzero(counts):
-            means[method][name] = float(np.nansum(of_metric[method]) / counts[method])
+def _baseline_line(results: Results) -> Fields:
+    return {
+        "method": BASELINE,
+        "evidence": "server",
+        "is_baseline": True,
+        "datasets": len(results.tables),
+        "mean_gains": {},
+        "rating": BASELINE_RATING,
+        "rating_interval": (BASELINE_RATING, BASELINE_RATING),
+        **dict.fromkeys(("tables", "ties"), results.n_tables),
+        **dict.fromkeys(("mean_gain", "wins", "losses", "better", "worse", "flagged", "sealed"), 0),
+        **dict.fromkeys(("method_id", "owner", "on_these_datasets", "on_datasets_like_these")),
+    }
+
+
+def _ranks(results: Results, tests: list[PairResult]) -> dict[int, Fields]:
+    """The fields that only the methods with every table have, by column."""
+    mean_ranks = results.mean_ranks
+    ranks: dict[int, Fields] = {
+        at: {"rank": rank, "mean_rank": mean_ranks[at]} for at, rank in _places(mean_ranks).items()
+    }
+    tested = [column for column in mean_ranks if column < len(tests)]
+    for at, p_holm in zip(tested, holm(np.array([tests[at].p_value for at in tested])).tolist(), strict=True):
+        ranks[at] |= {"p_value": tests[at].p_value, "p_holm": p_holm, "verdict": tests[at].on_datasets_like_these()}
+    return ranks
+
+
+def _places(values: dict[int, float]) -> dict[int, int]:
+    """From 1 for the smallest value. Equal values share a place."""
+    listed = list(values.values())
+    return dict(zip(values, (np.sort(listed).searchsorted(listed) + 1).tolist(), strict=True))
+
+
+def _mean_gains(entries: _Entries, results: Results) -> list[dict[str, float]]:
+    """Each method's mean gain under each metric."""
+    metrics = np.array([row.metric for row in entries.datasets.rows])
+    means: list[dict[str, float]] = [{} for _ in results.gains.T]
+    for name in filter(set(metrics).__contains__, METRICS):
+        gains = by_table(np.where((metrics == name)[:, None], results.gains, np.nan), results.tables)
+        sums, counts = np.nansum(gains, axis=0), np.count_nonzero(~np.isnan(gains), axis=0)
+        for column in np.flatnonzero(counts):
+            means[column][name] = float(sums[column] / counts[column])
     return means
 
 
-def _verdict_of_the_mean(gains: Floats, errors: Floats) -> Verdict:
-    tested = ~np.isnan(errors)
-    return mean_gain(gains[tested], errors[tested]).verdict() if tested.any() else "inconclusive"
-
-
-def _give_places(methods: list[Fields]) -> None:
-    """Equal ratings share a place."""
-    ascending = np.sort([-method["rating"] for method in methods if method["has_place"]])
-    for method in methods:
-        method["place"] = int(ascending.searchsorted(-method["rating"])) + 1 if method.pop("has_place") else None
-
-
-def _notes(datasets: BoardDatasets) -> list[str]:
+def _notes(datasets: BoardDatasets, n_tables: int, n_ranked: int, weights: Floats) -> list[str]:
     notes = []
-    if copies := len(datasets.ids) - datasets.n_tables:
+    if 0 < n_tables < datasets_needed():
         notes.append(
-            f"Copies of another dataset's table: {copies:,}. Ratings count a table once; mean ranks count every copy."
+            f"With fewer than six datasets (here {n_tables}) no signed-rank test can reach 5%: "
+            "the ranks describe these datasets and show nothing beyond them."
+        )
+    if n_ranked > MOST_IN_THE_DIAGRAM:
+        notes.append(f"The diagram shows {MOST_IN_THE_DIAGRAM} of the {n_ranked} ranked methods.")
+    if copies := len(datasets.ids) - n_tables:
+        notes.append(
+            f"Copies of another dataset's table: {copies:,}. A table counts once, with the mean of its copies."
+        )
+    if len(set(weights)) > 1:
+        notes.append(
+            "Tables that only their uploader has entered weigh less in the ratings, and not in the mean ranks. So the "
+            "two orders may differ."
         )
     if others := sum(datasets.by_protocol.values()) - len(datasets.ids):
         notes.append(

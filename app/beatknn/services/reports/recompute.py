@@ -6,14 +6,16 @@ differs from report.json's.
 The scores, the mean ranks and Wilcoxon's tests are computed from the predictions. The p-values on each
 dataset, and of the mean gains, are computed from those scores and the standard errors in report.json.
 
-datasets/N.npz belongs to row N of the table, from 0. A sealed dataset has no file, and keeps its reported scores.
+datasets/N.npz belongs to row N of the table, from 0. A dataset that is sealed, or that you may no longer read, has no
+file, and keeps its reported scores.
 
     row_id, target   (rows,) A class is a position in `classes`.
     fold             (repeats, rows) The fold in which a row is tested, or -1 if it never is.
     group            (rows,) If rows are kept together.
     positive         The class that average precision is about, if it is about one.
     prediction_M     (repeats, rows) Of the method in column M of the table, from 0.
-    confidence_M     (repeats, rows, classes) If the metric needs them.
+    confidence_M     (repeats, rows, classes) If a score needs them.
+    prediction_M_S   The same of its further seeds, from S = 1, and likewise confidence_M_S.
 """
 
 import json
@@ -45,6 +47,12 @@ def over_classes(of_class: Callable[[Array, Array], float], y: Array, confidence
     return float(np.mean([of_class(confidence[:, code], y == code) for code in classes]))
 
 
+def weighted_auc(y: Array, confidence: Array) -> float:
+    if confidence.shape[1] == 2:
+        return auc_of_class(confidence[:, 1], y == 1)
+    return float(sum(np.mean(y == code) * auc_of_class(confidence[:, int(code)], y == code) for code in np.unique(y)))
+
+
 def macro_f1(y: Array, predicted: Array) -> float:
     counts = [(((y == c) & (predicted == c)).sum(), (y == c).sum() + (predicted == c).sum()) for c in {*y, *predicted}]
     return float(np.mean([2 * right / mentions for right, mentions in counts]))
@@ -66,7 +74,7 @@ SCORES: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
     "balanced_accuracy": lambda y, p, c, k: float(np.mean([np.mean(p[y == code] == code) for code in np.unique(y)])),
     "macro_f1": lambda y, p, c, k: macro_f1(y, p),
     "auc": lambda y, p, c, k: over_classes(auc_of_class, y, c, 1 if c.shape[1] == 2 else None),
-    "weighted_auc": lambda y, p, c, k: sum(np.mean(y == j) * auc_of_class(c[:, int(j)], y == j) for j in np.unique(y)),
+    "weighted_auc": lambda y, p, c, k: weighted_auc(y, c),
     "average_precision": lambda y, p, c, k: over_classes(average_precision_of_class, y, c, k),
 }
 ERRORS: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
@@ -77,7 +85,7 @@ ERRORS: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
 }
 
 
-def score(arrays: Json, column: int, metric: str) -> float:
+def score(arrays: Json, column: str, metric: str) -> float:
     """The metric over each repeat's pooled test rows, averaged over the repeats."""
     positive = int(arrays["positive"]) if "positive" in arrays else None
     confidences, by_repeat = arrays.get(f"confidence_{column}"), []
@@ -88,26 +96,35 @@ def score(arrays: Json, column: int, metric: str) -> float:
     return float(np.mean(by_repeat))
 
 
-def table_of(folder: Path, report: Json) -> Array:
-    scores = np.array(report["scores"])
-    for row, dataset in enumerate(report["datasets"]):
-        if not dataset["sealed"]:
-            with np.load(folder / "datasets" / f"{row}.npz") as file:
+def table_of(folder: Path, report: Json, reported: Array, metrics: list[str]) -> Array:
+    """Each score is the mean over its seeds. One that the report lacks is NaN."""
+    scores = reported.copy()
+    for row, metric in enumerate(metrics):
+        if (path := folder / "datasets" / f"{row}.npz").exists():
+            with np.load(path) as file:
                 arrays = dict(file)
-            scores[row] = [score(arrays, column, dataset["metric"]) for column in range(scores.shape[1])]
+            for column in np.flatnonzero(~np.isnan(reported[row])):
+                seeds = [f"{column}", *(f"{column}_{seed}" for seed in range(1, report["seeds"][row][column]))]
+                scores[row, column] = np.mean([score(arrays, seed, metric) for seed in seeds])
     return scores
+
+
+def by_table(values: Array, tables: list[int]) -> Array:
+    """A row a table: the mean over its copies, NaN left out."""
+    copies = [np.ma.masked_invalid(values[np.array(tables) == table]) for table in sorted(set(tables))]
+    return np.array([np.ma.filled(rows.mean(axis=0), np.nan) for rows in copies])
 
 
 def gains_of(scores: Array, metric: str) -> Array:
     """Over k-NN, which is last: the difference, or the share of its error that is removed."""
     if metric in SCORES:
         return scores - scores[-1]
-    return np.maximum(1 - scores / scores[-1], -1e6) if scores[-1] else -1e6 * (scores > 0)
+    return np.maximum(1 - scores / scores[-1], -1e6) if scores[-1] else -1e6 * np.sign(scores)
 
 
 def wilcoxon(leads: Array) -> float:
     """Zeros are left out. Exact up to 50 other values, with ties too, which scipy's own test is not."""
-    leads = leads[leads != 0]
+    leads = leads[np.abs(leads) > 0]
     if len(leads) > 50:
         return float(stats.wilcoxon(leads, correction=False).pvalue)
     ranks, ways = stats.rankdata(np.abs(leads)), Counter({0.0: 1})
@@ -125,54 +142,68 @@ def t_test(value: float, error: float, degrees: float) -> float:
     return float(2 * stats.t.sf(abs(value) / error, degrees)) if error else float(value == 0)
 
 
-def mean_gain_and_p(report: Json, pair: Json, scores: Array, leads: Array) -> tuple[float, float]:
-    """The mean gain and its p-value, by Welch and Satterthwaite. Copies of one table are averaged first."""
-    units = [row[-1] if one["metric"] in ERRORS else 1 for one, row in zip(report["datasets"], scores, strict=True)]
-    errors, degrees = np.array([(one["standard_error"], one["degrees_of_freedom"]) for one in pair["by_dataset"]]).T
-    tables = [dataset["table"] for dataset in report["datasets"]]
-    leads, errors, degrees = (np.bincount(tables, v) / np.bincount(tables) for v in (leads, errors / units, degrees))
+def mean_gain_and_p(pair: Json, leads: Array, units: Array, tables: list[int]) -> tuple[float, float]:
+    """The mean gain and its p-value, by Welch and Satterthwaite. `leads` has a value a table."""
+    tests = [test or {"standard_error": np.nan, "degrees_of_freedom": np.nan} for test in pair["by_dataset"]]
+    errors, degrees = np.array([(test["standard_error"], test["degrees_of_freedom"] or 1e9) for test in tests]).T
+    figures = by_table(np.column_stack([errors / units, degrees]), tables)
+    leads, (errors, degrees) = leads[~np.isnan(figures[:, 0])], figures[~np.isnan(figures[:, 0])].T
     pooled_degrees = (errors**2).sum() ** 2 / (errors**4 / degrees).sum() if errors.any() else 1
     return leads.mean(), t_test(leads.mean(), np.sqrt((errors**2).sum()) / len(leads), pooled_degrees)
 
 
-def main(folder: Path) -> int:
-    report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
-    methods, datasets, pairs = report["methods"], report["datasets"], report["pairs"]
+def check_table(folder: Path, report: Json, part: Json, metrics: list[str]) -> list[str]:
+    """Prints the scores and tests of `part`, the report or its proper scores. Returns what differs."""
+    methods, datasets, pairs = report["methods"], report["datasets"], part["pairs"]
     wrong = []
 
     def check(what: str, computed: Any, reported: Any) -> None:
-        if not np.allclose(computed, reported, rtol=1e-6, atol=1e-9):
+        if not np.allclose(computed, np.array(reported, float), rtol=1e-6, atol=1e-9, equal_nan=True):
             wrong.append(f"{what}: {computed}, where the report has {reported}")
 
-    scores = table_of(folder, report)
+    scores = table_of(folder, report, np.array(part["scores"], float), metrics)
     print("dataset", "metric", *methods, sep="\t")
-    for dataset, row, reported in zip(datasets, scores, report["scores"], strict=True):
-        print(dataset["name"], dataset["metric"] + " (sealed: as reported)" * dataset["sealed"], *row, sep="\t")
-        check(f"Scores on {dataset['name']}", row, reported)
-    gains = np.array([gains_of(row, dataset["metric"]) for dataset, row in zip(datasets, scores, strict=True)])
-    mean_ranks = stats.rankdata(-gains.round(10), axis=1).mean(axis=0)
-    print("mean rank", "", *mean_ranks, sep="\t")
-    check("Mean ranks", mean_ranks, report["mean_ranks"])
+    for row, dataset in enumerate(datasets):
+        unchecked = " (as reported: its rows are not here)" * (not (folder / "datasets" / f"{row}.npz").exists())
+        print(dataset["name"], metrics[row] + unchecked, *scores[row], sep="\t")
+        check(f"Scores on {dataset['name']}", scores[row], part["scores"][row])
+    gains = np.array([gains_of(row, metric) for metric, row in zip(metrics, scores, strict=True)])
+    tables = [dataset["table"] for dataset in datasets]
+    table_gains = by_table(gains, tables)
+    ranked = table_gains if report["copies_count_once"] else gains
+    if "mean_ranks" in part:
+        mean_ranks, complete = np.full(len(methods), np.nan), ~np.isnan(ranked).any(axis=0)
+        mean_ranks[complete] = stats.rankdata(-ranked[:, complete].round(10), axis=1).mean(axis=0)
+        print("mean rank", "", *mean_ranks, sep="\t")
+        check("Mean ranks", mean_ranks, part["mean_ranks"])
 
     print("\na", "b", "mean gain", "its p", "Wilcoxon's p", sep="\t")
+    units = np.array([row[-1] if metric in ERRORS else 1 for metric, row in zip(metrics, scores, strict=True)])
     of_means, of_ranks = [], []
     for pair in pairs:
         a, b = methods.index(pair["a"]), methods.index(pair["b"])
-        for dataset, row, test in zip(datasets, scores, pair["by_dataset"], strict=True):
-            difference = (row[a] - row[b]) * (-1 if dataset["metric"] in ERRORS else 1)
-            if test["standard_error"] and not dataset["sealed"]:
-                p_value = t_test(difference, test["standard_error"], test["degrees_of_freedom"])
-                check(f"{pair['a']} against {pair['b']} on {dataset['name']}", p_value, test["p_value"])
-        leads = (gains[:, a] - gains[:, b]).round(10)
-        mean, p_value = mean_gain_and_p(report, pair, scores, leads) if pair["on_these_datasets"] else (np.nan, 1.0)
+        for dataset, metric, row, test in zip(datasets, metrics, scores, pair["by_dataset"], strict=True):
+            if test and test["standard_error"] and not dataset["sealed"]:
+                p_value = t_test(row[a] - row[b], test["standard_error"], test["degrees_of_freedom"])
+                check(f"{pair['a']} against {pair['b']} by {metric} on {dataset['name']}", p_value, test["p_value"])
+        leads = (table_gains[:, a] - table_gains[:, b]).round(10)
+        mean, p_value = mean_gain_and_p(pair, leads, units, tables) if pair["on_these_datasets"] else (np.nan, 1.0)
         of_means.append(p_value)
-        of_ranks.append(wilcoxon(leads))
+        of_ranks.append(wilcoxon((ranked[:, a] - ranked[:, b]).round(10)))
         print(pair["a"], pair["b"], mean, p_value, of_ranks[-1], sep="\t")
+    print()
     check("Wilcoxon's tests after Holm", holm(of_ranks), [pair["p_holm"] for pair in pairs])
     reported_means = [(pair["on_these_datasets"] or {"p_holm": 1})["p_holm"] for pair in pairs]
     check("The mean gains' tests after Holm", holm(of_means), reported_means)
+    return wrong
 
-    print("", *(wrong or ["Every figure agrees with the report."]), sep="\n")
+
+def main(folder: Path) -> int:
+    report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+    wrong = check_table(folder, report, report, [dataset["metric"] for dataset in report["datasets"]])
+    if proper := report["proper"]:
+        wrong += check_table(folder, report, proper, [proper["metric"]] * len(report["datasets"]))
+    print(*(wrong or ["Every figure agrees with the report."]), sep="\n")
     return int(bool(wrong))
 
 

@@ -14,13 +14,17 @@ SuiteName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9 .
 
 
 class Entry(SubmissionSummary):
-    rank: int | None = Field(description="null for a reported score, which is never ranked.")
+    """A method's latest attempt on a dataset. With other seeds of the same commit, the figures are of their mean."""
+
+    rank: int | None = Field(description="On its dataset's board. null for a reported score, which is never ranked.")
+    seeds: int = Field(1, description="How many attempts score is the mean of.")
+    deviation: float | None = Field(None, description="The standard deviation of their scores.")
 
 
 class Board(BaseModel):
     dataset_id: str
     metric: MetricName
-    entries: Sequence[Entry] = Field(description="Each method's latest attempt, best first; reported ones last.")
+    entries: Sequence[Entry] = Field(description="Each method's entry, best first; reported ones last.")
     pending: Sequence[SubmissionSummary] = Field(description="Those with no score: waiting, failed or skipped.")
     total: int
     next: str | None = None
@@ -35,8 +39,12 @@ class StandingsQuery(BaseModel):
 
 
 class Standing(BaseModel):
+    """A method across datasets. But for `datasets`, every figure counts the copies of a table once."""
+
     method: str
     method_id: str | None
+    owner: str | None = Field(description="null for a method that the service runs.")
+    label: str = Field(description="Its name, with its owner's if another listed method has the same.")
     evidence: Literal["server", "scored"]
     is_baseline: bool
     datasets: int
@@ -68,10 +76,10 @@ class Standings(BaseModel):
     tables: int = Field(description="The same, with the copies of a table counted once.")
     protocol: int | None = Field(description="Of these datasets. null if there are none.")
     datasets_by_protocol: dict[int, int] = Field(description="Each protocol has a board of its own.")
-    entries: list[Standing] = Field(description="The methods that have every dataset, best first.")
+    entries: list[Standing] = Field(description="The methods that have every table, best first.")
     unranked: list[Standing] = Field(description="Those with partial coverage, widest first.")
     unranked_total: int
-    diagram: list[str] = Field(description="The methods of the critical-difference diagram.")
+    diagram: list[str] = Field(description="The labels in the critical-difference diagram.")
     groups: list[list[str]] = Field(description="Its bars: methods that the tests cannot tell apart.")
     notes: list[str]
 
@@ -101,7 +109,7 @@ class MethodResults(BaseModel):
     standing: Standing | None = Field(description="Its line of /leaderboard.")
     protocol: int | None = Field(description="Of standing, lacks and by_complexity.")
     datasets: int = Field(description="How many that board has.")
-    results: Page[SubmissionSummary] = Field(description="Its latest attempt on each dataset, by name.")
+    results: Page[Entry] = Field(description="Its entry on each dataset, by name.")
     lacks: list[LackedDataset] = Field(description="Datasets without a verdict of it: the first 100.")
     by_complexity: list[ComplexityBand]
 

@@ -1,10 +1,11 @@
 """Reports, and two methods across datasets. A report's reply is what was frozen, so it reuses the stored models."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
+from beatknn.compare.gate import Requirement
 from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
 from beatknn.services.schemas.common import Name, Prose, StrictRequest
@@ -22,6 +23,9 @@ class DatasetsAndMetric(StrictRequest):
 
 class ReportRequest(DatasetsAndMetric):
     methods: list[Name] = Field(max_length=MOST_METHODS + 1, description="Their names. Tuned k-NN is added, last.")
+    control: Name | None = Field(
+        None, description="One of the methods. Only it is tested against each other one. Default: every pair is tested."
+    )
     title: Name | None = None
 
 
@@ -43,8 +47,17 @@ class VersusQuery(DatasetsAndMetric):
 
     method: Name
     against: Name | None = Field(None, description="Another method's name. Default: Tuned k-NN.")
+    commit: Name | None = Field(None, description="Of method. Default: its latest, which must be one on all datasets.")
+    against_commit: Name | None = Field(None, description="The same of against, which then defaults to method.")
+    require: Requirement | None = Field(None, description="What must hold for passed to be true.")
     margin: float | None = Field(None, ge=0, le=1, description="Of the mean gain. Default: 0.01.")
     wait: float = Field(0, ge=0, le=60, description="Seconds to wait for results that are still running.")
+
+    @field_validator("against", "commit", "against_commit", "metric", "margin", mode="before")
+    @classmethod
+    def empty_is_default(cls, value: Any) -> Any:
+        """A script leaves a variable empty more easily than it leaves a parameter out."""
+        return None if value == "" else value
 
 
 class VersusDataset(DatasetDifference):
@@ -53,16 +66,26 @@ class VersusDataset(DatasetDifference):
     metric: MetricName
     score: float
     against_score: float
+    seeds: int = Field(description="How many score is the mean of.")
+    against_seeds: int
+    scope: str | None = Field(description="What the scores speak of.")
+    regressed: bool = Field(description="Whether it loses more than the margin here, after Holm's correction.")
     flags: list[str]
 
 
 class VersusView(BaseModel):
     method: str
     against: str
+    commit: str | None
+    against_commit: str | None
     protocol: int
     verdict: Verdict = Field(description="On these datasets.")
     not_worse: bool = Field(description="Whether the mean gain's interval lies above minus the margin.")
     predicts_one_class: bool = Field(description="On some dataset, by its declared metric. If so, it passes no gate.")
+    regressions: list[str] = Field(description="The names of the datasets that have regressed.")
+    require: Requirement | None
+    passed: bool | None = Field(description="Whether require holds. null if none was asked for.")
+    reason: str | None = Field(description="Why it does not.")
     margin: float
     summary: str
     on_these_datasets: MeanDifference | None

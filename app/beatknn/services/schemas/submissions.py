@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
+from beatknn.compare.gate import Requirement
 from beatknn.job_status import Status
 from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
@@ -15,7 +16,6 @@ from beatknn.store.tables import Evidence, TestPart
 
 Link = Annotated[str, StringConstraints(max_length=500, pattern=r"^https?://[^\s\x00-\x1f]+$")]
 _BARE_LINK = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
-Requirement = Literal["better", "not_worse"]
 
 
 class MethodChange(StrictRequest):
@@ -83,7 +83,7 @@ class SubmissionSummary(BoardFigures):
     fit_seconds: float | None = Field(None, description="The mean over the folds, on the machine that ran the method.")
     predict_seconds: float | None = None
     attempts: int = Field(description="How many this method has on this dataset, hidden ones aside.")
-    latest: bool = Field(description="Whether this attempt is the one on the board.")
+    latest: bool = Field(description="Whether this attempt is on the board, alone or as one of an entry's seeds.")
     superseded: bool = Field(False, description="Whether another attempt has taken its place.")
     restored_at: datetime | None = Field(None, description="When sending it again put it back on the board.")
     hidden: bool

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
+from beatknn.compare.gate import Requirement
 from beatknn.services.boards import comparisons, submissions
-from beatknn.services.boards.comparisons import gate as decide
-from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, Requirement, SubmissionView
+from beatknn.services.reports.gates import submission_gate
+from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, SubmissionView
 from beatknn.web.api.replies import ComparisonReply, GateReply
 from beatknn.web.dependencies import CSV, Call, Caller, CsvResponse, Wait
 
@@ -45,4 +46,4 @@ def download_terms(call: Call, submission_id: str, query: Annotated[ComparisonQu
 async def gate(call: Call, submission_id: str, query: Annotated[GateQuery, Query()]) -> GateView:
     """200 if the requirement holds, 409 if not, 503 while undecided: made for `curl --fail-with-body`."""
     submission = await _submission(call, submission_id, query)
-    return await run_in_threadpool(decide, call.service, call.viewer, submission, query.require, query)
+    return await run_in_threadpool(submission_gate, call.service, call.viewer, submission, query.require, query)

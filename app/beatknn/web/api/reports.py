@@ -9,12 +9,12 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from beatknn.compare.gate import Requirement
 from beatknn.errors import UnavailableError
-from beatknn.services.reports import reports, versus
+from beatknn.services.reports import gates, reports
 from beatknn.services.reports.choosing import StillRunningError
 from beatknn.services.schemas.common import Page
 from beatknn.services.schemas.reports import ReportRequest, ReportSummary, ReportView, VersusQuery, VersusView
-from beatknn.services.schemas.submissions import Requirement
 from beatknn.web.api.replies import Linked
 from beatknn.web.dependencies import Call, Caller, PagingQuery, Result, Wait
 from beatknn.web.exports.files import ZipResponse, archive_of
@@ -70,7 +70,7 @@ def get_report(call: Call, report_id: str) -> ReportView:
 
 @router.get("/reports/{report_id}/archive.zip", response_class=ZipResponse)
 def download_report_archive(call: Call, report_id: str) -> StreamingResponse:
-    """The predictions, a script that recomputes the table from them, and every export."""
+    """Every export, the predictions on the datasets that you may read, and a script that recomputes the table."""
     return archive_of(call, get_report(call, report_id))
 
 
@@ -82,15 +82,14 @@ def delete_report(call: Call, report_id: str) -> None:
 
 @router.get("/comparison")
 async def compare_methods(call: Call, query: Annotated[VersusQuery, Query()]) -> VersusView:
-    """One method against another across datasets, by their latest attempts. 409 while one is still running."""
-    return await _when_ready(call, partial(versus.versus, call.service, call.viewer, query), query.wait)
+    """One method against another across datasets, or one commit against another. 409 while a result is running."""
+    return await _when_ready(call, partial(gates.versus, call.service, call.viewer, query), query.wait)
 
 
 @router.get("/comparison/gate")
 async def gate_across_datasets(call: Call, query: Annotated[VersusGateQuery, Query()]) -> VersusView:
-    """200 if the requirement holds on these datasets, 409 if not, 503 while a result is still running."""
+    """200 if the requirement holds, 409 with `"passed": false` if not, 503 while a result is running."""
     try:
-        found = await compare_methods(call, query)
+        return await _when_ready(call, partial(gates.comparison_gate, call.service, call.viewer, query), query.wait)
     except StillRunningError as running:
         raise UnavailableError(str(running), seconds=5) from None
-    return versus.require(found, query.require)

@@ -7,7 +7,6 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from beatknn.charts import comparison
-from beatknn.charts import comparison as curves
 from beatknn.charts import dataset as tuning
 from beatknn.charts.dataset import (
     MOST_FEATURES,
@@ -23,7 +22,7 @@ from beatknn.errors import NotFoundError
 from beatknn.knn.grid.validation import grid_metric
 from beatknn.services import downloads
 from beatknn.services.access import Viewer
-from beatknn.services.boards import leaderboards, methods
+from beatknn.services.boards import leaderboards
 from beatknn.services.boards.comparisons import curves_beside_baseline
 from beatknn.services.boards.method_results import rank_by_measure
 from beatknn.services.boards.standings import standings
@@ -134,17 +133,18 @@ def ranks(service: Service, viewer: Viewer, query: StandingsQuery) -> Drawing:
     board = standings(service, viewer, query)
     if len(board.diagram) < 2:
         raise _nothing_to_draw()
-    lines = {line.method: line for line in board.entries}
+    lines = {line.label: line for line in board.entries}
     shown = {name: lines[name].mean_rank or 0.0 for name in board.diagram}
-    return rank_diagram(shown, board.groups, {name for name in shown if lines[name].flagged})
+    baseline = next(line.label for line in board.entries if line.is_baseline)
+    return rank_diagram(shown, board.groups, {name for name in shown if lines[name].flagged}, baseline)
 
 
-def rank_diagram(mean_ranks: dict[str, float], groups: list[list[str]], flagged: set[str]) -> Drawing:
+def rank_diagram(mean_ranks: dict[str, float], groups: list[list[str]], flagged: set[str], baseline: str) -> Drawing:
     """`mean_ranks` has the methods best first."""
     names = list(mean_ranks)
     bars = [(names.index(group[0]), names.index(group[-1])) for group in groups]
     labels = ["(implausible) " * (name in flagged) + name for name in names]
-    return partial(comparison.critical_difference, labels, [*mean_ranks.values()], bars, names.index(methods.BASELINE))
+    return partial(comparison.critical_difference, labels, [*mean_ranks.values()], bars, names.index(baseline))
 
 
 def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
@@ -165,7 +165,7 @@ def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
     if not points:
         raise _nothing_to_draw()
     title = f"{ranking.title} ({MEASURES[query.measure].symbol})"
-    return partial(comparison.gain_against, title, query.method or "", *zip(*points, strict=True))
+    return partial(comparison.gain_against, title, ranking.method or "", *zip(*points, strict=True))
 
 
 OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
@@ -180,9 +180,9 @@ OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
     "runs": {"tradeoffs": _tradeoffs, "features": _features},
     "submissions": {
         "folds": _folds,
-        "roc": partial(_of_confidences, curves.roc),
-        "precision-recall": partial(_of_confidences, curves.precision_recall),
-        "calibration": partial(_of_confidences, curves.calibration),
+        "roc": partial(_of_confidences, comparison.roc),
+        "precision-recall": partial(_of_confidences, comparison.precision_recall),
+        "calibration": partial(_of_confidences, comparison.calibration),
     },
 }
 """By the first part of the address, then by name."""

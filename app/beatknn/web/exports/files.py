@@ -1,4 +1,4 @@
-"""What people take away: tables as CSV and LaTeX, the methods paragraph, and badges."""
+"""The routes of what people take away: charts, tables, the methods paragraph, badges, and a report's archive."""
 
 import hashlib
 import pickle
@@ -6,6 +6,8 @@ import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from cachetools import LRUCache
@@ -14,10 +16,11 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from beatknn.charts.canvas import MEDIA_TYPES, Format, render
 from beatknn.charts.theme import darken, metric_name
-from beatknn.errors import ConflictError
+from beatknn.errors import ConflictError, NotFoundError
 from beatknn.metrics import METRICS
+from beatknn.services.access import Viewer
+from beatknn.services.context import Service
 from beatknn.services.reports import reports
-from beatknn.services.reports.reports import get_report
 from beatknn.services.runs import runs
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
@@ -26,7 +29,7 @@ from beatknn.services.schemas.submissions import SubmissionView
 from beatknn.settings import MEGABYTE
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import drawings, paragraph, sheets
-from beatknn.web.exports.report import TEXT_FILES, latex_document, rank_diagram
+from beatknn.web.exports.report import CHARTS, TEXT_FILES, latex_document
 from beatknn.web.exports.tables import Sheet
 from beatknn.web.pages import formats
 from beatknn.web.pages.dataset import Dataset
@@ -75,17 +78,25 @@ def _in_path(name: str) -> Callable[[Request], Any]:
     return lambda request: request.path_params[name]
 
 
+def _of_report(name: str, service: Service, viewer: Viewer, report_id: str) -> drawings.Drawing:
+    drawing = CHARTS[name](reports.get_report(service, viewer, report_id))
+    if drawing is None:
+        raise NotFoundError("This report has no such chart.")
+    return drawing
+
+
 for _format in _FORMATS:
     _add("/charts/ranks", drawings.ranks, lambda request: query_as(StandingsQuery, request), _format)
     _add("/charts/gains", drawings.gains, lambda request: query_as(MeasureQuery, request), _format)
-    _add("/reports/{report_id}/charts/ranks", lambda *of: rank_diagram(get_report(*of)), _in_path("report_id"), _format)
+    for _name in CHARTS:
+        _add(f"/reports/{{report_id}}/charts/{_name}", partial(_of_report, _name), _in_path("report_id"), _format)
     for _subjects, _charts in drawings.OF_A_SUBJECT.items():
         _id = f"{_subjects.removesuffix('s')}_id"
         for _name, _chart in _charts.items():
             _add(f"/{_subjects}/{{{_id}}}/charts/{_name}", _chart, _in_path(_id), _format)
 
 
-# What people take away: tables as CSV and LaTeX, the methods paragraph, and badges.
+# Tables, the methods paragraph, and badges.
 
 _BADGE_COLOURS = {"better": "#13773f", "worse": "#b3261e", "equivalent": "#0b62a4"}
 
@@ -97,7 +108,8 @@ def add_table(path: str, sheet_of: Callable[[Caller], Sheet]) -> None:
 
     @router.get(f"{path}.tex")
     def table_as_latex(call: Call) -> Response:
-        return PlainTextResponse(sheet_of(call).latex())
+        label = "-".join([path.rpartition("/")[2], *(one[:8] for one in call.request.path_params.values())])
+        return PlainTextResponse(sheet_of(call).latex(label))
 
 
 add_table("/leaderboard", sheets.across_datasets)
@@ -171,12 +183,12 @@ class ZipResponse(StreamingResponse):
 
 def archive_of(call: Caller, report: ReportView) -> ZipResponse:
     """It is put together on disk, one file at a time."""
-    frozen_names = reports.archive_names(call.service, call.viewer, report.id)  # a large one waits its turn here
+    frozen = reports.frozen_files(call.service, call.viewer, report.id)  # a large one waits its turn here
 
     def chunks() -> Iterator[bytes]:
         with tempfile.TemporaryFile() as file:
             with zipfile.ZipFile(file, "w") as archive:
-                for name, content in _files(call, report, frozen_names):
+                for name, content in chain(_exports(call, report), frozen):
                     entry = zipfile.ZipInfo(name, report.created_at.timetuple()[:6])
                     entry.external_attr = 0o644 << 16
                     archive.writestr(
@@ -189,11 +201,12 @@ def archive_of(call: Caller, report: ReportView) -> ZipResponse:
     return ZipResponse(chunks(), headers={"Content-Disposition": f'attachment; filename="report-{report.id[:8]}.zip"'})
 
 
-def _files(call: Caller, report: ReportView, frozen_names: list[str]) -> Iterator[tuple[str, str | bytes]]:
+def _exports(call: Caller, report: ReportView) -> Iterator[tuple[str, str | bytes]]:
     yield "report.json", report.model_dump_json(indent=1, exclude={"editable"})
     yield "report.tex", latex_document(report)
-    yield "ranks.pdf", call.request.app.state.chart_cache.file(rank_diagram(report), "pdf")
+    for name, chart in CHARTS.items():
+        if drawing := chart(report):
+            yield f"{name}.pdf", call.request.app.state.chart_cache.file(drawing, "pdf")
     for name, write in TEXT_FILES.items():
-        yield name, write(report, origin_of(call.request))
-    for name in frozen_names:
-        yield name, reports.archive_file(call.service, call.viewer, report.id, name)
+        if text := write(report, origin_of(call.request)):
+            yield name, text

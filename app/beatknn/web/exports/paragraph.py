@@ -66,8 +66,9 @@ def of_comparison(submission: SubmissionView) -> str:
         size = METRICS[metric].format_size(submission.detectable) + METRICS[metric].difference_unit
         test += f" The test had 80% power to detect a difference of {size}."
     attempts = f" {submission.attempts:,} attempts were submitted in all." if submission.attempts > 1 else ""
-    unchecked = " The service scored its predictions, and did not check how they were made."
-    unseen = " The service kept the test targets from its author."
+    trained = f" {submission.method} was trained by its author, not by the service, which"
+    unchecked = f"{trained} scored its predictions and did not check how they were made."
+    unseen = f"{trained} kept the test targets from its author."
     cautions = {"scored": unchecked, "sealed": unseen}.get(submission.evidence, "") + "".join(
         f" {flag}" for flag in submission.flags
     )

@@ -23,7 +23,8 @@ FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
 def _with_remarks(entry: Entry) -> str:
     remarks: list[str] = [] if entry.evidence == "server" else [entry.evidence]
     remarks += [formats.public_score(entry)] * entry.held
-    remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > 1 else []
+    remarks += [f"{entry.seeds:,} seeds"] if entry.seeds > 1 else []
+    remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > entry.seeds else []
     return entry.method + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
 
 
@@ -49,7 +50,8 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("method", None),
             Heading(None, "Method", value=_with_remarks, is_key=True),
             Heading("evidence", None),
-            Heading("score", "Score", score),
+            Heading("score", None),
+            Heading(None, "Score", str, lambda entry: formats.with_deviation(score(entry.score), entry.deviation)),
             Heading("difference", "Diff.", difference),
             Heading(None, "95% interval", partial(formats.interval, metric=metric), lambda entry: entry.interval),
             Heading("interval_low", None, value=lambda entry: entry.interval and entry.interval[0]),
@@ -59,6 +61,7 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("attempts", None),
             Heading("flags", None, value=lambda entry: " ".join(entry.flags)),
             *(Heading(name, None) for name in ("scored_on", "held") if dataset.sealed),
+            *(Heading(name, None) for name in ("seeds", "deviation", "fit_seconds", "predict_seconds", "source")),
         ],
         entries,
     )
@@ -81,7 +84,7 @@ def across_datasets(call: Caller) -> Sheet:
             Heading(
                 None,
                 "Method",
-                value=lambda line: line.method + "*" * (line.evidence != "server") + FLAG_MARK * bool(line.flagged),
+                value=lambda line: line.label + "*" * (line.evidence != "server") + FLAG_MARK * bool(line.flagged),
                 is_key=True,
             ),
             Heading("rating", "Rating", formats.rating),
@@ -91,7 +94,7 @@ def across_datasets(call: Caller) -> Sheet:
             Heading(None, "Sets", str, lambda line: line.datasets),
             Heading("on_these_datasets", "On these"),
             Heading("on_datasets_like_these", "Like these"),
-            *(Heading(name, None) for name in ("evidence", "flagged", "sealed")),
+            *(Heading(name, None) for name in ("evidence", "flagged", "sealed", "owner", "tables")),
         ],
         found.by_rating,
     )

@@ -1,6 +1,8 @@
 """A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show.
 
-TeX is not run here, so widths are estimated from Computer Modern's, on the wide side.
+The LaTeX needs only the booktabs package, and fits one- and two-column classes. A narrow table is a `table`, and any
+other a `table*`, which spans two columns. TeX is not run here, so widths are estimated from Computer Modern's, on the
+wide side, and a table sets its own type size so that the class's cannot widen it.
 """
 
 import math
@@ -15,8 +17,6 @@ from typing import Any, NamedTuple, Self
 from anyascii import anyascii
 
 from beatknn.spreadsheet import csv_text
-
-# Text and tables that pdflatex compiles with the booktabs package alone, within a default article's width.
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
 _COMMANDS = {
@@ -44,7 +44,9 @@ _ACCENTS = dict(
 )
 
 # Lengths are in points, and those of text are at 10 pt.
-_PAGE_WIDTH = 345
+_PAGE_WIDTH = 335
+_COLUMN_WIDTH = 215
+"""Both are under those of the standard classes, of IEEE's and ACM's, and of Springer's lecture notes."""
 _WIDTHS = {
     **dict.fromkeys("il.,:;'!|[]`", 2.8),
     **dict.fromkeys(" -jfrst()I", 4.0),
@@ -64,13 +66,17 @@ _FLOATS_TEX_HOLDS = 10
 
 
 class _Size(NamedTuple):
-    command: str
+    points: int
     scale: float
     gap: float
     """Between two columns."""
 
+    @property
+    def command(self) -> str:
+        return rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
 
-_SIZES = (_Size("", 1.0, 10), _Size(r"\small", 0.93, 8), _Size(r"\footnotesize", 0.86, 6))
+
+_SIZES = (_Size(10, 1.0, 10), _Size(9, 0.93, 8), _Size(8, 0.86, 6))
 
 
 class Bold(str):
@@ -107,22 +113,31 @@ def paragraph(text: str) -> str:
     return f"\\begin{{sloppypar}}\n{escaped(text)}\n\\end{{sloppypar}}\n"
 
 
-def table(caption: str, columns: Sequence[LatexColumn], *, rule_above_last_row: bool = False) -> str:
-    """One `table` float, or several if there are more columns or rows than a page holds."""
+def table(
+    caption: str, columns: Sequence[LatexColumn], label: str, *, notes: str = "", rule_above_last_row: bool = False
+) -> str:
+    """One float, or several if there are more columns or rows than a page holds. `notes` stand below the last.
+
+    The first float has the label `tab:LABEL`, and the others `tab:LABEL-2` and so on.
+    """
     floats: list[str] = []
-    for block in _blocks_of_columns(columns):
-        size = next((size for size in _SIZES if _spare_width(block, size) >= 0), _SIZES[-1])
-        widths = _column_widths(block, size)
-        titles = [column.title for column in block]
-        caption_lines = math.ceil(1.1 * _width(caption, cut=False) / _PAGE_WIDTH) + 1
-        pages = list(_pages_of_rows(block, widths, _LINES_A_PAGE - caption_lines - _lines(titles, widths)))
+    blocks, narrow = list(_blocks_of_columns(columns)), _fits_a_column(caption, columns, notes)
+    room = _COLUMN_WIDTH if narrow else _PAGE_WIDTH
+    for block in blocks:
+        size = next((size for size in _SIZES if _spare_width(block, size, room, wrapped=not narrow) >= 0), _SIZES[-1])
+        widths, titles = _column_widths(block, size, room), [column.title for column in block]
+        lines_a_page = _LINES_A_PAGE - _lines_of_prose(caption, room) - _lines(titles, widths)
+        pages = list(_pages_of_rows(block, widths, lines_a_page, _lines_of_notes(notes, room) * (block is blocks[-1])))
         for rows in pages:
             body = [_row(row, block, widths, size, "t") for row in rows]
             if rule_above_last_row and rows is pages[-1] and len(rows) > 1:
                 body.insert(-1, r"\midrule")
+            environment, number = "table" if narrow else "table*", len(floats) + 1
+            has_notes = notes and block is blocks[-1] and rows is pages[-1]
             lines = [
-                r"\begin{table}",
+                rf"\begin{{{environment}}}",
                 rf"\caption{{{'Continued.' if floats else escaped(caption)}}}",
+                rf"\label{{tab:{label}{f'-{number}' if floats else ''}}}",
                 rf"\centering\smallskip{size.command}\setlength{{\tabcolsep}}{{{size.gap / 2:g}pt}}",
                 rf"\begin{{tabular}}{{@{{}}{''.join('l' if column.is_text else 'r' for column in block)}@{{}}}}",
                 r"\toprule",
@@ -131,10 +146,27 @@ def table(caption: str, columns: Sequence[LatexColumn], *, rule_above_last_row: 
                 *body,
                 r"\bottomrule",
                 r"\end{tabular}",
-                r"\end{table}",
+                *([rf"\par\smallskip{_SIZES[-1].command}\raggedright {escaped(notes)}\par"] if has_notes else []),
+                rf"\end{{{environment}}}",
             ]
-            floats.append("\n".join(lines) + ("\n" if (len(floats) + 1) % _FLOATS_TEX_HOLDS else "\n\\clearpage\n"))
+            floats.append("\n".join(lines) + ("\n" if number % _FLOATS_TEX_HOLDS else "\n\\clearpage\n"))
     return "".join(floats)
+
+
+def _fits_a_column(caption: str, columns: Sequence[LatexColumn], notes: str) -> bool:
+    """In one piece, and with no name wrapped."""
+    prose = _lines_of_prose(caption, _COLUMN_WIDTH) + _lines_of_notes(notes, _COLUMN_WIDTH)
+    is_short = prose + len(columns[0].cells) < 0.75 * _LINES_A_PAGE
+    return is_short and _spare_width(columns, _SIZES[-1], _COLUMN_WIDTH, wrapped=False) >= 0
+
+
+def _lines_of_prose(text: str, room: float) -> int:
+    return math.ceil(1.1 * _width(text, cut=False) / room) + 1
+
+
+def _lines_of_notes(notes: str, room: float) -> int:
+    """Counted in lines of the table, which are taller."""
+    return math.ceil(_SIZES[-1].scale ** 2 * _lines_of_prose(notes, room)) if notes else 0
 
 
 def _accented(character: str) -> str | None:
@@ -175,24 +207,25 @@ def _width(text: str, cut: bool = True) -> float:
     return width * _BOLD if isinstance(text, Bold) else width
 
 
-def _spare_width(columns: Sequence[LatexColumn], size: _Size) -> float:
-    return (_PAGE_WIDTH - size.gap * (len(columns) - 1)) / size.scale - sum(column.least_width for column in columns)
+def _spare_width(columns: Sequence[LatexColumn], size: _Size, room: float, *, wrapped: bool = True) -> float:
+    needed = sum(column.least_width if wrapped else column.natural_width for column in columns)
+    return (room - size.gap * (len(columns) - 1)) / size.scale - needed
 
 
 def _blocks_of_columns(columns: Sequence[LatexColumn]) -> Iterator[list[LatexColumn]]:
     keys = [column for column in columns if column.is_key]
     block: list[LatexColumn] = []
     for column in columns:
-        if len(block) > len(keys) and _spare_width([*block, column], _SIZES[-1]) < 0:
+        if len(block) > len(keys) and _spare_width([*block, column], _SIZES[-1], _PAGE_WIDTH) < 0:
             yield block
             block = [*keys]
         block.append(column)
     yield block
 
 
-def _column_widths(columns: Sequence[LatexColumn], size: _Size) -> list[float]:
+def _column_widths(columns: Sequence[LatexColumn], size: _Size, room: float) -> list[float]:
     """Spare room goes to the wrapped names first, and then to the headings."""
-    widths, spare = [column.least_width for column in columns], _spare_width(columns, size)
+    widths, spare = [column.least_width for column in columns], _spare_width(columns, size, room)
     for wanted in ([column.natural_width for column in columns], [_width(column.title) for column in columns]):
         lacking = [max(want - width, 0) for want, width in zip(wanted, widths, strict=True)]
         share = min(1.0, max(spare, 0) / (sum(lacking) or 1))
@@ -206,11 +239,14 @@ def _lines(cells: Sequence[str], widths: Sequence[float]) -> int:
     return max(math.ceil(1.4 * fill) if fill > 1 else 1 for fill in fills)
 
 
-def _pages_of_rows(columns: Sequence[LatexColumn], widths: Sequence[float], room: int) -> Iterator[list[Sequence[str]]]:
+def _pages_of_rows(
+    columns: Sequence[LatexColumn], widths: Sequence[float], room: int, below_the_last: int
+) -> Iterator[list[Sequence[str]]]:
+    rows = list(zip(*(column.cells for column in columns), strict=True))
     page: list[Sequence[str]] = []
     used = 0
-    for row in zip(*(column.cells for column in columns), strict=True):
-        lines = _lines(row, widths)
+    for row in rows:
+        lines = _lines(row, widths) + below_the_last * (row is rows[-1])
         if page and used + lines > room:
             yield page
             page, used = [], 0
@@ -235,7 +271,7 @@ def _row(
     return "{}" + " & ".join(written) + r" \\"
 
 
-# A table for a paper, written as CSV with every digit, or as LaTeX with the digits that the pages show.
+# One description of a table, for both formats.
 
 
 @dataclass(frozen=True)
@@ -269,8 +305,7 @@ class Sheet:
         names = [heading.name for heading in self.headings]
         return csv_text([row[index] for index in kept] for row in (names, *self.rows))
 
-    def latex(self) -> str:
-        """Needs the booktabs package."""
+    def latex(self, label: str, notes: str = "") -> str:
         columns = [
             LatexColumn(
                 heading.title,
@@ -281,4 +316,4 @@ class Sheet:
             for index, heading in enumerate(self.headings)
             if heading.title is not None
         ]
-        return table(self.caption, columns)
+        return table(self.caption, columns, label, notes=notes)

@@ -4,9 +4,9 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from beatknn.complexity import MEASURES
-from beatknn.services.boards import leaderboards, methods
+from beatknn.services.boards import methods
 from beatknn.services.boards.method_results import method_results, rank_by_measure
-from beatknn.services.boards.standings import standings
+from beatknn.services.boards.standings import front_page
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
@@ -28,18 +28,16 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1, places: Pa
     service, viewer, chosen = call.service, call.viewer, query_as(StandingsQuery, call.request)
     listed, won = Pager("page", page, 20), Pager("wins", wins, 8)
     search = query_as(DatasetQuery, call.request).model_copy(update=listed.paging.model_dump())
-    board = standings(service, viewer, chosen, with_groups=False)
+    board, winners = front_page(service, viewer, chosen, won.paging)
     return render(
         call.request,
-        "home/page.html",
+        "home.html",
         chosen=chosen,
         suite=suites.get_suite(service, viewer, chosen.suite) if chosen.suite else None,
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
         standings=board,
         standings_pager=Pager("places", places, 40),
-        winners=leaderboards.winners(
-            service, viewer, chosen.model_copy(update={"protocol": board.protocol}), won.paging
-        ),
+        winners=winners,
         winners_pager=won,
         datasets=datasets.list_datasets(service, viewer, search),
         datasets_pager=listed,

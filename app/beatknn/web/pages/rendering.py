@@ -114,6 +114,7 @@ templates.filters.update(
             formats.sentence,
             formats.validation,
             formats.with_code,
+            formats.with_deviation,
             as_sent,
             counted,
             digest,

@@ -1,21 +1,26 @@
 """The form that makes a report, a report's page and files, and one method against another."""
 
+import math
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Response
 
-from beatknn.errors import InputError
+from beatknn.compare.results import gain_unit
+from beatknn.errors import InputError, NotFoundError
+from beatknn.metrics import METRICS
 from beatknn.services.boards import methods
 from beatknn.services.boards.standings import standings
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.reports import reports, versus
-from beatknn.services.reports.findings import gain_unit_of
+from beatknn.services.reports import gates, reports
+from beatknn.services.reports.paragraph import gain_unit_of, how_tuned
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.schemas.reports import MOST_DATASETS, ReportRequest, ReportView, VersusQuery
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import report as exports
+from beatknn.web.forms import typed_number
 from beatknn.web.links import links
 from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, query_as
 from beatknn.web.pages.rendering import Pager, origin_of
@@ -24,6 +29,9 @@ from beatknn.web.pages.rendering import page as render
 router = APIRouter()
 
 _MOST_CHOICES = Paging(limit=200)
+_WIDEST_MARGIN = 50
+_EVERY_PAIR = "-"
+"""The form's choice of no control. No method can have this name."""
 
 
 def _visible(call: Call, report_id: str) -> ReportView:
@@ -40,9 +48,23 @@ def reports_page(call: Call, page: PageNumber = 1) -> Response:
     offered = query_as(DatasetQuery, call.request).model_copy(
         update={"limit": MOST_DATASETS, "protocol": board.protocol}
     )
+    linked = call.request.query_params.getlist("method")
+    # The first ticked method becomes the control, so the list must not open with whichever did best.
+    in_order = sorted(
+        (line for line in board.by_rating if not line.is_baseline),
+        key=lambda line: (
+            min((at for at, name in enumerate(linked) if name in (line.label, line.method_id)), default=len(linked)),
+            line.owner != viewer.name,
+            line.label.casefold(),
+        ),
+    )
     return render(
         call.request,
         "report/new.html",
+        offered=in_order[: _MOST_CHOICES.limit],
+        linked_methods=linked,
+        linked_datasets=call.request.query_params.getlist("datasets"),
+        every_pair=_EVERY_PAIR,
         chosen=chosen,
         standings=board,
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
@@ -56,7 +78,8 @@ def reports_page(call: Call, page: PageNumber = 1) -> Response:
 def create_report_from_page(call: Call, form: Posted) -> Response:
     if not (form["datasets"] and form["methods"]):
         raise InputError("Tick at least one dataset and one method.")
-    report = reports.create_report(call.service, call.viewer, form.parse(ReportRequest))
+    control = None if form["control"] == _EVERY_PAIR else form["control"] or form.all("methods")[0]
+    report = reports.create_report(call.service, call.viewer, form.parse(ReportRequest, control=control), reuse=True)
     return done(links(report)["page"], "The report is made. Its figures will not change.")
 
 
@@ -66,8 +89,9 @@ def report_page(call: Call, found: VisibleReport) -> Response:
         call.request,
         "report/page.html",
         found=found,
-        cells=exports.score_cells(found),
-        caption=exports.table_caption(found),
+        exports=exports,
+        tuning=how_tuned(found),
+        proper_unit=found.proper and gain_unit(METRICS[found.proper.metric]),
         flagged=exports.flagged_methods(found),
         unit=gain_unit_of(found.datasets),
         citation=exports.TEXT_FILES["citation.bib"](found, origin_of(call.request)),
@@ -86,6 +110,8 @@ def _add_file(name: str) -> None:
     @router.get(f"/reports/{{report_id}}/{name}")
     def report_file(call: Call, found: VisibleReport) -> Response:
         text = exports.TEXT_FILES[name](found, origin_of(call.request))
+        if text is None:
+            raise NotFoundError("This report has no such table.")
         return Response(text, media_type="text/csv" if name.endswith(".csv") else "text/plain")
 
 
@@ -95,11 +121,37 @@ for _name in exports.TEXT_FILES:
 
 @router.get("/comparison")
 def versus_page(call: Call, asked: Asked) -> Response:
-    service, viewer = call.service, call.viewer
+    service, viewer, found, report_link = call.service, call.viewer, None, None
+    if asked["method"]:
+        query = asked.parse(VersusQuery, margin=_margin(asked["margin"]))
+        found = gates.versus(service, viewer, query)
+        kept = {
+            "method": [name for name in (query.method, query.against) if name],
+            "metric": query.metric,
+            "suite": query.suite,
+            "datasets": None if query.suite else [dataset.id for dataset in found.datasets],
+            "protocol": found.protocol,
+        }
+        report_link = "/reports?" + urlencode({name: value for name, value in kept.items() if value}, doseq=True)
+    named = [(one.name, one.owner) for one in methods.list_methods(service, viewer, _MOST_CHOICES).items]
     return render(
         call.request,
         "method/versus.html",
-        found=versus.versus(service, viewer, asked.parse(VersusQuery)) if asked["method"] else None,
-        names=[method.name for method in methods.list_methods(service, viewer, _MOST_CHOICES).items],
+        found=found,
+        report_link=report_link,
+        names=methods.told_apart(named),
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
     )
+
+
+def _margin(typed: str) -> float | None:
+    """The page shows gains in points, so its field takes them: 2 and 2% are both the API's 0.02."""
+    if not typed.strip():
+        return None
+    try:
+        points = float(typed_number("margin", typed.strip().removesuffix("%")))
+    except ValueError:
+        points = math.nan
+    if not 0 <= points <= _WIDEST_MARGIN:
+        raise InputError(f"Give a margin from 0 to {_WIDEST_MARGIN} points, such as 1.", field="margin")
+    return points / 100

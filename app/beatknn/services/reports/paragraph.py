@@ -1,0 +1,206 @@
+"""A report in words: its title, its methods paragraph, its notes, and the sentences that every caption repeats."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from textwrap import shorten
+
+from beatknn.compare.results import datasets_needed, gain_unit
+from beatknn.knn.protocols import PROTOCOLS
+from beatknn.metrics import METRICS
+from beatknn.services.boards.methods import BASELINE
+from beatknn.services.reports.choosing import ChosenDataset
+from beatknn.store.documents import Findings, ReportDataset
+from beatknn.store.tables import Submission
+
+_MOST_NAMED = 12
+_MOST_WAYS_OF_TUNING = 2
+_LONGEST_DESCRIPTION = 400
+
+
+def default_title(found: Findings) -> str:
+    methods = listed(found.methods[:-1]) if len(found.methods) <= 3 else f"{len(found.methods) - 1} methods"
+    first, *other_metrics = {METRICS[dataset.metric].label for dataset in found.datasets}
+    by_metric = "" if other_metrics else f", by {first}"
+    return f"{methods} against tuned k-NN on {found.suite or _counted(found.datasets)}{by_metric}"
+
+
+def methods_paragraph(found: Findings) -> str:
+    datasets = found.datasets
+    names = f" ({', '.join(dataset.name for dataset in datasets)})" if len(datasets) <= _MOST_NAMED else ""
+    sentences = [
+        f"We compared {listed(found.methods[:-1])} with tuned k-nearest neighbours (k-NN) on "
+        f"{_counted(datasets)}{names}, using beatknn {found.version} under protocol {found.protocol}.",
+        f"On each dataset all methods had the same folds: {_tally([dataset.validation for dataset in datasets])}.",
+        f"The score is {_tally([METRICS[dataset.metric].label for dataset in datasets])} over the pooled "
+        "predictions for the test rows.",
+        scope_of(datasets),
+        *how_tuned(found),
+        *(sentence for column in range(len(found.methods)) for sentence in _how_entered(found, column)),
+    ]
+    if tests := dict.fromkeys(f"the {dataset.test}" for dataset in datasets if dataset.test):
+        seeds = ", with the variance between seeds added" * has_seeds(found)
+        sentences.append(f"A difference on one dataset was tested by {' or '.join(tests)}{seeds}, at the 5% level.")
+    correction = f", each with Holm's correction over {corrected_over(found)}" if len(found.pairs) > 1 else ""
+    sentences.append(
+        "Across datasets we tested the mean gain on these datasets, with a standard error from each dataset's own, "
+        f"and the gains on datasets like these by Wilcoxon's signed-rank test{correction}."
+    )
+    if found.proper:
+        sentences.append(
+            f"Where methods gave confidences we also show the {METRICS[found.proper.metric].label}, a proper score; "
+            "it is not the declared metric."
+        )
+    return " ".join(filter(None, [*sentences, *found.notes]))
+
+
+def _how_entered(found: Findings, column: int) -> list[str]:
+    method, attempts, sentences = found.methods[column], [row[column] for row in found.attempts], []
+    seeds = [row[column] or 1 for row in found.seeds]
+    if any(attempt.evidence != "server" for attempt in attempts):
+        sentences.append(
+            f"{method} was trained by its author, not by the service, which scored its predictions and did not check "
+            "how they were made."
+        )
+    if max(seeds) > 1:
+        count = max(seeds) if min(seeds) == max(seeds) else f"{min(seeds)} to {max(seeds)}"
+        sentences.append(f"The scores of {method} are means over {count} seeds.")
+    if (made := sum(attempt.attempts for attempt in attempts)) > sum(seeds):
+        sentences.append(f"{method} was submitted {made:,} times in all; the latest entry on each dataset counts.")
+    if flagged := sum(bool(attempt.flags) for attempt in attempts):
+        sentences.append(f"The service flagged {flagged} of the scores of {method} as implausible.")
+    return sentences
+
+
+def notes_on(found: Findings) -> list[str]:
+    """What a reader must know so as not to be misled."""
+    datasets, notes = found.datasets, []
+    n_tables = len({dataset.table for dataset in datasets})
+    if n_tables < len(datasets):
+        notes.append(
+            f"Some of these datasets are copies of one table. A table counts once, with the mean of its copies, so "
+            f"the ranks and tests are over {n_tables}."
+        )
+    if found.datasets_needed and n_tables < found.datasets_needed:
+        notes.append(_too_few_datasets(found, n_tables, found.datasets_needed))
+    if len(metrics := dict.fromkeys(dataset.metric for dataset in datasets)) > 1:
+        units = "; ".join(gain_unit(METRICS[name]) for name in metrics)
+        notes.append(f"The tests across datasets pool gains of different units: {units}.")
+    if any(dataset.metric != dataset.declared_metric for dataset in datasets):
+        notes.append(
+            f"{METRICS[datasets[0].metric].title} is not the metric that every dataset declared at its upload."
+        )
+    if any(dataset.sealed for dataset in datasets):
+        notes.append("A sealed dataset's figures are its final board's, which tests each method against k-NN alone.")
+    for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
+        if len({attempt.commit for attempt in attempts}) > 1:
+            commits = _tally([attempt.commit or "none" for attempt in attempts])
+            notes.append(f"The entries of {method} are from different commits: {commits}.")
+    # An attempt's warnings are about its dataset's declared metric, so they do not hold for another.
+    warned = [
+        dataset.name
+        for dataset, attempts in zip(datasets, found.attempts, strict=True)
+        if dataset.metric == dataset.declared_metric and any(attempt.warnings for attempt in attempts)
+    ]
+    if warned:
+        notes.append(f"On {listed(warned)}, the service warns that a verdict may mislead.")
+    return notes + [f"{dataset.name}: {dataset.scope_warning}" for dataset in datasets if dataset.scope_warning]
+
+
+def _too_few_datasets(found: Findings, n_tables: int, needed: int) -> str:
+    corrected = f" after Holm's correction over {len(found.pairs)} pairs" if len(found.pairs) > 1 else ""
+    with_control = datasets_needed(len(found.methods) - 1)
+    fewer = f", or {with_control} with one method as the control" if with_control < needed else ""
+    return (
+        f"With {n_tables} dataset{'s' * (n_tables > 1)}, no test of datasets like these can reach 5%{corrected}: "
+        f"that takes at least {needed} datasets{fewer}."
+    )
+
+
+# Sentences that captions share with the paragraph.
+
+
+def scope_of(datasets: Sequence[ReportDataset]) -> str:
+    """What the scores speak of. Empty for a report that was made before this was kept."""
+    names_by_scope: dict[str, list[str]] = {}
+    for dataset in datasets:
+        if dataset.scope:
+            names_by_scope.setdefault(dataset.scope.replace("`", ""), []).append(dataset.name)
+    if len(names_by_scope) < 2:
+        return "".join(f"Scores are on {scope}." for scope in names_by_scope)
+    return f"Scores are on {listed(f'{scope} ({_named(names)})' for scope, names in names_by_scope.items())}."
+
+
+def how_tuned(found: Findings) -> list[str]:
+    """A sentence on each method's tuning, and one on each that was skipped."""
+    sentences = [f"{method}: {words}" for method, words in zip(found.methods, found.tuning, strict=False)]
+    for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
+        if skipped := [one.name for one, attempt in zip(found.datasets, attempts, strict=True) if attempt.skipped]:
+            sentences.append(f"{method} was skipped for its cost on {_named(skipped)}; it is tested only where it ran.")
+    return sentences
+
+
+def has_seeds(found: Findings) -> bool:
+    return any((count or 0) > 1 for row in found.seeds for count in row)
+
+
+def corrected_over(found: Findings, n_pairs: int | None = None) -> str:
+    n_pairs = len(found.pairs) if n_pairs is None else n_pairs
+    which = f"{found.control} with another method" if found.control else "methods"
+    return f"the {n_pairs} pairs of {which}" if n_pairs > 1 else "one pair"
+
+
+def gain_unit_of(datasets: Sequence[ReportDataset]) -> str:
+    """The unit of 100 times a mean gain on these datasets."""
+    return " or ".join(dict.fromkeys(gain_unit(METRICS[dataset.metric]) for dataset in datasets))
+
+
+# What a report keeps of its sources, in words.
+
+
+def tuning_of(entries: Sequence[list[Submission]]) -> str:
+    """What was tuned, from the descriptions of one method's entries."""
+    latest = [entry[0] for entry in entries]
+    if latest[0].evidence == "server" and latest[0].method.name == BASELINE:
+        return PROTOCOLS[latest[0].protocol or 1].words
+    texts = Counter(
+        shorten(text, _LONGEST_DESCRIPTION, placeholder="…").removesuffix(".")
+        for attempt in latest
+        if (text := (attempt.source or "" if attempt.evidence == "server" else attempt.description).strip())
+    )
+    if not texts:
+        return "Its author does not say what was tuned."
+    ways = [text + f" (on {count})" * (count < len(latest)) for text, count in texts.most_common(_MOST_WAYS_OF_TUNING)]
+    return "; ".join(ways + ["otherwise on the rest"] * (len(texts) > len(ways))) + "."
+
+
+def validation_of(chosen: ChosenDataset) -> str:
+    dataset, reading = chosen.dataset, chosen.dataset.reading
+    if reading.folding == "time":
+        return f"forward chaining over {dataset.folds + 1} blocks of time"
+    repeats = f"{dataset.repeats} × " if dataset.repeats > 1 else ""
+    design = "train/test split" if dataset.folds == 1 else f"{dataset.folds}-fold cross-validation"
+    details = ["given with the data" if reading.folding == "given" else f"seed {dataset.seed}"]
+    details += ["groups kept together"] * reading.dependence.grouped + ["sealed test set"] * (not chosen.shares_rows)
+    return ", ".join([repeats + design, *details])
+
+
+def listed(items: Iterable[str]) -> str:
+    """With semicolons between the items if one of them has a comma."""
+    *others, last = items
+    if others and any("," in item for item in (*others, last)):
+        return f"{'; '.join(others)}; and {last}"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{len(names)} datasets"
+
+
+def _counted(datasets: Sequence[ReportDataset]) -> str:
+    return "one dataset" if len(datasets) == 1 else f"{len(datasets)} datasets"
+
+
+def _tally(values: list[str]) -> str:
+    """The one value, or each with the number of datasets that have it."""
+    counts = Counter(values)
+    return values[0] if len(counts) == 1 else listed(f"{value} (on {count})" for value, count in counts.most_common())
