@@ -3,6 +3,13 @@
 Columns are changed in place: rebuilding a table on SQLite would delete the rows that refer to it.
 """
 
+import io
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 import sqlalchemy as sa
 from alembic import op
 
@@ -19,6 +26,7 @@ def upgrade() -> None:
     _give_method_names_to_accounts()
     _add_entrants()
     _search_without_accents()
+    _run_again_what_was_not_finite()
 
 
 def _add_times() -> None:
@@ -98,3 +106,51 @@ def _search_without_accents() -> None:
     datasets, connection = sa.table("datasets", *map(sa.column, ("id", "name", "search_name"))), op.get_bind()
     for dataset_id, name in connection.execute(sa.select(datasets.c.id, datasets.c.name)).all():
         connection.execute(datasets.update().where(datasets.c.id == dataset_id).values(search_name=search_key(name)))
+
+
+_NOT_FINITE = re.compile(r": -?(NaN|Infinity)|confidences are not probabilities")
+
+
+def _run_again_what_was_not_finite() -> None:
+    """Protocol 2 could store a baseline with NaN as done. It is queued again, and its board is judged when it ends."""
+    connection = op.get_bind()
+    done = sa.text(
+        """SELECT runs.id, runs.dataset_id, runs.score FROM runs JOIN jobs ON jobs.id = runs.id
+        WHERE jobs.status = 'done' AND runs.is_baseline AND runs.protocol = 2"""
+    )
+    for run in connection.execute(done).all():
+        if not _is_finite(run):
+            _queue_again(run.id)
+
+
+def _is_finite(run: sa.Row[Any]) -> bool:
+    result = op.get_bind().scalar(sa.text("SELECT CAST(result AS TEXT) FROM runs WHERE id = :id"), {"id": run.id})
+    if run.score is None or _NOT_FINITE.search(result):
+        return False
+    predictions, model = (_arrays(run.dataset_id, f"{kind}/{run.id}") for kind in ("predictions", "model"))
+    # A row that is in no test fold has NaN for its prediction too.
+    predicted = ~np.isnan(predictions["values"])
+    figures = [array[predicted] for array in predictions.values()]
+    figures += [array for name, array in model.items() if name.startswith("model.member") and array.dtype.kind == "f"]
+    return bool(predicted.any()) and all(np.isfinite(array).all() for array in figures)
+
+
+def _arrays(dataset_id: str, name: str) -> dict[str, Any]:
+    parts = sa.text("SELECT data, size FROM blobs WHERE dataset_id = :dataset AND name = :name ORDER BY part")
+    found = op.get_bind().execute(parts, {"dataset": dataset_id, "name": name})
+    return dict(np.load(io.BytesIO(b"".join(pa.decompress(data, size, "zstd", asbytes=True) for data, size in found))))
+
+
+def _queue_again(run_id: str) -> None:
+    """The worker that takes the one shard sees that another version made the plan, and plans afresh."""
+    now = sa.bindparam("now", datetime.now(UTC).replace(tzinfo=None), sa.DateTime)
+    for statement in (
+        "UPDATE runs SET score = NULL, result = NULL WHERE id = :id",
+        "DELETE FROM submissions WHERE id = :id",  # the baseline's own line on the board, which the run enters again
+        """UPDATE jobs SET kind = 'tune', status = 'queued', done_cost = 0, spent_seconds = 0, started_at = NULL,
+        finished_at = NULL WHERE id = :id""",
+    ):
+        op.execute(sa.text(statement).bindparams(id=run_id))
+    shard = """INSERT INTO shards (id, created_at, job_id, stage, position, cost, attempt, losses, progress)
+        VALUES (:id, :now, :id, 0, 0, 0, 0, 0, 0)"""
+    op.execute(sa.text(shard).bindparams(now, id=run_id))

@@ -109,7 +109,9 @@ class SealedJudgement:
         baseline_score = rounded(metric, self.public_baseline_score, PUBLIC_DIGITS)
         score, best = rounded(metric, self.public.value, PUBLIC_DIGITS), _best_so_far(session, submission)
         name, shown = submission.method.name, f"on the public test rows; tuned k-NN has {metric.format(baseline_score)}"
-        if best is not None and not self.public.climbs(metric, best):
+        if submission.public_score is not None:  # it is judged again, and keeps its place on the Ladder
+            best = submission.public_score if submission.held else None
+        if best is not None and (submission.held or not self.public.climbs(metric, best)):
             score, submission.held = best, True
             summary = (  # not the step, whose size would tell of the attempt's own score
                 "This attempt does not beat its entrant's best by a standard error, so its own score is not shown. "

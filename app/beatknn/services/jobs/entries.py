@@ -1,6 +1,6 @@
 """Jobs that fill a board: the reference methods, and verdicts that waited for the baseline."""
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, undefer
 
 from beatknn.compare.references import REFERENCES, ReferenceResult, ReferenceRun, installed_references
@@ -19,26 +19,27 @@ from beatknn.store import blobs
 from beatknn.store.documents import StoredEarlierVerdict, StoredEvaluation
 from beatknn.store.tables import Account, Dataset, Job, Method, Submission
 
-# Puts a newer protocol's baseline in force, and has every entry of the board judged against it.
-
 
 def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaseline) -> None:
-    """Call it with the dataset locked, in the transaction that ends the baseline's job."""
+    """Puts a baseline in force, and has every entry that the board has already judged against it.
+
+    Call it with the dataset locked, in the transaction that ends the baseline's job.
+    """
     entries = select(Submission).where(Submission.dataset_id == dataset.id, Submission.evidence != "reported")
     for entry in session.scalars(entries.options(undefer(Submission.evaluation))).all():
         if entry.id == dataset.baseline_id:
             entry.standing = False  # the old gold standard keeps its page and its figures
         elif entry.score is not None:
-            _set_verdict_aside(entry)
+            _set_verdict_aside(entry, baseline.result.protocol)
             queue_verdict(session, entry, entry.method.name, baseline.run_id, dataset.owner_id)
         elif entry.job:
             entry.job.parameters = {**entry.job.parameters, "baseline_id": baseline.run_id}
     dataset.protocol, dataset.baseline_id = baseline.result.protocol, baseline.run_id
 
 
-def _set_verdict_aside(entry: Submission) -> None:
-    """The entry then waits to be judged, as a new one does, and keeps its old verdict for its page."""
-    if entry.protocol and entry.verdict and entry.comparison and entry.evaluation:
+def _set_verdict_aside(entry: Submission, protocol: int) -> None:
+    """The entry then waits to be judged, as a new one does. A verdict of an older protocol is kept for its page."""
+    if entry.protocol and entry.protocol < protocol and entry.verdict and entry.comparison and entry.evaluation:
         old = StoredEarlierVerdict(
             protocol=entry.protocol,
             verdict=entry.verdict,
@@ -81,17 +82,21 @@ def prepare_board(
         dataset = session.get_one(Dataset, job.dataset_id)
         if baseline.result.protocol < dataset.protocol:
             return  # an old baseline was run again, after a newer one had taken its place
-        if baseline.result.protocol > dataset.protocol:
-            adopt_baseline(session, dataset, baseline)
+        same_protocol = baseline.result.protocol == dataset.protocol
+        adopt_baseline(session, dataset, baseline)
         entered = set(session.scalars(_SERVER_ENTRIES, {"dataset": dataset.id}))
 
         def enter(name: str, source: str, entry_id: str | None = None) -> Submission:
+            method_id = methods.service_method(service, session, name).id
+            session.execute(
+                update(Submission).filter_by(dataset_id=dataset.id, method_id=method_id).values(standing=False)
+            )
             entry = Submission(
                 id=entry_id,
                 dataset_id=dataset.id,
                 dataset_name=dataset.name,
                 metric=dataset.metric,
-                method_id=methods.service_method(service, session, name).id,
+                method_id=method_id,
                 evidence="server",
                 fingerprint="",
                 source=source,
@@ -105,7 +110,8 @@ def prepare_board(
         words = baseline.result.model_in_words
         own_entry.write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
         for companion, judgement, packed in judged:
-            if not companion.is_reference or (budget and dataset.with_references):
+            wanted = not companion.is_reference or (budget and dataset.with_references)
+            if wanted and not (same_protocol and companion.method in entered):
                 entry = enter(companion.method, companion.source)
                 judgement.write_to(entry)
                 blobs.put(session, dataset.id, stored.predictions_blob(entry.id), packed, dataset.owner_id)
