@@ -16,11 +16,13 @@ from beatknn.problem import MAX_FOLDS, MAX_REPEATS, Task
 
 # Postgres refuses NUL, and no name needs a control character.
 _ONE_LINE, _NO_NUL = r"^[^\x00-\x1f\x7f]*$", r"^[^\x00]*$"
+_SUITE_NAME = r"^[A-Za-z0-9]([A-Za-z0-9 ._-]{0,62}[A-Za-z0-9])?$"
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120, pattern=_ONE_LINE)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=_ONE_LINE)]
 Prose = Annotated[str, StringConstraints(max_length=2000, pattern=_NO_NUL)]
 Columns = Annotated[str, StringConstraints(max_length=200_000, pattern=_NO_NUL)]
 Description = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000, pattern=_NO_NUL)]
+SuiteName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=_SUITE_NAME)]
 DailyAttempts = Annotated[int, Field(ge=1, le=1000)]
 Entrants = Literal["invited", "anyone"]
 
@@ -44,7 +46,7 @@ FOLDED_GROUPS: dict[Group, tuple[str, str]] = {
         "10 folds that follow the data, unless you choose groups, time order or your own split",
     ),
     "sealing": ("A sealed test set", "For a benchmark or a class: entrants never see the test rows’ targets"),
-    "about": ("Description and credit", "What the data is, its source and its licence"),
+    "about": ("Description and credit", "What the data is, its source, its licence and its suite"),
     "work": ("What is computed", "The protocol and the reference methods"),
 }
 """The title and the contents of each part of the form that is closed until it is wanted."""
@@ -252,6 +254,9 @@ class UploadOptions(BaseModel):
             "what the data shows",
             choices={"rows": "Nothing: deal the rows at random"},
         ),
+    )
+    suite: SuiteName | None = option(
+        None, About("about", "Suite", "It joins this suite, which is made if need be.", use="service", previewed=False)
     )
 
     @property

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.site import Site, ok, refused
+from tests.site import Site, blobs_csv, ok, refused
 from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
 
 WRONG_BY_SEED = (12, 8, 4)
@@ -16,9 +16,8 @@ WRONG_BY_SEED = (12, 8, 4)
 def suite(tmp_path_factory):
     """Three tables, each uploaded twice. `net` has three seeds of the commit `one` on each."""
     with closing(Site(f"sqlite:///{tmp_path_factory.mktemp('suite')}/db")) as site:
-        options = {"protocol": 2}
+        options = {"protocol": 2, "suite": "twice"}
         ids = upload_tables(site.api, 3, **options) + upload_tables(site.api, 3, seed=1, name="copy", **options)
-        ok(site.api.post("suites", json={"name": "twice", "datasets": ids}))
         site.work()
         for number, dataset_id in enumerate(ids):
             enter(site.api, dataset_id, "plain", 16 + 5 * (number % 3))
@@ -153,6 +152,17 @@ def test_the_gate_for_a_suite_never_mixes_commits_and_names_the_dataset_that_bro
     assert (closed.json()["passed"], closed.json()["regressions"]) == (False, ["set 2"])
     assert ok(gate(api, **asked, require="not_worse"))["on_these_datasets"]["gain"] > 0
     assert ok(gate(api, **asked, margin=0.4))["regressions"] == []
+
+
+def test_an_upload_joins_its_suite_or_stores_nothing(tmp_path):
+    with closing(Site(f"sqlite:///{tmp_path}/db", auth="token")) as site:
+        alice, bob, table = site.account("alice"), site.account("bob"), blobs_csv()
+        dataset_id = alice.upload(table, tune=False, suite="first")["id"]
+        assert ok(alice.send_file(table, tune=False, suite="second"), 200)["id"] == dataset_id
+        assert ok(alice.get("suites/first"))["datasets"] == ok(alice.get("suites/second"))["datasets"] == [dataset_id]
+        assert "is taken" in refused(bob.send_file(table, suite="first"), 409)
+        assert "suite" in refused(bob.send_file(table, suite="a/b"), 422)
+        assert ok(bob.get("datasets"))["total"] == 0
 
 
 def test_a_proper_score_stands_beside_the_declared_one_where_there_are_confidences(suite, tmp_path):

@@ -17,25 +17,14 @@ def _require_done(what: str, ended: dict[str, Any]) -> None:
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
 @options.remote_upload_options
-@click.option("--suite", help="Add the dataset to this suite, which is made if need be.")
 @click.option("--wait", is_flag=True, help="Wait for tuned k-NN's score.")
 @options.as_json
 @options.service_address
-def upload(
-    file: Path,
-    options: dict[str, Any],
-    suite: str | None,
-    wait: bool,
-    as_json: bool,
-    url: str | None,
-    token: str | None,
-) -> None:
+def upload(file: Path, options: dict[str, Any], wait: bool, as_json: bool, url: str | None, token: str | None) -> None:
     """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
     with Client(url, token) as client:
         dataset = client.upload(file, **options)
         printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
-        if suite:
-            client.add_to_suite(suite, [dataset["id"]])
         if wait:
             run = client.run(client.start_run(dataset["id"])["id"])
             _require_done("baseline", run)

@@ -78,8 +78,8 @@ def _claim_suite(service: Service, session: Session, viewer: Viewer, name: str, 
     suite = session.scalars(select(Suite).where(Suite.name == name).with_for_update(of=Suite)).one()
     if suite.id != fresh_id and not (may_exist and viewer.controls(suite.owner_id)):
         raise ConflictError(
-            f"The name {name!r} is taken. Choose another, or PUT a suite of your own.",
-            field="name",
+            f"The suite name {name!r} is taken. Choose another, or PUT a suite of your own.",
+            field="suite",
             on_page="Someone else has a suite of this name. Choose another.",
         )
     owned = session.scalar(select(func.count(Suite.id)).where(Suite.owner_id == owner_id)) or 0
@@ -104,11 +104,15 @@ def save_suite(service: Service, viewer: Viewer, name: str, change: SuiteChange,
 
 
 def add_to_suite(service: Service, viewer: Viewer, name: str, dataset_id: str) -> None:
-    """Makes the suite if there is none of this name. Its other members stay as they are."""
     with service.transaction() as session:
-        _lock_datasets(session, viewer, {dataset_id})
-        suite = _claim_suite(service, session, viewer, name, may_exist=True)
-        service.db.insert_if_absent(session, SuiteMember, suite_id=suite.id, dataset_id=dataset_id)
+        add_member(service, session, viewer, name, dataset_id)
+
+
+def add_member(service: Service, session: Session, viewer: Viewer, name: str, dataset_id: str) -> None:
+    """Makes the suite if there is none of this name. Its other members stay as they are."""
+    _lock_datasets(session, viewer, {dataset_id})
+    suite = _claim_suite(service, session, viewer, name, may_exist=True)
+    service.db.insert_if_absent(session, SuiteMember, suite_id=suite.id, dataset_id=dataset_id)
 
 
 def delete_suite(service: Service, viewer: Viewer, name: str) -> None:

@@ -21,7 +21,7 @@ from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset
 from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.datasets import sealing
+from beatknn.services.datasets import sealing, suites
 from beatknn.services.datasets.datasets import get_dataset, reading_view
 from beatknn.services.datasets.sealing import TARGETS_BLOB
 from beatknn.services.queue import Plan
@@ -78,7 +78,7 @@ class UploadIdentity:
         def fingerprint(protocol: int | None) -> str:
             digest, sent = files.copy(), options.model_copy(update={"protocol": protocol})
             # Defaults are left out, so that an option added later changes no stored fingerprint.
-            digest.update(sent.model_dump_json(exclude_defaults=True, exclude={"tune"}).encode())
+            digest.update(sent.model_dump_json(exclude_defaults=True, exclude={"tune", "suite"}).encode())
             return digest.hexdigest()
 
         other_spelling = None if options.protocol else NEWEST.number
@@ -205,6 +205,8 @@ def upload(
         if earlier_id is None:
             return get_dataset(service, viewer, dataset_id), True
     _keep_checksum(service, earlier_id, content)
+    if options.suite:
+        suites.add_to_suite(service, viewer, options.suite, earlier_id)
     if options.tune:
         runs.start_run(service, viewer, earlier_id, runs.BASELINE_REQUEST)
     return get_dataset(service, viewer, earlier_id), False
@@ -237,6 +239,8 @@ def _store(
     )
     session.add(dataset)
     session.flush()
+    if options.suite:
+        suites.add_member(service, session, viewer, options.suite, dataset.id)
     if prepared.baseline:
         runs.ensure_baseline(service, session, viewer, dataset, prepared.baseline)
     if prepared.complexity and prepared.complexity.seconds <= service.settings.max_job_seconds:

@@ -1,16 +1,15 @@
 """Leaderboards and suites."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field
 
 from beatknn.metrics import MetricName
+from beatknn.options import SuiteName
 from beatknn.problem import Task, Verdict
 from beatknn.services.schemas.common import Interval, Page, Prose, StrictRequest
 from beatknn.services.schemas.submissions import MethodView, SubmissionSummary
-
-SuiteName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9 ._-]{0,62}[A-Za-z0-9])?$")]
 
 
 class Entry(SubmissionSummary):
@@ -121,6 +120,10 @@ class SuiteChange(StrictRequest):
 
 class SuiteRequest(SuiteChange):
     name: SuiteName
+
+
+class SuiteChoice(BaseModel):
+    suite: SuiteName
 
 
 class SuiteSummary(BaseModel):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from beatknn.options import SuiteName
 from beatknn.services.boards import leaderboards
 from beatknn.services.boards.method_results import method_results
 from beatknn.services.boards.standings import standings
@@ -16,7 +17,6 @@ from beatknn.services.schemas.leaderboards import (
     Standings,
     StandingsQuery,
     SuiteChange,
-    SuiteName,
     SuiteRequest,
     SuiteSummary,
     SuiteView,

@@ -12,7 +12,7 @@ from beatknn.services.boards import dataset_changes, submitting
 from beatknn.services.datasets import datasets, suites
 from beatknn.services.runs import complexity, runs, upgrading
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
-from beatknn.services.schemas.leaderboards import SuiteRequest
+from beatknn.services.schemas.leaderboards import SuiteChoice
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.schemas.submissions import SubmissionOptions
 from beatknn.web.dependencies import Call
@@ -78,7 +78,7 @@ def cancel_from_page(call: Call, run_id: str, _form: Posted) -> Response:
 
 @router.post("/datasets/{dataset_id}/suite")
 def add_to_suite_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    name = SuiteRequest(name=form["name"].strip(), datasets=[]).name
+    name = form.parse(SuiteChoice).suite
     suites.add_to_suite(call.service, call.viewer, name, dataset.id)
     return done(address("/", suite=name), f"{dataset.name} is now in the suite {name}.")
 
