@@ -94,6 +94,41 @@ def test_choices_outlast_a_mended_file_a_misspelling_and_back(sqlite_web):
     )
 
 
+def test_a_file_that_was_edited_is_stored_only_after_its_own_preview(sqlite_web, tmp_path):
+    alice = sqlite_web.member()
+    page, path = alice.open("/upload"), tmp_path / "flowers.csv"
+    for rows in (60, 45):
+        path.write_bytes(blobs_csv(rows))
+        choose(page, path)
+        expect(page.locator("#reading")).to_contain_text(f"{rows} rows")
+
+    # Whatever a browser fails to report, the server notices: here the file changes without any event.
+    swap = """(input, text) => {
+      const transfer = new DataTransfer(), { name, lastModified } = input.files[0];
+      transfer.items.add(new File([text], name, { lastModified }));
+      input.files = transfer.files;
+    }"""
+    page.get_by_label("Drop a file").evaluate(swap, path.read_text().replace("target", "TARGET"))
+    alice.press(UPLOAD)
+    expect(page.locator(".drop")).to_contain_text("changed since the preview, so nothing was stored")
+    expect(page.locator("#reading")).to_contain_text("Classification of TARGET")
+    assert ok(alice.api.get("datasets"))["total"] == 0
+    assert stored(alice)["target"] == "TARGET"
+
+
+def test_predictions_on_a_tools_own_folds_lead_to_its_lines(sqlite_web):
+    alice = sqlite_web.member()
+    page = alice.open(alice.api.upload(tune="false")["links"]["page"] + "#submit")
+    lines = [["rowIndex", "pred", "Resample"], *([row + 1, "a", f"Fold{row % 3}"] for row in range(60))]
+    page.get_by_label("Method’s name").fill("rpart")
+    page.get_by_label("Predictions", exact=True).set_input_files(as_file(to_csv(lines)))
+    alice.press("Get the verdict")
+    expect(page.locator("#submit")).to_contain_text("The lines that make caret use them are below")
+    page.locator("summary", has_text="caret").click()
+    expect(page.get_by_label("the lines for caret", exact=True)).to_contain_text("index = train, indexOut = test")
+    alice.check()
+
+
 def test_a_typed_target_in_the_middle_of_a_wide_table_is_stored(sqlite_web):
     alice = sqlite_web.member()
     cells = np.random.default_rng(0).normal(size=(24, 400)).round(3)

@@ -16,17 +16,17 @@ from beatknn.ingest.predictions.reading import (
     read_prediction_file,
     read_predictions,
 )
+from beatknn.ingest.predictions.tools import TOOLS, lines_for
 from beatknn.ingest.rows import read_rows
 
-Preview = FirstRows
-
 __all__ = [
+    "TOOLS",
     "FirstRows",
     "Limits",
     "PredictionFile",
-    "Preview",
     "ReadOptions",
     "check_predictions_will_fit",
+    "lines_for",
     "named_columns",
     "preview",
     "read_dataset",

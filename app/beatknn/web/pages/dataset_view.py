@@ -11,6 +11,7 @@ from markupsafe import Markup
 from beatknn.charts.canvas import render
 from beatknn.charts.theme import darken
 from beatknn.complexity import MEASURES
+from beatknn.ingest import TOOLS, lines_for
 from beatknn.job_status import ACTIVE
 from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.trade_off import SEARCHES
@@ -58,6 +59,10 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "upgrade": upgrade,
         "newest_protocol": NEWEST.number,
         "rows_header": csv_text([[feature.name for feature in dataset.features]]),
+        "lines_by_tool": {
+            tool: lines_for(tool, classification=dataset.task == "classification", forward=dataset.folding == "time")
+            for tool in TOOLS
+        },
         "board": board,
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),

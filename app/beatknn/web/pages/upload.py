@@ -1,5 +1,6 @@
 """Uploading a dataset, and seeing first how it would be read. Both take the same form, and parse it the same way."""
 
+import hashlib
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ def column_rows(preview: PreviewView, form: Typed) -> list[ColumnRow]:
     ]
 
 
-# Uploading a dataset, and seeing first how it would be read. Both take the same form, and parse it the same way.
+# The form's pages.
 
 router = APIRouter(prefix="/upload")
 
@@ -133,13 +134,28 @@ def _further_files(form: Typed) -> FurtherFiles:
     return FurtherFiles(**{name: content_of(form.attached(name)) for name in FurtherFiles.model_fields})
 
 
+def _digest(content: bytes, further: FurtherFiles, options: UploadOptions) -> str:
+    """A hash of all that a preview shows. The form sends it back, so that nothing else can be stored in its place."""
+    previewed = {name for name, about in UPLOAD_FIELDS.items() if about.previewed}
+    digest = hashlib.sha256(options.model_dump_json(include=previewed).encode())
+    for name, sent in {"file": content, **further.given()}.items():
+        digest.update(name.encode() + hashlib.sha256(sent).digest())
+    return digest.hexdigest()
+
+
 async def _preview(call: Caller, form: Typed) -> dict[str, Any]:
     file, options = _parse(form)
 
     def read(content: bytes) -> dict[str, Any]:
-        preview = uploads.preview(call.service, call.viewer, content, options, _further_files(form))
+        further = _further_files(form)
+        preview = uploads.preview(call.service, call.viewer, content, options, further)
         copies = datasets.uploaded_from(call.service, call.viewer, content)
-        return {"preview": preview, "columns": column_rows(preview, form), "copies": copies}
+        return {
+            "preview": preview,
+            "columns": column_rows(preview, form),
+            "copies": copies,
+            "digest": _digest(content, further, options),
+        }
 
     return await call.with_content(file, read)
 
@@ -152,12 +168,17 @@ def _seen_by(call: Caller, dataset: DatasetView) -> str:
 
 async def _upload(call: Caller, form: Typed) -> Response:
     file, options = _parse(form)
-    dataset, is_new = await call.with_content(
-        file,
-        lambda content: uploads.upload(
-            call.service, call.viewer, content, file.filename, options, _further_files(form)
-        ),
-    )
+
+    def store(content: bytes) -> tuple[DatasetView, bool]:
+        further = _further_files(form)
+        if form["_previewed"] not in ("", _digest(content, further, options)):
+            raise ConflictError(
+                "The file or the choices have changed since the preview, so nothing was stored. "
+                "Check the new preview, and upload again."
+            )
+        return uploads.upload(call.service, call.viewer, content, file.filename, options, further)
+
+    dataset, is_new = await call.with_content(file, store)
     if is_new:
         return done(links(dataset)["page"], f"Stored as {dataset.name}{_seen_by(call, dataset)}.")
     exists = f"You already uploaded this file with these choices, as '{dataset.name}'{_seen_by(call, dataset)}."

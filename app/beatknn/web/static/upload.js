@@ -2,6 +2,7 @@
 //
 // Every choice lives in one named field, which holds columns by name and so outlasts a new file. The table of columns
 // only edits those fields. The preview and the upload both send the whole form, and the upload waits for the preview.
+// The server checks that the upload has the bytes and the choices of the preview that is shown.
 import { goToError, sendInBackground, showError, whileBusy } from "./page.js";
 
 const form = document.getElementById("upload");
@@ -63,7 +64,7 @@ function changed({ target }) {
     reading().ariaBusy = null;
   }
   remember();
-  preview({ again: target.name === "file" || hasError() });
+  preview({ again: target.type === "file" || hasError() });
 }
 
 async function upload() {
@@ -81,6 +82,7 @@ const remember = () => history.replaceState(Object.fromEntries(remembered().map(
 if (form) {
   const drop = () => form.querySelector(".drop");
   form.addEventListener("change", changed);
+  form.addEventListener("cancel", changed); // Chromium says this when the same file is chosen again, even if edited.
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     if (event.submitter.matches("[formaction]")) preview({ again: true });
