@@ -13,10 +13,16 @@ from beatknn.problem import Ints
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30}|,[0-9]{1,2})?(?:[eE][-+]?[0-9]{1,3})?")
 # C4.5's files end a row with a full stop, which a comment after a bar may follow.
 ROW_ENDING = r"\. ?\|.*$"
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), "false"),
 }
+
+
+def narrow(text: str) -> str:
+    """The text with the full-width letters and digits of East Asian keyboards as ordinary ones."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
 
 
 def number_key(label: str) -> str:
@@ -28,8 +34,8 @@ def number_key(label: str) -> str:
 
 
 def spacing_key(label: str) -> str:
-    """A key that is equal for spellings that differ only in spacing or the writing of a number."""
-    return number_key(" ".join(label.split()))
+    """A key that is equal for spellings that differ only in spacing, the letters' width or the writing of a number."""
+    return number_key(" ".join(narrow(label).split()))
 
 
 def loose_key(label: str) -> str:

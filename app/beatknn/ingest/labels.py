@@ -1,6 +1,5 @@
 """Cells as categories."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from beatknn.spelling import loose_key as loose_key
 from beatknn.spelling import number_key as number_key
 from beatknn.spelling import spacing_key as spacing_key
 from beatknn.spelling import without_ending as without_ending
-
-TARGET_NAME = re.compile(r"class(es)?|label|target|y|outcome|response|category|species", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

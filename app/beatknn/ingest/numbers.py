@@ -1,4 +1,8 @@
-"""Cells to numbers: missing markers, decimal commas, thousands, percent and currency signs."""
+"""Cells to numbers.
+
+`NumberReader` knows missing markers, decimal commas, thousands, and percent and currency signs. `read_measurements`
+adds numbers that come with a unit (`3.2 kg`), a limit (`<0.01`), or as a duration (`3:42`).
+"""
 
 import re
 import string
@@ -20,11 +24,13 @@ from beatknn.ingest.raw import (
     distinct,
     is_text,
     joined,
+    or_set,
     quoted,
     spread_sample,
     tidy,
 )
 from beatknn.problem import Bools, Floats
+from beatknn.spelling import narrow
 
 MISSING_MARKERS = (
     *("", "?", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "NaT"),
@@ -66,7 +72,7 @@ _FEW_NUMBERS = 10
 
 
 def looks_numeric(cell: str) -> bool:
-    return len(cell) < 400 and _EITHER.match(cell) is not None
+    return len(cell) < 400 and _EITHER.match(narrow(cell)) is not None
 
 
 def own_markers(typed: str | None) -> tuple[str, ...] | None:
@@ -155,6 +161,8 @@ class NumberReader:
 
     def _read_any(self, cells: Cells) -> Numbers:
         texts, codes = distinct(cells)
+        if pc.any(pc.match_substring_regex(texts, "[０-９]")).as_py():
+            texts = as_cells([narrow(text) for text in texts.to_pylist()])
         missing = as_mask(pc.is_in(texts, self._lenient))
         point, comma = (readable & ~missing for readable in _readable(texts))
         if not (point | comma).any():
@@ -198,14 +206,17 @@ class NumberReader:
             fault = "which is not a number" + (f" in {quoted(numbers.unit)}" if numbers.unit else "")
             fault += f" (the first of {count:,} such cells)" if count > 1 else ""
             if looks_numeric(cells[row].as_py()):
-                fault, cure = "which has the other decimal mark", "Use one mark throughout, or set `decimal`."
+                fault, cure = (
+                    "which has the other decimal mark",
+                    f"Use one mark throughout{or_set('decimal', self._raw.has_options)}.",
+                )
         elif too_large.any():
             row = int(too_large.argmax())
             fault = f"which is beyond ±{MAX_MAGNITUDE:g}, too large to compute with"
             fault = "which is not finite" if np.isinf(numbers.values[row]) else fault
         elif numbers.doubt is not None:
             row, fault = numbers.doubt, "whose comma may be a decimal mark or separate thousands"
-            cure = "Set `decimal` to `comma` or `point`, or write the numbers with a decimal point."
+            cure = f"Write the numbers with a decimal point and no commas{or_set('decimal', self._raw.has_options)}."
         else:
             return numbers.values
         raise InputError(
@@ -234,7 +245,7 @@ def _to_floats(texts: Cells, thousands: str) -> Floats:
     return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False), np.float64)
 
 
-# Numbers that are written with something else: a unit (`3.2 kg`), a limit (`<0.01`), or as a duration (`3:42`).
+# Units, limits and durations.
 
 DURATION = "h:mm:ss"
 """The unit of a column of durations. Its values are seconds."""

@@ -1,4 +1,4 @@
-"""What every format's reader is given, and what it returns."""
+"""What every format's reader is given and returns, and the helpers for cells and messages that all steps share."""
 
 import re
 import unicodedata
@@ -35,7 +35,7 @@ class ReadRequest:
     is_header: Callable[[Sequence[str]], bool] | None = None
     """Recognises the header, when the columns' names are known beforehand."""
     guess_layout: bool = True
-    """False where the user sees no notes: then no row is skipped, or taken for the header, on a guess."""
+    """True for a dataset. Other files come with no options, so no row is skipped or made a header on a guess."""
 
 
 @dataclass
@@ -64,6 +64,8 @@ class RawTable:
     """Whether the format leaves out a column of zeros."""
     first_test_row: int | None = None
     """Where the rows of a `test_file` begin."""
+    has_options: bool = True
+    """Whether its sender can set options, so that a message may name them."""
 
     @property
     def n_rows(self) -> int:
@@ -135,7 +137,7 @@ def spread_sample(cells: Cells, size: int) -> Cells:
     return cells.take(np.arange(0, len(cells), max(1, len(cells) // size)))
 
 
-# Users' text as it appears in names, labels and messages: storable, and of bounded length.
+# Users' text in names, labels and messages.
 
 MAX_LABEL = 200
 MAX_NAME = 250
@@ -170,6 +172,11 @@ def errors_in(option: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"In `{option}`: {error}") from None
+
+
+def or_set(option: str, has_options: bool) -> str:
+    """The end of a cure. Files of predictions and rows to predict come with no options."""
+    return f", or set `{option}`" if has_options else ""
 
 
 def quoted(text: str) -> str:

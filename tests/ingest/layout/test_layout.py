@@ -3,7 +3,7 @@
 import pytest
 
 from beatknn.ingest import read_rows
-from tests.ingest.tables import CLASSES, SIZES, N, awkward, names, notes, plain_rows, read, refusal
+from tests.ingest.tables import CLASSES, SIZES, N, awkward, names, notes, plain_rows, read, refusal, table_with
 from tests.ingest.writers import FORMS, delimited
 
 NAMES = ["length", "width", "kind"]
@@ -219,3 +219,9 @@ def test_rows_to_predict_skip_only_what_is_plainly_a_header():
         assert read_rows(stacked([NAMES, *more], ROWS[:2]), table).tolist() == [row[:2] for row in ROWS[:2]]
     with pytest.raises(ValueError, match="'big' on line 2"):
         read_rows(stacked([NAMES, ["big", "wide", "oak"]], ROWS), table)
+
+
+def test_a_table_from_a_chat_or_an_east_asian_keyboard_reads_as_the_plain_one():
+    plain = table_with().decode()
+    for typed in (f"```csv\n{plain}```\n", plain.replace("1.5,yes", "１．５,ｙｅｓ")):
+        assert plain_rows(read(typed)) == plain_rows(read(plain))

@@ -200,3 +200,10 @@ def test_columns_that_may_be_confidences_never_refuse_a_file_that_has_prediction
 )
 def test_a_refusal_names_its_cause(content, cause):
     assert cause in refusal(content)
+
+
+@pytest.mark.parametrize(
+    "content", ["row_id,prediction\n0,ash,1\n", "row_id;confidence.ash\n0;1,000\n", "row_id,prediction\n0,a\0\n"]
+)
+def test_no_cure_names_an_option_that_a_submission_lacks(content):
+    assert not {"delimiter", "skip_rows", "decimal", "encoding"} & set(refusal(content).split("`")[1::2])

@@ -27,6 +27,7 @@ def load(content: bytes, request: ReadRequest) -> RawTable:
     if request.options.header not in (None, request.options.has_header):
         raise InputError("`header` and `header_rows` contradict each other. Give one of them.")
     raw = _read(unpack(content, request.limits, is_document=_is_binary_format), request)
+    raw.has_options = request.guess_layout
     request.limits.check_shape(raw.n_rows, len(raw.columns))
     if not raw.n_rows:
         raise InputError("The file has no data rows. Send a table with one row for each example.")
@@ -41,7 +42,7 @@ def _read(content: bytes, request: ReadRequest) -> RawTable:
     for recognises, read in BINARY_FORMATS:
         if recognises(content):
             return read(content, request)
-    text, notes = to_utf8(content, request.options.encoding)
+    text, notes = to_utf8(content, request)
     text = without_first_lines(text, request.options.skip_rows)
     read = next((read for recognises, read in TEXT_FORMATS if recognises(text)), delimited.read)
     raw = read(text, request)

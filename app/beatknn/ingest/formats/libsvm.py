@@ -13,29 +13,6 @@ from beatknn.ingest.layout.records import SPACES, RowBatch, check_lines, split_p
 from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_ints, as_mask, quoted
 from beatknn.problem import Ints
 
-# Fills in the cells that a sparse file leaves out.
-
-
-def densify(lines: Ints, rows: Ints, columns: Ints, values: Cells, defaults: Sequence[str]) -> list[Cells]:
-    """Columns in which `values[i]` stands at `rows[i]`, `columns[i]`. The caller has checked the limits."""
-    order = np.argsort(columns, kind="stable")
-    bounds = np.searchsorted(columns[order], np.arange(len(defaults) + 1))
-    pool = pa.concat_arrays([values, as_cells(defaults)])
-    dense = []
-    for column in range(len(defaults)):
-        entries = order[bounds[column] : bounds[column + 1]]
-        filled = rows[entries]
-        doubled = filled[1:][filled[1:] == filled[:-1]]
-        if len(doubled):
-            raise InputError(f"Line {lines[doubled[0]]} gives the same index twice. Remove one of them.")
-        picks = np.full(len(lines), len(values) + column)
-        picks[filled] = entries
-        dense.append(pool.take(picks))
-    return dense
-
-
-# LIBSVM and SVMlight: `label index:value …`, with zeros left out.
-
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY = re.compile(rb"[ \t]qid:\d+")
 _ENTRY = re.compile(rb"\d+:[-+.\deE]+")
@@ -95,7 +72,7 @@ def read(text: bytes, request: ReadRequest) -> RawTable:
     lowest = int(indices.min(initial=1))
     names = [f"feature_{index}" for index in range(lowest, highest + 1)]
     return RawTable(
-        [*densify(lines, rows, indices - lowest, values, ["0"] * len(names)), labels],
+        [*_densify(lines, rows, indices - lowest, values, ["0"] * len(names)), labels],
         [*names, "target"],
         lines,
         notes=notes,
@@ -125,3 +102,21 @@ def _entries(batch: RowBatch) -> tuple[Ints, Cells, Ints, Ints, Cells]:
     halves = pc.split_pattern(entries, ":")
     indices = as_ints(pc.list_element(halves, 0).cast(pa.int64()))
     return lines, labels, rows, indices, pc.list_element(halves, 1)
+
+
+def _densify(lines: Ints, rows: Ints, columns: Ints, values: Cells, defaults: Sequence[str]) -> list[Cells]:
+    """Columns in which `values[i]` stands at `rows[i]`, `columns[i]`. The caller has checked the limits."""
+    order = np.argsort(columns, kind="stable")
+    bounds = np.searchsorted(columns[order], np.arange(len(defaults) + 1))
+    pool = pa.concat_arrays([values, as_cells(defaults)])
+    dense = []
+    for column in range(len(defaults)):
+        entries = order[bounds[column] : bounds[column + 1]]
+        filled = rows[entries]
+        doubled = filled[1:][filled[1:] == filled[:-1]]
+        if len(doubled):
+            raise InputError(f"Line {lines[doubled[0]]} gives the same index twice. Remove one of them.")
+        picks = np.full(len(lines), len(values) + column)
+        picks[filled] = entries
+        dense.append(pool.take(picks))
+    return dense

@@ -15,7 +15,7 @@ import chardet
 
 from beatknn.errors import InputError
 from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import listed, quoted
+from beatknn.ingest.raw import ReadRequest, listed, or_set, quoted
 
 MAX_DEPTH = 3
 _FILE_MANAGER_LITTER = re.compile(r"(^|/)(__MACOSX/|\.DS_Store$|\._|Thumbs\.db$)|/$")
@@ -80,7 +80,7 @@ def _inflate(content: bytes, opener: Callable[[io.BytesIO], Any], limits: Limits
         return bytes(stream.read(size))
 
 
-# Bytes to UTF-8 with \n line ends.
+# Text.
 
 NOT_A_TABLE = (
     "The file is not a table in a known format. Send delimited text (CSV), ARFF, KEEL, LIBSVM, "
@@ -89,29 +89,27 @@ NOT_A_TABLE = (
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
 
 
-def to_utf8(content: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
-    """The text, and a note if its encoding was a guess that matters."""
-    name = (
-        encoding
-        or chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)["encoding"]
-    )
+def to_utf8(content: bytes, request: ReadRequest) -> tuple[bytes, list[str]]:
+    """The text as UTF-8 with \\n line ends, and a note if its encoding was a guess that matters."""
+    encoding = (request.options.encoding or "").strip()
+    cure = f"save it as UTF-8 without NUL characters{or_set('encoding', request.guess_layout)}"
+    era = chardet.EncodingEra.MODERN_WEB
+    name = encoding or chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
     if name is None:
-        raise InputError(f"{NOT_A_TABLE} If it is text, set `encoding`.")
+        raise InputError(f"{NOT_A_TABLE} If it is text, {cure}.")
     try:
         if codecs.lookup(name).name in _NOT_FOR_FILES:
             raise LookupError(name)
         text = content.decode(name).encode()
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"Line {line} is not valid {quoted(name)} text. Set `encoding`, such as utf-8 or cp1252."
-        ) from None
+        raise InputError(f"Line {line} is not valid {quoted(name)} text: {cure}.") from None
     except (LookupError, ValueError):
         raise InputError(
             f"`encoding` is {quoted(name)}, which is not a text encoding. Try utf-8, cp1252 or utf-16."
         ) from None
     if b"\0" in text:
-        raise InputError(f"{NOT_A_TABLE} If it is text, it is damaged or needs `encoding`.")
+        raise InputError(f"{NOT_A_TABLE} If it is text, {cure}.")
     text = text.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
     if b"\r" in text:
         # Python's csv module writes \r\r\n on Windows unless it is told not to.

@@ -1,4 +1,4 @@
-"""Whether a row belongs to the header, judged against the rows below it; and the names that a header gives."""
+"""Whether a row belongs to the header, judged against the rows below it, and the names and types that it gives."""
 
 import re
 from collections import Counter
@@ -8,11 +8,11 @@ from itertools import pairwise, zip_longest
 
 import pyarrow.compute as pc
 
-from beatknn.ingest.labels import TARGET_NAME
 from beatknn.ingest.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
 from beatknn.ingest.raw import RawTable, as_cells
 
 _MOST_COLUMNS = 60
+_TARGET_NAME = re.compile(r"class(es)?|label|target|y|outcome|response|category|species", re.IGNORECASE)
 _LIMIT = re.compile(r"[<>≤≥]=? ?[-.,]?\d")
 _UNIT_WITH_DIGITS = re.compile(r"1|1/\D.*|10[\^*²³⁶⁹].*")
 # SurveyMonkey writes these under its questions.
@@ -92,7 +92,7 @@ class DataSample:
         if recurring:
             return False
         # Names can be numbers: years, wavelengths. Then some other cell has to be out of place.
-        if any(TARGET_NAME.fullmatch(cell) or cell == "row_id" for cell in [*words, *texts.values()]):
+        if any(_TARGET_NAME.fullmatch(cell) or cell == "row_id" for cell in [*words, *texts.values()]):
             return True
         categories = [at for at in texts if len(set(self._columns[at])) <= len(self._columns[at]) / 4]
         novel = not any(cell in self._columns[at] for at, cell in cells.items())

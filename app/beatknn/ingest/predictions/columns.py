@@ -24,7 +24,7 @@ _MARKS_OF_TOOLS = {
     "mlr3": ({"row_ids"}, {"truth", "response"}),
     "caret": ({"rowIndex"},),
     "tidymodels": ({".row"},),
-    "PyCaret": ({"prediction_label"}, {"Label", "Score"}),
+    "PyCaret": ({"predictionlabel"}, {"Label", "Score"}),
 }
 
 
@@ -72,7 +72,7 @@ class PredictionColumns:
         self.warnings: list[str] = []
         self.notes: list[str] = []
         marks = ((tool, mark) for tool, marks in _MARKS_OF_TOOLS.items() for mark in marks)
-        self.tool = next((tool for tool, mark in marks if mark <= set(self.names)), None)
+        self.tool = next((tool for tool, mark in marks if mark <= {*self.names, *self._keys}), None)
         self.used = self._copied_from(table)
 
     def _copied_from(self, table: Table) -> set[int]:
