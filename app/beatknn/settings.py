@@ -2,10 +2,12 @@
 
 import ipaddress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from beatknn.errors import InputError
 
 MEGABYTE = 2**20
 
@@ -70,3 +72,20 @@ class Settings(BaseSettings):
     @property
     def resolved_database_url(self) -> str:
         return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'beatknn.sqlite3'}"
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The environment's settings, with the flags that were given in their place."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        faults = (f"BEATKNN_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise InputError(" ".join(faults)) from None
+
+
+def worker_broker_url(settings: Settings) -> str:
+    if not (settings.database_url and settings.broker_url):
+        raise InputError(
+            "A worker needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL. Without them, `serve` runs its own."
+        )
+    return settings.broker_url

@@ -28,11 +28,9 @@ def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
         long_job = enqueue_toy(site.service, dataset_id, shards=WORKERS)
         with Process(command, tmp_path / "swarm.log", env=env, cwd=Path(__file__).parents[2]) as swarm:
             until(lambda: administration.queue_state(site.service).running_shards == WORKERS, 300)
-            # Now all three threads of each worker use the database, and so do more requests than the API's pool.
-            small_job = enqueue_toy(site.service, dataset_id, shards=WORKERS, cost=0.1)
+            # Each worker has now used the database from three threads. So do more requests than the API's pool holds.
             with ThreadPoolExecutor(30) as users:
                 list(users.map(lambda _: ok(site.api.get("datasets")), range(60)))
-            until(lambda: stored_job(site.service, small_job).status == "done", 300)
             others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
             [connections] = observer.execute(f"SELECT count(*) {others} AND usename = 'test'").fetchone()
             subprocess.run([postgres_folder() / "pg_dump", url], check=True, capture_output=True)
@@ -50,7 +48,7 @@ def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
     with PgBouncer(postgres, connections=2) as bouncer:
         url = bouncer.in_front_of(postgres.new_database())
         with closing(Site(url)) as site:
-            dataset = site.api.upload(protocol=1)
+            dataset = site.api.upload(protocol=1, folds=3)
             with ThreadPoolExecutor(6) as threads:
                 workers = [threads.submit(site.work) for _ in range(2)]
                 list(threads.map(lambda _: ok(site.api.get(f"datasets/{dataset['id']}")), range(40)))

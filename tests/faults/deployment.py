@@ -1,6 +1,8 @@
 """A running service with two workers, embedded or over Celery, whose jobs can be held halfway."""
 
 import os
+import threading
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from tests.faults.sabotage.sitecustomize import HELD
 from tests.servers import CeleryWorker, Postgres, Redis, Serve, until
 from tests.site import Site, blobs_csv, ok
 
-DATA = blobs_csv(500, features=6)
+DATA, FOLDS = blobs_csv(120, features=4), 4
 SETTINGS = {"lease_seconds": 4, "reference_seconds": 0, "worker_memory_mb": 4096}
 
 
@@ -28,7 +30,7 @@ def outcome(api, run):
 def undisturbed():
     with TemporaryDirectory() as folder:
         site = Site(f"sqlite:///{folder}/calm.sqlite3")
-        run_id = site.api.upload(DATA, seed=HELD)["baseline"]["id"]
+        run_id = site.api.upload(DATA, seed=HELD, folds=FOLDS)["baseline"]["id"]
         site.work()
         found = outcome(site.api, ok(site.api.get(f"runs/{run_id}")))
         site.close()
@@ -43,7 +45,7 @@ class Deployment(ExitStack):
     def start(self):
         settings = dict(SETTINGS)
         if self.celery:
-            self.postgres = self.enter_context(Postgres())
+            self.postgres = self.enter_context(Postgres("fsync=off"))
             self.redis = self.enter_context(Redis(self.folder))
             settings |= {"database_url": self.postgres.new_database(), "broker_url": self.redis.url}
         self.serve = self._enter(Serve(self.folder, "--workers", 2, **settings))
@@ -56,7 +58,7 @@ class Deployment(ExitStack):
         return self.enter_context(process)
 
     def upload(self, content=DATA, **options):
-        return self.api.post("datasets", files={"file": ("data.csv", content)}, data=options)
+        return self.api.post("datasets", files={"file": ("data.csv", content)}, data={"folds": FOLDS, **options})
 
     def ended(self, run_id):
         def poll():
@@ -98,3 +100,24 @@ def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@contextmanager
+def task_events(celery):
+    """What Flower would hear: for each task's id, its events by type."""
+    events, listening = defaultdict(dict), threading.Event()
+
+    def note(event):
+        listening.set()
+        events[event.get("uuid")][event["type"]] = event
+
+    with celery.connection() as connection:
+        receiver = celery.events.Receiver(connection, handlers={"*": note})
+        thread = threading.Thread(target=receiver.capture)
+        thread.start()
+        try:
+            assert listening.wait(60)
+            yield events
+        finally:
+            receiver.should_stop = True
+            thread.join()

@@ -6,8 +6,9 @@ import httpx
 import pytest
 from celery import Celery
 
-from beatknn.services.broker import QUEUE, TASK
-from tests.faults.deployment import Deployment, is_running
+from beatknn.job_status import LARGE
+from beatknn.services.broker import TASK
+from tests.faults.deployment import Deployment, is_running, task_events
 from tests.faults.sabotage.sitecustomize import CRASHES, DEVOURS
 from tests.servers import until
 from tests.site import blobs_csv, ok, refused
@@ -122,6 +123,24 @@ def test_a_dataset_deleted_during_its_run_leaves_nothing(service):
 
 
 @celery_only
+def test_celerys_own_tools_show_which_job_runs(service):
+    with (
+        Celery(broker=service.redis.url, set_as_current=False) as celery,
+        task_events(celery) as events,
+    ):
+        with service.mid_job() as dataset:
+            [active] = celery.control.inspect(timeout=60, limit=1).active().values()
+            job = {"job_id": dataset["baseline"]["id"]}
+            assert [(task["name"], task["kwargs"]) for task in active] == [(TASK, job)] * 2
+            assert {task["worker_pid"] for task in active} == {holder.pid for holder in service.holders()}
+        service.assert_undisturbed(dataset)
+        seen = events[active[0]["id"]]
+        until(lambda: "task-succeeded" in seen)
+    assert job["job_id"] in seen["task-received"]["kwargs"]
+    assert "'kind': 'tune'" in seen["task-succeeded"]["result"]
+
+
+@celery_only
 def test_the_whole_worker_machine_is_killed(service):
     with service.mid_job() as dataset:
         service.supervisor.kill()
@@ -133,7 +152,7 @@ def test_the_whole_worker_machine_is_killed(service):
 def test_messages_are_delivered_many_times(service):
     with service.mid_job() as dataset, Celery(broker=service.redis.url, set_as_current=False) as celery:
         for _ in range(4):
-            celery.send_task(TASK, queue=QUEUE, task_id="the same")
+            celery.send_task(TASK, kwargs={"job_id": dataset["baseline"]["id"]}, queue=LARGE, task_id="the same")
     service.assert_undisturbed(dataset)
 
 
@@ -144,9 +163,10 @@ def test_redis_is_killed_with_its_queue(service):
     service.assert_undisturbed(dataset)
     assert "broker" in refused(httpx.get(f"{service.serve.url}/readyz"), 503)
     accepted = ok(service.upload(blobs_csv(39)), 202)
-    service.redis.start()
     assert service.ended(accepted["baseline"]["id"])["status"] == "done"
+    service.redis.start()
     until(lambda: httpx.get(f"{service.serve.url}/readyz").is_success)
+    assert service.ended(ok(service.upload(blobs_csv(45)), 202)["baseline"]["id"])["status"] == "done"
 
 
 @celery_only

@@ -14,26 +14,24 @@ import psycopg  # noqa: F401
 from sqlalchemy.orm import configure_mappers
 
 from beatknn.settings import Settings
-from beatknn_workers import lease_keeper, runner, worker
+from beatknn_workers import runner, worker
 from beatknn_workers.process import create_worker
-from beatknn_workers.watchdog import Watchdog
 from tests.workers.toy_jobs import toy_kind
 
 if __name__ == "__main__":
 
     def wait_at_gate(job, tick):
-        while job.parameters["cost"] > 1 and Path(sys.argv[2]).exists():
+        while Path(sys.argv[2]).exists():
             tick(0.5)
             time.sleep(0.5)
 
     runner.KINDS["toy"] = toy_kind(wait_at_gate)
-    lease_keeper._RENEW_SECONDS = worker._EXPRESS_AFTER_SECONDS = 3
+    worker._RENEW_SECONDS = 1
     worker._BUSY_POLL_SECONDS = 0.5
     configure_mappers()
     gc.freeze()
-    os.nice(10)
     for slot in range(int(sys.argv[1])):
         if os.fork() == 0:
-            create_worker(Settings(), f"swarm/{slot}", Watchdog()).work(idle_limit=0)
+            create_worker(Settings(), f"swarm/{slot}").work(idle_limit=0)
             os._exit(0)
     sys.exit(any([os.wait()[1] for _ in range(int(sys.argv[1]))]))  # noqa: C419

@@ -1,13 +1,18 @@
-"""A real worker process, its heartbeat, and what users see of it."""
+"""Heartbeats, what a supervisor makes of them, and what users see of it."""
 
+import resource
 import subprocess
 import sys
-from contextlib import closing
-from pathlib import Path
+import threading
+import time
+from contextlib import closing, suppress
+from types import SimpleNamespace
+
+import pytest
 
 from beatknn.services import queue
 from beatknn.settings import Settings
-from beatknn_workers import supervisor
+from beatknn_workers import process, supervisor
 from tests.servers import until
 from tests.site import Site, ok
 
@@ -42,38 +47,63 @@ def test_the_report_of_a_killed_supervisor_lapses(make_site):
     until(lambda: workers_in_metrics(site)["ready"] == 0)
 
 
-def test_a_worker_whose_loop_hangs_counts_as_gone_and_is_replaced(tmp_path, monkeypatch):
-    hang = tmp_path / "hang"
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("hanging")))
-    monkeypatch.setenv("HANG", str(hang))
-    with closing(Site(f"sqlite:///{tmp_path / 'test.sqlite3'}", lease_seconds=2)) as site:
-        with supervisor.Supervisor(site.service, 1):
-            until(lambda: workers_in_metrics(site)["ready"] == 1)
-            hang.touch()
+def test_a_slow_start_is_no_hang_but_a_worker_that_hangs_later_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "_CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(supervisor, "SILENCE_SECONDS", 0.5)
+    node, hung = process.Node(tmp_path / "node", cores=1), threading.Event()
+    node.folder.mkdir()
+
+    def send_heartbeats():
+        def is_hung():
+            return hung.is_set() if child.returncode is None else sys.exit()
+
+        with suppress(SystemExit):
+            process._send_heartbeats(SimpleNamespace(is_hung=is_hung), node.heartbeat_file(child.pid))
+
+    with (
+        closing(Site(f"sqlite:///{tmp_path / 'test.sqlite3'}", lease_seconds=0.5)) as site,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child,
+    ):
+        watching = supervisor.Supervisor(site.service, node, lambda: [child.pid] * (child.poll() is None))
+        watching.start()
+        try:
+            until(lambda: watching._pulses[child.pid].silent_seconds > 1.2)
+            until(lambda: workers_in_metrics(site) == {"ready": 0, "starting": 1})
+            threading.Thread(target=send_heartbeats, daemon=True).start()
+            until(lambda: workers_in_metrics(site) == {"ready": 1, "starting": 0})
+            assert child.poll() is None
+            hung.set()
+            assert child.wait(120) == -9
             until(lambda: workers_in_metrics(site) == {"ready": 0, "starting": 0})
-            with monkeypatch.context() as impatient:
-                impatient.setattr(supervisor, "SILENCE_SECONDS", 2)
-                until(lambda: workers_in_metrics(site)["starting"] == 1)
-        assert workers_in_metrics(site) == {"ready": 0, "starting": 0}
+        finally:
+            watching.stop()
+    assert not node.folder.exists()
 
 
-TAKES_OVER_THE_PIPES = """
-import os, sys, threading
-from beatknn_workers.process import SupervisorPipes, Watchdog
-pipes = SupervisorPipes(Watchdog())
-is_null = os.path.samestat(os.fstat(0), os.stat(os.devnull))
-print(is_null, "numpy" in sys.modules, ascii(pipes.settings.data_dir.name), flush=True)
-threading.Event().wait()
-"""
+def test_one_process_a_core_starts_at_a_time(tmp_path):
+    node, turns = process.Node(tmp_path, cores=2), []
+
+    def start_third():
+        with process._turn_to_start(node) as turn:
+            turns.append(turn)
+
+    with process._turn_to_start(node) as first:
+        with process._turn_to_start(node) as second:
+            third = threading.Thread(target=start_third)
+            third.start()
+            time.sleep(0.2)
+            assert (first, second, turns) == (0, 1, [])
+        third.join()
+    assert turns == [1]
 
 
-def test_standard_input_is_free_before_numpy_is_imported(monkeypatch):
-    """On Windows the import would hang otherwise, and the settings would be read in another encoding than UTF-8."""
-    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", TAKES_OVER_THE_PIPES], bufsize=0, **pipes) as worker:
-        worker.stdin.write(Settings(data_dir="José").model_dump_json().encode() + b"\n")
-        assert worker.stderr.readline().decode().strip() == r"True False 'Jos\xe9'"
-        assert worker.stdout.read(1) == b"s"
-        worker.stdin.close()
-        assert worker.wait(60) == 0
+@pytest.mark.parametrize("refusal", [ValueError("current limit exceeds maximum limit"), OSError("not permitted")])
+def test_a_memory_cap_that_the_system_refuses_does_not_stop_the_worker(monkeypatch, capsys, refusal):
+    def refuse(*_):
+        raise refusal
+
+    monkeypatch.setattr(resource, "setrlimit", refuse)
+    monkeypatch.setattr(process.os, "nice", lambda _: 0)
+    process.configure_logs("text")
+    process._limit_resources(Settings(worker_memory_mb=1000))
+    assert "BEATKNN_WORKER_MEMORY_MB" in capsys.readouterr().err

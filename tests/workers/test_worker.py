@@ -1,13 +1,18 @@
 """The order in which a worker takes shards, and that every job ends."""
 
+import os
+import sys
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
+from beatknn.job_status import LARGE, SMALL
 from beatknn.services import queue
 from beatknn.services.jobs import leases
-from beatknn_workers import lease_keeper, runner, watchdog
+from beatknn_workers import runner, worker
+from beatknn_workers.process import create_worker
 from beatknn_workers.worker import Worker
 from tests.servers import until
 from tests.workers.toy_jobs import enqueue_toy, stored_job, toy_kind
@@ -35,13 +40,33 @@ def test_owners_take_turns_and_reference_methods_wait_for_everyone(make_site, on
     assert order == ["alice", "bob"] * 3 + ["alice"] * 6 + ["reference"] * 2
 
 
-def test_a_worker_takes_only_other_jobs_beside_a_long_shard(site, dataset_id):
-    first = enqueue_toy(site.service, dataset_id, shards=3, cost=1.0)
-    assert leases.claim(site.service, "one").job.id == first
-    assert leases.claim(site.service, "one", express=True) is None
-    second = enqueue_toy(site.service, dataset_id, shards=2, cost=5.0)
-    assert leases.claim(site.service, "one", express=True).job.id == second
-    assert leases.claim(site.service, "two", express=True).job.id == first
+def test_small_jobs_go_in_the_order_they_came_and_large_ones_shortest_first(site, dataset_id, on_shard):
+    order = []
+    on_shard(lambda job, _: order.append(job.parameters["cost"]))
+    for cost in (90.0, 3.0, 60.0, 1.0, 2.0):
+        enqueue_toy(site.service, dataset_id, cost=cost)
+    site.work()
+    assert order == [3, 1, 2, 60, 90]
+
+
+def test_a_claim_keeps_to_its_queue_and_a_named_job_waits_for_its_turn(site, dataset_id):
+    large, first, second = (enqueue_toy(site.service, dataset_id, cost=cost) for cost in (100.0, 1.0, 1.0))
+    reference = enqueue_toy(site.service, dataset_id, cost=1.0, priority=queue.Priority.REFERENCE)
+    assert leases.claim(site.service, "one", [SMALL], second) is None
+    assert leases.claim(site.service, "one", [LARGE]).job.id == large
+    assert [leases.claim(site.service, "one", [SMALL], job).job.id for job in (first, second)] == [first, second]
+    assert leases.claim(site.service, "one", [SMALL]) is None
+    assert leases.claim(site.service, "one", [LARGE], reference).job.id == reference
+
+
+def test_a_spare_worker_takes_small_jobs_only_while_a_large_one_runs(site, dataset_id, on_shard):
+    on_shard(lambda *_: None)
+    jobs = [enqueue_toy(site.service, dataset_id, shards=2, cost=cost) for cost in (1.0, 100.0)]
+    Worker(site.service, "spare").work(idle_limit=0, spare=True)
+    assert [stored_job(site.service, job).status for job in jobs] == ["queued", "queued"]
+    leases.claim(site.service, "busy", [LARGE])
+    Worker(site.service, "spare").work(idle_limit=0, spare=True)
+    assert [stored_job(site.service, job).done_cost > 0 for job in jobs] == [True, False]
 
 
 def test_a_job_that_another_version_began_starts_again(site, dataset_id, on_shard, monkeypatch):
@@ -75,7 +100,7 @@ def test_workers_of_two_versions_fail_a_job_rather_than_restart_it_for_ever(site
 
 def test_a_stuck_shard_fails_its_job_and_ends_its_worker(site, dataset_id, on_shard, monkeypatch):
     ended = threading.Event()
-    monkeypatch.setattr(lease_keeper, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
     on_shard(lambda *_: ended.wait(120))
     job_id = enqueue_toy(site.service, dataset_id, cost=0.001)
     Worker(site.service, "test", on_stuck=ended.set).work(idle_limit=0)
@@ -85,51 +110,40 @@ def test_a_stuck_shard_fails_its_job_and_ends_its_worker(site, dataset_id, on_sh
     assert "far past its estimate" in job.error
 
 
-def test_no_thread_starts_once_the_work_has_begun(site, dataset_id, on_shard, monkeypatch):
+def test_large_jobs_run_at_a_lower_priority_on_a_thread_that_was_started_beforehand(
+    site, dataset_id, on_shard, monkeypatch
+):
     """A thread that runs out of memory as it starts leaves its starter waiting for ever."""
-    started = []
-
-    def let_a_small_job_pass(job, _tick):
-        monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread))
-        if job.parameters["cost"] > 1:
-            small = enqueue_toy(site.service, dataset_id, cost=0.1)
-            until(lambda: started or stored_job(site.service, small).status == "done")
-
-    on_shard(let_a_small_job_pass)
-    job_id = enqueue_toy(site.service, dataset_id, shards=2)
-    site.work()
-    assert started == []
-    assert stored_job(site.service, job_id).status == "done"
+    niceness, own = {}, os.nice(0)
+    on_shard(lambda job, _: niceness.update({job.parameters["cost"]: os.nice(0)}))
+    for cost in (1.0, 100.0):
+        enqueue_toy(site.service, dataset_id, cost=cost)
+    real = create_worker(site.service.settings, "test")
+    with closing(real.service), real.keeping_leases(), monkeypatch.context() as no_memory:
+        no_memory.setattr(threading.Thread, "start", lambda _: pytest.fail("A thread was started."))
+        while real.run_next():
+            pass
+    assert niceness == {1: own, 100: min(own + 9, 19) if sys.platform == "linux" else own}
 
 
-@pytest.mark.parametrize("hanging", ["main loop", "express loop", "lease keeper"])
-def test_the_watchdog_notices_each_thread_that_hangs(site, dataset_id, on_shard, monkeypatch, hanging):
-    dog, hang, release, in_shard = watchdog.Watchdog(), threading.Event(), threading.Event(), threading.Event()
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 1)
-    claim, renew = leases.claim, leases.renew
-
-    def hang_if(thread):
-        if thread == hanging and hang.is_set():
-            release.wait(120)
-
-    def hanging_claim(*arguments, express):
-        hang_if("express loop" if express else "main loop")
-        return claim(*arguments, express=express)
-
-    monkeypatch.setattr(leases, "claim", hanging_claim)
-    monkeypatch.setattr(leases, "renew", lambda *arguments: hang_if("lease keeper") or renew(*arguments))
+@pytest.mark.parametrize("hanging", ["claim", "renew"])
+def test_a_worker_notices_a_hang_in_either_of_its_threads(site, dataset_id, on_shard, monkeypatch, hanging):
+    hang, release, in_shard = threading.Event(), threading.Event(), threading.Event()
+    monkeypatch.setattr(worker, "STALL_SECONDS", 0.2)
+    step = getattr(leases, hanging)
+    monkeypatch.setattr(leases, hanging, lambda *arguments: (hang.is_set() and release.wait(120), step(*arguments))[1])
     on_shard(lambda *_: (in_shard.set(), release.wait(120)))
-    if hanging != "main loop":
-        enqueue_toy(site.service, dataset_id)
-    thread = threading.Thread(target=Worker(site.service, "test", watchdog=dog).work, kwargs={"stop": release})
+    watched = Worker(site.service, "test")
+    thread = threading.Thread(target=watched.work, kwargs={"stop": release})
     thread.start()
     try:
-        if hanging != "main loop":
+        if hanging == "renew":
+            enqueue_toy(site.service, dataset_id)
             in_shard.wait(120)
-            time.sleep(1.2)  # a long shard is no hang
-        until(dog.all_on_time)
+            time.sleep(0.3)  # a long shard is no hang
+        until(lambda: not watched.is_hung())
         hang.set()
-        until(lambda: not dog.all_on_time())
+        until(watched.is_hung)
     finally:
         release.set()
         thread.join()

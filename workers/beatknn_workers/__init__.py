@@ -1,1 +1,1 @@
-"""Processes that run the shards of queued jobs."""
+"""Processes that run the shards of queued jobs: in Celery's pool, or with no broker beside the API."""

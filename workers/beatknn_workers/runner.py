@@ -108,10 +108,12 @@ class ShardRunner:
                 time.sleep(_RETRY_SECONDS)
 
     def _work(self, job: Job, data: stored.LoadedDataset) -> Staged[Any]:
-        if self._last_work is None or self._last_work[0] != (job.id, job.kind):
-            self.forget()
-            self._last_work = (job.id, job.kind), KINDS[job.kind].work(data, job)
-        return self._last_work[1]
+        """Kept from one shard of a job to the next, with whatever it has prepared."""
+        last = self._last_work
+        if last is None or last[0] != (job.id, job.kind):
+            last = self._last_work = None  # its memory is free before the next is made
+            last = self._last_work = (job.id, job.kind), KINDS[job.kind].work(data, job)
+        return last[1]
 
     def _compute(self, lease: Lease, tick: Tick) -> Commit:
         job, data = lease.job, stored.load_data(self.service, lease.job.dataset_id)

@@ -1,14 +1,19 @@
-"""Keeps worker processes running, reports on them, frees the shards of those that end, and sweeps the queue."""
+"""Watches a pool of worker processes, and does the queue's chores.
 
+The pool itself starts and replaces its processes. Its supervisor kills one that has gone silent, frees the shards of
+one that has ended, reports the live ones to the database, and frees the leases that have run out anywhere.
+"""
+
+import multiprocessing
 import os
-import secrets
+import shutil
 import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 
 from beatknn.logs import log
 from beatknn.services import queue
@@ -16,118 +21,88 @@ from beatknn.services.boards import seals
 from beatknn.services.context import Service
 from beatknn.services.jobs import leases
 from beatknn.services.queue import LiveWorkers
-from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
-from beatknn_workers.pipes import READY
+from beatknn_workers.process import LONGEST_START_SECONDS, Node, run_embedded, spare_processes
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_CHECK_SECONDS = 0.5
-_SHORTEST_LIFE_SECONDS = 5
 SILENCE_SECONDS = 20
 """A worker that has sent no heartbeat for this long past a lease is replaced."""
+_CHECK_SECONDS = 0.5
+_RESTART_SECONDS = 2
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
-class _Child:
-    def __init__(self, settings: Settings, slot: int, *, after_failed_start: bool = False) -> None:
-        self.after_failed_start, self.is_ready, self.silent_seconds = after_failed_start, False, 0.0
-        self.name, self.started = f"{socket.gethostname()}/{secrets.token_hex(4)}/{slot}", time.monotonic()
-        self.process = subprocess.Popen(
-            # -P: a file in the user's folder must not stand in for a module.
-            [sys.executable, "-P", "-m", "beatknn_workers.process", self.name],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD},
-        )
-        assert self.process.stdin is not None
-        with suppress(OSError):  # it has ended already
-            self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
-        threading.Thread(target=self._listen, daemon=True).start()
-        log.info("worker started", worker=self.name, pid=self.process.pid)
-
-    def _listen(self) -> None:
-        assert self.process.stdout is not None
-        with self.process.stdout as pipe:
-            while heartbeats := pipe.read(64):
-                self.is_ready, self.silent_seconds = heartbeats.endswith(READY), 0.0
-
-    def reap(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        assert self.process.stdin is not None
-        self.process.stdin.close()
+@dataclass
+class _Pulse:
+    last_heartbeat: int | None = None
+    """None while the process is starting."""
+    silent_seconds: float = 0.0
+    has_ended: bool = False
 
 
 class Supervisor:
-    def __init__(self, service: Service, workers: int) -> None:
-        self._service, self._size = service, workers
-        self._children: list[_Child] = []
-        self._id, self._reported, self._report_due = secrets.token_hex(12), LiveWorkers(), 0.0
+    def __init__(self, service: Service, node: Node, pids: Callable[[], Collection[int]]) -> None:
+        """`pids` gives the processes that the pool has now."""
+        self._service, self._node, self._pids = service, node, pids
+        self._pulses: dict[int, _Pulse] = {}
+        self._starts_fail = False
+        self._reported, self._report_due = LiveWorkers(), 0.0
         self._stopping = threading.Event()
-        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._watch, self._end_silent)]
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._listen, self._do_chores)]
 
-    def __enter__(self) -> "Supervisor":
-        self._children = [_Child(self._service.settings, slot) for slot in range(self._size)]
+    def start(self) -> None:
+        self._take_pulses()
         with suppress(*DATABASE_AWAY):
             self._report()
         for thread in self._threads:
             thread.start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        """Shards can be run again, so workers are ended at once and their shards handed back."""
+    def stop(self) -> None:
+        """Shards can be run again, so the workers are ended at once and their shards handed back."""
         self._stopping.set()
-        for child in self._children:
-            child.process.kill()  # first, since the sweep may be waiting for a lock that it holds
-        for thread in self._threads:
+        pids = self._pids()
+        for pid in pids:
+            _kill(pid)  # first, since the chores may be waiting for a lock that it holds
+        for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join()
-        for child in self._children:
-            child.reap()
-        with suppress(*DATABASE_AWAY):
-            for child in self._children:
-                leases.release_worker(self._service, child.name, crashed=False)
-            queue.withdraw(self._service, self._id)
+        if self._pulses:  # otherwise it never had a worker, and the database may have no tables yet
+            with suppress(*DATABASE_AWAY):
+                for pid in {*pids, *self._pulses}:
+                    leases.release_worker(self._service, self._node.worker_name(pid), crashed=False)
+                queue.withdraw(self._service, self._node.folder.name)
+        shutil.rmtree(self._node.folder, ignore_errors=True)
 
-    def _end_silent(self) -> None:
+    def _listen(self) -> None:
         """A frozen worker holds a core and perhaps SQLite's lock, so this must not wait for the database."""
         while not self._stopping.wait(_CHECK_SECONDS):
-            for child in self._children:
-                # Counted, not clocked: time in which we were suspended too is no silence.
-                child.silent_seconds += _CHECK_SECONDS
-                too_long = child.silent_seconds > self._service.settings.lease_seconds + SILENCE_SECONDS
-                if too_long and child.process.poll() is None:
-                    log.warning("worker silent", worker=child.name)
-                    child.process.kill()
+            try:
+                self._take_pulses()
+            except Exception:
+                log.exception("watching the workers failed")
 
-    def _replace_ended(self) -> None:
-        for slot, child in enumerate(self._children):
-            code = child.process.poll()
-            if code is None or self._stopping.is_set():
-                continue
-            leases.release_worker(self._service, child.name, crashed=code != -signal.SIGTERM)
-            if time.monotonic() - child.started > _SHORTEST_LIFE_SECONDS:
-                log.warning("worker ended", worker=child.name, code=code)
-                child.reap()
-                self._children[slot] = _Child(self._service.settings, slot, after_failed_start=not child.is_ready)
+    def _take_pulses(self) -> None:
+        pids = self._pids()
+        for pid, pulse in self._pulses.copy().items():
+            pulse.has_ended = pid not in pids
+        for pid in pids:
+            pulse = self._pulses.setdefault(pid, _Pulse())
+            # Counted, not clocked: time in which we were suspended too is no silence.
+            pulse.silent_seconds += _CHECK_SECONDS
+            with suppress(FileNotFoundError):
+                heartbeat = self._node.heartbeat_file(pid).stat().st_mtime_ns
+                if heartbeat != pulse.last_heartbeat:
+                    self._starts_fail &= pulse.last_heartbeat is not None
+                    pulse.last_heartbeat, pulse.silent_seconds = heartbeat, 0.0
+            patience = self._service.settings.lease_seconds + SILENCE_SECONDS
+            if pulse.silent_seconds > (patience if pulse.last_heartbeat else LONGEST_START_SECONDS):
+                log.warning("worker silent", pid=pid)
+                _kill(pid)
 
-    def _report(self) -> None:
-        lease_seconds = self._service.settings.lease_seconds
-        alive = [c for c in self._children if c.process.poll() is None and c.silent_seconds <= lease_seconds]
-        workers = LiveWorkers(
-            ready=sum(child.is_ready for child in alive),
-            # A worker that fails at every start must not pass for one that is about to be ready.
-            starting=sum(not (child.is_ready or child.after_failed_start) for child in alive),
-        )
-        if workers != self._reported or (alive and time.monotonic() >= self._report_due):
-            queue.report(self._service, self._id, workers)
-            self._reported, self._report_due = workers, time.monotonic() + lease_seconds / 3
-
-    def _watch(self) -> None:
+    def _do_chores(self) -> None:
         # After an outage every lease looks lost: their holders get time to renew them first.
         sweep_from = 0.0
         while not self._stopping.wait(_CHECK_SECONDS):
             try:
-                self._replace_ended()
+                self._release_ended()
                 self._report()
                 if time.monotonic() >= sweep_from:
                     leases.sweep(self._service)
@@ -136,3 +111,84 @@ class Supervisor:
                 sweep_from = time.monotonic() + 3
             except Exception:
                 log.exception("sweep failed")
+
+    def _release_ended(self) -> None:
+        for pid, pulse in self._pulses.copy().items():
+            if pulse.has_ended and not self._stopping.is_set():
+                leases.release_worker(self._service, self._node.worker_name(pid), crashed=True)
+                log.warning("worker ended", pid=pid)
+                self._starts_fail |= pulse.last_heartbeat is None
+                self._node.heartbeat_file(pid).unlink(missing_ok=True)
+                del self._pulses[pid]
+
+    def _report(self) -> None:
+        lease_seconds = self._service.settings.lease_seconds
+        pulses = [pulse for pulse in self._pulses.copy().values() if not pulse.has_ended]
+        workers = LiveWorkers(
+            ready=sum(pulse.last_heartbeat is not None and pulse.silent_seconds <= lease_seconds for pulse in pulses),
+            # Workers that fail at every start must not pass for ones that are about to be ready.
+            starting=0 if self._starts_fail else sum(pulse.last_heartbeat is None for pulse in pulses),
+        )
+        if workers != self._reported or (pulses and time.monotonic() >= self._report_due):
+            queue.report(self._service, self._node.folder.name, workers)
+            self._reported, self._report_due = workers, time.monotonic() + lease_seconds / 3
+
+
+def _kill(pid: int) -> None:
+    with suppress(OSError):  # it has ended already
+        os.kill(pid, _KILL)
+
+
+class _EmbeddedPool:
+    """Stands in for Celery's pool where there is no broker. Its processes poll the database."""
+
+    def __init__(self, service: Service, node: Node, size: int) -> None:
+        self._service, self._node, self._size = service, node, size
+        self._started = [self._start(slot) for slot in range(size)]
+        self._stopping = threading.Event()
+        self._tending = threading.Thread(target=self._tend, daemon=True)
+        self._tending.start()
+
+    def pids(self) -> list[int]:
+        return [process.pid for process, _ in self._started if process.pid and process.is_alive()]
+
+    def stop_replacing(self) -> None:
+        self._stopping.set()
+
+    def join(self) -> None:
+        self._tending.join()
+        for process, _ in self._started:
+            process.kill()
+            process.join()
+
+    def _start(self, slot: int) -> tuple[BaseProcess, float]:
+        arguments = self._service.settings, self._node, slot >= self._size
+        process = multiprocessing.get_context("spawn").Process(target=run_embedded, args=arguments)
+        process.start()
+        log.info("worker started", pid=process.pid)
+        return process, time.monotonic()
+
+    def _tend(self) -> None:
+        while not self._stopping.wait(_CHECK_SECONDS):
+            for slot, (process, since) in enumerate(self._started):
+                if not process.is_alive() and time.monotonic() - since > _RESTART_SECONDS:
+                    self._started[slot] = self._start(slot)
+            # Many a service on a laptop never has a large job, and need not spend memory on spare processes.
+            with suppress(*DATABASE_AWAY):
+                if 0 < self._size == len(self._started) and leases.large_job_is_running(self._service):
+                    self._started += [self._start(self._size + spare) for spare in range(spare_processes(self._size))]
+
+
+@contextmanager
+def embedded_workers(service: Service, count: int) -> Iterator[None]:
+    """That many worker processes, and their supervisor. With none, it still does the queue's chores."""
+    node = Node.create()
+    pool = _EmbeddedPool(service, node, count)
+    supervisor = Supervisor(service, node, pool.pids)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        pool.stop_replacing()
+        supervisor.stop()
+        pool.join()

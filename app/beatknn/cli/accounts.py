@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _as_operator(data_dir: Path | None, name: str | None = None) -> Iterator[tuple["Service", "Viewer"]]:
-    from beatknn.cli.opening import load_settings, opened
+    from beatknn.cli.opening import opened
     from beatknn.services.accounts import accounts
+    from beatknn.settings import load_settings
 
     with opened(load_settings(data_dir=data_dir)) as service:
         yield service, accounts.operator(service, accounts.LOCAL if name is None else name)

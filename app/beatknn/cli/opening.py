@@ -2,22 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
 
-from pydantic import ValidationError
-
-from beatknn.errors import InputError, UnavailableError
+from beatknn.errors import UnavailableError
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.store.database import DATABASE_AWAY
-
-
-def load_settings(**flags: Any) -> Settings:
-    try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        faults = (f"BEATKNN_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
-        raise InputError(" ".join(faults)) from None
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from sqlalchemy import event
 from tqdm import tqdm
 
 from beatknn.cli import printing
-from beatknn.cli.opening import load_settings
 from beatknn.cli.options import checked
 from beatknn.errors import BeatknnError
 from beatknn.jit import watching_compiler
@@ -27,9 +26,10 @@ from beatknn.services.runs import runs, uploads
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunView
+from beatknn.settings import load_settings
 from beatknn.staged import available_cores
 from beatknn.store.tables import Base
-from beatknn_workers.threads import thread_workers
+from beatknn_workers.worker import thread_workers
 
 _POLL_SECONDS, _REDRAW_SECONDS = 0.02, 1
 _BRIEF_SECONDS = 1

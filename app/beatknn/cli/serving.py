@@ -1,14 +1,14 @@
 """The commands that run the service: serve, worker, migrate."""
 
+import os
 import signal
-import threading
+import sys
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import click
 
 from beatknn.cli import options
-from beatknn.errors import InputError
 
 
 @click.command()
@@ -29,14 +29,15 @@ def serve(
     demo_study: bool,
 ) -> None:
     """Run the service. With no broker set, it runs its own workers."""
-    from beatknn.cli.opening import load_settings, opened
+    from beatknn.cli.opening import opened
     from beatknn.complexity.experiment import catalogue
     from beatknn.logs import configure_logs, log
     from beatknn.services.demo import bundled_sets, load_demo
     from beatknn.services.runs.uploads import warm_up_reader
+    from beatknn.settings import load_settings
     from beatknn.staged import available_cores
     from beatknn.web.processes import further_processes, shared_counts
-    from beatknn_workers.supervisor import Supervisor
+    from beatknn_workers.supervisor import embedded_workers
 
     settings = load_settings(host=host, port=port, data_dir=data_dir, api_processes=api_processes)
     configure_logs(settings.log_format)
@@ -47,7 +48,7 @@ def serve(
 
         socket = stack.enter_context(listen(settings))
         service = stack.enter_context(opened(settings, isolate=True))
-        stack.enter_context(Supervisor(service, local_workers))
+        stack.enter_context(embedded_workers(service, local_workers))
         stack.enter_context(further_processes(settings, socket))
         warm_up_reader(service)
         if demo or demo_study:
@@ -60,45 +61,41 @@ def serve(
         server.run([socket])
 
 
-@click.command()
-@click.option("--concurrency", type=click.IntRange(min=1), help="Processes. Default: one a core.")
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.option("--concurrency", type=click.IntRange(min=1), help="Cores to use. Default: all.")
 @click.option("--check", is_flag=True, help="Only test that the database and the broker can be used.")
-def worker(concurrency: int | None, check: bool) -> None:
-    """Run a Celery worker. It needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL, and no shared disk."""
-    from beatknn.cli.opening import load_settings
-    from beatknn.logs import configure_logs, log
-    from beatknn.services import administration
-    from beatknn.services.context import Service
-    from beatknn.staged import available_cores
-    from beatknn_workers.supervisor import Supervisor
+@click.argument("celery_options", nargs=-1, type=click.UNPROCESSED)
+def worker(concurrency: int | None, check: bool, celery_options: tuple[str, ...]) -> None:
+    """Run `celery -A beatknn_workers worker`, with any of its options.
+
+    It needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL, and no shared disk.
+    """
+    from beatknn.settings import load_settings, worker_broker_url
 
     settings = load_settings(database_connections=1)
-    if not (settings.database_url and settings.broker_url):
-        raise InputError(
-            "A worker needs BEATKNN_DATABASE_URL and BEATKNN_BROKER_URL. Without them, `serve` runs its own."
-        )
-    configure_logs(settings.log_format)
-    stop = threading.Event()
-    for ending in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(ending, lambda *_: stop.set())
-    with closing(Service(settings)) as service:
-        if check:
+    worker_broker_url(settings)
+    if check:
+        from beatknn.services import administration
+        from beatknn.services.context import Service
+
+        with closing(Service(settings)) as service:
             if faults := administration.faults(service):
                 raise click.ClickException(" ".join(faults))
-            return
-        while fault := administration.database_fault(service):
-            log.warning("waiting for the database", reason=fault)
-            if stop.wait(1):
-                return
-        with Supervisor(service, concurrency or available_cores()):
-            stop.wait()
+        return
+    from beatknn_workers.celery import app
+
+    # A name of its own, so that several on one machine can be told apart. Workers need not hear of each other.
+    usual = [f"--hostname=beatknn-{os.getpid()}@%h", "--without-gossip", "--without-mingle"]
+    size = [f"--concurrency={concurrency}"] if concurrency else []
+    sys.exit(app.start(["--quiet", "worker", *usual, *size, *celery_options]))
 
 
 @click.command()
 @options.data_dir
 def migrate(data_dir: Path | None) -> None:
     """Bring the database to the current schema."""
-    from beatknn.cli.opening import load_settings, opened
+    from beatknn.cli.opening import opened
+    from beatknn.settings import load_settings
 
     with opened(load_settings(data_dir=data_dir)):
         click.echo("The database is up to date.")

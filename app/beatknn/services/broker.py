@@ -1,4 +1,4 @@
-"""Wakes Celery workers. A message only says "look in the database", so losing or doubling one is harmless."""
+"""Redis, as the API and the workers use it: its address, and sending Celery the task for a job's next shard."""
 
 import ssl
 import time
@@ -18,8 +18,10 @@ from redis.retry import Retry
 from beatknn.errors import InputError
 from beatknn.logs import log
 
-# The broker's URL, parsed once. redis-py and Celery read URLs differently, so neither is given the user's own.
+TASK = "beatknn.run_shard"
 
+_PAUSE_SECONDS = 3
+_TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}
 _PLACE_OPTIONS = ("host", "port", "path", "db", "username", "password")
 _TLS_OPTIONS = ("ssl_cert_reqs", "ssl_check_hostname", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _VERIFY_MODES = {"required": ssl.CERT_REQUIRED, "optional": ssl.CERT_OPTIONAL, "none": ssl.CERT_NONE}
@@ -27,6 +29,8 @@ _VERIFY_MODES = {"required": ssl.CERT_REQUIRED, "optional": ssl.CERT_OPTIONAL, "
 
 @dataclass(frozen=True, repr=False)
 class RedisAddress:
+    """The broker's URL, parsed once. redis-py and Celery read URLs differently, so neither gets the user's own."""
+
     place: dict[str, Any]
     """redis-py's arguments for the host and port or the socket's path, the database's number and the login."""
     tls: dict[str, Any]
@@ -77,16 +81,6 @@ def _tls_arguments(options: dict[str, Any]) -> dict[str, Any]:
     return {**options, "ssl_cert_reqs": mode, "ssl_check_hostname": check_hostname}
 
 
-# Wakes Celery workers. A message only says "look in the database", so losing or doubling one is harmless.
-
-QUEUE = "beatknn"
-TASK = "beatknn.work"
-
-_MOST_MESSAGES = 64
-_PAUSE_SECONDS = 3
-_TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}
-
-
 class BrokerAwayError(Exception):
     """Redis did not answer, now or a moment ago."""
 
@@ -117,19 +111,20 @@ class Broker:
             log.warning("broker unreachable", error=type(error).__name__, reason=str(error))
             raise BrokerAwayError from error
 
-    def wake(self, shards: int) -> None:
-        """Tops the queue up to a message a shard. If Redis is away, the workers find the shards by themselves."""
+    def offer(self, queue: str, job_id: str) -> None:
+        """Sends the task for this job's next shard, unless one waits in that queue already.
+
+        The backlog stays in the database, where a later job can still take its turn. Whoever takes the one waiting
+        task sends the next. If Redis is away, the workers find the shards by themselves.
+        """
         with suppress(BrokerAwayError), self.attempt():
-            for _ in range(min(shards, _MOST_MESSAGES) - self._waiting_messages()):
-                self._celery.send_task(TASK, queue=QUEUE, ignore_result=True)
+            if not self._redis.llen(queue):
+                self._celery.send_task(TASK, kwargs={"job_id": job_id}, queue=queue, ignore_result=True)
 
     def is_reachable(self) -> bool:
         with suppress(BrokerAwayError), self.attempt():
             return bool(self._redis.ping())
         return False
-
-    def _waiting_messages(self) -> int:
-        return int(self._redis.llen(QUEUE))
 
     def close(self) -> None:
         self._celery.close()

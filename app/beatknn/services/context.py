@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from beatknn.services.broker import Broker
 
 NEW_SHARDS = "new_shards"
+"""A key of `Session.info`: for each queue, a job that this transaction gave shards to."""
 
 
 def _broker(url: str) -> "Broker":
@@ -41,8 +42,9 @@ class Service:
         """A write. Workers hear of new shards only after the commit."""
         with self.db.write() as session:
             yield session
-        if self.broker and session.info.get(NEW_SHARDS):
-            self.broker.wake(session.info[NEW_SHARDS])
+        if self.broker:
+            for queue, job_id in session.info.get(NEW_SHARDS, {}).items():
+                self.broker.offer(queue, job_id)
 
     def close(self) -> None:
         self.offloader.close()

@@ -1,4 +1,7 @@
-"""A job's life: queued, advanced stage by stage, ended. Callers hold the dataset's lock."""
+"""The queue in the database: a job's life from queued to ended, which workers are alive, and how far jobs have come.
+
+Whoever changes a job holds its dataset's lock.
+"""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -9,7 +12,7 @@ from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from beatknn import __version__
-from beatknn.job_status import ACTIVE, Status
+from beatknn.job_status import ACTIVE, LARGE, SMALL, Status
 from beatknn.logs import log
 from beatknn.services.context import NEW_SHARDS, Service
 from beatknn.services.schemas.common import Progress
@@ -23,6 +26,15 @@ class Priority(IntEnum):
     AWAITED = 0
     COMPLEXITY = 1
     REFERENCE = 2
+
+
+SMALL_SECONDS = 15
+IS_SMALL = (Job.total_cost <= SMALL_SECONDS) & (Job.priority < Priority.REFERENCE)
+
+
+def queue_of(job: Job) -> str:
+    """A job is small if it is quick and somebody waits for it. `IS_SMALL` says the same in SQL."""
+    return SMALL if job.total_cost <= SMALL_SECONDS and job.priority < Priority.REFERENCE else LARGE
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,12 @@ def _open_stage(session: Session, job: Job, first: int) -> None:
     session.add_all(
         Shard(job_id=job.id, stage=stage, position=position, cost=cost) for position, cost in enumerate(stages[stage])
     )
-    session.info[NEW_SHARDS] = session.info.get(NEW_SHARDS, 0) + len(stages[stage])
+    announce(session, job)
+
+
+def announce(session: Session, job: Job) -> None:
+    """Has the workers told, after the commit, that this job has a shard for them."""
+    session.info.setdefault(NEW_SHARDS, {}).setdefault(queue_of(job), job.id)
 
 
 def advance(session: Session, job: Job, finished_stage: int) -> None:

@@ -1,21 +1,20 @@
-"""Python loads this into the workers under test. A dataset's seed says what befalls its tuning."""
+"""Python loads this into the processes under test. A dataset's seed says what befalls its tuning."""
 
 import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 HELD, CRASHES, DEVOURS = 101, 102, 103
 
 
-def _sabotage():
-    from beatknn.knn.baseline import Baseline
+def _troubled(work, seed):
+    gate = Path(os.environ["GATE"])
 
-    run_shard, gate = Baseline.run_shard, Path(os.environ["GATE"])
-
-    def troubled(self, stage, index, outputs, tick):
-        seed = self.tuning._seed
+    def run_shard(stage, index, outputs, tick):
         if seed == CRASHES:
             os.kill(os.getpid(), signal.SIGKILL)
         if seed == DEVOURS:
@@ -26,22 +25,33 @@ def _sabotage():
             while gate.is_dir():
                 tick(0.0)
                 time.sleep(0.02)
-        return run_shard(self, stage, index, outputs, tick)
+        return work.run_shard(stage, index, outputs, tick)
 
-    Baseline.run_shard = troubled
+    return SimpleNamespace(stages=work.stages, finish=work.finish, run_shard=run_shard)
+
+
+def _sabotage_in_place_of_warming_up(first):
+    """The few kernels that these tests use are then loaded as they are needed."""
+    from beatknn_workers.runner import KINDS
+
+    tune = KINDS["tune"]
+    KINDS["tune"] = replace(tune, work=lambda data, job: _troubled(tune.work(data, job), data.seed))
 
 
 def _treat_held_jobs_as_large():
-    from beatknn.services.jobs import leases
-    from beatknn.store.tables import Dataset, Job
+    from beatknn.services import queue
+    from beatknn.store.tables import Dataset
 
-    def waiting(express, every=leases._waiting):
-        shards = every(express)
-        return shards.join(Dataset, Dataset.id == Job.dataset_id).where(Dataset.seed != HELD) if express else shards
+    def enqueue(session, job_id, enqueue=queue.enqueue, **job):
+        if job["kind"] == "tune" and session.get_one(Dataset, job["dataset_id"]).seed == HELD:
+            job["later_seconds"] = queue.SMALL_SECONDS
+        return enqueue(session, job_id, **job)
 
-    leases._waiting = waiting
+    queue.enqueue = enqueue
 
 
-if "beatknn_workers.process" in sys.orig_argv:
-    _sabotage()
-    _treat_held_jobs_as_large()
+if "GATE" in os.environ:
+    os.nice = lambda _: 0  # or other tests that run meanwhile would starve these workers
+    sys.modules["beatknn_workers.kernels"] = SimpleNamespace(warm_up=_sabotage_in_place_of_warming_up)
+    if "serve" in sys.orig_argv:
+        _treat_held_jobs_as_large()

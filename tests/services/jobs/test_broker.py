@@ -1,22 +1,21 @@
 """Every form of the broker's URL means the same to the API, which sends, and to a worker, which receives."""
 
-import os
 import subprocess
-import sys
 from contextlib import closing
 
 import pytest
 import redis
+from celery import Celery
 from kombu.exceptions import OperationalError
 
 from beatknn.errors import InputError
-from beatknn.services.broker import QUEUE, Broker
-from beatknn_workers.celery_app import create_app
+from beatknn.job_status import SMALL
+from beatknn.services.broker import Broker, RedisAddress
 from tests.servers import Redis, free_port
 
-CONSUMER = (
-    "import os, sys; from beatknn_workers.celery_app import consume; consume(sys.argv[1], 't', lambda: os._exit(7))"
-)
+
+def workers_connection(url):
+    return Celery(set_as_current=False, changes=RedisAddress.parse(url).celery_settings()).connection_for_read()
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +43,17 @@ def server(needs_redis, tmp_path_factory):
         ("rediss://127.0.0.1:{tls}/6?ssl_cert_reqs=none", 6),
     ],
 )
-def test_a_message_wakes_a_worker(server, form, database, monkeypatch):
+def test_one_message_waits_for_a_worker(server, form, database, monkeypatch):
     url = form.format(**server.fill)
     if "?" not in url:
         monkeypatch.setenv("SSL_CERT_FILE", str(server.fill["ca"]))  # as if a public authority had signed it
     with closing(Broker(url)) as broker, redis.Redis(port=server.port, host="127.0.0.1", db=database) as client:
         assert broker.is_reachable()
-        broker.wake(1)
-        assert client.llen(QUEUE) == 1
-    assert subprocess.run([sys.executable, "-c", CONSUMER, url], env=os.environ, timeout=120).returncode == 7
+        for job_id in ("first", "second"):
+            broker.offer(SMALL, job_id)
+        assert client.llen(SMALL) == 1
+    with workers_connection(url) as connection:
+        assert connection.default_channel.basic_get(SMALL, no_ack=True).payload[1] == {"job_id": "first"}
 
 
 @pytest.mark.parametrize("form", ["rediss://localhost:{tls}/0", "rediss://127.0.0.1:{tls}/0?ssl_ca_certs={ca}"])
@@ -61,7 +62,7 @@ def test_neither_side_trusts_an_unknown_authority_or_another_hosts_certificate(s
     with closing(Broker(url)) as broker:
         assert not broker.is_reachable()
     with (
-        create_app(url, lambda: None).connection_for_read() as connection,
+        workers_connection(url) as connection,
         pytest.raises(OperationalError, match="certificate verify failed"),
     ):
         connection.ensure_connection(max_retries=0)

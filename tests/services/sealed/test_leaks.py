@@ -16,7 +16,6 @@ import pytest
 from beatknn.compare.references import REFERENCES
 from beatknn.knn.grid import trade_off
 from beatknn.web.exports.files import ChartCache
-from beatknn_workers import worker
 from tests.sealed_sets import TRAINING, answers, as_file, rows_of, send_sealed
 from tests.services.test_privacy import parameters, routes
 from tests.site import ORIGIN, Site, ok, to_csv
@@ -43,9 +42,8 @@ def charts_as_their_numbers(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def nothing_hangs_on_the_clock(monkeypatch):
-    """A reduced set's speed is always the same, and no job overtakes another, which would swap their ids."""
+    """A reduced set's speed is always the same."""
     monkeypatch.setattr(trade_off, "time", SimpleNamespace(thread_time=itertools.count().__next__))
-    monkeypatch.setattr(worker, "_EXPRESS_AFTER_SECONDS", 3600)
 
 
 def entry(test_rows, seed, regression):

@@ -13,7 +13,7 @@ from beatknn.errors import SealedError
 from beatknn.services import stored
 from beatknn.services.boards import seals
 from beatknn.store.tables import Dataset, Submission, utc_now
-from beatknn_workers.supervisor import Supervisor
+from beatknn_workers.supervisor import embedded_workers
 from tests.sealed_sets import TEST, TRAINING, answers, as_file, predictions, rows_of, send_sealed
 from tests.servers import until
 from tests.site import blobs_csv, ok, refused, to_csv
@@ -289,7 +289,7 @@ def test_it_closes_when_its_time_comes_even_before_the_baseline_is_done(site, ow
 
     exam.set(Dataset, closes_at=utc_now() - timedelta(seconds=1))
     refused(exam.send(bob, "late"), 409)
-    with Supervisor(site.service, workers=0):
+    with embedded_workers(site.service, 0):
         until(lambda: ok(bob.get(exam.here))["seal"]["status"] == "closed")
     site.work()
     board = exam.board()

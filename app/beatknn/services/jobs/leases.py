@@ -1,21 +1,24 @@
-"""Workers hold shards on leases. A lease that is not renewed is lost, and its holder can write nothing."""
+"""Which shard runs next, and who holds it.
 
+A worker holds a shard on a lease. A lease that is not renewed is lost, and its holder can then write nothing.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Executable, Select, Update, bindparam, delete, func, select, update
-from sqlalchemy.orm import Session, aliased, undefer
+from sqlalchemy import ColumnElement, Executable, Select, Update, bindparam, case, delete, func, select, update
+from sqlalchemy.orm import Session, undefer
 
 from beatknn.errors import NotFoundError
+from beatknn.job_status import QUEUES, SMALL
 from beatknn.logs import log
 from beatknn.services import queue
 from beatknn.services.access import built_once, lock_dataset
-from beatknn.services.context import NEW_SHARDS, Service
+from beatknn.services.context import Service
 from beatknn.store.tables import Account, Job, Shard, utc_now
 
 MOST_LOSSES = 3
-EXPRESS_SECONDS = 15
-"""Jobs estimated below this may run beside a long shard instead of waiting for it."""
 
 
 class LeaseLostError(Exception):
@@ -29,7 +32,6 @@ class Lease:
     stage: int
     position: int
     cost: float
-    losses: int
     job: Job
 
     @property
@@ -37,39 +39,48 @@ class Lease:
         return (Shard.id == self.shard_id) & (Shard.attempt == self.attempt) & Shard.worker.is_not(None)
 
 
-def _waiting(express: bool) -> Select[str]:
+def _waiting(queues: tuple[str, ...]) -> Select[str]:
     shards = select(Shard.id).join(Job, Job.id == Shard.job_id).where(Shard.worker.is_(None))
-    if express:
-        small = (Job.total_cost <= EXPRESS_SECONDS) & (Job.priority < queue.Priority.REFERENCE)
-        # Two shards of one job on one core end no sooner, and keep the second from a worker that is free.
-        held = aliased(Shard)
-        in_hand = select(held.job_id).where(held.worker == bindparam("claimant"))
-        # A shard that has crashed a worker runs alone, so that it takes no other with it.
-        return shards.where(small, Job.id.not_in(in_hand), Shard.losses == 0)
-    return shards
+    if set(queues) >= set(QUEUES):
+        return shards
+    return shards.where(queue.IS_SMALL if SMALL in queues else ~queue.IS_SMALL)
 
 
 @built_once
-def _any_waiting(express: bool) -> Select[str]:
-    return _waiting(express).limit(1)
+def _any_waiting(queues: tuple[str, ...]) -> Select[str]:
+    return _waiting(queues).limit(1)
 
 
-@built_once
-def _claiming(clock: ColumnElement[float], express: bool, lease_seconds: float) -> Executable:
-    best = (
-        _waiting(express)
+def _next_shard(queues: tuple[str, ...]) -> Select[str]:
+    """The owner who was served longest ago goes next, but reference methods wait for everybody's other work.
+
+    An owner's jobs go by priority. Then small ones go in the order they came, which keeps their longest wait short,
+    and large ones with the least left to do go first.
+    """
+    left_to_do = case((queue.IS_SMALL, 0.0), else_=Job.total_cost - Job.done_cost)
+    return (
+        _waiting(queues)
         .join(Account, Account.id == Job.owner_id)
         .order_by(Job.priority >= queue.Priority.REFERENCE, Account.served_at, Job.priority)
-        .order_by(Job.total_cost - Job.done_cost, Job.id, Shard.position)
+        .order_by(left_to_do, Job.created_at, Job.id, Shard.position)
         .limit(1)
-        .with_for_update(of=Shard, skip_locked=True)
-        .correlate(None)
     )
+
+
+@built_once
+def _next_job(queue_name: str) -> Select[str]:
+    return _next_shard((queue_name,)).with_only_columns(Job.id)
+
+
+@built_once
+def _claiming(clock: ColumnElement[float], queues: tuple[str, ...], lease_seconds: float) -> Executable:
+    best = _next_shard(queues).with_for_update(of=Shard, skip_locked=True).correlate(None)
+    wanted = func.coalesce(bindparam("job", type_=Shard.job_id.type), Shard.job_id)
     return (
         update(Shard)
-        .where(Shard.id == best.scalar_subquery(), Shard.worker.is_(None))
+        .where(Shard.id == best.scalar_subquery(), Shard.worker.is_(None), Shard.job_id == wanted)
         .values(worker=bindparam("claimant"), attempt=Shard.attempt + 1, lease_until=clock + lease_seconds)
-        .returning(Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost, Shard.losses)
+        .returning(Shard.job_id, Shard.id, Shard.attempt, Shard.stage, Shard.position, Shard.cost)
     )
 
 
@@ -87,18 +98,15 @@ def _serving_account(clock: ColumnElement[float]) -> Update:
 _STARTING_JOB = _update_unless_locked(Job).values(status="running", started_at=bindparam("now"))
 
 
-def claim(service: Service, worker: str, *, express: bool = False) -> Lease | None:
-    """Takes the next shard: of the owner served longest ago, by priority, then of the shortest job.
-
-    Reference methods wait for everybody's other work.
-    """
-    claimant = {"claimant": worker}
+def claim(service: Service, worker: str, queues: Sequence[str] = QUEUES, job_id: str | None = None) -> Lease | None:
+    """Takes the next shard of these queues. With `job_id`, it does so only if that shard is this job's."""
     with service.db.read() as session:
-        if session.scalar(_any_waiting(express), claimant) is None:
+        if session.scalar(_any_waiting(tuple(queues))) is None:
             return None
     with service.db.write() as session:
         execute = session.connection().execute
-        shard = execute(_claiming(service.db.clock, express, service.settings.lease_seconds), claimant).first()
+        claiming = _claiming(service.db.clock, tuple(queues), service.settings.lease_seconds)
+        shard = execute(claiming, {"claimant": worker, "job": job_id}).first()
         if shard is None:
             return None
         job = session.get_one(Job, shard.job_id, options=[undefer(Job.plan)])
@@ -107,7 +115,25 @@ def claim(service: Service, worker: str, *, express: bool = False) -> Lease | No
             job.started_at = utc_now()
             session.expunge(job)
             execute(_STARTING_JOB, {"row": job.id, "now": job.started_at})
-        return Lease(shard.id, shard.attempt, shard.stage, shard.position, shard.cost, shard.losses, job)
+        return Lease(shard.id, shard.attempt, shard.stage, shard.position, shard.cost, job)
+
+
+def offer_next(service: Service, queues: Sequence[str] = QUEUES) -> None:
+    """Sends Celery the task for the job whose turn it is, in each of these queues."""
+    if service.broker:
+        for name in queues:
+            with service.db.read() as session:
+                job_id = session.scalar(_next_job(name))
+            if job_id:
+                service.broker.offer(name, job_id)
+
+
+_LARGE_AND_HELD = select(Shard.id).join(Job, Job.id == Shard.job_id).where(Shard.worker.is_not(None), ~queue.IS_SMALL)
+
+
+def large_job_is_running(service: Service) -> bool:
+    with service.db.read() as session:
+        return session.scalar(_LARGE_AND_HELD.limit(1)) is not None
 
 
 def renew(service: Service, lease: Lease, progress: float) -> bool:
@@ -144,13 +170,15 @@ def _release(service: Service, which: ColumnElement[bool], *, lost: bool) -> Non
             log.warning("lease lost" if lost else "shard handed back", job_id=shard.job_id, worker=shard.worker)
             shard.worker, shard.lease_until, shard.progress = None, None, 0.0
             shard.losses += lost
-            session.info[NEW_SHARDS] = 1
+            job = session.get_one(Job, shard.job_id)
             if shard.losses >= MOST_LOSSES:
                 reason = (
                     f"A worker died or went silent on the same piece of this job {MOST_LOSSES} times. "
                     "It may need more memory than the workers have: try fewer rows or a smaller grid."
                 )
-                queue.end(session, session.get_one(Job, shard.job_id), "failed", reason)
+                queue.end(session, job, "failed", reason)
+            else:
+                queue.announce(session, job)
 
 
 def release_worker(service: Service, worker: str, *, crashed: bool) -> None:
@@ -159,10 +187,6 @@ def release_worker(service: Service, worker: str, *, crashed: bool) -> None:
 
 
 def sweep(service: Service) -> None:
-    """Frees expired leases, and sends a message for every shard that waits."""
+    """Frees expired leases, and makes up for a message that was lost."""
     _release(service, Shard.lease_until < service.db.clock, lost=True)
-    if service.broker:
-        with service.db.read() as session:
-            waiting = session.scalar(select(func.count()).where(Shard.worker.is_(None)))
-        if waiting:
-            service.broker.wake(waiting)
+    offer_next(service)
