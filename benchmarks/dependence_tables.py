@@ -27,6 +27,11 @@ def _visits(sizes):
     return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size) for size in sizes])
 
 
+def _season(random, times, places):
+    step = np.tile(np.arange(times), places)
+    return {f"x{at}": np.sin(step / 6 + at) + random.normal(0, 0.2, len(step)) for at in range(3)}
+
+
 def _days(offsets):
     return (np.datetime64("2019-01-01") + np.asarray(offsets)).astype(str)
 
@@ -113,6 +118,25 @@ def years_and_months(random):
     return {"when": year + 1990, "month": month + 1, **_walks(random, len(year))}
 
 
+def year_month_and_day(random):
+    days = pd.bdate_range("2020-01-01", periods=700)
+    return {"year": days.year, "month": days.month, "day": days.day, **_walks(random, 700)}
+
+
+def months_of_a_few_years(random):
+    year, month = _visits([12] * 6)
+    return {"year": year + 2015, "month": month + 1, **_walks(random, 72)}
+
+
+def quarters_in_words(random):
+    return {"when": [f"{1990 + at // 4} Q{at % 4 + 1}" for at in range(40)] * 2, **_season(random, 40, 2)}
+
+
+def a_series_for_each_combination(random):
+    day, region, sex, band = np.indices((40, 3, 2, 2)).reshape(4, -1)
+    return {"when": _days(day), "region": np.array(list("NES"))[region], "sex": sex, "band": band}
+
+
 def series_by_step(random):
     return {"when": np.arange(300) * 5, **_walks(random, 300)}
 
@@ -137,6 +161,14 @@ def a_few_records_twice(random):
     return pd.DataFrame(_noise(random, 400)).iloc[np.r_[:400, :12]].to_dict("list")
 
 
+def copies_among_near_copies(random):
+    """Records of a few rounded measurements were copied, and some of the copies then changed in one cell."""
+    spreads = {"age": (30, 12), "upper": (12, 3), "lower": (8, 3), "sugar": (20, 5), "pulse": (15, 3)}
+    records = pd.DataFrame({name: random.normal(*spread, 200).round() for name, spread in spreads.items()})
+    changed = records[:120].assign(age=random.normal(30, 12, 120).round())
+    return pd.concat([records, records, records[:80], changed]).to_dict("list")
+
+
 def plain_records(random):
     return _patients(random, 600)
 
@@ -149,6 +181,11 @@ def date_of_recording(random):
 def one_record_a_day(random):
     days = np.arange(400)
     return {"when": _days(days), "weekday": days % 7, "invoice": 5000 + 3 * days, **_noise(random, 400)}
+
+
+def both_orders_of_each_pair(random):
+    first, second = random.normal(size=(2, 2, 200)).round(4)
+    return dict(zip("abcd", np.hstack([np.vstack([first, second]), np.vstack([second, first])]), strict=True))
 
 
 def a_few_flags(random):
@@ -188,6 +225,12 @@ def numbered_and_sorted_by_class(random):
     return {"row": np.arange(150) + 1, **{name: values + shift for name, values in _noise(random, 150).items()}}
 
 
+def dates_of_birth_in_parts(random):
+    born = pd.DatetimeIndex(_days(random.integers(-25_000, -7000, 300)))
+    wage = born.year / 10 + random.normal(0, 1, 300)
+    return {"year": born.year, "month": born.month, "day": born.day, "wage": np.round(wage, 2), **_noise(random, 300)}
+
+
 def year_of_building(random):
     year = random.integers(1900, 2020, 800)
     return {"year": year, "area": (year / 10 + random.normal(0, 6, 800)).round(1), **_noise(random, 800)}
@@ -207,12 +250,15 @@ INVENTED = {
         (daily_series, irregular_series, hourly_series, years_and_months, series_by_step, three_cities_by_day),
         ("series", "when"),
     ),
-    **dict.fromkeys((resampled_records, a_few_records_twice), ("copies", None)),
+    **dict.fromkeys((quarters_in_words, a_series_for_each_combination), ("series", "when")),
+    year_month_and_day: ("series", "year,month,day"),
+    months_of_a_few_years: ("series", "year,month"),
+    **dict.fromkeys((resampled_records, a_few_records_twice, copies_among_near_copies), ("copies", None)),
     **dict.fromkeys(
         (
             plain_records, date_of_recording, one_record_a_day, a_few_flags, votes_along_party_lines,
             answers_on_a_scale, age_and_its_recodings, jobs_in_sectors, many_unrelated_categories, factorial_design,
-            numbered_and_sorted_by_class, year_of_building,
+            numbered_and_sorted_by_class, year_of_building, dates_of_birth_in_parts, both_orders_of_each_pair,
         ),
         ("independent", None),
     ),

@@ -181,7 +181,14 @@ class UploadOptions(BaseModel):
         ),
     )
     time_column: Prose | None = option(
-        None, About("splits", "Column of times", "Each fold is trained on earlier rows.", "found", control="column")
+        None,
+        About(
+            "splits",
+            "Column of times",
+            "Each fold is trained on earlier rows. Parts of a date go as year,month.",
+            "found",
+            control="column",
+        ),
     )
     protocol: int | None = option(
         None,

@@ -38,7 +38,7 @@ class Dependence:
 
     kind: Literal["none", "subjects", "series", "copies"] = "none"
     columns: tuple[str, ...] = ()
-    """The one or two that name the subjects, or the time column. A stored dataset may not know them."""
+    """The one or two that name the subjects, or those of the time. A stored dataset may not know them."""
     use: Literal["declared", "found", "given", "ignored"] = "declared"
     """The folds follow it because the user said so, or the search did; or the user's own do; or they do not."""
     copies: int = 0
@@ -60,7 +60,7 @@ class Dependence:
 
     @property
     def time_column(self) -> str | None:
-        return self.columns[0] if self.columns and self.decides_folds and self.kind == "series" else None
+        return ",".join(self.columns) or None if self.decides_folds and self.kind == "series" else None
 
     @property
     def scope(self) -> str:

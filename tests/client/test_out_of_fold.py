@@ -24,8 +24,9 @@ def predicted(estimator, metric="accuracy", **columns):
     feature = {"name": "x", "kind": "numeric", "missing": 1}
     dataset = {"features": [feature], "classes": ["no", "yes"], "folding": "stratified", "metric": metric}
     data = pd.DataFrame({"row_id": ROWS, "x": X, "y": np.where(RARE, "yes", "no")})
-    folds = pd.DataFrame({"row_id": ROWS, "repeat": 0, "fold": ROWS // 100, **columns})
-    rows = DatasetRows.read(dataset, *(frame.to_csv(index=False).encode() for frame in (data, folds)))
+    folds = pd.DataFrame({"row_id": ROWS, "repeat": 0, "fold": ROWS // 100})
+    groups = pd.DataFrame({"row_id": ROWS, **columns})
+    rows = DatasetRows.read(dataset, *(frame.to_csv(index=False).encode() for frame in (data, folds, groups)))
     content, seconds = rows.predict_out_of_fold(estimator, encode=True)
     assert seconds["fit_seconds"] > 0 < seconds["predict_seconds"]
     return pd.read_csv(io.BytesIO(content))
@@ -43,6 +44,15 @@ class WantsGroups(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("estimator", [WantsGroups(), make_pipeline(StandardScaler(), WantsGroups())])
 def test_an_estimator_that_takes_groups_gets_those_of_its_training_rows(estimator):
     assert list(predicted(estimator, group=ROWS // 4)["prediction"]) == ["100 from 25"] * 100 + ["100 from 0"] * 100
+
+
+class WantsTimes(WantsGroups):
+    def fit(self, X, y, times=None):
+        return super().fit(X, y, times)
+
+
+def test_an_estimator_that_takes_times_gets_them():
+    assert set(predicted(WantsTimes(), time=ROWS // 2)["prediction"]) == {"100 from 50", "100 from 0"}
 
 
 def test_a_search_by_groups_gets_them_and_other_estimators_do_not():

@@ -87,7 +87,7 @@ def test_groups_keep_copies_of_a_row_from_flattering_the_score():
     rng = np.random.default_rng(1)
     groups = np.arange(200) % 50
     X, y = rng.normal(size=(50, 3))[groups], rng.integers(0, 2, 50)[groups]
-    assert TunedKNNClassifier(SMALL).fit(X, y).nested_score_ > 0.95
+    assert TunedKNNClassifier(SMALL, split="rows").fit(X, y).nested_score_ > 0.95
     assert TunedKNNClassifier(SMALL).fit(X, y, groups=groups.astype(str)).nested_score_ < 0.7
 
 
@@ -238,3 +238,30 @@ def test_a_pickle_names_nothing_of_ours_but_the_estimator(grid):
     texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)}
     assert {text for text in texts if re.match(r"beatknn($|\.)|pandas", text)} == {"beatknn"}
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(frame), intervals)
+
+
+def test_it_is_validated_by_the_subjects_that_its_rows_show():
+    random, patient = np.random.default_rng(0), np.arange(30).repeat(4)
+    X = pd.DataFrame(random.normal(size=(30, 2))[patient] + random.normal(0, 0.01, (120, 2)), columns=["a", "b"])
+    X, y = X.assign(who=[f"P{one}" for one in patient]), random.permutation(30)[patient] % 2
+    found, by_rows = (TunedKNNClassifier(SMALL, folds=3, split=split).fit(X, y) for split in ("auto", "rows"))
+    declared = TunedKNNClassifier(SMALL, folds=3).fit(X, y, groups=patient)
+    assert found.nested_score_ == declared.nested_score_ < 0.75 and by_rows.nested_score_ > 0.9
+    assert "`nested_score_` is on new values of `who`" in found.notes_[-1]
+    assert TunedKNNClassifier(SMALL, folds=3, protocol=2).fit(X, y).nested_score_ > 0.9
+    with pytest.raises(InputError, match="Use: auto, rows"):
+        TunedKNNClassifier(split="groups").fit(X, y)
+
+
+def test_copies_are_not_each_other_s_validation_neighbours():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 4)), random.integers(0, 2, 60)
+    model = TunedKNNClassifier(folds=3).fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert np.abs(model.predict_proba(random.normal(size=(200, 4))) - 0.5).mean() < 0.2
+
+
+def test_a_series_is_validated_forward():
+    walks = np.random.default_rng(0).normal(size=(200, 3)).cumsum(axis=0)
+    X = pd.DataFrame(walks[:, :2], columns=["a", "b"]).assign(day=pd.date_range("1970-01-01", periods=200))
+    declared = TunedKNNRegressor(SMALL, folds=3).fit(X, walks[:, 2], times=X["day"])
+    assert TunedKNNRegressor(SMALL, folds=3).fit(X, walks[:, 2]).nested_score_ == declared.nested_score_

@@ -54,12 +54,34 @@ def test_copies_and_series(site, make, expected):
     assert dataset["copies"] == frame.drop(columns="y").duplicated(keep=False).sum()
 
 
+def test_the_rows_that_only_train_have_their_groups_and_times_too(site):
+    frame = made.invented(made.visits_of_patients, seed=0)
+    split = frame.assign(part=np.where(frame["who"] % 4, "train", "test")).to_csv(index=False).encode()
+    dataset = site.api.upload(split, fold_column="part", target="y", tune=False)
+    groups = ok(site.api.get(f"datasets/{dataset['id']}/groups.csv"))
+    assert [int(row["group"]) for row in groups] == list(frame["who"] - 100)
+    series = site.api.upload(made.invented(made.daily_series, seed=0)[::-1].to_csv(index=False).encode(), tune=False)
+    assert [int(row["time"]) for row in ok(site.api.get(f"datasets/{series['id']}/groups.csv"))] == [*range(400)][::-1]
+
+
+def as_stored_by_version_0_1(site, dataset):
+    with site.service.db.write() as session:
+        fields = session.get(Dataset, dataset["id"]).reading.model_dump(exclude={"dependence", "inspected"})
+        session.execute(update(Dataset).values(reading=StoredReading.model_validate(fields | {"grouped": False})))
+
+
+def test_a_new_report_of_a_stored_dataset_warns_though_its_page_was_never_opened(site):
+    old = site.api.upload(patients_csv(), folds=3, protocol=2)
+    site.work()
+    as_stored_by_version_0_1(site, old)
+    report = ok(site.api.post("reports", json={"datasets": [old["id"]], "methods": ["Classic k-NN"]}))
+    assert "`who`" in report["datasets"][0]["scope_warning"]
+
+
 def test_a_stored_dataset_is_searched_and_can_be_copied_with_the_right_folds(site):
     old = site.api.upload(patients_csv(), folds=3, protocol=2, tune=False)
     folds = folds_of(site, old)
-    with site.service.db.write() as session:
-        fields = session.get(Dataset, old["id"]).reading.model_dump(exclude={"dependence", "inspected"})
-        session.execute(update(Dataset).values(reading=StoredReading.model_validate(fields | {"grouped": False})))
+    as_stored_by_version_0_1(site, old)
     shown = ok(site.api.get(f"datasets/{old['id']}"))
     assert (shown["scope"], shown["grouped"]) == ("new rows", False) and "`who`" in shown["scope_warning"]
 

@@ -138,6 +138,10 @@ class Client:
         change = {name: _as_sent(value) for name, value in fields.items()}
         return self._json("PATCH", _path("datasets", dataset_id), json=change)
 
+    def copy_dataset(self, dataset_id: str, *, split: str = "same", without: str | None = None) -> Json:
+        """A private copy: with `split="auto"` on the folds that its rows call for, or `without` a feature."""
+        return self._json("POST", _path("datasets", dataset_id, "copies"), json={"split": split, "without": without})
+
     def join(self, dataset_id: str, code: str) -> Json:
         """Makes you an entrant of a sealed dataset. `code` is the end of its join link, or the whole link."""
         return self._json("POST", _path("datasets", dataset_id, "join"), json={"code": code.rpartition("#code=")[2]})
@@ -288,7 +292,7 @@ class Client:
 
         With `encode`, nominal columns are one-hot and missing numbers the training fold's median. Without it the
         estimator gets the DataFrame as it is. `fields` go to `submit`; `parameters` and `seed` default to the
-        estimator's own. An estimator that takes groups gets them.
+        estimator's own. An estimator whose `fit` takes `groups` or `times` gets the dataset's.
 
         `seeds=3` runs it with the seeds 0, 1 and 2, which make one entry, and returns the last of its submissions.
         `commit` then defaults to a digest of the estimator's parameters.
@@ -306,8 +310,8 @@ class Client:
                 raise InputError("`seeds` is a count from 1, or a list of seeds, and takes the place of `seed`.")
             fields["commit"] = fields.get("commit") or digest_of(estimator)
         for dataset, model in zip(datasets, models, strict=True):
-            data, folds = (self.request("GET", _path("datasets", dataset["id"], f"{n}.csv")) for n in ("data", "folds"))
-            rows = DatasetRows.read(dataset, data.content, folds.content)
+            paths = (_path("datasets", dataset["id"], f"{name}.csv") for name in ("data", "folds", "groups"))
+            rows = DatasetRows.read(dataset, *(self.request("GET", path).content for path in paths))
             for seed in runs:
                 seeded = model if seed is None else with_seed(model, seed)
                 predictions, seconds = rows.predict_out_of_fold(seeded, encode)

@@ -1,4 +1,4 @@
-"""Runs a scikit-learn estimator on a dataset's folds, from the two files that the service gives."""
+"""Runs a scikit-learn estimator on a dataset's folds, from the files that the service gives."""
 
 import hashlib
 import inspect
@@ -68,14 +68,14 @@ def digest_of(estimator: Any, code: str = "") -> str:
     return hashlib.sha256((re.sub(r" at 0x\w+", "", repr(described)) + code).encode()).hexdigest()[:12]
 
 
-def _passing_groups(estimator: Any, groups: Any) -> Json:
-    """The arguments of `fit` that give the groups to an estimator that takes them."""
+def _passing(estimator: Any, argument: str, values: Any) -> Json:
+    """The arguments of `fit` that give `groups` or `times` to an estimator that takes them."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
-        return {f"{name}__{path}": value for path, value in _passing_groups(last, groups).items()}
+        return {f"{name}__{path}": value for path, value in _passing(last, argument, values).items()}
     splitter = getattr(estimator, "cv", None)
-    splits_by_group = hasattr(splitter, "split") and get_routing_for_object(splitter).consumes("split", ["groups"])
-    return {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
+    splits_by_it = hasattr(splitter, "split") and get_routing_for_object(splitter).consumes("split", [argument])
+    return {argument: values} if splits_by_it or has_fit_parameter(estimator, argument) else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +86,11 @@ class DatasetRows:
     X: pd.DataFrame
     y: pd.Series
     folds: pd.DataFrame
+    groups: pd.DataFrame
+    """The columns `group` or `time`, if the dataset has them."""
 
     @classmethod
-    def read(cls, dataset: Json, data: bytes, folds: bytes) -> "DatasetRows":
+    def read(cls, dataset: Json, data: bytes, folds: bytes, groups: bytes) -> "DatasetRows":
         """By position, and with the kinds that the service found: `NA` may be a label, and `01` a category."""
         numeric = [*(feature["kind"] == "numeric" for feature in dataset["features"]), not dataset["classes"]]
         places = range(len(numeric) + 1)
@@ -97,7 +99,8 @@ class DatasetRows:
         table = text.astype({0: int} | {at: float for at, is_number in enumerate(numeric, 1) if is_number}).set_index(0)
         target = table.pop(len(numeric))
         features = table.set_axis([feature["name"] for feature in dataset["features"]], axis=1)
-        return cls(dataset, features, target, pd.read_csv(io.BytesIO(folds), keep_default_na=False))
+        listed = pd.read_csv(io.BytesIO(folds), keep_default_na=False)
+        return cls(dataset, features, target, listed, pd.read_csv(io.BytesIO(groups), index_col="row_id"))
 
     def predict_out_of_fold(self, estimator: Any, encode: bool) -> tuple[bytes, Json]:
         """The predictions file, and the mean times. Each fold gets a fresh estimator, which sees no test label."""
@@ -128,10 +131,10 @@ class DatasetRows:
         )
 
     def _groups_for(self, model: Any, rows: pd.Index) -> Json:
-        if "group" not in self.folds:
-            return {}
-        groups = self.folds.drop_duplicates("row_id").set_index("row_id")["group"].reindex(rows)
-        return {} if groups.isna().any() else _passing_groups(model, groups.to_numpy())
+        passed: Json = {}
+        for name, codes in self.groups.loc[rows].items():
+            passed |= _passing(model, f"{name}s", codes.to_numpy())
+        return passed
 
     def _answer(self, model: Any, X: Any, trained_on: pd.Series) -> pd.DataFrame:
         predicted = np.ravel(model.predict(X))

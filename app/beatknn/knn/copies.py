@@ -15,35 +15,32 @@ _RARE = 0.04
 """The share of the records below which a value is rare, as those of a measurement are."""
 
 
-def copy_groups(X: Floats) -> Ints | None:
-    """A code for each row that is equal only for copies of one record, or None if there are no copies.
+def cell_hashes(values: Floats, place: int = 0) -> Hashes:
+    """A hash of each cell. It is salted by the column's content, so that equal values in two columns differ.
 
-    Examples
-    --------
-    >>> X = np.random.default_rng(0).normal(size=(20, 5))
-    >>> groups = copy_groups(np.vstack([X, X[:1]]))
-    >>> int(groups.max()) + 1, bool(groups[0] == groups[-1])
-    (20, True)
-    >>> copy_groups(X[:, :2] > 0) is None
-    True
+    Two columns that have the same values in another order need a different `place` for that.
     """
-    columns = list(np.asarray(X, np.float64).T)
-    rows = np.zeros(len(X), np.uint64)
-    for values in columns:
-        rows += cell_hashes(values)
-    return groups_of_copies(columns, rows)
-
-
-def cell_hashes(values: Floats) -> Hashes:
-    """A hash of each cell. It is salted by the column's content, so that equal values in two columns differ."""
     bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
     cells = mix_bits(bits ^ (bits >> np.uint64(32)))
-    cells *= cells.sum() | np.uint64(1)
+    cells *= (cells.sum() ^ np.uint64(2 * place)) | np.uint64(1)
     return cells
 
 
-def groups_of_copies(columns: Sequence[Floats], rows: Hashes) -> Ints | None:
-    """As `copy_groups`, given each row's sum of `cell_hashes`. A record is one of the different rows."""
+def groups_of_copies(columns: Sequence[Floats]) -> Ints | None:
+    """A code for each row that is equal only for copies of one record, or None if there are no copies.
+
+    A record is one of the different rows.
+
+    Examples
+    --------
+    >>> columns = np.random.default_rng(0).normal(size=(5, 20))[:, [*range(20), 0]]
+    >>> groups = groups_of_copies(list(columns))
+    >>> int(groups.max()) + 1, bool(groups[0] == groups[-1])
+    (20, True)
+    """
+    rows = np.zeros(len(columns[0]), np.uint64)
+    for place, values in enumerate(columns):
+        rows += cell_hashes(values, place)
     if np.diff(np.sort(rows)).all():
         return None
     records, firsts, record_of, counts = np.unique(rows, return_index=True, return_inverse=True, return_counts=True)
@@ -57,11 +54,12 @@ def groups_of_copies(columns: Sequence[Floats], rows: Hashes) -> Ints | None:
     # Columns that go together make ties likelier than that, but then rows that differ in one cell abound too.
     doubtful = copied & (rare_values < 4)
     if doubtful.any() and _have_near_misses(columns, records, firsts, doubtful):
-        copied &= ~doubtful
+        copied &= ~doubtful | _agree_beyond_chance(columns, rows)
     if not copied.any():
         return None
-    first_copies = np.where(copied[record_of], firsts[record_of], np.arange(len(rows)))
-    return np.asarray(np.unique(first_copies, return_inverse=True)[1], np.int64)
+    # The codes follow the content, so that they do not give away the file's order of sealed rows.
+    own_place = np.where(copied[record_of], 0, np.arange(len(rows)))
+    return np.asarray(np.unique(record_of * len(rows) + own_place, return_inverse=True)[1], np.int64)
 
 
 def _likeliest_copy(log_chance: Floats, repeated: Bools) -> float:
@@ -78,10 +76,28 @@ def _likeliest_copy(log_chance: Floats, repeated: Bools) -> float:
 def _have_near_misses(columns: Sequence[Floats], records: Hashes, firsts: Ints, asked: Bools) -> bool:
     """Whether a third of the asked records have another that differs from them in just one column."""
     missed = np.zeros(asked.sum(), np.bool_)
-    for values in columns:
-        without = records - cell_hashes(values)[firsts]
+    for place, values in enumerate(columns):
+        without = records - cell_hashes(values, place)[firsts]
         ordered, wanted = np.sort(without), without[asked]
         missed |= np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted) > 1
         if missed.mean() > 1 / 3:
             return True
     return False
+
+
+def _agree_beyond_chance(columns: Sequence[Floats], rows: Hashes) -> bool:
+    """Whether rows that are equal in all else mostly share each measurement too, as different people would not."""
+    equal, measurements = _equal_pairs(rows), 0
+    for place, values in enumerate(columns):
+        cells = cell_hashes(values, place)
+        by_chance = _equal_pairs(cells) / (len(rows) * (len(rows) - 1) / 2)
+        if by_chance < 0.15:
+            measurements += 1
+            if equal < max(0.4, 4 * by_chance) * _equal_pairs(rows - cells):
+                return False
+    return measurements >= 4
+
+
+def _equal_pairs(hashes: Hashes) -> float:
+    counts = np.unique(hashes, return_counts=True)[1]
+    return float(counts @ (counts - 1) / 2)

@@ -27,6 +27,7 @@ from scipy.special import chdtr
 from beatknn.knn.copies import cell_hashes, groups_of_copies
 from beatknn.knn.order import random_stream
 from beatknn.problem import Bools, Floats, Ints
+from beatknn.table import Dependence, Feature
 
 MIN_ROWS = 12
 MIN_SUBJECTS = 5
@@ -34,6 +35,8 @@ _PAIRS = 2000
 _MOST_WITNESSES = 64
 """So many other columns are compared, which keeps the cost linear in the number of columns."""
 _MOST_KEY_PARTS = 6
+_MOST_DATE_PARTS = 2
+_LAST_YEAR = 2050
 
 Role = Literal["subject", "id", "time"]
 
@@ -43,12 +46,19 @@ class Column:
     """A column of the table, other than the target."""
 
     values: Floats
-    """Numbers with NaN for a gap, codes of categories, or the ranks of dates."""
+    """Numbers with NaN for a gap, codes of categories, or dates as ranks or seconds."""
     kind: Literal["numeric", "nominal", "date"]
     feature: bool = True
     """A column that is no feature can still name the subjects or the times, but it is no evidence for another."""
     named_as: Role | None = None
     """What its name suggests: a person, an id of anything, or a time. Less evidence is then needed, but never none."""
+
+    @classmethod
+    def of(cls, feature: Feature, values: Floats) -> "Column":
+        """A column of `Problem.X`."""
+        if feature.kind == "nominal":
+            return cls(np.where(values == len(feature.levels), np.nan, values), "nominal")
+        return cls(values, "date" if feature.unit == "date" else "numeric")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +67,24 @@ class Finding:
 
     subject: tuple[int, ...] = ()
     """The one or two columns that name the subjects."""
-    time: int | None = None
-    """The column that orders a series. Beside a `subject`, it is the panel's time, which the folds do not use."""
+    time: tuple[int, ...] = ()
+    """What orders a series, such as a date, or a year and a month. Beside a `subject`, it is the panel's time."""
     groups: Ints | None = None
     """A code for each row, equal for the rows of one subject or for copies."""
     times: Ints | None = None
     """Each row's rank in time, in a series."""
+
+    def described(self, names: Sequence[str]) -> Dependence:
+        """With the columns' names. A time that has none is the file's own order."""
+        subject, time = (tuple(names[at] for at in key if names[at]) for key in (self.subject, self.time))
+        if subject:
+            return Dependence("subjects", subject, "found", panel_time=",".join(time) or None)
+        if self.times is not None:
+            return Dependence("series", time, "found")
+        if self.groups is not None:
+            sizes = np.bincount(self.groups)
+            return Dependence("copies", (), "found", int(sizes[sizes > 1].sum()))
+        return Dependence()
 
 
 def find_dependence(columns: Sequence[Column]) -> Finding:
@@ -74,7 +96,7 @@ def find_dependence(columns: Sequence[Column]) -> Finding:
     >>> age = np.random.default_rng(0).integers(20, 80, 30).repeat(4).astype(float)
     >>> found = find_dependence([Column(values, "numeric") for values in (visit, patient, age)])
     >>> found.subject, found.time
-    ((1,), 0)
+    ((1,), (0,))
     """
     features = [column.values for column in columns if column.feature]
     if not features or len(features[0]) < MIN_ROWS:
@@ -82,13 +104,14 @@ def find_dependence(columns: Sequence[Column]) -> Finding:
     table = _Table(columns)
     keys = list(table.keys())
     series = [key for key in keys if _orders_a_series(key)]
+    series = series or [key for key in _dates_in_parts(keys) if _orders_a_series(key)]
     time = max(series, key=lambda key: (key.is_calendar, key.n_levels, key.column.kind == "date"), default=None)
     names = [key for key in keys if key not in series and _could_name_things(key, time)]
     if subject := _one_column_subject(names) or (None if time else _two_column_subject(names)):
         return Finding(subject.at, _time_of_panel(subject, keys), groups=subject.codes)
-    if time:
-        return Finding(time=time.at[0], times=time.codes)
-    return Finding(groups=groups_of_copies(features, table.row_hashes))
+    if time := time or next(filter(_stacks_series, keys), None):
+        return Finding(time=time.at, times=time.codes)
+    return Finding(groups=None if np.diff(np.sort(table.row_hashes)).all() else groups_of_copies(features))
 
 
 # Pairs of rows, and how they differ
@@ -199,11 +222,11 @@ def _is_calendar(column: Column, levels: Floats) -> bool:
         return _are_evenly_spaced(levels)
     months = levels // 100 if low > 1e7 else levels
     compact = months[0] > 170_000 and months[-1] < 210_000 and np.isin(months % 100, range(1, 13)).all()
-    return bool((low >= 1600 and 1700 <= high <= 2050) or compact)
+    return bool((low >= 1600 and 1700 <= high <= _LAST_YEAR) or compact)
 
 
 class _Key:
-    """One or two columns that might name the subjects or the times. A level is one of their values."""
+    """Some columns that together might name the subjects or the times. A level is one of their values."""
 
     def __init__(self, table: _Table, at: tuple[int, ...], values: Floats, levels: Floats, sizes: Ints) -> None:
         self.table, self.at, self._values, self.levels, self.sizes = table, at, values, levels, sizes
@@ -331,7 +354,49 @@ def _orders_a_series(key: _Key) -> bool:
     if key.is_calendar or column.named_as == "time":
         return bool(persistent[measured].mean() >= (0.25 if one_row_each else 0.5))
     drifting = persistent & measured & _drifts(key)
-    return bool(key.n_levels >= 30 and _are_whole(key.levels) and drifting.sum() >= max(2, measured.sum() / 2))
+    return bool(key.n_levels >= 30 and _are_whole(key.levels) and drifting.sum() >= max(2, measured.sum() / 3))
+
+
+_FINER_PARTS = {
+    "year": {(1, 4): "quarter", (1, 12): "month", (1, 52): "week", (1, 53): "week", (1, 365): "day", (1, 366): "day"},
+    "month": {(1, 31): "day"},
+    "day": {(0, 23): "hour", (1, 24): "hour"},
+}
+"""For each part of a date, the lowest and highest values of the parts that can follow it."""
+
+
+def _dates_in_parts(keys: list[_Key]) -> Iterator[_Key]:
+    """Dates that are spread over columns, such as a year, a month and a day. They have one row each, or as many."""
+    parts = [key for key in keys if key.column.kind == "numeric" and key.complete and _are_whole(key.levels)]
+    years = [key for key in parts if key.is_calendar and key.levels[-1] <= _LAST_YEAR]
+    months = [key for key in parts if 1 <= key.levels[0] < key.levels[-1] - 1 <= 11]
+
+    def refined(date: _Key, unit: str) -> Iterator[_Key]:
+        finer = _FINER_PARTS.get(unit, {})
+        for part in [key for key in parts if (key.levels[0], key.levels[-1]) in finer][:_MOST_DATE_PARTS]:
+            longer = part.within(date)
+            longer.is_calendar = True
+            if longer.n_levels < date.n_levels * part.n_levels / 2:  # a series has most dates of its calendar
+                continue
+            if longer.n_levels >= 0.9 * longer.table.n_rows or longer.dispersion < 0.3:
+                yield longer
+            yield from refined(longer, finer[part.levels[0], part.levels[-1]])
+
+    for start in (years or months)[:_MOST_DATE_PARTS]:
+        yield from refined(start, "year" if years else "month")
+
+
+def _stacks_series(date: _Key) -> bool:
+    """Whether every date has the same few rows, such as one for each combination of region, sex and age band."""
+    if not (date.is_calendar and date.complete and date.n_levels >= MIN_ROWS and date.unevenness == 0):
+        return False
+    series = np.zeros(date.table.n_rows, np.uint64)
+    for place in np.flatnonzero(date.others):
+        cells, sums = cell_hashes(date.table.cells[:, place], int(place)), np.zeros(date.n_levels, np.uint64)
+        np.add.at(sums, date.codes, cells)
+        if (sums == sums[0]).all():
+            series += cells
+    return bool(1 < len(np.unique(series)) == date.sizes[0])
 
 
 def _drifts(time: _Key) -> Bools:
@@ -375,7 +440,7 @@ _PARTS_OF_DATES = {(1, 7), (0, 6), (1, 12), (0, 23), (1, 24), (1, 31), (1, 52), 
 
 def _could_name_things(key: _Key, time: _Key | None) -> bool:
     """Whether the key is neither a time nor a measurement with fractions."""
-    if key.is_calendar or not _are_whole(key.levels):
+    if key.is_calendar or not _are_whole(key.levels) or (time and key.at[0] in time.at):
         return False
     if time and time.is_calendar and time.n_levels >= 0.9 * key.table.n_rows:
         return key.at[0] not in key.table.witnesses[_clocks(time)]
@@ -441,6 +506,11 @@ def _is_balanced(key: _Key) -> bool:
     return not single and key.unevenness < 0.35 and chdtr(key.n_levels - 1, key.dispersion * key.n_levels) < 0.002
 
 
+def _is_numbered(key: _Key) -> bool:
+    """Whether the levels fill much of their range."""
+    return bool(key.column.kind == "numeric" and key.n_levels >= 0.3 * np.ptp(key.levels))
+
+
 def _counts_from_one(key: _Key) -> bool:
     return bool(key.column.kind == "numeric" and key.levels[0] == 1 and key.n_levels >= 0.9 * key.levels[-1])
 
@@ -451,7 +521,7 @@ def _is_subject(key: _Key, found: _Evidence) -> bool:
     # Subjects are many and small, where a feature's categories are few and large.
     many = n_levels >= 15 and n_levels**2 >= 2 * table.n_rows
     span = (key.levels[0], key.levels[-1])
-    numbered = column.kind == "numeric" and n_levels >= 0.3 * (span[1] - span[0])
+    numbered = _is_numbered(key)
 
     named = column.named_as == "subject" or (key.is_named_id and key.unevenness < 1.25)
     if named and (balanced or crossed or key.constant.any() or found.likeness > 0.02):
@@ -506,12 +576,25 @@ def _one_column_subject(keys: list[_Key]) -> _Key | None:
     winners = [
         key for key in subjects if not any(key.crosses(other) and merit(other) > merit(key) for other in subjects[:50])
     ]
+    names = [key for key in winners if _looks_like_names(key)]
     # Of nested keys, such as litters and their pigs, the finer one is the subject.
     return max(
-        winners,
+        names + [key for key in winners if not _is_measured_on(key, names)],
         key=lambda key: (key.n_levels, key.is_named_id, key.column.kind == "nominal"),
         default=None,
     )
+
+
+def _looks_like_names(key: _Key) -> bool:
+    """Whether the levels are categories, or numbers that were handed out one after the other."""
+    return key.column.kind == "nominal" or key.is_named_id or _is_numbered(key)
+
+
+def _is_measured_on(key: _Key, names: list[_Key]) -> bool:
+    """Whether scattered numbers only describe the subjects that another key names, as a state's population does."""
+    low, middle, high = np.quantile(key.levels, (0, 0.5, 1))
+    skewed = middle - low < 0.25 * (high - low)
+    return any(skewed or 3 * other.n_levels >= key.n_levels for other in names)
 
 
 def _two_column_subject(keys: list[_Key]) -> _Key | None:
@@ -531,10 +614,10 @@ def _two_column_subject(keys: list[_Key]) -> _Key | None:
     return max(subjects, key=lambda key: key.n_levels, default=None)
 
 
-def _time_of_panel(subject: _Key, keys: list[_Key]) -> int | None:
+def _time_of_panel(subject: _Key, keys: list[_Key]) -> tuple[int, ...]:
     """The column that tells a subject's rows apart and has an order."""
     constant = subject.table.witnesses[subject.constant]
     ordered = [key for key in keys if key.column.kind != "nominal" and key.complete and key.n_levels > 2]
     times = [key for key in ordered if key is not subject and subject.crosses(key) and key.at[0] not in constant]
     best = max(times, key=lambda key: (key.is_calendar, key.column.named_as == "time", -key.n_levels), default=None)
-    return best.at[0] if best else None
+    return best.at if best else ()

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from beatknn.errors import InputError
 from beatknn.knn import old_pickles
 from beatknn.knn.baseline import Baseline
+from beatknn.knn.dependence import Column, find_dependence
 from beatknn.knn.frames import ANY_UNIT, FrameCoding, as_pandas
 from beatknn.knn.grid.settings import Grid
 from beatknn.knn.learned.cross_validation import Learning
@@ -28,6 +30,8 @@ from beatknn.metrics import MetricName, TestRows, get_metric
 from beatknn.problem import Floats, Folds, Ints, Problem
 from beatknn.staged import run_here
 from beatknn.table import Feature, Table
+
+Split = Literal["auto", "rows"]
 
 _MIN_ROWS = 3
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -42,17 +46,23 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         seed: int,
         n_jobs: int | None,
         protocol: int | None,
+        split: Split,
     ) -> None:
         self.grid, self.metric, self.folds, self.seed, self.n_jobs = grid, metric, folds, seed, n_jobs
-        self.protocol = protocol
+        self.protocol, self.split = protocol, split
 
     def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
         """Tune k-NN and keep the rows.
 
         Rows that share a value of `groups` stay together. With `times`, each row is validated on earlier ones.
+        Without either, the rows are validated by the subjects, series or copies that X shows: see `split`.
         """
         table, protocol = self._read_training(as_pandas(X), y, groups, times), protocol_numbered(self.protocol)
-        problem, seed = table.problem, int(self.seed)
+        if self.split not in get_args(Split):
+            raise InputError(f"`split` cannot be {self.split!r}. Use: {', '.join(get_args(Split))}.")
+        if self.split == "auto" and protocol.follows_data and groups is None and times is None:
+            table = _following_its_rows(table)
+        problem, seed, found = table.problem, int(self.seed), table.dependence
         facts: dict[str, Any] = {
             "protocol": protocol.number,
             "metric": get_metric(self.metric, problem.task).name,
@@ -61,6 +71,8 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
             "grid": None if self.grid is None else Grid.from_dict(self.grid).as_dict(),
         }
         folds, facts["notes"] = _make_folds(table, facts)
+        if found.decides_folds:
+            facts["notes"].append(f"{found.explanation} `nested_score_` is on {found.scope}.")
         work = None if facts["grid"] else protocol.cross_validate(problem, folds, metric=facts["metric"], seed=seed)
         if isinstance(work, Learning):
             with threadpool_limits(1):
@@ -224,6 +236,9 @@ class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
         Threads while cross-validating; -1 is one a core.
     protocol : int, optional
         By default the newest, whose gold standard is the learned k-NN. Protocol 1 picks one setting of a wide grid.
+    split : "auto" or "rows"
+        From protocol 3, "auto" looks in X for subjects, a series and copies, and says in `notes_` what it found. The
+        model is then tuned, and `nested_score_` computed, for new subjects or later rows. "rows" does not look.
 
     Attributes
     ----------
@@ -247,8 +262,9 @@ class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
         seed: int = 0,
         n_jobs: int | None = None,
         protocol: int | None = None,
+        split: Split = "auto",
     ) -> None:
-        super().__init__(grid, metric, folds, seed, n_jobs, protocol)
+        super().__init__(grid, metric, folds, seed, n_jobs, protocol, split)
 
     def predict(self, X: Any) -> NDArray[Any]:
         codes = self._answer(X).values.astype(np.int64)
@@ -285,8 +301,9 @@ class TunedKNNRegressor(RegressorMixin, _TunedKNN):  # type: ignore[misc]
         seed: int = 0,
         n_jobs: int | None = None,
         protocol: int | None = None,
+        split: Split = "auto",
     ) -> None:
-        super().__init__(grid, metric, folds, seed, n_jobs, protocol)
+        super().__init__(grid, metric, folds, seed, n_jobs, protocol, split)
 
     def predict(self, X: Any) -> Floats:
         return self._answer(X).values
@@ -386,6 +403,14 @@ class _RowReader:
                         stacklevel=2,
                     )
         return rows
+
+
+def _following_its_rows(table: Table) -> Table:
+    """The table with the groups or times that its features show. Every column stays a feature."""
+    features = zip(table.features, table.problem.X.T, strict=True)
+    found = find_dependence([Column.of(feature, values) for feature, values in features])
+    problem = replace(table.problem, groups=found.groups, times=found.times)
+    return replace(table, problem=problem, dependence=found.described([feature.name for feature in table.features]))
 
 
 def _make_folds(table: Table, facts: dict[str, Any]) -> tuple[Folds, list[str]]:

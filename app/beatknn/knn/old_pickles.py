@@ -48,7 +48,7 @@ def register() -> None:
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """An estimator's state as this release pickles it."""
-    state = {"protocol": 1, **state}  # the first release had no choice of protocol
+    state = {"protocol": 1, "split": "auto", **state}  # parameters that earlier releases lacked
     if "_model" not in state:
         return state
     old, coding = vars(state.pop("_model")), state.pop("_coding")

@@ -63,6 +63,17 @@ def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]
     return _fold_columns(data) + further
 
 
+def groups_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
+    """Unlike folds.csv, it also lists the rows that only train."""
+    _kind(service, viewer, dataset_id)
+    table = stored.load_data(service, dataset_id).without_features().for_entries().table
+    known = {"group": table.problem.groups, "time": table.problem.times}
+    return [
+        Column("row_id", table.row_ids),
+        *(Column(name, codes) for name, codes in known.items() if codes is not None),
+    ]
+
+
 def _entry_predictions(
     service: Service, viewer: Viewer, dataset_id: str, entry_id: str, *, own: bool = False
 ) -> list[Column]:

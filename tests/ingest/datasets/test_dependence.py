@@ -42,7 +42,7 @@ def test_what_is_found_depends_on_the_values_alone(make):
         key = list(table.dependence.columns or frame.columns[:-1])
         assert same_partition(table.problem.groups, frame.groupby(key).ngroup())
     elif kind == "series":
-        assert table.problem.times.tolist() == (frame[table.dependence.time_column].rank(method="dense") - 1).tolist()
+        assert table.problem.times.tolist() == frame.groupby(list(table.dependence.columns)).ngroup().tolist()
     else:
         assert table.problem.groups is None and table.problem.times is None
 
@@ -79,12 +79,30 @@ def test_a_key_of_two_columns_can_be_declared_as_it_is_found():
     assert same_partition(found.problem.groups, declared.problem.groups) and names(found) == names(declared)
 
 
+def test_a_date_in_parts_can_be_declared_as_it_is_found():
+    frame = invented(made.year_month_and_day, seed=0)[["day", "x0", "month", "x1", "year", "y"]]
+    found = read_frame(frame)
+    declared = read_frame(frame, time_column=found.dependence.time_column)
+    assert declared.problem.times.tolist() == found.problem.times.tolist() == list(range(700))
+    assert names(declared) == names(found) == ["x0", "x1"]
+    assert "from '2020 1 1' to '2022 9 6'" in notes(declared)
+
+
+def test_a_measurement_of_the_subjects_does_not_take_their_place():
+    frame = invented(made.visits_of_patients, seed=0)
+    frame = pd.concat([frame.assign(end=end) for end in range(3)])
+    visit = frame.groupby(["who", "nth"]).ngroup().to_numpy()
+    frame = frame.assign(days=np.random.default_rng(0).lognormal(9, 1, visit.max() + 1).round()[visit])
+    assert read_frame(frame.assign(x0=np.arange(len(frame)) ** 0.5), target="y").dependence.group_column == "who"
+
+
 def test_given_folds_stay_but_are_judged():
     frame = invented(made.visits_of_patients, seed=0)
     across = read_frame(frame.assign(part=np.arange(len(frame)) % 3), fold_column="part", target="y")
     apart = read_frame(frame.assign(part=frame["who"] % 3), fold_column="part", target="y")
     for table in (across, apart):
-        assert "who" in names(table) and table.problem.groups is None and not table.dependence.grouped
+        assert "who" in names(table) and not table.dependence.grouped
+    assert across.problem.groups is None and same_partition(apart.problem.groups, frame["who"])
     assert "`who`" in across.dependence.warning
     assert (apart.dependence.warning, apart.dependence.scope) == (None, "new values of `who`")
 

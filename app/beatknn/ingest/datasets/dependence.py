@@ -13,7 +13,7 @@ from beatknn.ingest.datasets.file import DatasetFile
 from beatknn.ingest.numbers import MONTH, is_numeric
 from beatknn.ingest.raw import as_ints, joined, spread_sample
 from beatknn.ingest.times import looks_like_date, rank_times
-from beatknn.knn.dependence import Column, find_dependence
+from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, Column, find_dependence
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
 
@@ -35,20 +35,13 @@ class Found:
 
 
 def search(table: Table, further: Mapping[str, Column], left_out: frozenset[str] = frozenset()) -> Found:
-    """Looks at the features, and at `further` columns, which are none. The features in `left_out` count as such."""
+    """Looks at the features, and at `further_columns`. The features in `left_out` count as none."""
     features = zip(table.features, table.problem.X.T, strict=True)
     columns = {feature.name: _column(feature, values, feature.name not in left_out) for feature, values in features}
-    names, finding = [*columns, *further], find_dependence([*columns.values(), *further.values()])
-    time = "" if finding.time is None else names[finding.time]
-    if finding.subject:
-        subject = tuple(names[at] for at in finding.subject)
-        return Found(Dependence("subjects", subject, "found", panel_time=time or None), finding.groups)
-    if finding.times is not None:
-        return Found(Dependence("series", (time,) if time else (), "found"), times=finding.times)
-    if finding.groups is not None:
-        sizes = np.bincount(finding.groups)
-        return Found(Dependence("copies", (), "found", int(sizes[sizes > 1].sum())), finding.groups)
-    return Found(Dependence())
+    for name, column in further.items():
+        columns[name] = replace(column, feature=name in columns)
+    finding = find_dependence(list(columns.values()))
+    return Found(finding.described(list(columns)), finding.groups, finding.times)
 
 
 def search_stored(table: Table) -> Found:
@@ -59,11 +52,16 @@ def search_stored(table: Table) -> Found:
 
 
 def _column(feature: Feature, values: Floats, is_feature: bool) -> Column:
-    if feature.kind == "numeric":
-        return Column(values, "numeric", is_feature, suggested_role(feature.name))
-    periods = all(map(_PERIOD.fullmatch, feature.levels))
-    known = np.where(values == len(feature.levels), np.nan, values) if feature.missing else values
-    return Column(known, "nominal", is_feature, "time" if periods else suggested_role(feature.name))
+    periods = feature.kind == "nominal" and all(map(_PERIOD.fullmatch, feature.levels))
+    role = "time" if periods else suggested_role(feature.name)
+    return replace(Column.of(feature, values), feature=is_feature, named_as=role)
+
+
+def holds_periods(feature: Feature) -> bool:
+    """Whether its categories are dates, such as `1998 Q1`. `further_columns` reads their order."""
+    return len(feature.levels) >= MIN_ROWS and all(
+        _PERIOD.fullmatch(one) and not one.isalpha() for one in feature.levels
+    )
 
 
 def further_columns(file: DatasetFile, positions: list[int], used: Bools) -> dict[str, Column]:
@@ -102,6 +100,17 @@ def unheeded(found: Found, given_folds: Ints | None) -> Dependence:
         return Dependence()
     follows = given_folds is not None and all(_follow(found, codes, one) for one in np.atleast_2d(given_folds))
     return replace(dependence, use="given" if follows else "ignored")
+
+
+def with_given_groups(table: Table, found: Found) -> Table:
+    """Where the user's own folds keep subjects or copies together, tuning and the tests do so too."""
+    if table.dependence.use != "given" or found.groups is None or table.given_folds is None:
+        return table
+    fold_of_group = np.atleast_2d(table.given_folds)[:, np.unique(found.groups, return_index=True)[1]]
+    most_tested = max(np.bincount(one[one != NEVER_TESTED]).max() for one in fold_of_group)
+    if fold_of_group.shape[1] - most_tested < MIN_SUBJECTS - 1:
+        return table
+    return replace(table, problem=replace(table.problem, groups=found.groups))
 
 
 def _follow(found: Found, codes: Ints, fold_of: Ints) -> bool:

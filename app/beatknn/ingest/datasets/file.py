@@ -53,7 +53,8 @@ class Roles:
     fold: int | None
     group: tuple[int, ...]
     """The columns that together name the groups."""
-    time: int | None
+    time: tuple[int, ...]
+    """The column of times, or the parts of a date from the year down."""
     ignore: frozenset[int]
     keep: frozenset[int]
     nominal: frozenset[int]
@@ -63,21 +64,20 @@ class Roles:
 
 def assign_roles(raw: RawTable, names: list[str], options: ReadOptions) -> Roles:
     finder = _ColumnFinder(names, raw.names is not None, raw.vectors)
-    target, fold, time = (
-        finder.one(option, getattr(options, option)) for option in ("target", "fold_column", "time_column")
-    )
+    target, fold = (finder.one(option, getattr(options, option)) for option in ("target", "fold_column"))
+    time = finder.in_order("time_column", options.time_column)
     ignore, keep, nominal, group = (
         finder.several(option, getattr(options, option)) for option in ("ignore", "keep", "nominal", "group_column")
     )
     note = None
     if target is None:
-        target, note = _default_target(raw, names, {fold, time, *group, *ignore})
+        target, note = _default_target(raw, names, {fold, *time, *group, *ignore})
     for first, second, clash in (
         ("target", "ignore", {target} & ignore),
         ("keep", "ignore", keep & ignore),
         ("target", "fold_column", {target} & {fold}),
         ("target", "group_column", {target} & group),
-        ("target", "time_column", {target} & {time}),
+        ("target", "time_column", {target} & {*time}),
     ):
         if clash:
             raise InputError(
@@ -195,9 +195,12 @@ class _ColumnFinder:
         parts = [text] if self.find(text) is not None else re.findall(r'\s*"[^"]*"|[^,]+', text)
         return [part.strip() for part in parts if part.strip()]
 
-    def several(self, option: str, typed: object) -> frozenset[int]:
+    def in_order(self, option: str, typed: object) -> tuple[int, ...]:
         found = (self._vectors.get(part) or [self.one(option, part)] for part in self.parts(typed))
-        return frozenset(at for positions in found for at in positions if at is not None)
+        return tuple(dict.fromkeys(at for positions in found for at in positions if at is not None))
+
+    def several(self, option: str, typed: object) -> frozenset[int]:
+        return frozenset(self.in_order(option, typed))
 
 
 # The state that the steps of reading a dataset share.

@@ -169,9 +169,10 @@ def _open(raw: RawTable, options: ReadOptions) -> DatasetFile:
 
 def _read_features(file: DatasetFile, target: Target) -> tuple[Floats, list[Feature], list[Dropped]]:
     roles = file.roles
-    splitting = dict.fromkeys(roles.group, dependence.GROUP_COLUMN) | {
+    splitting = {
+        **dict.fromkeys(roles.group, dependence.GROUP_COLUMN),
         roles.fold: "fold column",
-        roles.time: dependence.TIME_COLUMN,
+        **dict.fromkeys(roles.time, dependence.TIME_COLUMN),
     }
     reasons = dict.fromkeys(roles.ignore, "named in `ignore`")
     reasons |= {at: why for at, why in splitting.items() if at is not None and at not in roles.keep}
@@ -203,21 +204,26 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
         and (at := position[feature.name]) not in roles.keep
         and is_identifier(values, file.names[at], first=at == 0)
     )
-    found, heed = None, file.follows_data and file.options.split == "auto" and table.given_folds is None
-    if roles.time is not None:
-        table = replace(table, dependence=Dependence("series", (file.name(roles.time),)))
+    found, may_heed = None, file.follows_data and file.options.split == "auto"
+    if roles.time:
+        table = replace(table, dependence=Dependence("series", tuple(map(file.name, roles.time))))
     elif roles.group:
         table = replace(table, dependence=Dependence("subjects", tuple(map(file.name, roles.group))))
     else:
-        taken = {roles.target, roles.fold, *(position[feature.name] for feature in table.features)}
-        further = dependence.further_columns(file, sorted(set(position.values()) - taken), used)
+        seen = (position[feature.name] for feature in table.features if not dependence.holds_periods(feature))
+        further = dependence.further_columns(
+            file, sorted({*position.values()} - {roles.target, roles.fold, *seen}), used
+        )
         found = dependence.search(table, further, identifiers)
-        if heed and found.times is not None:
-            # Numbers such as 2019.10 sort otherwise as dates.
-            times = dependence.times_if_certain(file, position[found.dependence.columns[0]], used)
-            found = found if times is None else replace(found, times=times)
-        unheeded = dependence.unheeded(found, table.given_folds)
-        table = dependence.heeded(table, found) if heed else replace(table, dependence=unheeded)
+        if may_heed and table.given_folds is None:
+            if found.times is not None and len(found.dependence.columns) == 1:
+                # Numbers such as 2019.10 sort otherwise as dates.
+                times = dependence.times_if_certain(file, position[found.dependence.columns[0]], used)
+                found = found if times is None else replace(found, times=times)
+            table = dependence.heeded(table, found)
+        else:
+            table = replace(table, dependence=dependence.unheeded(found, table.given_folds))
+            table = dependence.with_given_groups(table, found) if may_heed else table
 
     # In a series, a quantity that grows steadily looks like an identifier.
     leave_out = file.follows_data and table.dependence.kind != "series"

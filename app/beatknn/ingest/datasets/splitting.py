@@ -68,10 +68,21 @@ def read_groups(file: DatasetFile, used: Bools) -> Ints | None:
 
 
 def read_times(file: DatasetFile, used: Bools) -> Ints | None:
-    """The rank in time of each used row, from dates or from numbers."""
-    at = file.roles.time
-    if at is None:
+    """The rank in time of each used row, from dates or from numbers. With several columns, the first counts most."""
+    if not (columns := file.roles.time):
         return None
+    times = np.unique([_ranks_in_time(file, at, used) for at in columns], axis=1, return_inverse=True)[1].ravel()
+    if not times.any():
+        raise _one_value(file, columns[0], "time_column")
+    first, last = (
+        quoted(" ".join(file.raw.text(at)[int(row)].as_py() for at in columns))
+        for row in np.flatnonzero(used)[[times.argmin(), times.argmax()]]
+    )
+    file.notes.add(f"{quoted(','.join(map(file.name, columns)))} puts the rows in time order, from {first} to {last}.")
+    return times
+
+
+def _ranks_in_time(file: DatasetFile, at: int, used: Bools) -> Ints:
     rows, cells = np.flatnonzero(used), file.raw.text(at).filter(used)
     _refuse_gaps(file, at, file.missing(at) & used, "time_column")
 
@@ -79,12 +90,7 @@ def read_times(file: DatasetFile, used: Bools) -> Ints | None:
         place = file.raw.place(rows[row])
         return f"The `time_column` {quoted(file.name(at))} has {quoted(cells[row].as_py())} on {place}"
 
-    times = rank_times(cells, file.reader, describe)
-    if not times.any():
-        raise _one_value(file, at, "time_column")
-    first, last = (quoted(cells[int(row)].as_py()) for row in (times.argmin(), times.argmax()))
-    file.notes.add(f"{quoted(file.name(at))} puts the rows in time order, from {first} to {last}.")
-    return times
+    return rank_times(cells, file.reader, describe)
 
 
 def read_folds(file: DatasetFile, used: Bools) -> Ints | None:

@@ -135,3 +135,9 @@ def download_data(call: Call, dataset_id: str) -> CsvResponse:
 def download_folds(call: Call, dataset_id: str) -> CsvResponse:
     """Each row's test fold, and its group if rows stay together. A single split lists its test rows alone."""
     return CsvResponse(downloads.folds_csv(call.service, call.viewer, dataset_id))
+
+
+@router.get("/{dataset_id}/groups.csv", **CSV)
+def download_groups(call: Call, dataset_id: str) -> CsvResponse:
+    """Every row's `group`, or its rank in `time`, if the dataset has them: to tune a method as k-NN is tuned."""
+    return CsvResponse(downloads.groups_csv(call.service, call.viewer, dataset_id))
