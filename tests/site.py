@@ -87,8 +87,9 @@ class Caller(TestClient):
 
 class Site:
     def __init__(self, database_url, **settings):
-        """The reference methods are off unless `reference_seconds` is given."""
-        self.service = Service(Settings(database_url=database_url, **{"reference_seconds": 0, **settings}))
+        """The reference methods and the learning curve are off unless their budgets are given."""
+        settings = {"reference_seconds": 0, "learning_curve_seconds": 0, **settings}
+        self.service = Service(Settings(database_url=database_url, **settings))
         migrate(self.service.db)
         self.app = create_app(self.service)
         self.api = Caller(self.app)

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     max_predict_seconds: float = Field(60, gt=0)
     reference_seconds: float = Field(300, ge=0)
     reference_methods: str = ""
+    learning_curve_seconds: float = Field(300, ge=0)
 
     max_upload_mb: float = Field(256, gt=0)
     max_reply_mb: float = Field(256, gt=0)

@@ -24,6 +24,7 @@ KINDS: dict[str, Kind] = {
     "tune": tuning.TUNE,
     "cheap": tuning.CHEAP,
     "sealed": tuning.SEALED,
+    "learning_curve": tuning.LEARNING_CURVE,
     "complexity": kind.COMPLEXITY,
     "reference": entries.REFERENCE,
     "verdict": entries.VERDICT,

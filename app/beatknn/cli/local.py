@@ -25,7 +25,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
     """Tune k-NN on FILE and measure its complexity, with no server."""
     with quick_imports():
         from beatknn.cli.scratch import scratch_service
-        from beatknn.services.runs import complexity
+        from beatknn.services.runs import complexity, learning_curves
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references
@@ -38,6 +38,8 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
         if report:
             from beatknn.web.pages.dataset_view import dataset_report
 
+            learning_curves.start_curve(service, viewer, dataset.id)
+            scratch.finish(dataset.id)
             report.write_text(dataset_report(service, viewer, dataset.id), encoding="utf-8")
     if as_json:
         unlinked = _OF_ONE_RUN | {"method_id"}

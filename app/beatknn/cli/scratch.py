@@ -89,7 +89,8 @@ def scratch_service() -> Iterator[Scratch]:
         alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder)}
         # No other worker could take a shard over, and nobody else waits for this machine.
         patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
-        with closing(Service(load_settings().model_copy(update=alone | patient))) as service:
+        on_request = {"learning_curve_seconds": 0}
+        with closing(Service(load_settings().model_copy(update=alone | patient | on_request))) as service:
             # The file is deleted at the end, so no commit need wait for the disk.
             event.listen(
                 service.db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF")

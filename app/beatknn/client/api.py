@@ -208,6 +208,12 @@ class Client:
     def complexity(self, dataset_id: str, *, timeout: float | None = None) -> Json:
         return self._ended(_path("datasets", dataset_id, "complexity"), timeout)
 
+    def learning_curve(self, dataset_id: str, *, timeout: float | None = None) -> Json:
+        """Whether more rows would help tuned k-NN. The baseline must be done."""
+        path = _path("datasets", dataset_id, "learning-curve")
+        self._json("POST", path)
+        return self._ended(path, timeout)
+
     def predict(self, run_id: str, file: File, *, neighbours: bool = False, coverage: float | None = None) -> bytes:
         """The predictions, as CSV. In regression, `coverage` is that of the intervals: by default 0.9."""
         asked = _given({"neighbours": neighbours, "coverage": coverage})

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from beatknn.errors import InputError
 from beatknn.knn.baseline import Baseline, GridBaseline, LearnedBaseline
 from beatknn.knn.folds import make_folds
@@ -19,8 +21,8 @@ from beatknn.knn.grid.tuning import Tuning
 from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.order import content_order, file_order, with_columns
 from beatknn.metrics import MetricName
-from beatknn.problem import Floats, Folds, Ints, Problem
-from beatknn.staged import Staged
+from beatknn.problem import NEVER_TESTED, Bools, Floats, Folds, Ints, Problem
+from beatknn.staged import Staged, run_here
 
 _CLASSIC_WORK = 40
 """Sets the sample of the classic grid; see `default_sample`. Stored results rest on it."""
@@ -32,8 +34,6 @@ class Protocol:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from beatknn.staged import run_here
     >>> X = np.r_[np.arange(10.0), np.arange(100.0, 110.0)][:, None]
     >>> problem = Problem(X, np.array([False]), np.repeat([0.0, 1.0], 10), n_classes=2)
     >>> protocol = PROTOCOLS[1]
@@ -71,6 +71,20 @@ class Protocol:
         """The gold standard alone. Its result has `predictions`. The options are `seed` and `shard_seconds`."""
         columns = self._columns_inside_folds(problem, folds)
         return self.gold_standard(problem, folds, metric=metric, columns=columns, **options)
+
+    def predict_split(
+        self, problem: Problem, tested: Bools, *, metric: MetricName, seed: int = 0
+    ) -> tuple[Floats, Floats | None]:
+        """The gold standard's predictions and confidences for the tested rows, when it is fitted on the others.
+
+        It runs on one thread, and takes a problem that has been through `arrange`.
+        """
+        split = Folds(np.where(tested, 0, NEVER_TESTED)[None], forward=problem.times is not None)
+        work = self.gold_standard(problem, split, metric=metric, seed=seed)
+        if isinstance(work, Tuning):
+            found = run_here(work, threads=1).predictions
+            return found.values[0, tested], None if found.confidences is None else found.confidences[0, tested]
+        return work.fit_model(split=0).predict(problem.X[tested])[:2]
 
     def baseline(
         self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None

@@ -26,6 +26,7 @@ class Priority(IntEnum):
     AWAITED = 0
     COMPLEXITY = 1
     REFERENCE = 2
+    LEARNING_CURVE = 3
 
 
 SMALL_SECONDS = 15

@@ -28,6 +28,7 @@ def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
         "data": f"{path}/data.csv",
         "folds": f"{path}/folds.csv",
         "complexity": f"{path}/complexity",
+        "learning_curve": f"{path}/learning-curve",
         "leaderboard": f"{path}/leaderboard",
         **({"join": f"/datasets/{dataset.id}/join#code={code}"} if code else {}),
     }

@@ -103,11 +103,11 @@ class Learning:
         notes = [] if self._confident else [f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}."]
         return LearnedResult(knn, additive, model, model.describe(), notes)
 
-    def fit_model(self) -> LearnedKNN:
-        """The model on all rows, as `finish` gives it, with no fold run."""
-        whole = len(self._splits)
-        arrays = self._learn(_Piece(whole, range(0), 0.0), no_tick)
-        return LearnedKNN(storage.from_arrays(Learned, arrays, str(whole)), self._problem)
+    def fit_model(self, split: int | None = None) -> LearnedKNN:
+        """One model alone: that of a split's training rows or, by default, that of all rows, as `finish` gives it."""
+        split = len(self._splits) if split is None else split
+        arrays = self._learn(_Piece(split, range(0), 0.0), no_tick)
+        return LearnedKNN(storage.from_arrays(Learned, arrays, str(split)), self._training(split))
 
     def _plan_prediction(self, costs: LearningCosts, split: int, n_training: int) -> list[_Piece]:
         size = int(self._folds.test_mask(*self._splits[split]).sum())

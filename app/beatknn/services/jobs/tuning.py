@@ -1,8 +1,10 @@
-"""A run: tune k-NN and then, if asked, try the ways of making prediction faster."""
+"""The jobs of a run: tuning k-NN, the ways of making prediction faster if asked, and a baseline's learning curve."""
 
 from sqlalchemy.orm import Session
 
-from beatknn.knn.baseline import Baseline
+from beatknn.compare.learning_curve import Fitted, learning_curve
+from beatknn.compare.significance import fold_sizes
+from beatknn.knn.baseline import Baseline, Companion
 from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.metrics import METRICS
@@ -12,13 +14,14 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
+from beatknn.services.runs.learning_curves import curve_blob, curve_work, enqueue_curve, pack_curve
 from beatknn.services.runs.runs import tuning_work
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
 from beatknn.store.run_results import StoredRun
-from beatknn.store.tables import Job, Run, utc_now
+from beatknn.store.tables import Dataset, Job, Run, utc_now
 
 
 def _request(job: Job) -> RunRequest:
@@ -42,6 +45,23 @@ def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
     queue.end(session, job, "done")
 
 
+def _after_baseline(
+    service: Service, data: LoadedDataset, job: Job, baseline: FinishedBaseline, companions: list[Companion]
+) -> Commit:
+    """Opens the board, and queues the learning curve if it is within the operator's budget."""
+    open_board = prepare_board(service, job.dataset_id, data, baseline, companions)
+    budget = service.settings.learning_curve_seconds
+    curve = queue.Plan.of(curve_work(data, _protocol(job))) if budget else None
+
+    def commit(session: Session, job: Job) -> None:
+        open_board(session, job)
+        dataset = session.get_one(Dataset, job.dataset_id)
+        if curve and curve.seconds <= budget and dataset.baseline_id == job.id:
+            enqueue_curve(session, session.get_one(Run, job.id), dataset.owner_id, curve)
+
+    return commit
+
+
 def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Baseline) -> Commit:
     request, result = _request(job), run_results.describe(data, _protocol(job), tuned)
     packed = run_results.pack(job.id, tuned)
@@ -52,7 +72,7 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Bas
     elif request.is_baseline and data.sealed:
         following = "sealed", queue.Plan.of(SEALED.work(data, job))
     elif request.is_baseline:
-        open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.companions)
+        open_board = _after_baseline(service, data, job, baseline, tuned.companions)
 
     def commit(session: Session, job: Job) -> None:
         for name, parts in packed.items():
@@ -75,7 +95,7 @@ def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: Bas
         FinishedBaseline(job.id, _tuned(job), tuned.predictions),
         stored.pack_predictions(tuned.predictions),
     )
-    open_board = prepare_board(service, job.dataset_id, data, baseline, tuned.companions)
+    open_board = _after_baseline(service, data, job, baseline, tuned.companions)
 
     def commit(session: Session, job: Job) -> None:
         blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
@@ -112,6 +132,20 @@ def _conclude_variants(_service: Service, data: LoadedDataset, job: Job, variant
     return commit
 
 
+def _conclude_curve(service: Service, data: LoadedDataset, job: Job, fits: list[Fitted]) -> Commit:
+    if fits[-1].share < 1:
+        predictions = stored.load_predictions(service, job.dataset_id, job.parameters["run_id"])
+        fits = [*fits, Fitted(1.0, round(fold_sizes(data.folds)[1].mean()), predictions)]
+    packed = pack_curve(learning_curve(data.problem, data.folds, fits, data.metric, test=_protocol(job).test))
+
+    def commit(session: Session, job: Job) -> None:
+        blobs.put(session, job.dataset_id, curve_blob(job.id), packed, job.owner_id)
+        queue.end(session, job, "done")
+
+    return commit
+
+
+LEARNING_CURVE = Kind(lambda data, job: curve_work(data, _protocol(job)), _conclude_curve)
 TUNE = Kind(lambda data, job: tuning_work(data, _request(job), _protocol(job)), _conclude_tuning)
 CHEAP = Kind(lambda data, job: _variants_work(data, _request(job), _tuned(job)), _conclude_variants)
 SEALED = Kind(lambda data, job: tuning_work(data.for_entries(), _request(job), _protocol(job)), _conclude_sealed)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from beatknn.compare.learning_curve import Point
 from beatknn.complexity.data import MAX_K
 from beatknn.metrics import MetricName
 from beatknn.services.schemas.common import Progress, Prose
@@ -52,6 +53,16 @@ class ComplexityView(Progress):
     result: MeasuresView | None
     explanation: list[str] = Field([], description="Why this dataset is easy or hard for k-NN.")
     placements: dict[str, PlacementView] = Field({}, description="Among the other datasets that you can see.")
+
+
+class LearningCurveView(Progress):
+    """Tuned k-NN's score when it is fitted on an eighth, a quarter, a half and all of each training fold."""
+
+    id: str
+    run_id: str = Field(description="Of the baseline.")
+    metric: MetricName
+    points: list[Point] = Field([], description="Empty until it is done.")
+    summary: str | None = Field(None, description="Whether more rows would help.")
 
 
 class MeasureQuery(StandingsQuery):

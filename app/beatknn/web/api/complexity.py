@@ -1,4 +1,4 @@
-"""Complexity."""
+"""Complexity, and the learning curve."""
 
 from typing import Annotated
 
@@ -6,11 +6,12 @@ from fastapi import APIRouter, Query
 
 from beatknn.services import downloads
 from beatknn.services.boards import method_results
-from beatknn.services.runs import complexity
+from beatknn.services.runs import complexity, learning_curves
 from beatknn.services.schemas.complexity import (
     Breakdown,
     ComplexityOptions,
     ComplexityView,
+    LearningCurveView,
     MeasureQuery,
     MeasureRanking,
 )
@@ -34,7 +35,7 @@ async def get_complexity(call: Call, dataset_id: str, query: Annotated[Complexit
 
 @router.post("/datasets/{dataset_id}/complexity", status_code=202)
 def restart_complexity(call: Call, dataset_id: str, options: Annotated[ComplexityOptions, Query()]) -> ComplexityView:
-    """Start the measures, or start them again if they failed."""
+    """Start the measures, or start them again if they failed or were cancelled."""
     return complexity.get_complexity(call.service, call.viewer, dataset_id, options, retry=True)
 
 
@@ -42,6 +43,18 @@ def restart_complexity(call: Call, dataset_id: str, options: Annotated[Complexit
 def download_hardness(call: Call, dataset_id: str) -> CsvResponse:
     """Each row's hardness, the likely mislabelled first."""
     return CsvResponse(downloads.hardness_csv(call.service, call.viewer, dataset_id))
+
+
+@router.get("/datasets/{dataset_id}/learning-curve")
+async def get_learning_curve(call: Call, dataset_id: str, wait: Wait = 0) -> LearningCurveView:
+    """Whether more rows would help tuned k-NN. It is computed after the baseline."""
+    return await call.waited(lambda: learning_curves.get_curve(call.service, call.viewer, dataset_id), wait)
+
+
+@router.post("/datasets/{dataset_id}/learning-curve", status_code=202)
+def start_learning_curve(call: Call, dataset_id: str) -> LearningCurveView:
+    """Start it, if it did not follow the baseline by itself or has stopped."""
+    return learning_curves.start_curve(call.service, call.viewer, dataset_id)
 
 
 @router.get("/submissions/{submission_id}/breakdown")

@@ -29,7 +29,7 @@ from beatknn.services.boards.standings import standings
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
 from beatknn.services.datasets import datasets
-from beatknn.services.runs import complexity, fitted, grids, runs
+from beatknn.services.runs import complexity, fitted, grids, learning_curves, runs
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import StandingsQuery
@@ -65,6 +65,14 @@ def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     if not differences:
         raise _nothing_to_draw()
     return partial(comparison.intervals, differences, board.metric)
+
+
+def _learning_curve(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
+    curve = learning_curves.peek_curve(service, viewer, dataset_id)
+    if curve is None or not curve.points:
+        raise _nothing_to_draw()
+    rows, scores, intervals = zip(*((point.rows, point.score, point.interval) for point in curve.points), strict=True)
+    return partial(tuning.learning_curve, rows, scores, intervals, curve.metric)
 
 
 def _measured(service: Service, viewer: Viewer, dataset_id: str) -> dict[str, Any]:
@@ -173,6 +181,7 @@ OF_A_SUBJECT: dict[str, dict[str, Chart]] = {
         "curves": partial(_by_k_and_p, tuning.curves),
         "heat-map": partial(_by_k_and_p, tuning.heat_map),
         "intervals": _intervals,
+        "learning-curve": _learning_curve,
         "map": _map,
         "n2": partial(_distribution, "N2", "A row's N2: above 1, another class is nearer than its own"),
         "d2": partial(_distribution, "D2", "log10 of a row's D2: the volume around its neighbours"),

@@ -10,7 +10,7 @@ from beatknn.errors import InputError
 from beatknn.metrics import METRICS
 from beatknn.services.boards import dataset_changes, submitting
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.runs import complexity, runs, upgrading
+from beatknn.services.runs import complexity, learning_curves, runs, upgrading
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
 from beatknn.services.schemas.leaderboards import SuiteChoice
 from beatknn.services.schemas.runs import RunRequest
@@ -59,6 +59,12 @@ def start_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
 def measure_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
     complexity.get_complexity(call.service, call.viewer, dataset.id, retry=True)
     return done(f"{links(dataset)['page']}#complexity", "Measuring has begun.")
+
+
+@router.post("/datasets/{dataset_id}/learning-curve")
+def start_learning_curve_from_page(call: Call, dataset: Dataset, _form: Posted) -> Response:
+    learning_curves.start_curve(call.service, call.viewer, dataset.id)
+    return done(f"{links(dataset)['page']}#learning-curve", "The learning curve is being drawn.")
 
 
 @router.post("/datasets/{dataset_id}/cheapen")

@@ -23,7 +23,7 @@ from beatknn.services.access import Viewer
 from beatknn.services.boards import leaderboards
 from beatknn.services.context import Service
 from beatknn.services.datasets import datasets
-from beatknn.services.runs import complexity, grids, runs, upgrading
+from beatknn.services.runs import complexity, grids, learning_curves, runs, upgrading
 from beatknn.services.schemas.common import Paging
 from beatknn.spreadsheet import csv_text
 from beatknn.web.exports import drawings, paragraph
@@ -51,6 +51,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
     result = run.result if run else None
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
+    curve = learning_curves.peek_curve(service, viewer, dataset_id)
     experiments = runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS, baselines=False).items
     return {
         "dataset": dataset,
@@ -67,13 +68,16 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),
         "gains_by_option": _gains_by_option(service, viewer, run.id, dataset.metric) if run and result else [],
+        "curve": curve,
         "measured": measured,
         "measures": MEASURES,
         "experiments": experiments,
         "reductions": REDUCTIONS,
         "searches": SEARCHES,
         "paragraph": result and paragraph.of_baseline(dataset, result),
-        "working": any(job and job.status in ACTIVE for job in (run, upgrade, measured, *experiments, *board.pending)),
+        "working": any(
+            job and job.status in ACTIVE for job in (run, upgrade, curve, measured, *experiments, *board.pending)
+        ),
     }
 
 

@@ -11,6 +11,7 @@ from statistics import median
 from markupsafe import Markup, escape
 
 from beatknn.compare import results
+from beatknn.complexity.hardness import KINDS_IN_REGRESSION
 from beatknn.knn.grid.settings import DISTANCES, VOTES
 from beatknn.metrics import METRICS, MetricName
 from beatknn.services.schemas.datasets import DatasetView
@@ -121,6 +122,10 @@ def validation(dataset: DatasetView) -> str:
 def public_score(entry: SubmissionSummary) -> str:
     """What stands in place of a verdict for a score on a sealed dataset's public rows."""
     return "its entrant’s best public score" if entry.held else "public score"
+
+
+def kind_of_row(kind: str, has_classes: bool) -> str:
+    return kind if has_classes else KINDS_IN_REGRESSION[kind]
 
 
 def held(setting: Mapping[str, str]) -> str:

@@ -103,6 +103,7 @@ templates.filters.update(
             formats.gain_unit,
             formats.held,
             formats.interval,
+            formats.kind_of_row,
             formats.moment,
             formats.number,
             formats.p_value,
