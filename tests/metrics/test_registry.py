@@ -4,6 +4,9 @@ import ast
 import re
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 from beatknn.metrics import METRICS
 from beatknn.services.reports import recompute
 
@@ -42,6 +45,13 @@ def test_no_template_branches_on_a_metrics_name():
     assert [path.name for path in SOURCE.rglob("*.html") if pattern.search(path.read_text("utf-8"))] == []
 
 
-def test_a_reports_script_has_every_metric():
-    assert set(recompute.SCORES) == {name for name, metric in METRICS.items() if metric.higher_is_better}
-    assert set(recompute.SCORES | recompute.ERRORS) == set(METRICS)
+def test_a_reports_script_has_its_own_formulas_and_falls_back_on_the_registry(monkeypatch):
+    random = np.random.default_rng(0)
+    columns = (*random.integers(3, size=(2, 30)).astype(float), random.dirichlet(np.ones(3), 30), None)
+    own = {name: recompute.formula_of(name) for name in recompute.SCORES | recompute.ERRORS}
+    monkeypatch.setattr(recompute, "SCORES", {})
+    monkeypatch.setattr(recompute, "ERRORS", {})
+    for name, (formula, is_error) in own.items():
+        taken, taken_is_error = recompute.formula_of(name)
+        assert taken(*columns) == pytest.approx(formula(*columns))
+        assert is_error == taken_is_error != METRICS[name].higher_is_better

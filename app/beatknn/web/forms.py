@@ -35,6 +35,7 @@ SHOWN_PREFIX = "was."
 
 _NUMBER = re.compile(r"(?P<digits>[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?)\s*(?P<percent>%)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_WIDEST_MARGIN = 50
 
 
 def typed_number(name: str, text: str) -> str:
@@ -46,6 +47,18 @@ def typed_number(name: str, text: str) -> str:
     if not (number := _NUMBER.fullmatch(text)):
         return text
     return str(Decimal(number["digits"].replace(",", ".")).scaleb(-2 if number["percent"] else 0))
+
+
+def typed_margin(text: str, *, in_points: bool = True) -> str:
+    """A margin as the API takes it. Beside scores in percent it is typed in points: `2` and `2%` are `0.02`."""
+    if "%" in text and not in_points:
+        raise InputError("This metric is no percentage. Give the margin in its own unit.", field="margin")
+    number = typed_number("margin", text.strip().removesuffix("%"))
+    if not (in_points and _NUMBER.fullmatch(number)):
+        return number
+    if not 0 <= Decimal(number) <= _WIDEST_MARGIN:
+        raise InputError(f"Give a margin from 0 to {_WIDEST_MARGIN} points, such as 1.", field="margin")
+    return str(Decimal(number).scaleb(-2))
 
 
 def _admits(annotation: Any, kind: type) -> bool:

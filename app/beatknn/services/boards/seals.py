@@ -151,6 +151,7 @@ def _line(account: Account, entrant: Entrant, attempts: list[Submission]) -> Ent
         final_score=final.score if final else None,
         method=shown.method.name if shown else None,
         verdict=final.verdict if final else None,
+        flagged=bool(final and final.flags),
     )
 
 

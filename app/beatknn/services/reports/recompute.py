@@ -85,6 +85,15 @@ ERRORS: dict[str, Callable[[Array, Array, Array, int | None], float]] = {
 }
 
 
+def formula_of(metric: str) -> tuple[Callable[[Array, Array, Array, int | None], float], bool]:
+    """A metric's formula, and whether it is an error. One that is not written out above is taken from beatknn."""
+    if formula := (SCORES | ERRORS).get(metric):
+        return formula, metric in ERRORS
+    from beatknn.metrics import METRICS, TestRows
+
+    return lambda *columns: METRICS[metric].score(TestRows(*columns)), METRICS[metric].relative
+
+
 def score(arrays: Json, column: str, metric: str) -> float:
     """The metric over each repeat's pooled test rows, averaged over the repeats."""
     positive = int(arrays["positive"]) if "positive" in arrays else None
@@ -92,7 +101,7 @@ def score(arrays: Json, column: str, metric: str) -> float:
     for repeat, tested in enumerate(arrays["fold"] >= 0):
         confidence = None if confidences is None else confidences[repeat, tested].astype(float)
         predicted = arrays[f"prediction_{column}"][repeat, tested]
-        by_repeat.append((SCORES | ERRORS)[metric](arrays["target"][tested], predicted, confidence, positive))
+        by_repeat.append(formula_of(metric)[0](arrays["target"][tested], predicted, confidence, positive))
     return float(np.mean(by_repeat))
 
 
@@ -117,7 +126,7 @@ def by_table(values: Array, tables: list[int]) -> Array:
 
 def gains_of(scores: Array, metric: str) -> Array:
     """Over k-NN, which is last: the difference, or the share of its error that is removed."""
-    if metric in SCORES:
+    if not formula_of(metric)[1]:
         return scores - scores[-1]
     return np.maximum(1 - scores / scores[-1], -1e6) if scores[-1] else -1e6 * np.sign(scores)
 
@@ -178,7 +187,7 @@ def check_table(folder: Path, report: Json, part: Json, metrics: list[str]) -> l
         check("Mean ranks", mean_ranks, part["mean_ranks"])
 
     print("\na", "b", "mean gain", "its p", "Wilcoxon's p", sep="\t")
-    units = np.array([row[-1] if metric in ERRORS else 1 for metric, row in zip(metrics, scores, strict=True)])
+    units = np.array([row[-1] if formula_of(metric)[1] else 1 for metric, row in zip(metrics, scores, strict=True)])
     of_means, of_ranks = [], []
     for pair in pairs:
         a, b = methods.index(pair["a"]), methods.index(pair["b"])

@@ -150,6 +150,7 @@ class EntrantView(BaseModel):
     final_score: float | None = Field(description="The better of its finalists' private scores, once it has closed.")
     method: str | None = Field(description="Of the final score or, until there is one, of the public score.")
     verdict: Verdict | None = Field(description="Of the final score, against tuned k-NN.")
+    flagged: bool = Field(description="Whether the final score is flagged as implausible.")
 
 
 class EntrantsRequest(StrictRequest):

@@ -57,7 +57,10 @@ def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     board = leaderboards.dataset_board(service, viewer, dataset_id, _MOST_INTERVALS)
     differences = [
         comparison.Difference(
-            "(implausible) " * bool(entry.flags) + entry.method, entry.difference or 0.0, entry.interval, entry.verdict
+            "(implausible) " * bool(entry.flags) + entry.method,
+            entry.difference or 0.0,
+            entry.interval,
+            "inconclusive" if entry.flags else entry.verdict,
         )
         for entry in board.entries
         if entry.rank and entry.scored_on != "public"

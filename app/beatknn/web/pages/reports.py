@@ -1,6 +1,5 @@
 """The form that makes a report, a report's page and files, and one method against another."""
 
-import math
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -20,7 +19,7 @@ from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.schemas.reports import MOST_DATASETS, ReportRequest, ReportView, VersusQuery
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import report as exports
-from beatknn.web.forms import typed_number
+from beatknn.web.forms import typed_margin
 from beatknn.web.links import links
 from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, query_as
 from beatknn.web.pages.rendering import Pager, origin_of
@@ -29,7 +28,6 @@ from beatknn.web.pages.rendering import page as render
 router = APIRouter()
 
 _MOST_CHOICES = Paging(limit=200)
-_WIDEST_MARGIN = 50
 _EVERY_PAIR = "-"
 """The form's choice of no control. No method can have this name."""
 
@@ -123,7 +121,7 @@ for _name in exports.TEXT_FILES:
 def versus_page(call: Call, asked: Asked) -> Response:
     service, viewer, found, report_link = call.service, call.viewer, None, None
     if asked["method"]:
-        query = asked.parse(VersusQuery, margin=_margin(asked["margin"]))
+        query = asked.parse(VersusQuery, margin=typed_margin(asked["margin"]) or None)
         found = gates.versus(service, viewer, query)
         kept = {
             "method": [name for name in (query.method, query.against) if name],
@@ -142,16 +140,3 @@ def versus_page(call: Call, asked: Asked) -> Response:
         names=methods.told_apart(named),
         suites=suites.list_suites(service, viewer, _MOST_CHOICES).items,
     )
-
-
-def _margin(typed: str) -> float | None:
-    """The page shows gains in points, so its field takes them: 2 and 2% are both the API's 0.02."""
-    if not typed.strip():
-        return None
-    try:
-        points = float(typed_number("margin", typed.strip().removesuffix("%")))
-    except ValueError:
-        points = math.nan
-    if not 0 <= points <= _WIDEST_MARGIN:
-        raise InputError(f"Give a margin from 0 to {_WIDEST_MARGIN} points, such as 1.", field="margin")
-    return points / 100

@@ -15,7 +15,7 @@ from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.submissions import ComparisonQuery, SubmissionChange, SubmissionView
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
-from beatknn.web.forms import Typed
+from beatknn.web.forms import Typed, typed_margin
 from beatknn.web.links import links
 from beatknn.web.pages import formats
 from beatknn.web.pages.formats import Scale
@@ -42,7 +42,9 @@ def comparison_context(call: Caller, submission: SubmissionView, form: Typed) ->
         and other.evidence != "reported"
         and (other.evidence != "server" or other.score is not None)
     ]
-    declared, asked = METRICS[submission.metric], form.parse(ComparisonQuery)
+    declared = METRICS[submission.metric]
+    margin = typed_margin(form["margin"], in_points=METRICS.get(form["metric"], declared).percent)
+    asked = form.parse(ComparisonQuery, **{"margin": margin} if margin else {})
     others = [(metric.name, metric.title) for metric in metrics_for(declared.task) if metric is not declared]
     found = None
     if asked.model_fields_set:
@@ -50,6 +52,7 @@ def comparison_context(call: Caller, submission: SubmissionView, form: Typed) ->
     return {
         "rivals": [("", "Tuned k-NN"), *rivals],
         "metric_choices": [(declared.name, f"{declared.title} (declared)"), *others],
+        "in_points": [metric.label for metric in metrics_for(declared.task) if metric.percent],
         "asked": asked,
         "comparison": found,
         "comparison_scale": found and Scale.around([found]),
