@@ -63,7 +63,7 @@ def test_a_regression_is_measured_again_and_explained_in_its_own_words(sqlite_we
     alice = sqlite_web.member()
     dataset = alice.api.upload(blobs_csv(labels=None), folds=2, references="false")
     measuring = ok(alice.api.get(f"datasets/{dataset['id']}/complexity"))
-    with sqlite_web.service.transaction() as session:
+    with sqlite_web.site.service.transaction() as session:
         queue.end(session, session.get_one(Job, measuring["id"]), "cancelled")
     sqlite_web.work()
     page = alice.open(dataset["links"]["page"] + "#complexity")

@@ -31,6 +31,7 @@ _METRICS: dict[str, MetricName] = {
     "root_mean_squared_error": "rmse",
     "mean_absolute_error": "mae",
 }
+_OF_MORE_CLASSES: dict[str, MetricName] = {"area_under_roc_curve": "weighted_auc"}
 _LONGEST_DESCRIPTION = 20_000
 SILENCE_SECONDS = 120.0
 """A download is given up once the server has sent nothing for this long."""
@@ -56,8 +57,7 @@ class Scoring:
     def metric(self, measure: str | None, n_classes: int) -> MetricName | None:
         if self.as_tabarena:
             return "rmse" if not n_classes else "auc" if n_classes == 2 else "log_loss"
-        named = _METRICS.get(str(measure))
-        return "weighted_auc" if named == "auc" and n_classes > 2 else named
+        return (_METRICS | _OF_MORE_CLASSES if n_classes > 2 else _METRICS).get(str(measure))
 
     def __str__(self) -> str:
         return ", as TabArena scores it" * self.as_tabarena + ", first split" * self.first_split
