@@ -212,7 +212,8 @@ class Redis(Process):
 
 
 def environment(**settings):
-    """This process's, with `settings` as the only BEATKNN_ variables."""
+    """This process's, with `settings` as the only BEATKNN_ variables. No learning curve starts by itself."""
+    settings = {"learning_curve_seconds": 0, **settings}
     others = {name: value for name, value in os.environ.items() if not name.startswith("BEATKNN_")}
     return others | {f"BEATKNN_{name.upper()}": str(value) for name, value in settings.items()}
 
