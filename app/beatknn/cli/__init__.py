@@ -24,6 +24,7 @@ _COMMANDS = {
     "retry": "remote:retry",
     "sealed": "sealing:command",
     "serve": "serving:serve",
+    "study": "study:command",
     "submit": "remote:submit",
     "token": "accounts:token",
     "tune": "local:tune",
