@@ -23,7 +23,7 @@ from beatknn.client import Client, ServiceError
 from beatknn.errors import InputError
 from tests.servers import Serve, environment, free_port
 from tests.shared_data import SHARED, needs_shared
-from tests.site import blobs_csv, to_csv
+from tests.site import blobs_csv, patients_csv, to_csv
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -186,3 +186,13 @@ def test_a_command_without_a_token_says_how_to_give_one(access):
     result = CliRunner().invoke(main, ["retry", "0" * 24], env=environment)
     assert result.exit_code == 2
     assert f"Make a token at {access['BEATKNN_URL']}/account, and set BEATKNN_TOKEN" in result.output
+
+
+def test_a_copy_gets_the_folds_that_its_rows_call_for(beatknn, tmp_path):
+    (tmp_path / "patients.csv").write_bytes(patients_csv(leak=True))
+    sent = beatknn("upload", tmp_path / "patients.csv", "--split", "rows", "--folds", 3, "--no-tune")
+    assert "lie in both training and test folds" in sent.stderr and "--ignore bill leaves it out" in sent.stderr
+    copied = beatknn("copy", sent.stdout.strip(), "--split", "auto", "--without", "bill")
+    assert "2 features" in copied.stderr and "Rows with the same `who` stay in one fold" in copied.stderr
+    printed = beatknn("baseline", copied.stdout.strip()).stdout
+    assert "% on new values of `who` (95% interval" in printed and "on folds dealt by rows: " in printed

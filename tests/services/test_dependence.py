@@ -7,20 +7,7 @@ from sqlalchemy import update
 from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset
 from benchmarks import dependence_tables as made
-from tests.site import ok, refused, to_csv
-
-
-def patients_csv(leak=False):
-    """Each patient's label is drawn at random, so only their own other rows can tell it."""
-    random = np.random.default_rng(0)
-    centres, labels = random.normal(size=(24, 2)), random.permutation(24) % 2
-    rows = [
-        [f"P{patient}", *(centres[patient] + random.normal(0, 0.01, 2)).round(4)]
-        + [round(labels[patient] + random.random() / 2, 3)] * leak
-        + [("ill", "well")[labels[patient]]]
-        for patient in np.arange(24).repeat(4)
-    ]
-    return to_csv([["who", "a", "b", *["bill"] * leak, "target"], *rows])
+from tests.site import ok, patients_csv, refused
 
 
 def folds_of(site, dataset):

@@ -14,6 +14,7 @@ _COMMANDS = {
     "baseline": "remote:baseline",
     "compare": "comparing:command",
     "complexity": "complexity:command",
+    "copy": "remote:copy",
     "generate": "generate:command",
     "import": "importing:command",
     "leaderboard": "remote:leaderboard",

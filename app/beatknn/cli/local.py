@@ -53,7 +53,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
             }
         )
         return
-    printing.show(printing.tuned(run["result"]))
+    printing.show(printing.tuned(run["result"], dataset.model_dump()))
     printing.show(["", *printing.board(board)] if references else [])
     printing.show(["", *measured.explanation, *filter(None, [measured.error])] if measured else [])
 
@@ -123,7 +123,7 @@ def _predict_here(
             dataset = scratch.upload(source, {**options, "tune": False, "references": False})
             read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
             run = scratch.finish(dataset.id)
-            printing.show(printing.tuned(run.model_dump()["result"]), err=True)
+            printing.show(printing.tuned(run.model_dump()["result"], dataset.model_dump()), err=True)
             tuned = fitted.load(service, scratch.viewer, run.id).restore()
     predictor = FilePredictor(tuned, rows, service.limits)
     return (piece.content for piece in (predictor.as_json if explain else predictor.as_csv)(PredictRequest(**asked)))

@@ -1,12 +1,14 @@
 """The API's JSON as text for a terminal."""
 
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 from beatknn.metrics import get_metric
+from beatknn.table import Dependence
 
 Json = dict[str, Any]
 
@@ -42,10 +44,24 @@ def reading(dataset: Json) -> list[str]:
     return [
         f"{dataset['name']}: {dataset['task']} of {dataset['target']!r}, "
         f"{dataset['rows']:,} rows, {dataset['n_features']:,} features{classes}",
+        *(f"  {sentence}" for sentence in _scope(dataset)),
         *(f"  left out {column['name']!r}: {column['reason']}" for column in dataset["dropped"]),
         *(f"  note: {note}" for note in dataset["notes"]),
         *(f"  {line}" for line in seal(dataset)),
     ]
+
+
+def _scope(dataset: Json) -> list[str]:
+    found = Dependence(**dataset["dependence"])
+    other_way = " --split rows deals the rows at random." * (found.use == "found")
+    return [f"{found.explanation}{other_way}"] if found.explanation else []
+
+
+def cautions(dataset: Json) -> list[str]:
+    found = [dataset["scope_warning"]] if dataset["scope_warning"] else []
+    if deciding := dataset["deciding_feature"]:
+        found.append(f"`{deciding}` alone nearly decides the target. --ignore {shlex.quote(deciding)} leaves it out.")
+    return [f"  warning: {caution}" for caution in found]
 
 
 def seal(dataset: Json) -> list[str]:
@@ -68,10 +84,14 @@ def _best_of_grid(best: Json, metric: str) -> str:
     return figure(best["score"], own) + ("" if own == metric else f" in {get_metric(own).label}")
 
 
-def tuned(result: Json) -> list[str]:
+def tuned(result: Json, dataset: Json) -> list[str]:
     metric, interval = result["metric"], result["interval"]
     spread = f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
-    lines = [f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)}{spread}"]
+    scope = "the training rows" if dataset["sealed"] else dataset["scope"]
+    lines = [f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)} on {scope}{spread}", *cautions(dataset)]
+    if result["score_by_rows"] is not None:
+        leak = Dependence(**dataset["dependence"]).leak
+        lines.append(f"  on folds dealt by rows: {figure(result['score_by_rows'], metric)}; there, {leak}")
     lines.append(f"  {result['model_in_words']}")
     if result["features"]:
         important = ", ".join(f"{each['name']} {each['importance']:.0%}" for each in result["features"][:5])

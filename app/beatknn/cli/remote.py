@@ -1,4 +1,4 @@
-"""The commands that are clients of a running service: upload, baseline, submit, leaderboard, retry."""
+"""The commands that are clients of a running service: upload, copy, baseline, submit, leaderboard, retry."""
 
 from pathlib import Path
 from typing import Any
@@ -28,12 +28,27 @@ def upload(file: Path, options: dict[str, Any], wait: bool, as_json: bool, url: 
         if wait:
             run = client.run(client.start_run(dataset["id"])["id"])
             _require_done("baseline", run)
-            printing.show(printing.tuned(run["result"]), err=True)
+            printing.show(printing.tuned(run["result"], dataset), err=True)
             dataset = client.dataset(dataset["id"])
+        else:
+            printing.show(printing.cautions(dataset), err=True)
     if as_json:
         printing.show_json(dataset)
     else:
         click.echo(dataset["id"])
+
+
+@click.command()
+@click.argument("dataset_id", metavar="DATASET")
+@click.option("--split", type=click.Choice(["same", "auto"]), default="same", help="auto: folds that suit the rows.")
+@click.option("--without", help="A feature to leave out.")
+@options.service_address
+def copy(dataset_id: str, split: str, without: str | None, url: str | None, token: str | None) -> None:
+    """Make a private copy of DATASET, with the right folds or without a feature, and print its id."""
+    with Client(url, token) as client:
+        dataset = client.copy_dataset(dataset_id, split=split, without=without)
+    printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
+    click.echo(dataset["id"])
 
 
 @click.command()
@@ -120,8 +135,9 @@ def baseline(dataset_id: str, protocol: int | None, as_json: bool, url: str | No
     """Wait for tuned k-NN on DATASET, starting it if need be, and print its result."""
     with Client(url, token) as client:
         run = client.run(client.start_run(dataset_id, protocol=protocol)["id"])
+        dataset = client.dataset(dataset_id)
     _require_done("baseline", run)
     if as_json:
         printing.show_json(run)
     else:
-        printing.show(printing.tuned(run["result"]))
+        printing.show(printing.tuned(run["result"], dataset))

@@ -10,8 +10,8 @@ from beatknn.errors import InputError
 from beatknn.metrics import METRICS
 from beatknn.services.boards import dataset_changes, submitting
 from beatknn.services.datasets import datasets, suites
-from beatknn.services.runs import complexity, learning_curves, runs, upgrading
-from beatknn.services.schemas.datasets import DatasetChange, DatasetView
+from beatknn.services.runs import complexity, learning_curves, runs, upgrading, uploads
+from beatknn.services.schemas.datasets import CopyRequest, DatasetChange, DatasetView
 from beatknn.services.schemas.leaderboards import SuiteChoice
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.schemas.submissions import SubmissionOptions
@@ -53,6 +53,13 @@ async def submit_from_page(call: Call, dataset: Dataset, form: Posted) -> Respon
 def start_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
     upgrading.start_run(call.service, call.viewer, dataset.id, form.parse(RunRequest))
     return done(links(dataset)["page"], "Tuning has begun.")
+
+
+@router.post("/datasets/{dataset_id}/copies")
+def copy_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
+    copy, is_new = uploads.copy_dataset(call.service, call.viewer, dataset.id, form.parse(CopyRequest))
+    notice = f"This is the new copy. {dataset.name} stays as it was." if is_new else "You had made this copy before."
+    return done(links(copy)["page"], notice)
 
 
 @router.post("/datasets/{dataset_id}/measure")

@@ -94,6 +94,27 @@ def column_rows(preview: PreviewView, form: Typed) -> list[ColumnRow]:
     ]
 
 
+def offered_changes(preview: PreviewView, options: UploadOptions) -> dict[str, dict[str, str]]:
+    """The buttons under what was found: each one's text, and the values that it gives to the form's fields."""
+    if (reading := preview.reading) is None:
+        return {}
+
+    def typed(name: str) -> str:
+        names = preview.columns
+        return _reference(name, names.index(name), set(names)) if name in names else name
+
+    found, changes = reading.dependence, {}
+    if found.use == "found":
+        if time := found.panel_time:
+            changes[f"Test on later rows, by {time}"] = {"time_column": typed(time), "repeats": ""}
+        changes["Deal the rows at random"] = {"split": "rows"}
+    elif found.decides_folds or options.split == "rows":
+        changes["Let the data decide the folds"] = dict.fromkeys(("split", "group_column", "time_column"), "")
+    if deciding := reading.deciding_feature:
+        changes[f"Leave out {deciding}"] = {"ignore": ", ".join(filter(None, [options.ignore, typed(deciding)]))}
+    return changes
+
+
 # The form's pages.
 
 router = APIRouter(prefix="/upload")
@@ -153,6 +174,7 @@ async def _preview(call: Caller, form: Typed) -> dict[str, Any]:
         return {
             "preview": preview,
             "columns": column_rows(preview, form),
+            "changes": offered_changes(preview, options),
             "copies": copies,
             "digest": _digest(content, further, options),
         }

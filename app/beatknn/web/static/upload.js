@@ -67,6 +67,13 @@ function changed({ target }) {
   preview({ again: target.type === "file" || hasError() });
 }
 
+// The buttons under what the preview found only fill in fields, too.
+function pressed({ target }) {
+  if (!target.dataset.sets) return;
+  for (const [name, value] of Object.entries(JSON.parse(target.dataset.sets))) control(name).value = value;
+  changed({ target });
+}
+
 async function upload() {
   // After an error the preview is asked for again, since its cause may have passed.
   let shown = preview({ again: hasError() });
@@ -82,6 +89,7 @@ const remember = () => history.replaceState(Object.fromEntries(remembered().map(
 if (form) {
   const drop = () => form.querySelector(".drop");
   form.addEventListener("change", changed);
+  form.addEventListener("click", pressed);
   form.addEventListener("cancel", changed); // Chromium says this when the same file is chosen again, even if edited.
   form.addEventListener("submit", (event) => {
     event.preventDefault();
