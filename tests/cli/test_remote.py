@@ -134,6 +134,31 @@ def test_the_documented_gate_passes_and_a_closed_gate_differs_from_an_error(acce
     beatknn("compare", submission["id"], "--against", "nobody", exit_code=2)
 
 
+def test_the_script_gates_a_suite_commit_against_commit(access, client, tmp_path):
+    for seed in (31, 32):
+        client.upload(blobs_csv(gap=3, seed=seed), name=f"table {seed}", folds=3, protocol=1, suite="in ci")
+    # It copies the targets but for the first rows, which are many if BREAK is a value in the table.
+    (tmp_path / "method.sh").write_text(
+        """wrong=$((6 + ${SEED:-0})); grep -qe "${BREAK:-nothing}" "$1" && wrong=45
+        awk -F, -v n=$wrong 'NR == 1 { print "row_id,prediction"; next }
+                             { print $1 "," (NR <= n ? "a" : $NF) }' "$1" >"$3"
+        """
+    )
+
+    def gate(suite="in ci", **variables):
+        command = ["sh", EXAMPLES / "gate.sh", suite, "in-ci", "sh", tmp_path / "method.sh"]
+        env = environment() | access | {"REQUIRE": "no_regression"} | variables
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    gate(COMMIT="main", SEEDS="0 1")
+    passed = gate(AGAINST_COMMIT="main", SEEDS="2")
+    assert passed.returncode == 0, passed.stderr
+    assert [one["against_seeds"] for one in json.loads(passed.stdout.splitlines()[-1])["datasets"]] == [2, 2]
+    broken = gate(AGAINST_COMMIT="main", BREAK=blobs_csv(gap=3, seed=32).split()[1].split(b",")[1].decode())
+    assert (broken.returncode, json.loads(broken.stderr.splitlines()[-1])["regressions"]) == (1, ["table 32"])
+    assert gate(AGAINST_COMMIT="never ran").returncode == gate("no such suite").returncode == 2
+
+
 @needs_shared
 def test_the_kordos_tables_load_as_a_suite_of_reported_scores(beatknn, client, tmp_path):
     beatknn("reproduce", "kordos", "--data", SHARED / "datasets", "--load")

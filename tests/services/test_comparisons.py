@@ -65,7 +65,7 @@ SCIKIT_LEARN = {
 
 
 def assert_recomputable(site, found):
-    """As a reviewer would, by the formula in docs/leaderboard.md."""
+    """As a reviewer would, by the formula in docs/verdicts.md."""
     terms = ok(site.api.page(found["links"]["terms"]))
     weight, value = (np.array([float(term[key]) for term in terms]) for key in ("weight", "value"))
     difference = weight @ value

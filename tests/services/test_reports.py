@@ -8,9 +8,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 from scipy import stats
+from sqlalchemy import update
 
 from beatknn.metrics import METRICS
 from beatknn.services.reports import choosing
+from beatknn.store.documents import StoredReading
+from beatknn.store.tables import Dataset
+from tests.services.test_dependence import patients_csv
 from tests.site import Site, blobs_csv, ok, refused, to_csv
 from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
 
@@ -220,6 +224,31 @@ def test_a_reports_figures_are_frozen_and_its_rows_follow_their_dataset(make_sit
     refused(bob.delete(f"reports/{public['id']}"), 403)
     ok(alice.delete(f"reports/{public['id']}"))
     assert {status for status, _ in all_of(public)} == {404}
+
+
+def test_scores_say_what_they_speak_of_and_a_stored_dataset_is_searched_first(tmp_path):
+    with closing(Site(f"sqlite:///{tmp_path}/db")) as site:
+        api = site.api
+        stored = api.upload(patients_csv(), name="stored", folds=2, protocol=2)["id"]
+        with site.service.db.write() as session:
+            fields = session.get(Dataset, stored).reading.model_dump(exclude={"dependence", "inspected"})
+            session.execute(update(Dataset).values(reading=StoredReading.model_validate(fields | {"grouped": False})))
+        found = api.upload(patients_csv(), name="found", folds=2)["id"]
+        site.work()
+        by_rows = "With the rows dealt at random it was"
+        for dataset_id, words in ((stored, "the same who lie in both"), (found, "Scores are on new values of who.")):
+            report = make(api, datasets=[dataset_id], methods=["Classic k-NN"])
+            assert words in report["paragraph"]
+            for name in ("methods.txt", "leaderboard.tex"):
+                assert words in api.page(f"/datasets/{dataset_id}/{name}").text
+            assert (by_rows in api.page(f"/datasets/{dataset_id}/methods.txt").text) == (dataset_id == found)
+            caption = "On stored the folds ignore dependence" if dataset_id == stored else words
+            for name in ("", "/table.tex", "/pairs.tex"):
+                assert caption in api.page(report["links"]["page"] + name).text
+            assert (
+                caption
+                in ok(api.get("comparison", params={"method": "Classic k-NN", "datasets": dataset_id}))["summary"]
+            )
 
 
 def test_reports_fill_the_storage_quota(tmp_path):

@@ -1,11 +1,13 @@
 """Entries of several seeds, and the gate for a suite: the boards, a comparison and a report give the same figures."""
 
+import re
 import runpy
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from beatknn.compare.references import REFERENCES
 from tests.site import Site, blobs_csv, ok, refused
 from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
 
@@ -45,6 +47,7 @@ def test_the_front_page_its_diagram_a_comparison_the_gate_and_a_report_agree(sui
     front = ok(api.get("leaderboard", params={"suite": "twice"}))
     report = ok(api.post("reports", json={"suite": "twice", "methods": [one["method"] for one in front["entries"]]}))
     assert (front["datasets"], front["tables"]) == (6, 3)
+    assert "on 3 datasets" in api.page("/leaderboard.tex", params={"suite": "twice"}).text
     ranks = dict(zip(report["methods"], report["mean_ranks"], strict=True))
     assert {one["method"]: one["mean_rank"] for one in front["entries"]} == ranks
     assert [one["method"] for one in sorted(front["entries"], key=lambda one: one["place"])] == front["diagram"]
@@ -118,6 +121,9 @@ def test_a_lucky_seed_cannot_be_picked_and_a_later_commit_replaces_the_entry(sui
     assert (entry["score"], entry["seeds"], entry["deviation"]) == pytest.approx((0.7, 3, 0.2))
     assert entry["rank"] > entry_on(api, dataset_id, "plain")["rank"]
     assert "one of 3 seeds" in ok(api.get(f"submissions/{lucky['id']}"))["notice"]
+    badge, paragraph = (api.page(f"{lucky['links']['page']}/{name}").text for name in ("badge.svg", "methods.txt"))
+    assert lucky["verdict"] == "better" and "one of 3 seeds" in badge and "#13773f" not in badge
+    assert "one of 3 seeds, whose mean was 70" in paragraph
     for seed in (0, 1):
         enter(api, dataset_id, "dice", 18, commit="b", seed=seed)
     entry = entry_on(api, dataset_id, "dice")
@@ -185,6 +191,22 @@ def test_a_proper_score_stands_beside_the_declared_one_where_there_are_confidenc
     assert api.page(f"{by_brier['links']['page']}/proper.tex").status_code == 404
 
 
+def test_every_table_and_paragraph_says_what_was_tuned(tmp_path):
+    rivals = ["Tuned gradient boosting", "LDA", "Naive Bayes"]
+    with closing(Site(f"sqlite:///{tmp_path}/db", reference_seconds=60, reference_methods=",".join(rivals))) as site:
+        (dataset_id,) = upload_tables(site.api, 1, folds=2)
+        site.work()
+        report = ok(site.api.post("reports", json={"datasets": [dataset_id], "methods": rivals}))
+        here, entry = report["links"]["page"], entry_on(site.api, dataset_id, rivals[0])["links"]["page"]
+        in_full = REFERENCES["classification"][rivals[0]].describe()
+        assert in_full in report["paragraph"] and in_full in site.api.page(f"{entry}/methods.txt").text
+        boards = "/leaderboard", f"/datasets/{dataset_id}/leaderboard"
+        for path in (*boards, f"{entry}/folds", *(f"{here}/{name}" for name in ("table", "pairs", "times"))):
+            text = site.api.page(f"{path}.tex").text
+            assert r"Tuned gradient boosting: Tuned in 8 trials over learning\_rate, max\_leaf\_nodes" in text, path
+            assert "folds" in path or re.search("(LDA and Naive Bayes|Naive Bayes and LDA): Not tuned", text), path
+
+
 def test_a_rival_that_was_skipped_for_its_cost_is_listed_as_skipped(tmp_path):
     with closing(Site(f"sqlite:///{tmp_path}/db", reference_seconds=60, reference_methods="LDA")) as site:
         ids = upload_tables(site.api, 1)
@@ -199,6 +221,8 @@ def test_a_rival_that_was_skipped_for_its_cost_is_listed_as_skipped(tmp_path):
             "LDA was skipped for its cost on set 1" in report["paragraph"] and "LDA: Defaults." in report["paragraph"]
         )
         assert "skipped" in site.api.page(report["links"]["page"]).text
+        assert "Skipped for their cost: LDA." in site.api.page(f"/datasets/{ids[1]}/leaderboard.tex").text
+        assert "Skipped for their cost: LDA on 1 dataset." in site.api.page("/leaderboard.tex").text
         folder = unpack_archive(site.api, report, tmp_path / "archive")
         assert "& skipped &" in (folder / "table.tex").read_text()
         assert runpy.run_path(str(folder / "recompute.py"))["main"](folder) == 0

@@ -1,9 +1,13 @@
 """What users stored with any release opens, whole, in this one."""
 
 import hashlib
+import io
 import json
 import lzma
 import sqlite3
+import subprocess
+import sys
+import zipfile
 from contextlib import closing
 
 import psycopg
@@ -19,6 +23,7 @@ from beatknn.store.tables import Base
 from tests.site import Caller, Site, blobs_csv, ok
 from tests.stored.contents import PASSWORD, all_replies
 from tests.stored.make_dumps import DUMPS, HEAD
+from tests.studies import unpack_archive
 
 
 def as_far_as(old, new, within=1e-9):
@@ -82,6 +87,28 @@ def test_an_upload_of_the_first_release_is_found_again_and_can_get_the_new_basel
                 entry["p_value"],
                 entry["score"],
             )
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_stored_reports_rows_leave_with_their_dataset(kind, request, tmp_path):
+    dump = json.loads(lzma.decompress((DUMPS / f"{kind}-0002.json.xz").read_bytes()))
+    (path,) = (path for path in dump["replies"] if path.startswith("reports/"))
+    with closing(Site(load(kind, dump["sql"], request, tmp_path), auth="token")) as site:
+        owner, report = Caller(site.app, dump["token"]), dump["replies"][path]
+
+        def has_rows(reader):
+            names = zipfile.ZipFile(io.BytesIO(reader.get(f"{path}/archive.zip").content)).namelist()
+            assert ("datasets/0.npz" in names) != ("WITHHELD.txt" in names)
+            return "datasets/0.npz" in names
+
+        assert has_rows(site.api)
+        ok(owner.delete(f"datasets/{report['datasets'][0]['id']}"))
+        assert has_rows(owner) and not has_rows(site.api)
+        assert ok(site.api.get(path))["scores"] == report["scores"]
+        assert site.api.page(report["links"]["page"]).status_code == 200
+        for number, reader in enumerate((owner, site.api)):
+            folder = unpack_archive(reader, report, tmp_path / str(number))
+            assert subprocess.run([sys.executable, "recompute.py"], cwd=folder, capture_output=True).returncode == 0
 
 
 def test_the_current_schema_has_its_dumps():

@@ -138,11 +138,13 @@ def versus(
 
 
 def report_lines(found: dict[str, Any]) -> list[str]:
-    """A report's scores, its tests and its notes."""
-    scopes = [f"{one['name']}: scores are on {one['scope']}." for one in found["datasets"] if one["scope"]]
-    if len({one["scope"] for one in found["datasets"]}) == 1 and scopes:
-        scopes = [f"Scores are on {found['datasets'][0]['scope']}."]
-    return [*_scores(found), *scopes, "", *_pairs(found), *found["notes"]]
+    """A report's scores, what was tuned, its tests and its notes."""
+    from beatknn.services.reports.paragraph import how_tuned, scope_of
+    from beatknn.store.documents import Findings
+
+    report = Findings.model_validate({name: found[name] for name in Findings.model_fields})
+    below = [scope_of(report.datasets), *how_tuned(report, briefly=True)]
+    return [*_scores(found), *below, "", *_pairs(found), *found["notes"]]
 
 
 def _scores(found: dict[str, Any]) -> list[str]:

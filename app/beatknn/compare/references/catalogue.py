@@ -87,6 +87,12 @@ class Reference:
         stopping = f" Early stopping chose up to {MOST_ROUNDS:,} rounds." if self.boosts else ""
         return f"Tuned. {self.what}. In each training fold, {trials} were compared by {how}, over: {values}.{stopping}"
 
+    def describe_briefly(self) -> str:
+        """The same without the values, for the notes below a table."""
+        if not self.space:
+            return "Not tuned."
+        return f"Tuned in {self.trials} trials over {', '.join(self.space)}{', with early stopping' * self.boosts}."
+
 
 def _tree_seconds(s: Size) -> float:
     return 2e-3 + s.n * log2(s.n + 1) * (2e-7 + 4e-8 * s.d) * (1 + s.c / 100)

@@ -18,6 +18,9 @@ from beatknn.store import blobs
 from beatknn.store.documents import StoredEvaluation, StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission
 
+_OVER_BUDGET = ("Skipped:", "Stopped after")
+"""How the stored error of a reference method begins if its estimate, or its time so far, passed the budget."""
+
 Attempt = TypeVar("Attempt", Submission, Row[str, str | None, int | None])
 
 
@@ -51,6 +54,11 @@ def entry_among(newest_first: Sequence[Attempt]) -> list[Attempt]:
         if attempt.commit == newest_first[0].commit:
             by_seed.setdefault(attempt.seed, attempt)
     return list(by_seed.values())
+
+
+def says_skipped(error: str | None) -> bool:
+    """Whether a job's error is that the service left its own method out, because of the cost."""
+    return (error or "").startswith(_OVER_BUDGET)
 
 
 def remove(session: Session, submission: Submission) -> None:

@@ -30,6 +30,7 @@ from beatknn.compare.results import (
 from beatknn.metrics import METRICS
 from beatknn.problem import Bools, Floats, Ints, Task
 from beatknn.services.access import Viewer, built_once, visible
+from beatknn.services.boards.attempts import says_skipped
 from beatknn.services.boards.leaderboards import entry_of, latest_attempts, with_all_seeds
 from beatknn.services.boards.methods import BASELINE, told_apart
 from beatknn.services.context import Service
@@ -37,7 +38,7 @@ from beatknn.services.datasets.kinds import HAS_VERDICTS
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.leaderboards import Entry, Standing, Standings, StandingsQuery
-from beatknn.store.tables import Account, Dataset, Method, Run, Submission
+from beatknn.store.tables import Account, Dataset, Job, Method, Run, Submission
 
 MOST_IN_THE_DIAGRAM = 25
 _MOST_UNRANKED = 200
@@ -209,6 +210,26 @@ def front_page(
         wins = [entry_of(*row) for row in session.execute(latest_attempts(viewer).where(listed))]
         wins = sorted(with_all_seeds(session, wins), key=lambda win: keys.index((str(win.dataset_id), win.method_id)))
     return _standings(service, query, entries, with_groups=False), Page(items=wins, total=len(better))
+
+
+def service_methods(service: Service, viewer: Viewer, query: StandingsQuery) -> tuple[dict[str, str], Counter[str]]:
+    """By the name of each method that the service runs: what was tuned, and on how many tables it was skipped."""
+    with service.db.read() as session:
+        choice = DatasetChoice.of(session, viewer, query)
+        datasets = board_datasets(session, choice)
+        rows = session.execute(
+            select(Method.name, Submission.dataset_id, Submission.source, Submission.score, Job.error)
+            .join(Submission, Submission.method_id == Method.id)
+            .outerjoin(Job, Job.id == Submission.id)
+            .where(Submission.standing, Submission.evidence == "server")
+            .where(Submission.dataset_id.in_(select(Dataset.id).where(choice.condition)))
+            .order_by(Method.name, Submission.created_at)
+        ).all()
+    table_of = dict(zip(datasets.ids, datasets.tables.tolist(), strict=True))
+    rows = [row for row in rows if row.dataset_id in table_of]
+    skipped = dict.fromkeys((row.name, table_of[row.dataset_id]) for row in rows if says_skipped(row.error))
+    tuning = {row.name: row.source for row in rows if row.source and row.score is not None}
+    return tuning, Counter(name for name, _ in skipped)
 
 
 def _standings(service: Service, query: StandingsQuery, entries: _Entries, with_groups: bool) -> Standings:

@@ -135,15 +135,18 @@ def find_submission(session: Session, viewer: Viewer, submission_id: str) -> tup
     return submission, baseline_score
 
 
-def _seeds_of_its_entry(session: Session, submission: Submission) -> int:
+def _entry_of_seeds(session: Session, submission: Submission) -> tuple[int, float | None]:
+    """How many seeds its entry has, and their mean score if they are several."""
     if not (submission.standing and submission.commit):
-        return 1
+        return 1, None
     same = {name: getattr(submission, name) for name in ("dataset_id", "method_id", "evidence", "standing")}
-    return session.scalar(select(func.count(Submission.id)).filter_by(**same)) or 1
+    seeds, mean = session.execute(select(func.count(Submission.id), func.avg(Submission.score)).filter_by(**same)).one()
+    return (seeds, mean) if seeds > 1 else (1, None)
 
 
-def _notice(submission: Submission, has_dataset: bool, is_kept: bool, seeds: int) -> str | None:
-    sentences = [f"This is one of {seeds} seeds of its commit. The board shows their mean."] if seeds > 1 else []
+def _notice(submission: Submission, has_dataset: bool, is_kept: bool, seeds: int, mean: float | None) -> str | None:
+    figure = "" if mean is None else f", {METRICS[submission.metric].format(mean)}"
+    sentences = [f"This is one of {seeds} seeds of its commit. The board shows their mean{figure}."] * (seeds > 1)
     if submission.hidden:
         sentences.append("An administrator has hidden this attempt. It is on no board, and readers cannot open it.")
     if not has_dataset and is_kept:
@@ -160,7 +163,7 @@ def _earlier_verdict(earlier: StoredEarlierVerdict) -> EarlierVerdict:
 def get_submission(service: Service, viewer: Viewer, submission_id: str) -> SubmissionView:
     with service.db.read() as session:
         submission, baseline_score, has_dataset, is_kept = _find(session, viewer, submission_id)
-        seeds = _seeds_of_its_entry(session, submission) if has_dataset else 1
+        seeds, mean = _entry_of_seeds(session, submission) if has_dataset else (1, None)
     shown = submission.evaluation if has_dataset else attempts.earlier_verdicts_alone(submission.evaluation)
     evaluation = shown or StoredEvaluation()
     is_described = has_dataset or viewer.controls(submission.owner_id)
@@ -169,7 +172,9 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
         **dict(evaluation),
         method_description=submission.description if is_described else "",
         method_links=submission.links if is_described else [],
-        notice=_notice(submission, has_dataset, is_kept, seeds),
+        entry_seeds=seeds,
+        entry_score=mean,
+        notice=_notice(submission, has_dataset, is_kept, seeds, mean),
         notes=submission.file_remarks.notes if submission.file_remarks and has_dataset else [],
         earlier_verdicts=[_earlier_verdict(earlier) for earlier in evaluation.earlier],
     )

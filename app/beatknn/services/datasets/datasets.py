@@ -83,8 +83,10 @@ def reading_view(reading: StoredReading, task: Task, target: str, rows: int) -> 
     )
 
 
-def _inspect(service: Service, dataset: Dataset) -> StoredReading:
-    """Searches a dataset of version 0.1 for dependence, once. Its folds and results stay as they are."""
+def reading_of(service: Service, dataset: Dataset) -> StoredReading:
+    """A dataset of version 0.1 is first searched for dependence, once. Its folds and results stay as they are."""
+    if dataset.reading.inspected:
+        return dataset.reading
     reading, loaded = dataset.reading, stored.load_data(service, dataset.id)
     data = loaded.for_entries()
     table, found = data.table, None
@@ -106,7 +108,7 @@ def get_dataset(service: Service, viewer: Viewer, dataset_id: str) -> DatasetVie
     with service.db.read() as session:
         dataset = find_dataset(session, viewer, dataset_id, *_WITH_READING)
         of_its_kind = kind_of(dataset).view_fields(session, viewer)
-    stored_reading = dataset.reading if dataset.reading.inspected else _inspect(service, dataset)
+    stored_reading = reading_of(service, dataset)
     summary, reading = _summary(dataset), reading_view(stored_reading, dataset.task, dataset.target, dataset.rows)
     return DatasetView(
         **dict(summary) | dict(reading) | of_its_kind,

@@ -14,7 +14,7 @@ from beatknn.errors import ConflictError, InputError, TooLargeError
 from beatknn.job_status import ACTIVE
 from beatknn.metrics import METRICS, Metric
 from beatknn.services.access import Viewer, not_found, visible
-from beatknn.services.boards.attempts import entry_among
+from beatknn.services.boards.attempts import entry_among, says_skipped
 from beatknn.services.boards.methods import BASELINE, find_method, labels, name_key
 from beatknn.services.datasets.kinds import kind_of
 from beatknn.services.datasets.suites import id_of_suite, in_suite
@@ -123,7 +123,7 @@ def choose_two(session: Session, viewer: Viewer, asked: DatasetsAndMetric, first
 
 def is_skipped(attempt: Submission) -> bool:
     """Whether the service left this method of its own out, because of its cost."""
-    return attempt.score is None and attempt.job is not None and (attempt.job.error or "").startswith("Skipped")
+    return attempt.score is None and attempt.job is not None and says_skipped(attempt.job.error)
 
 
 def _datasets(session: Session, viewer: Viewer, asked: DatasetsAndMetric) -> list[Dataset]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from statistics import fmean
 from typing import Any
@@ -33,6 +34,7 @@ from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.boards.leaderboards import mean_time
 from beatknn.services.context import Service
+from beatknn.services.datasets.datasets import reading_of
 from beatknn.services.reports import paragraph
 from beatknn.services.reports.choosing import Choice, ChosenDataset, is_skipped
 from beatknn.services.stored import LoadedDataset
@@ -212,7 +214,7 @@ def _npz(data: LoadedDataset, entries: list[Seeds], with_confidences: bool) -> b
 # Across datasets.
 
 
-def findings_of(choice: Choice, scored: list[ScoredDataset]) -> Findings:
+def findings_of(service: Service, choice: Choice, scored: list[ScoredDataset]) -> Findings:
     chosen, methods, main = choice.datasets, choice.methods, [one.main for one in scored]
     tables = numbered([one.dataset.table_key or one.dataset.id for one in chosen]).tolist()
     results, pairs = _test(choice, [one.metric for one in chosen], main)
@@ -224,7 +226,7 @@ def findings_of(choice: Choice, scored: list[ScoredDataset]) -> Findings:
         version=__version__,
         suite=choice.suite,
         protocol=chosen[0].dataset.protocol,
-        datasets=list(map(_dataset, chosen, main, tables)),
+        datasets=list(map(partial(_dataset, service), chosen, main, tables)),
         methods=methods,
         control=choice.control,
         tuning=[paragraph.tuning_of(column) for column in zip(*entries, strict=True)],
@@ -303,8 +305,8 @@ def _proper_scores(choice: Choice, scored: list[Scores | None]) -> ProperScores 
     )
 
 
-def _dataset(chosen: ChosenDataset, scores: Scores, table: int) -> ReportDataset:
-    dataset = chosen.dataset
+def _dataset(service: Service, chosen: ChosenDataset, scores: Scores, table: int) -> ReportDataset:
+    dataset, dependence = chosen.dataset, reading_of(service, chosen.dataset).dependence
     copied = ("id", "name", "task", "rows", "n_features", "protocol", "folds", "repeats", "seed")
     return ReportDataset(
         **{name: getattr(dataset, name) for name in copied},
@@ -316,8 +318,8 @@ def _dataset(chosen: ChosenDataset, scores: Scores, table: int) -> ReportDataset
         table=table,
         sealed=not chosen.shares_rows,
         credit=", ".join(filter(None, (dataset.source, dataset.licence))) or None,
-        scope=dataset.reading.dependence.scope,
-        scope_warning=dataset.reading.dependence.warning,
+        scope=dependence.scope,
+        scope_warning=dependence.warning,
     )
 
 

@@ -18,7 +18,7 @@ from beatknn.services.boards.standings import DatasetChoice, board_datasets
 from beatknn.services.context import Service
 from beatknn.services.reports.choosing import Choice, Named, choose_two
 from beatknn.services.reports.findings import estimate_of, findings_of, score_dataset
-from beatknn.services.reports.paragraph import gain_unit_of, scope_of
+from beatknn.services.reports.paragraph import dependence_warning, gain_unit_of, scope_of
 from beatknn.services.schemas.reports import MOST_DATASETS, VersusDataset, VersusQuery, VersusView
 from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, SubmissionView
 from beatknn.store.documents import Findings
@@ -74,7 +74,7 @@ def versus(service: Service, viewer: Viewer, query: VersusQuery) -> VersusView:
         sides = Named(query.method, query.commit), Named(against, query.against_commit)
         choice = choose_two(session, viewer, query, *sides)
     scored = [score_dataset(service, one, choice.pairs) for one in choice.datasets]
-    return _view(findings_of(choice, scored), choice, query)
+    return _view(findings_of(service, choice, scored), choice, query)
 
 
 def _shared_datasets(session: Session, viewer: Viewer, *names: str) -> list[str]:
@@ -120,6 +120,7 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         f"It wins {pair.wins}, ties {pair.ties} and loses {pair.losses}; on datasets like these the verdict is "
         f"{pair.verdict}.",
         scope_of(found.datasets),
+        dependence_warning(found.datasets),
         "Some of the scores are flagged as implausible." * any(dataset.flags for dataset in datasets),
     ]
     return VersusView(

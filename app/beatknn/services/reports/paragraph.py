@@ -1,18 +1,21 @@
 """A report in words: its title, its methods paragraph, its notes, and the sentences that every caption repeats."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from textwrap import shorten
 
+from beatknn.compare.references import REFERENCES
 from beatknn.compare.results import datasets_needed, gain_unit
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.services.boards.methods import BASELINE
-from beatknn.services.reports.choosing import ChosenDataset
+from beatknn.services.reports.choosing import ChosenDataset, is_skipped
 from beatknn.store.documents import Findings, ReportDataset
 from beatknn.store.tables import Submission
 
+UNTOLD_TUNING = "Its author does not say what was tuned."
 _MOST_NAMED = 12
+_MOST_SCOPES = 6
 _MOST_WAYS_OF_TUNING = 2
 _LONGEST_DESCRIPTION = 400
 
@@ -103,7 +106,7 @@ def notes_on(found: Findings) -> list[str]:
     ]
     if warned:
         notes.append(f"On {listed(warned)}, the service warns that a verdict may mislead.")
-    return notes + [f"{dataset.name}: {dataset.scope_warning}" for dataset in datasets if dataset.scope_warning]
+    return notes + [f"{one.name}: {one.scope_warning.replace('`', '')}" for one in datasets if one.scope_warning]
 
 
 def _too_few_datasets(found: Findings, n_tables: int, needed: int) -> str:
@@ -125,18 +128,38 @@ def scope_of(datasets: Sequence[ReportDataset]) -> str:
     for dataset in datasets:
         if dataset.scope:
             names_by_scope.setdefault(dataset.scope.replace("`", ""), []).append(dataset.name)
+    if len(names_by_scope) > _MOST_SCOPES:
+        return "Scores are on new rows, new subjects or later dates, as the table of datasets says for each."
     if len(names_by_scope) < 2:
         return "".join(f"Scores are on {scope}." for scope in names_by_scope)
     return f"Scores are on {listed(f'{scope} ({_named(names)})' for scope, names in names_by_scope.items())}."
 
 
-def how_tuned(found: Findings) -> list[str]:
+def dependence_warning(datasets: Sequence[ReportDataset]) -> str:
+    """Empty unless some of these datasets have folds that ignore subjects, a series or copies."""
+    warned = [dataset.name for dataset in datasets if dataset.scope_warning]
+    return f"On {_named(warned)} the folds ignore dependence between rows, so scores may be too good." * bool(warned)
+
+
+def how_tuned(found: Findings, *, briefly: bool = False) -> list[str]:
     """A sentence on each method's tuning, and one on each that was skipped."""
-    sentences = [f"{method}: {words}" for method, words in zip(found.methods, found.tuning, strict=False)]
+    by_method = dict(zip(found.methods, found.tuning, strict=False))
+    sentences = in_brief(by_method) if briefly else [f"{method}: {words}" for method, words in by_method.items()]
     for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
         if skipped := [one.name for one, attempt in zip(found.datasets, attempts, strict=True) if attempt.skipped]:
             sentences.append(f"{method} was skipped for its cost on {_named(skipped)}; it is tested only where it ran.")
     return sentences
+
+
+def in_brief(tuning: Mapping[str, str]) -> list[str]:
+    """For the notes below a table: the service's methods lose their lists of values, and equal texts are joined."""
+    references = [reference for of_task in REFERENCES.values() for reference in of_task.values()]
+    briefs = {reference.describe(): reference.describe_briefly() for reference in references}
+    methods_by_text: dict[str, list[str]] = {}
+    for method, words in tuning.items():
+        text = next((brief for full, brief in briefs.items() if words.startswith(full)), words)
+        methods_by_text.setdefault(text, []).append(method)
+    return [f"{listed(methods)}: {text}" for text, methods in methods_by_text.items()]
 
 
 def has_seeds(found: Findings) -> bool:
@@ -159,18 +182,21 @@ def gain_unit_of(datasets: Sequence[ReportDataset]) -> str:
 
 def tuning_of(entries: Sequence[list[Submission]]) -> str:
     """What was tuned, from the descriptions of one method's entries."""
-    latest = [entry[0] for entry in entries]
+    latest = [entry[0] for entry in entries if not is_skipped(entry[0])] or [entries[0][0]]
     if latest[0].evidence == "server" and latest[0].method.name == BASELINE:
         return PROTOCOLS[latest[0].protocol or 1].words
-    texts = Counter(
-        shorten(text, _LONGEST_DESCRIPTION, placeholder="…").removesuffix(".")
-        for attempt in latest
-        if (text := (attempt.source or "" if attempt.evidence == "server" else attempt.description).strip())
-    )
+    texts = Counter(text.removesuffix(".") for attempt in latest if (text := _own_words(attempt)))
     if not texts:
-        return "Its author does not say what was tuned."
+        return UNTOLD_TUNING
     ways = [text + f" (on {count})" * (count < len(latest)) for text, count in texts.most_common(_MOST_WAYS_OF_TUNING)]
     return "; ".join(ways + ["otherwise on the rest"] * (len(texts) > len(ways))) + "."
+
+
+def _own_words(attempt: Submission) -> str:
+    if attempt.evidence == "server":
+        return attempt.source or ""
+    parameters = attempt.parameters and f"{UNTOLD_TUNING} Its parameters were {attempt.parameters}"
+    return shorten(attempt.description.strip() or parameters or "", _LONGEST_DESCRIPTION, placeholder="…")
 
 
 def validation_of(chosen: ChosenDataset) -> str:
@@ -180,7 +206,9 @@ def validation_of(chosen: ChosenDataset) -> str:
     repeats = f"{dataset.repeats} × " if dataset.repeats > 1 else ""
     design = "train/test split" if dataset.folds == 1 else f"{dataset.folds}-fold cross-validation"
     details = ["given with the data" if reading.folding == "given" else f"seed {dataset.seed}"]
-    details += ["groups kept together"] * reading.dependence.grouped + ["sealed test set"] * (not chosen.shares_rows)
+    if reading.dependence.decides_folds:
+        details.append("groups kept together" if reading.dependence.grouped else "copies kept together")
+    details += ["sealed test set"] * (not chosen.shares_rows)
     return ", ".join([repeats + design, *details])
 
 

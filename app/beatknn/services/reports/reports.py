@@ -40,7 +40,7 @@ def create_report(service: Service, viewer: Viewer, request: ReportRequest, *, r
     scored = [
         score_dataset(service, one, choice.pairs, with_proper=with_proper, with_arrays=True) for one in choice.datasets
     ]
-    found, datasets = findings_of(choice, scored), [one.dataset for one in choice.datasets]
+    found, datasets = findings_of(service, choice, scored), [one.dataset for one in choice.datasets]
     if not with_proper:
         found.notes.append("A proper score is not shown beside the scores, since it would pass a report's size limit.")
     content = StoredReport(

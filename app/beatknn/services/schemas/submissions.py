@@ -107,6 +107,10 @@ class EarlierVerdict(BaseModel):
 class SubmissionView(SubmissionSummary, VerdictDetail):
     method_description: str = Field(description="As sent with this attempt, or else as the method had it then.")
     method_links: list[str]
+    entry_seeds: int = Field(1, description="How many seeds of its commit stand on the board as one entry.")
+    entry_score: float | None = Field(
+        None, description="Their mean, if there are several. The other figures are its own."
+    )
     notice: str | None = Field(None, description="That it is hidden or withdrawn, or what sending it again changed.")
     notes: list[str] = Field([], description="What was guessed, or left unused, in reading the file.")
     earlier_verdicts: list[EarlierVerdict] = []

@@ -163,15 +163,17 @@ def dataset_badge(dataset: Dataset) -> Response:
 
 @router.get("/submissions/{submission_id}/badge.svg")
 def submission_badge(submission: Submission) -> Response:
-    """Only an unflagged result that is on a board gets its verdict's colour."""
+    """Only an unflagged result that is on a board by itself gets its verdict's colour."""
     subject, finding = _finding(submission)
     states = {
+        f"one of {submission.entry_seeds} seeds": submission.entry_seeds > 1,
         "superseded": submission.superseded,
         "hidden": submission.hidden,
         "dataset withdrawn": submission.withdrawn,
     }
     finding = ", ".join([finding, *(state for state, holds in states.items() if holds)])
-    return _badge(subject, finding, submission.verdict if submission.latest and not submission.flags else None)
+    counts = submission.latest and submission.entry_seeds == 1 and not submission.flags
+    return _badge(subject, finding, submission.verdict if counts else None)
 
 
 # A report's archive: what was frozen with it, and all its exports.

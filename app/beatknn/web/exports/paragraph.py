@@ -3,6 +3,7 @@
 from beatknn.charts.theme import metric_name
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
+from beatknn.services.reports.paragraph import UNTOLD_TUNING
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
 from beatknn.services.schemas.submissions import SubmissionView
@@ -12,7 +13,7 @@ from beatknn.web.pages.formats import difference, interval, number, p_value, sco
 def of_baseline(dataset: DatasetView, result: RunResult) -> str:
     metric = result.metric
     split = {"given": " (given with the data)", "random": f" (seed {dataset.seed})", "time": ""}[dataset.folding]
-    grouping = ", with the rows of a group kept together, also while tuning" if dataset.grouped else ""
+    grouping = f" {dataset.dependence.explanation}" if dataset.dependence.decides_folds else ""
     spread = f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})" if result.interval else ""
     pooling = "On the test rows" if dataset.folds == 1 else "Over the pooled out-of-fold predictions"
     if dataset.seal:
@@ -22,13 +23,27 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
     closing = f"The choice was among {grid}; on all rows it gives {result.grid_choice_in_words}."
     if result.classic_score is not None:
         closing = f"Classic k-NN, chosen among {grid}, reached {score(result.classic_score, metric)}."
+    by_rows = ""
+    if result.score_by_rows is not None:
+        figure = score(result.score_by_rows, metric)
+        by_rows = f" With the rows dealt at random it was {figure}, since then {dataset.dependence.leak}."
     return (
         f"As a baseline on {dataset.name} ({dataset.rows:,} rows, {dataset.n_features:,} features) we used "
         f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
-        f"{validation(dataset)}{split}{grouping}. {PROTOCOLS[result.protocol].words} No test label took part in any "
-        f"fit or choice. {pooling}{averaging}, its {metric_name(metric)} was {score(result.score, metric)}{spread}. "
-        f"{closing}{_credit(dataset)}"
+        f"{validation(dataset)}{split}.{_plain(grouping)} {PROTOCOLS[result.protocol].words} No test label took part "
+        f"in any fit or choice. {pooling}{averaging}, its {metric_name(metric)} was {score(result.score, metric)}"
+        f"{spread}. {scope_sentences(dataset)}{_plain(by_rows)} {closing}{_credit(dataset)}"
     )
+
+
+def scope_sentences(dataset: DatasetView) -> str:
+    """What its scores speak of, and the warning if its folds ignore dependent rows."""
+    return _plain(" ".join(filter(None, [f"Scores are on {dataset.scope}.", dataset.scope_warning])))
+
+
+def _plain(text: str) -> str:
+    """Without the backticks around columns' names."""
+    return text.replace("`", "")
 
 
 def _credit(dataset: DatasetView) -> str:
@@ -72,7 +87,11 @@ def of_comparison(submission: SubmissionView) -> str:
     cautions = {"scored": unchecked, "sealed": unseen}.get(submission.evidence, "") + "".join(
         f" {flag}" for flag in submission.flags
     )
+    if submission.entry_seeds > 1:
+        mean = score(submission.entry_score, metric)
+        attempts = f" This is one of {submission.entry_seeds} seeds, whose mean was {mean}.{attempts}"
+    tuning = submission.source if submission.evidence == "server" else submission.method_description.strip()
     return (
         f"On the same test rows, {submission.method} reached {score(submission.score, metric)}, {gain}. "
-        f"{test}{attempts}{cautions}"
+        f"{test}{attempts}{cautions} {submission.method}: {(tuning or UNTOLD_TUNING).removesuffix('.')}."
     )

@@ -5,7 +5,7 @@ The report's page shows the same `Grid`s, so that the two cannot differ.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import geometric_mean
 from urllib.parse import quote
@@ -15,7 +15,15 @@ import numpy as np
 from beatknn.charts import comparison
 from beatknn.compare.results import by_table, gain_unit
 from beatknn.metrics import METRICS, MetricName
-from beatknn.services.reports.paragraph import corrected_over, gain_unit_of, has_seeds, how_tuned, listed, scope_of
+from beatknn.services.reports.paragraph import (
+    corrected_over,
+    dependence_warning,
+    gain_unit_of,
+    has_seeds,
+    how_tuned,
+    listed,
+    scope_of,
+)
 from beatknn.services.schemas.reports import ReportView
 from beatknn.store.documents import Figures, MethodPair
 from beatknn.web.exports import drawings, tables
@@ -111,10 +119,7 @@ def _scores_caption(report: ReportView, names: Sequence[MetricName]) -> str:
 
 def _caption(report: ReportView, subject: str, *more: str) -> str:
     """Every caption says what the scores speak of, and warns where the folds ignore dependent rows."""
-    warned = [dataset.name for dataset in report.datasets if dataset.scope_warning]
-    where = f"{len(warned)} of the datasets" if len(warned) > 3 else ", ".join(warned)
-    warning = f"On {where} the folds ignore dependence between rows, so scores may be too good." * bool(warned)
-    legend = FLAG_LEGEND * bool(flagged_methods(report))
+    warning, legend = dependence_warning(report.datasets), FLAG_LEGEND * bool(flagged_methods(report))
     return " ".join(filter(None, [subject, scope_of(report.datasets), warning, *more, legend]))
 
 
@@ -169,7 +174,7 @@ def _label(report: ReportView, name: str) -> str:
 
 def _notes(report: ReportView) -> str:
     """What was tuned, and what was skipped."""
-    notes = " ".join(how_tuned(report))
+    notes = " ".join(how_tuned(report, briefly=True))
     return notes if len(notes) <= _LONGEST_NOTES else "The methods paragraph says how each method was tuned."
 
 
@@ -280,7 +285,7 @@ def _datasets(report: ReportView) -> Sheet:
 
 
 def _sheet_as_latex(report: ReportView, name: str, sheet: Sheet | None) -> str | None:
-    return sheet and sheet.latex(_label(report, name), _notes(report))
+    return sheet and replace(sheet, notes=_notes(report)).latex(_label(report, name))
 
 
 # Charts.

@@ -4,14 +4,19 @@ from functools import partial
 
 from beatknn.charts.theme import metric_name
 from beatknn.errors import ConflictError
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.services.boards import leaderboards, method_results, submissions
-from beatknn.services.boards.standings import standings
+from beatknn.services.boards.attempts import says_skipped
+from beatknn.services.boards.methods import BASELINE
+from beatknn.services.boards.standings import service_methods, standings
 from beatknn.services.datasets import datasets
+from beatknn.services.reports.paragraph import in_brief, listed
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import Entry, StandingsQuery
 from beatknn.web.dependencies import Caller
+from beatknn.web.exports.paragraph import scope_sentences
 from beatknn.web.exports.tables import Heading, Sheet
 from beatknn.web.pages import formats
 from beatknn.web.pages.inputs import query_as
@@ -30,13 +35,17 @@ def _with_remarks(entry: Entry) -> str:
 
 def dataset_board(call: Caller) -> Sheet:
     dataset = datasets.get_dataset(call.service, call.viewer, call.request.path_params["dataset_id"])
-    entries = leaderboards.dataset_board(call.service, call.viewer, dataset.id, _WHOLE_BOARD).entries
-    metric = dataset.metric
+    board = leaderboards.dataset_board(call.service, call.viewer, dataset.id, _WHOLE_BOARD)
+    entries, metric = board.entries, dataset.metric
     caption = (
-        f"{METRICS[metric].title} on {dataset.name}, by {formats.validation(dataset)}. Differences from tuned "
-        f"k-NN{', in points,' if METRICS[metric].percent else ''} favour the method when positive. The service ran "
-        "the methods without a remark. Scored predictions were submitted; reported scores are not checked."
+        f"{METRICS[metric].title} on {dataset.name}, by {formats.validation(dataset)}. {scope_sentences(dataset)} "
+        f"Differences from tuned k-NN{', in points,' if METRICS[metric].percent else ''} favour the method when "
+        "positive. The service ran the methods without a remark. Scored predictions were submitted; reported scores "
+        "are not checked."
     )
+    caption += " ± gives the standard deviation over seeds." * any(entry.seeds > 1 for entry in entries)
+    tuning = {one.method: one.source for one in entries if one.evidence == "server" and one.source}
+    skipped = [one.method for one in board.pending if says_skipped(one.error)]
     score, difference = (partial(shown, metric=metric) for shown in (formats.score, formats.difference))
     if seal := dataset.seal:
         rows = f"{seal.public_rows:,} public" if seal.status == "open" else f"{seal.private_rows:,} private"
@@ -64,17 +73,30 @@ def dataset_board(call: Caller) -> Sheet:
             *(Heading(name, None) for name in ("seeds", "deviation", "fit_seconds", "predict_seconds", "source")),
         ],
         entries,
+        _tuning_notes(dataset.protocol, tuning, skipped, any(one.evidence != "server" for one in entries)),
     )
 
 
+def _tuning_notes(protocol: int, tuning: dict[str, str], skipped: list[str], has_submitted: bool) -> str:
+    """`tuning` describes each method that the service ran."""
+    sentences = in_brief(tuning | {BASELINE: PROTOCOLS[protocol].words})
+    sentences += [f"Skipped for their cost: {listed(skipped)}."] if skipped else []
+    return " ".join(sentences + ["Submitted methods were trained and tuned by their authors."] * has_submitted)
+
+
 def across_datasets(call: Caller) -> Sheet:
-    found = standings(call.service, call.viewer, query_as(StandingsQuery, call.request))
+    query = query_as(StandingsQuery, call.request)
+    found = standings(call.service, call.viewer, query, with_groups=False)
+    tuning, skipped = service_methods(call.service, call.viewer, query)
+    left_out = [f"{method} on {count} dataset{'s' * (count > 1)}" for method, count in skipped.items()]
+    has_submitted = any(line.evidence != "server" for line in found.by_rating)
     caption = (
-        f"Methods against tuned k-NN on {found.datasets} datasets{f' of {found.suite}' if found.suite else ''}"
+        f"Methods against tuned k-NN on {found.tables} datasets{f' of {found.suite}' if found.suite else ''}"
         f"{f', under protocol {found.protocol}' if found.protocol else ''}. Ratings are on the Elo scale. The verdicts "
         "are on a method's own datasets, by its mean gain, and on datasets like these, by Wilcoxon's signed-rank "
         "test; neither is corrected for the other methods. * Submitted predictions."
     )
+    caption += " Copies of a table count once." * (found.tables < found.datasets)
     by_mean_rank = "rank", "method", "datasets", "mean_rank", "mean_gain", "wins", "ties", "losses", "p_holm", "verdict"
     return Sheet.of(
         f"{caption} {FLAG_LEGEND}" if any(line.flagged for line in found.by_rating) else caption,
@@ -91,12 +113,13 @@ def across_datasets(call: Caller) -> Sheet:
             Heading(None, "95% interval", formats.rating_interval, lambda line: line.rating_interval),
             Heading("rating_low", None, value=lambda line: line.rating_interval[0]),
             Heading("rating_high", None, value=lambda line: line.rating_interval[1]),
-            Heading(None, "Sets", str, lambda line: line.datasets),
+            Heading(None, "Sets", str, lambda line: line.tables),
             Heading("on_these_datasets", "On these"),
             Heading("on_datasets_like_these", "Like these"),
             *(Heading(name, None) for name in ("evidence", "flagged", "sealed", "owner", "tables")),
         ],
         found.by_rating,
+        _tuning_notes(found.protocol, tuning, left_out, has_submitted) if found.protocol else "",
     )
 
 
@@ -124,13 +147,15 @@ def by_complexity(call: Caller) -> Sheet:
 
 def folds(call: Caller) -> Sheet:
     found = submissions.get_submission(call.service, call.viewer, call.request.path_params["submission_id"])
-    if not found.baseline_fold_scores:
+    if not (found.baseline_fold_scores and found.dataset_id):
         raise ConflictError("This submission has no folds to compare.")
+    dataset = datasets.get_dataset(call.service, call.viewer, found.dataset_id)
+    tuning = {found.method: found.source} if found.evidence == "server" and found.source else {}
     score, change = (partial(shown, metric=found.metric) for shown in (formats.score, formats.difference))
     columns = [found.fold_scores, found.baseline_fold_scores, found.fold_differences, *filter(None, [found.fold_terms])]
     subject = f"{formats.sentence(metric_name(found.metric))} of {found.method} and tuned k-NN on {found.dataset_name}."
     return Sheet(
-        " ".join([subject, *found.flags]),
+        " ".join([subject, scope_sentences(dataset), *found.flags]),
         [
             Heading("fold", "Fold", str, is_key=True),
             Heading("score", found.method, score),
@@ -139,4 +164,5 @@ def folds(call: Caller) -> Sheet:
             *([Heading("term", "In the test", change)] if found.fold_terms else []),
         ],
         [(fold, *figures) for fold, figures in enumerate(zip(*columns, strict=True))],
+        _tuning_notes(found.protocol or dataset.protocol, tuning, [], found.evidence != "server"),
     )

@@ -293,19 +293,21 @@ class Sheet:
     caption: str
     headings: Sequence[Heading]
     rows: Sequence[Sequence[Any]]
+    notes: str = ""
+    """They stand below the table in LaTeX."""
 
     @classmethod
-    def of(cls, caption: str, headings: Sequence[Heading], items: Sequence[object]) -> Self:
+    def of(cls, caption: str, headings: Sequence[Heading], items: Sequence[object], notes: str = "") -> Self:
         """A row for each item."""
         getters = [heading.value or attrgetter(heading.name or "") for heading in headings]
-        return cls(caption, headings, [[get(item) for get in getters] for item in items])
+        return cls(caption, headings, [[get(item) for get in getters] for item in items], notes)
 
     def csv(self) -> str:
         kept = [index for index, heading in enumerate(self.headings) if heading.name is not None]
         names = [heading.name for heading in self.headings]
         return csv_text([row[index] for index in kept] for row in (names, *self.rows))
 
-    def latex(self, label: str, notes: str = "") -> str:
+    def latex(self, label: str) -> str:
         columns = [
             LatexColumn(
                 heading.title,
@@ -316,4 +318,4 @@ class Sheet:
             for index, heading in enumerate(self.headings)
             if heading.title is not None
         ]
-        return table(self.caption, columns, label, notes=notes)
+        return table(self.caption, columns, label, notes=self.notes)
