@@ -8,13 +8,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 from scipy import stats
-from sqlalchemy import update
 
 from beatknn.metrics import METRICS
 from beatknn.services.reports import choosing
-from beatknn.store.documents import StoredReading
-from beatknn.store.tables import Dataset
-from tests.services.test_dependence import patients_csv
+from tests.services.test_dependence import as_stored_by_version_0_1, patients_csv
 from tests.site import Site, blobs_csv, ok, refused, to_csv
 from tests.studies import enter, noisy_predictions, unpack_archive, upload_tables
 
@@ -230,9 +227,7 @@ def test_scores_say_what_they_speak_of_and_a_stored_dataset_is_searched_first(tm
     with closing(Site(f"sqlite:///{tmp_path}/db")) as site:
         api = site.api
         stored = api.upload(patients_csv(), name="stored", folds=2, protocol=2)["id"]
-        with site.service.db.write() as session:
-            fields = session.get(Dataset, stored).reading.model_dump(exclude={"dependence", "inspected"})
-            session.execute(update(Dataset).values(reading=StoredReading.model_validate(fields | {"grouped": False})))
+        as_stored_by_version_0_1(site, {"id": stored})
         found = api.upload(patients_csv(), name="found", folds=2)["id"]
         site.work()
         by_rows = "With the rows dealt at random it was"

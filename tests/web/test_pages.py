@@ -71,7 +71,7 @@ def test_the_exported_board_has_the_figures_of_the_api(stocked):
 
 
 def test_a_latex_row_cannot_begin_with_an_option_or_end_the_table():
-    latex = Sheet("50%\n\nof #1", [Heading("name", "Name")], [["[2cm]"], [r"\end{table}"], [None]]).latex()
+    latex = Sheet("50%\n\nof #1", [Heading("name", "Name")], [["[2cm]"], [r"\end{table}"], [None]]).latex("a")
     assert r"\caption{50\% of \#1}" in latex
     assert "{}[2cm] \\\\\n{}\\textbackslash{}end\\{table\\} \\\\\n{}-- \\\\" in latex
 

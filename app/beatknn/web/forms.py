@@ -130,7 +130,10 @@ LABELS = {name: about.label for name, about in UPLOAD_FIELDS.items()} | {
     "margin": "Margin",
     "methods": "Methods",
     "datasets": "Datasets",
-    "suite": "Suite",
+    "control": "Control",
+    "commit": "Its commit",
+    "against_commit": "The other’s commit",
+    "without": "Feature to leave out",
 }
 """What a page calls each option."""
 

@@ -38,6 +38,8 @@ _SHORTEST_TIME = 1e-4
 """Keeps a time of 0 on a logarithmic axis."""
 _LONGEST_NOTES = 2400
 """Characters that fit below a table."""
+_LONGEST_NAMES = 150
+"""Characters of methods' names in a caption."""
 _SERVICES_MACHINE, _AUTHORS_MACHINE = "the service's machine", "its author's machine"
 
 # Tables with a row a dataset and a column a method.
@@ -147,7 +149,8 @@ def times(report: ReportView) -> Grid | None:
     whose = f"Times are from {_SERVICES_MACHINE}."
     if own:
         others = f"; the others are from {_SERVICES_MACHINE}" * (len(own) < len(timed))
-        whose = f"The times of {listed(own)} are from the author's own machine, and are not checked{others}."
+        named = listed(own) if len(listed(own)) <= _LONGEST_NAMES else "the submitted methods"
+        whose = f"The times of {named} are from the author's own machine, and are not checked{others}."
     return Grid(f"Seconds to fit / to predict one fold, with any tuning, as a mean over the folds. {whose}", rows)
 
 
