@@ -186,6 +186,7 @@ class PgBouncer(Process):
             f"auth_type = trust\nauth_file = {users}\n"
             # Round robin makes sure that a client's transactions go to different server sessions.
             f"pool_mode = transaction\ndefault_pool_size = {connections}\nserver_round_robin = 1\n"
+            "server_login_retry = 0.2\n"
         )
         super().__init__([pgbouncer_program(), settings], settings.with_suffix(".log"), **postgres.popen)
 

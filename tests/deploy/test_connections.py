@@ -11,11 +11,17 @@ import pytest
 from sqlalchemy import text
 
 from beatknn.services import administration
-from tests.servers import PgBouncer, Process, environment, pgbouncer_program, postgres_folder, until
-from tests.site import Site, ok
-from tests.workers.toy_jobs import enqueue_toy, stored_job
+from beatknn.services.context import Service
+from beatknn.store import database
+from beatknn_workers import runner
+from beatknn_workers.worker import Worker
+from tests.servers import PgBouncer, Postgres, Process, environment, pgbouncer_program, postgres_folder, until
+from tests.site import Site, ok, refused
+from tests.workers.toy_jobs import enqueue_toy, stored_job, toy_kind
 
 WORKERS = 40
+
+needs_pgbouncer = pytest.mark.skipif(not pgbouncer_program(), reason="PgBouncer is not installed")
 
 
 def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
@@ -43,7 +49,7 @@ def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
     assert ever <= most + 2, "apart from the observer's and pg_dump's, none came and went in between"
 
 
-@pytest.mark.skipif(not pgbouncer_program(), reason="PgBouncer is not installed")
+@needs_pgbouncer
 def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
     with PgBouncer(postgres, connections=2) as bouncer:
         url = bouncer.in_front_of(postgres.new_database())
@@ -64,3 +70,30 @@ def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
                     assert session.scalar(timeout) == "30s"
             with site.service.db.read() as session:
                 assert session.scalar(timeout) == "0"
+
+
+@needs_pgbouncer
+def test_behind_pgbouncer_a_full_pool_or_an_outage_gives_503_and_workers_recover(needs_postgres, monkeypatch):
+    monkeypatch.setattr(database, "_ANSWER_SECONDS", 1)
+    monkeypatch.setitem(runner.KINDS, "toy", toy_kind(lambda *_: None))
+    with Postgres("fsync=off") as postgres, PgBouncer(postgres, connections=1) as bouncer:
+        url = bouncer.in_front_of(postgres.new_database())
+        with closing(Site(url)) as site:
+            job_id = enqueue_toy(site.service, site.api.upload(tune="false")["id"])
+            worker = Worker(site.service, "test")
+
+            def assert_unavailable():
+                assert "unreachable" in refused(site.api.get("datasets"), 503)
+                assert worker.run_next() is None
+                with closing(Service(site.service.settings)) as starting:
+                    assert administration.database_fault(starting) == "The database is unreachable."
+
+            with psycopg.connect(url) as holder:
+                holder.execute("SELECT 1")  # its open transaction keeps the pool's one connection
+                assert_unavailable()
+            ok(site.api.get("datasets"))
+            postgres.kill()
+            assert_unavailable()
+            postgres.start()
+            until(lambda: worker.run_next() and stored_job(site.service, job_id).status == "done")
+            ok(site.api.get("datasets"))

@@ -3,8 +3,9 @@
 import selectors
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -89,19 +90,33 @@ def _postgres_engine(url: URL, connections: int) -> Engine:
         connect_args={"prepare_threshold": None},
     )
 
-    @event.listens_for(engine, "checkout")
-    def ping(connection: psycopg.Connection, _record: Any, _proxy: Any) -> None:
+    def answers(connection: psycopg.Connection) -> bool:
         """SQLAlchemy's own ping would wait for ever on a server that is frozen."""
-        try:
-            connection.pgconn.send_query(b"")
-            with selectors.DefaultSelector() as selector:
-                selector.register(connection.fileno(), selectors.EVENT_READ)
-                answered = selector.select(_ANSWER_SECONDS)
-            alive = answered and all(not result.error_message for result in iter(connection.pgconn.get_result, None))
-        except psycopg.OperationalError:
-            alive = False
-        if not alive:
-            raise exc.InvalidatePoolError
+        server, deadline = connection.pgconn, time.monotonic() + _ANSWER_SECONDS
+        with suppress(psycopg.OperationalError), selectors.DefaultSelector() as selector:
+            server.send_query(b"")
+            selector.register(connection.fileno(), selectors.EVENT_READ)
+            while selector.select(deadline - time.monotonic()):
+                server.consume_input()
+                while not server.is_busy():
+                    if (result := server.get_result()) is None:
+                        return True
+                    if result.error_message:
+                        return False
+        return False
+
+    @event.listens_for(engine, "connect", insert=True)
+    def ping_new(connection: psycopg.Connection, record: Any) -> None:
+        """PgBouncer accepts a connection even while its pool is full, or Postgres is down."""
+        if not answers(connection):
+            connection.close()
+            raise exc.TimeoutError("The database accepted a connection, but does not answer.")
+        record.info["is_new"] = True
+
+    @event.listens_for(engine, "checkout")
+    def ping_used(connection: psycopg.Connection, record: Any, _proxy: Any) -> None:
+        if not (record.info.pop("is_new", False) or answers(connection)):
+            raise exc.InvalidatePoolError  # SQLAlchemy then opens a new one
 
     return engine
 
