@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(30, ge=0.5)
     worker_memory_mb: int = Field(0, ge=0)
     max_job_seconds: float = Field(4 * 3600, gt=0)
+    max_job_mb: float = Field(8192, gt=0)
     max_predict_seconds: float = Field(60, gt=0)
     reference_seconds: float = Field(300, ge=0)
     reference_methods: str = ""

@@ -34,6 +34,14 @@ class Staged(Protocol[Result_co]):
     def finish(self, outputs: Outputs) -> Result_co: ...
 
 
+class SizedStaged(Staged[Result_co], Protocol[Result_co]):
+    """One whose outputs can be far larger than its input, and that therefore says so beforehand."""
+
+    @property
+    def output_bytes(self) -> int:
+        """The estimated size of all its shards' outputs, before compression."""
+
+
 def no_tick(_share: float) -> None:
     """The tick of a caller who does not watch."""
 

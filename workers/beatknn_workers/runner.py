@@ -136,7 +136,8 @@ class ShardRunner:
                 reason = f"Stopped after {job.spent_seconds:,.0f} core-seconds, far past its time budget."
                 queue.end(session, job, "cancelled", reason)
                 return
-            blobs.put(session, job.dataset_id, queue.output_blob(job.id, lease.stage, lease.position), packed)
+            name = queue.output_blob(job.id, lease.stage, lease.position)
+            kind.store_within_quota(session, self.service.settings, job, name, packed)
             queue.advance(session, job, lease.stage)
 
         return commit

@@ -18,7 +18,7 @@ from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.models import Model
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Staged, Tick
+from beatknn.staged import Arrays, Outputs, SizedStaged, Tick
 
 CLASSIC = "Classic k-NN"
 ADDITIVE = "Additive model"
@@ -71,6 +71,10 @@ class GridBaseline:
     def stages(self) -> Sequence[Sequence[float]]:
         return self._tuning.stages
 
+    @property
+    def output_bytes(self) -> int:
+        return self._tuning.output_bytes
+
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         return self._tuning.run_shard(stage, index, outputs, tick)
 
@@ -86,13 +90,17 @@ class GridBaseline:
 class _SideBySide(Generic[_First, _Second]):
     """Two computations as one. In each stage, the second one's shards come last."""
 
-    def __init__(self, first: Staged[_First], second: Staged[_Second]) -> None:
+    def __init__(self, first: SizedStaged[_First], second: SizedStaged[_Second]) -> None:
         self._first, self._second = first, second
 
     @property
     def stages(self) -> Sequence[Sequence[float]]:
         both = zip_longest(self._first_stages, self._second.stages, fillvalue=())
         return [[*first, *second] for first, second in both]
+
+    @property
+    def output_bytes(self) -> int:
+        return self._first.output_bytes + self._second.output_bytes
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         if index < self._n_first(stage):

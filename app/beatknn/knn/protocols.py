@@ -22,7 +22,7 @@ from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.order import content_order, file_order, with_columns
 from beatknn.metrics import MetricName
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Folds, Ints, Problem
-from beatknn.staged import Staged, run_here
+from beatknn.staged import SizedStaged, run_here
 
 _CLASSIC_WORK = 40
 """Sets the sample of the classic grid; see `default_sample`. Stored results rest on it."""
@@ -88,7 +88,7 @@ class Protocol:
 
     def baseline(
         self, problem: Problem, folds: Folds, *, metric: MetricName, seed: int = 0, shard_seconds: float | None = None
-    ) -> Staged[Baseline]:
+    ) -> SizedStaged[Baseline]:
         """The gold standard on these folds, with all that stands beside it."""
         columns = self._columns_inside_folds(problem, folds)
         options: dict[str, Any] = {"metric": metric, "seed": seed, "columns": columns, "shard_seconds": shard_seconds}
@@ -98,7 +98,7 @@ class Protocol:
         sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
         return LearnedBaseline(work, Tuning(problem, folds, grid=FIRST_GRID, sample=sample, **options))
 
-    def grid_baseline(self, problem: Problem, folds: Folds, *, seed: int = 0, **options: Any) -> Staged[Baseline]:
+    def grid_baseline(self, problem: Problem, folds: Folds, *, seed: int = 0, **options: Any) -> SizedStaged[Baseline]:
         """`tune_grid`, with its choice fitted on all rows."""
         return GridBaseline(self.tune_grid(problem, folds, seed=seed, **options), partial(self.fit, problem, seed=seed))
 

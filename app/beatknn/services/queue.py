@@ -43,18 +43,24 @@ class Plan:
     """Estimated core-seconds by stage and shard. The last stage is one shard that stores the result."""
 
     stages: list[list[float]]
+    output_bytes: int = 0
+    """About what its shards write. Only tuning estimates it: no other work can write far more than its input."""
 
     @classmethod
-    def of(cls, work: Staged[Any]) -> "Plan":
+    def of(cls, work: Staged[Any], output_bytes: int = 0) -> "Plan":
         stages = [[float(cost) for cost in stage] for stage in work.stages]
-        return cls([*stages, [0.01 + 0.02 * sum(map(sum, stages))]])
+        return cls([*stages, [0.01 + 0.02 * sum(map(sum, stages))]], output_bytes)
+
+    @classmethod
+    def of_job(cls, job: Job) -> "Plan":
+        return cls(job.plan["stages"], job.plan.get("output_bytes", 0))
 
     @property
     def seconds(self) -> float:
         return sum(map(sum, self.stages))
 
     def as_json(self) -> Json:
-        return {"stages": self.stages, "version": __version__}
+        return {**asdict(self), "version": __version__}
 
 
 NOTHING_TO_COMPUTE = Plan([[0.01]])
@@ -126,14 +132,15 @@ def advance(session: Session, job: Job, finished_stage: int) -> None:
         _open_stage(session, job, finished_stage + 1)
 
 
-def _clear_work(session: Session, job: Job) -> None:
+def clear_work(session: Session, job: Job) -> None:
+    """Deletes the job's shards and their outputs."""
     session.execute(delete(Shard).where(Shard.job_id == job.id))
     blobs.drop_folder(session, job.dataset_id, outputs_folder(job.id))
 
 
 def continue_as(session: Session, job: Job, kind: str, plan: Plan) -> None:
     """Goes on, under the same id, with other work."""
-    _clear_work(session, job)
+    clear_work(session, job)
     job.kind, job.plan, job.total_cost = kind, plan.as_json(), job.done_cost + plan.seconds
     _open_stage(session, job, 0)
 
@@ -142,7 +149,7 @@ def restart(session: Session, job: Job) -> None:
     """Queues a stopped job again from its first stage, with the jobs that failed because it had stopped."""
     job.status, job.error = "queued", None
     job.created_at, job.started_at, job.finished_at = utc_now(), None, None
-    job.total_cost, job.done_cost, job.spent_seconds = Plan(job.plan["stages"]).seconds, 0.0, 0.0
+    job.total_cost, job.done_cost, job.spent_seconds = Plan.of_job(job).seconds, 0.0, 0.0
     job.parameters = {name: value for name, value in job.parameters.items() if name != "restarts"}
     _open_unless_waiting(session, job)
     log.info("job queued again", job_id=job.id, kind=job.kind)
@@ -153,7 +160,7 @@ def restart(session: Session, job: Job) -> None:
 def discard(session: Session, job_id: str) -> None:
     """Removes the job, if there is one, as though it had never been queued."""
     if job := session.get(Job, job_id):
-        _clear_work(session, job)
+        clear_work(session, job)
         session.delete(job)
         session.flush()
 
@@ -162,7 +169,7 @@ def end(session: Session, job: Job, status: Status, error: str | None = None) ->
     """Ends the job, and starts or fails the jobs that wait for it."""
     if job.status not in ACTIVE:
         return
-    _clear_work(session, job)
+    clear_work(session, job)
     job.status, job.error, job.finished_at = status, error, utc_now()
     log.info("job ended", job_id=job.id, kind=job.kind, status=status, error=error)
     for waiting in session.scalars(select(Job).where(Job.after_id == job.id, Job.status == "queued")).all():
@@ -170,7 +177,7 @@ def end(session: Session, job: Job, status: Status, error: str | None = None) ->
             _open_stage(session, waiting, 0)
         else:
             ending = "was cancelled" if status == "cancelled" else "failed"
-            end(session, waiting, "failed", f"The baseline {ending}. Send this again to restart both.")
+            end(session, waiting, "failed", f"The baseline {ending}. Run this again to restart both.")
 
 
 # Which worker processes are alive. Each supervisor reports its own, and a report lapses as a lease does.

@@ -341,6 +341,7 @@ class Submission(Record):
     """Whether another attempt stood in its place when its dataset was deleted."""
     score: Mapped[float | None]
     gain: Mapped[float | None]
+    """Over the dataset's present baseline. None for a reported score, and until it is judged against that one."""
     verdict: Mapped[Verdict | None]
     protocol: Mapped[int | None]
     """Of the baseline that `gain` and `verdict` are against; None until it is judged."""
@@ -361,6 +362,11 @@ class Submission(Record):
 
     method: Mapped[Method] = relationship(lazy="joined")
     job: Mapped[Job | None] = _job_of("Submission")
+
+    @property
+    def awaits_verdict(self) -> bool:
+        """True also while a verdict of an older protocol waits to be replaced."""
+        return self.gain is None and self.evidence != "reported"
 
     @property
     def flags(self) -> list[str]:

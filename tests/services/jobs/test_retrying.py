@@ -6,6 +6,7 @@ from sqlalchemy import select
 from beatknn.compare.references import REFERENCES
 from beatknn.compare.references.run import ReferenceRun
 from beatknn.store.tables import Account, Blob
+from beatknn_workers.worker import Worker
 from tests.site import blobs_csv, ok, refused
 
 
@@ -65,7 +66,6 @@ def test_a_baseline_takes_the_verdicts_that_waited_for_it_along(site):
     run_id = dataset["baseline"]["id"]
     entry = ok(api.send_predictions(dataset["id"], "early", api.true_predictions(dataset["id"])))
     ok(api.post(f"runs/{run_id}/cancel"))
-    assert "baseline" in refused(api.post(f"jobs/{entry['id']}/retry"), 409)
     ok(api.post(f"jobs/{run_id}/retry"), 202)
     site.work()
     assert ok(api.get(f"runs/{run_id}"))["status"] == "done"
@@ -77,3 +77,68 @@ def test_a_baseline_that_was_replaced_stays_stopped(site):
     ok(site.api.post(f"runs/{dataset['baseline']['id']}/cancel"))
     later = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={}))
     assert later["id"] in refused(site.api.post(f"jobs/{dataset['baseline']['id']}/retry"), 409)
+
+
+@pytest.mark.parametrize("then", ["nothing", "a new baseline", "a new baseline that ends", "a newer protocol"])
+def test_an_attempt_that_waited_for_a_cancelled_baseline_can_be_found_and_run_again(make_site, then):
+    site = make_site(auth="token")
+    alice, bob = site.account("alice"), site.account("bob")
+    dataset = alice.upload(blobs_csv(30), protocol=1, folds=2, public="true")
+    entry = ok(bob.send_predictions(dataset["id"], "early", bob.true_predictions(dataset["id"])))
+    ok(alice.post(f"runs/{dataset['baseline']['id']}/cancel"))
+    assert entry_of(bob, dataset, "early")["status"] == "failed"
+    assert entry["links"]["page"] in bob.page(dataset["links"]["page"]).text
+    assert "Run it again" in bob.page(entry["links"]["page"]).text
+    if then != "nothing":
+        ok(alice.post(f"datasets/{dataset['id']}/runs", json={"protocol": 2} if "protocol" in then else {}))
+    if then in ("nothing", "a new baseline"):
+        assert ok(bob.post(f"jobs/{entry['id']}/retry"), 202)["status"] == "queued"
+    site.work()
+    judged = ok(bob.get(f"submissions/{entry['id']}"))
+    assert (judged["status"], judged["score"]) == ("done", 1)
+    assert judged["baseline_run_id"] == ok(bob.get(f"datasets/{dataset['id']}"))["baseline"]["id"]
+
+
+def test_a_move_to_a_newer_protocol_can_be_run_again_without_the_baseline_it_waited_for(site):
+    dataset = site.api.upload(blobs_csv(30), protocol=1, folds=2)
+    move = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"protocol": 2}))
+    ok(site.api.post(f"runs/{dataset['baseline']['id']}/cancel"))
+    ok(site.api.post(f"jobs/{move['id']}/retry"), 202)
+    site.work()
+    now = ok(site.api.get(f"datasets/{dataset['id']}"))
+    assert (now["protocol"], now["baseline"]["id"]) == (2, move["id"])
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "cancelled"])
+def test_an_old_verdict_goes_only_when_the_new_one_is_stored(make_site, mishap):
+    site = make_site(auth="token")
+    alice, bob, root = site.account("alice"), site.account("bob"), site.account("root", admin=True)
+    dataset = alice.upload(blobs_csv(30), protocol=1, folds=2, public="true")
+    site.work()
+    cited = ok(bob.send_predictions(dataset["id"], "bobs", bob.true_predictions(dataset["id"], 2)))
+    move = ok(alice.post(f"datasets/{dataset['id']}/runs", json={"protocol": 2}))
+    while ok(alice.get(f"runs/{move['id']}"))["status"] != "done":
+        Worker(site.service, "test").run_next(job_id=move["id"])
+
+    def status_with_the_old_verdict():
+        now = ok(site.api.get(f"submissions/{cited['id']}"))
+        kept = ("score", "verdict", "protocol", "summary", "baseline_score")
+        assert [now[key] for key in kept] == [cited[key] for key in kept]
+        assert cited["verdict"] in site.api.page(cited["links"]["page"]).text.lower()
+        return now["status"]
+
+    assert status_with_the_old_verdict() == "queued"
+    board = ok(bob.get(f"datasets/{dataset['id']}/leaderboard"))
+    assert {entry["protocol"] for entry in board["entries"]} == {2}, "it is not ranked against another baseline"
+    assert "bobs" in [entry["method"] for entry in board["pending"]]
+    if mishap == "deleted":
+        ok(alice.delete(f"datasets/{dataset['id']}"))
+        assert status_with_the_old_verdict() == "done"
+        return
+    ok(root.post(f"jobs/{cited['id']}/cancel"))
+    assert status_with_the_old_verdict() == "cancelled"
+    refused(bob.post("reports", json={"datasets": [dataset["id"]], "methods": ["bobs"]}), 422)
+    ok(bob.send_predictions(dataset["id"], "bobs", bob.true_predictions(dataset["id"], 2)))
+    judged = ok(bob.get(f"submissions/{cited['id']}"))
+    assert (judged["status"], judged["protocol"]) == ("done", 2)
+    assert [earlier["summary"] for earlier in judged["earlier_verdicts"]] == [cited["summary"]]

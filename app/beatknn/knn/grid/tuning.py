@@ -153,6 +153,13 @@ class Tuning:
             [ordering + sum(piece.seconds for piece in shard) for shard in self._predictions],
         ]
 
+    @property
+    def output_bytes(self) -> int:
+        sketch, pieces = ensemble.SKETCH_SIZE * bool(self._most_members), itertools.chain(*self.validations)
+        losses = sum(len(piece.splits) * (2 * self.searches[piece.search].size + sketch) for piece in pieces)
+        for_a_row = 1 + (1 + bool(self._most_members)) * (1 + self._problem.n_classes * self._confident)
+        return 8 * (losses + self.grid_size + sum(self._test_sizes) * for_a_row)
+
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         if stage == _VALIDATE:
             return self._validate(self.validations[index], tick)

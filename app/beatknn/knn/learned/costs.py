@@ -6,12 +6,22 @@ import numpy as np
 
 from beatknn.knn.learned import training
 from beatknn.knn.learned.additive import MOST_LOGISTIC_CLASSES, MOST_ROWS
-from beatknn.knn.learned.encoding import MOST_CURVED_FEATURES
+from beatknn.knn.learned.encoding import MOST_CURVED_FEATURES, MOST_KNOTS, MOST_LEVELS
 from beatknn.knn.learned.kriging import Kriging
 from beatknn.knn.learned.space import MOST_CELLS, MOST_LEVEL_COORDINATES
 from beatknn.knn.learned.training import EARLY_REFERENCES, WEIGHTINGS, Recipe, recipes_for
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
+
+
+def model_bytes(problem: Problem) -> int:
+    """About the size of what one fit learns. With many classes, the additive model's effects are most of it."""
+    n_numeric = int(np.count_nonzero(~problem.nominal))
+    levels = (problem.X.max(axis=0)[problem.nominal] + 2).clip(max=MOST_LEVELS)
+    slots = n_numeric * (1 + (MOST_KNOTS if n_numeric <= MOST_CURVED_FEATURES else 2))
+    curves = 3 * slots + int(levels @ (levels.clip(max=MOST_LEVEL_COORDINATES) + 2))
+    effects = (slots + int(levels.sum())) * (3 + max(problem.n_classes, 1))
+    return 8 * (problem.n_rows + effects + len(recipes_for(problem.n_rows, problem.n_features)) * curves)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import plan
 from beatknn.knn.grid.tuning import MAX_CONFIDENCES
 from beatknn.knn.learned import storage
-from beatknn.knn.learned.costs import LearningCosts
+from beatknn.knn.learned.costs import LearningCosts, model_bytes
 from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.learned.training import Learned, learn
 from beatknn.knn.order import with_columns
@@ -80,6 +80,11 @@ class Learning:
     @property
     def stages(self) -> list[list[float]]:
         return [[sum(piece.seconds for piece in shard) for shard in stage] for stage in self._shards]
+
+    @property
+    def output_bytes(self) -> int:
+        predictions = 2 * 8 * int(self._folds.tested.sum()) * (1 + self._problem.n_classes * self._confident)
+        return (len(self._splits) + 1) * model_bytes(self._problem) + predictions
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         pieces, output, before = self._shards[stage][index], Arrays(), 0.0

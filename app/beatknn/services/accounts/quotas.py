@@ -8,18 +8,24 @@ from sqlalchemy.orm import Session
 from beatknn.errors import InputError, QuotaError, UnauthenticatedError
 from beatknn.job_status import ACTIVE
 from beatknn.services.access import Viewer
-from beatknn.services.queue import Priority
+from beatknn.services.queue import Plan, Priority
 from beatknn.settings import MEGABYTE, Settings
 from beatknn.store.tables import Account, Blob, Job, Report, Submission, utc_now
 
 _DAY = timedelta(days=1)
 
 
-def check_budget(settings: Settings, seconds: float, cure: str) -> None:
-    if seconds > settings.max_job_seconds:
+def check_budget(settings: Settings, plan: Plan, cure: str, later_seconds: float = 0.0) -> None:
+    """Refuses a job that is too large for the service, whoever asks."""
+    if (seconds := plan.seconds + later_seconds) > settings.max_job_seconds:
         raise InputError(
             f"This would take about {seconds:,.0f} core-seconds, and the service allows "
             f"{settings.max_job_seconds:,g} a job (BEATKNN_MAX_JOB_SECONDS). {cure}"
+        )
+    if (megabytes := plan.output_bytes / MEGABYTE) > settings.max_job_mb:
+        raise InputError(
+            f"This would write about {megabytes:,.0f} MB while it runs, and the service allows "
+            f"{settings.max_job_mb:,g} MB a job (BEATKNN_MAX_JOB_MB). {cure}"
         )
 
 
@@ -69,9 +75,12 @@ def check_storage(session: Session, settings: Settings, viewer: Viewer, more_byt
         )
 
 
-def check_queue(session: Session, settings: Settings, viewer: Viewer, more_seconds: float) -> None:
+def check_room(session: Session, settings: Settings, viewer: Viewer, plan: Plan, later_seconds: float = 0.0) -> None:
+    """Refuses a job for which the account has no room, in its storage or in the queue."""
     if viewer.admin:
         return
+    check_storage(session, settings, viewer, plan.output_bytes)
+    more_seconds = plan.seconds + later_seconds
     jobs, seconds = queued_work(session, viewer.account_id)
     if jobs >= settings.quota_queued_jobs or seconds + more_seconds > settings.quota_queued_seconds:
         raise QuotaError(

@@ -17,6 +17,7 @@ from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import (
     Disagreements,
     StoredComparison,
+    StoredEarlierVerdict,
     StoredEvaluation,
 )
 from beatknn.store.run_results import StoredRun
@@ -40,7 +41,7 @@ class Judgement:
     evaluation: StoredEvaluation
 
     def write_to(self, submission: Submission) -> None:
-        earlier = submission.evaluation.earlier if submission.evaluation else []
+        earlier = self._earlier_verdicts(submission)
         submission.score, submission.gain, submission.verdict = self.score, self.gain, self.verdict
         submission.protocol, submission.comparison, submission.evaluation = (
             self.protocol,
@@ -50,6 +51,18 @@ class Judgement:
         if submission.evidence == "server":
             # What the service ran itself cannot have seen a test label, however good it looks.
             submission.comparison = self.comparison.model_copy(update={"flags": []})
+
+    def _earlier_verdicts(self, old: Submission) -> list[StoredEarlierVerdict]:
+        """A verdict of an older protocol may have been cited, so the attempt's page keeps it."""
+        if old.evaluation is None:
+            return []
+        if not (old.protocol and old.protocol < self.protocol and old.verdict and old.comparison):
+            return old.evaluation.earlier
+        evaluation = old.evaluation.model_copy(update={"earlier": []})
+        replaced = StoredEarlierVerdict(
+            protocol=old.protocol, verdict=old.verdict, comparison=old.comparison, evaluation=evaluation
+        )
+        return [*old.evaluation.earlier, replaced]
 
 
 def load_baseline(service: Service, run_id: str | None) -> FinishedBaseline | None:

@@ -24,6 +24,7 @@ from beatknn.services.schemas.leaderboards import Board, Entry
 from beatknn.store.tables import Submission
 
 _MOST_PENDING = 100
+_AWAITS_VERDICT = Submission.gain.is_(None) & (Submission.evidence != "reported")
 
 _seed = aliased(Submission)
 _OF_THE_ENTRY = (
@@ -70,14 +71,14 @@ def _scored(viewer: Viewer, highest_first: bool) -> Select[Submission, float | N
     return (
         latest_attempts(viewer)
         .add_columns(case((~reported, rank)))
-        .where(Submission.dataset_id == bindparam("dataset"), Submission.score.is_not(None))
+        .where(Submission.dataset_id == bindparam("dataset"), ~_AWAITS_VERDICT)
         .order_by(reported, best_first, Submission.verdict.is_not(None), Submission.created_at, Submission.id)
     )
 
 
 @built_once
 def _unscored(viewer: Viewer) -> Select[Submission, float | None]:
-    here = latest_attempts(viewer).where(Submission.dataset_id == bindparam("dataset"), Submission.score.is_(None))
+    here = latest_attempts(viewer).where(Submission.dataset_id == bindparam("dataset"), _AWAITS_VERDICT)
     return here.order_by(Submission.created_at, Submission.id).limit(_MOST_PENDING)
 
 
@@ -90,7 +91,7 @@ def with_all_seeds(session: Session, entries: Sequence[Entry]) -> list[Entry]:
     """The same entries, each with the mean over its seeds and the test of that mean."""
     seeds: defaultdict[tuple[str | None, str, str], list[Submission]] = defaultdict(list)
     if keys := [(one.dataset_id, one.method_id) for one in entries if one.commit and one.attempts > 1]:
-        judged = select(Submission).where(Submission.standing, Submission.verdict.is_not(None))
+        judged = select(Submission).where(Submission.standing, Submission.verdict.is_not(None), ~_AWAITS_VERDICT)
         for seed in session.scalars(judged.where(tuple_(Submission.dataset_id, Submission.method_id).in_(keys))):
             seeds[seed.dataset_id, seed.method_id, seed.evidence].append(seed)
     return [_averaged(one, seeds[one.dataset_id, one.method_id, one.evidence]) for one in entries]

@@ -51,11 +51,11 @@ def _with_withdrawn(viewer: Viewer, *, by_link: bool) -> Select[Submission, floa
 
 
 def _state(submission: Submission) -> tuple[Status, str | None]:
-    if submission.score is not None:
-        return "done", None
-    if submission.job is None:
+    if submission.awaits_verdict and submission.job:
+        return submission.job.status, submission.job.error
+    if submission.score is None:
         return "failed", "The dataset's owner deleted it before this was scored."
-    return submission.job.status, submission.job.error
+    return "done", None
 
 
 def _unjudged(submission: Submission, baseline_score: float | None, error: str | None) -> StoredComparison:
@@ -147,6 +147,8 @@ def _entry_of_seeds(session: Session, submission: Submission) -> tuple[int, floa
 def _notice(submission: Submission, has_dataset: bool, is_kept: bool, seeds: int, mean: float | None) -> str | None:
     figure = "" if mean is None else f", {METRICS[submission.metric].format(mean)}"
     sentences = [f"This is one of {seeds} seeds of its commit. The board shows their mean{figure}."] * (seeds > 1)
+    if has_dataset and submission.verdict and submission.awaits_verdict:
+        sentences.append(f"This verdict is protocol {submission.protocol}'s. It stands until the new one is ready.")
     if submission.hidden:
         sentences.append("An administrator has hidden this attempt. It is on no board, and readers cannot open it.")
     if not has_dataset and is_kept:

@@ -133,7 +133,7 @@ def submit(
         if earlier is None:
             kind.admit(session, viewer)
             _admit(service, session, viewer, submission, read)
-        if read and submission.score is None:
+        if read and submission.awaits_verdict:
             baseline_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
             if read.judgement and baseline_id == judged_against:
                 queue.discard(session, submission.id)

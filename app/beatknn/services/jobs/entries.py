@@ -1,23 +1,22 @@
 """Jobs that fill a board: the reference methods, and verdicts that waited for the baseline."""
 
 from sqlalchemy import bindparam, select, update
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceResult, ReferenceRun, installed_references
 from beatknn.errors import ConflictError
 from beatknn.knn.baseline import Companion
 from beatknn.services import queue, stored
-from beatknn.services.access import Viewer, not_found
-from beatknn.services.accounts import accounts, quotas
+from beatknn.services.access import not_found
 from beatknn.services.boards import methods
 from beatknn.services.boards.judging import FinishedBaseline, Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
-from beatknn.services.jobs.kind import Commit, Kind, NoWork
+from beatknn.services.jobs.kind import Commit, Kind, NoWork, store_within_quota
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.documents import StoredEarlierVerdict, StoredEvaluation
-from beatknn.store.tables import Account, Dataset, Job, Method, Submission
+from beatknn.store.documents import StoredEvaluation
+from beatknn.store.tables import Dataset, Job, Method, Submission
 
 
 def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaseline) -> None:
@@ -26,28 +25,21 @@ def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaselin
     Call it with the dataset locked, in the transaction that ends the baseline's job.
     """
     entries = select(Submission).where(Submission.dataset_id == dataset.id, Submission.evidence != "reported")
-    for entry in session.scalars(entries.options(undefer(Submission.evaluation))).all():
+    for entry in session.scalars(entries).all():
         if entry.id == dataset.baseline_id:
             entry.standing = False  # the old gold standard keeps its page and its figures
         elif entry.score is not None:
-            _set_verdict_aside(entry, baseline.result.protocol)
+            # A verdict of an older protocol stays until the new one is stored. Any other rested on a faulty baseline.
+            if not (entry.verdict and entry.protocol and entry.protocol < baseline.result.protocol):
+                entry.score = entry.verdict = entry.protocol = entry.comparison = None
+                entry.evaluation = entry.evaluation and StoredEvaluation(earlier=entry.evaluation.earlier)
+            entry.gain = None
             queue_verdict(session, entry, entry.method.name, baseline.run_id, dataset.owner_id)
+        elif entry.job and entry.job.kind == "verdict" and entry.job.status == "failed":  # with an earlier baseline
+            queue_verdict(session, entry, entry.method.name, baseline.run_id, entry.job.owner_id)
         elif entry.job:
             entry.job.parameters = {**entry.job.parameters, "baseline_id": baseline.run_id}
     dataset.protocol, dataset.baseline_id = baseline.result.protocol, baseline.run_id
-
-
-def _set_verdict_aside(entry: Submission, protocol: int) -> None:
-    """The entry then waits to be judged, as a new one does. A verdict of an older protocol is kept for its page."""
-    if entry.protocol and entry.protocol < protocol and entry.verdict and entry.comparison and entry.evaluation:
-        old = StoredEarlierVerdict(
-            protocol=entry.protocol,
-            verdict=entry.verdict,
-            comparison=entry.comparison,
-            evaluation=entry.evaluation.model_copy(update={"earlier": []}),
-        )
-        entry.evaluation = StoredEvaluation(earlier=[*entry.evaluation.earlier, old])
-    entry.score = entry.gain = entry.verdict = entry.protocol = entry.comparison = None
 
 
 # Jobs that fill a board: the reference methods, and verdicts that waited for the baseline.
@@ -167,10 +159,8 @@ def _conclude(service: Service, data: LoadedDataset, job: Job, computed: Referen
             entry.source = f"{reference.describe()} ({computed.library})"
             entry.fit_seconds, entry.predict_seconds = computed.fit_seconds, computed.predict_seconds
             # The dataset's owner pays for a reference method's predictions. Past the quota, the job fails.
-            account = session.get_one(Account, job.owner_id)
-            owner = Viewer(account.id, account.name, admin=account.admin or account.name == accounts.LOCAL)
-            quotas.check_storage(session, service.settings, owner, blobs.packed_size(packed))
-            blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
+            queue.clear_work(session, job)
+            store_within_quota(session, service.settings, job, stored.predictions_blob(job.id), packed)
         if job.parameters["baseline_id"] != baseline.run_id:  # a newer baseline came into force meanwhile
             queue.continue_as(session, job, "verdict", queue.NOTHING_TO_COMPUTE)
             return

@@ -8,13 +8,16 @@ from sqlalchemy.orm import Session
 
 from beatknn import complexity
 from beatknn.services import queue, stored
+from beatknn.services.access import Viewer
+from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.runs.complexity import complexity_work
 from beatknn.services.stored import LoadedDataset
+from beatknn.settings import Settings
 from beatknn.staged import Arrays, Outputs, Staged, Tick
 from beatknn.store import blobs
 from beatknn.store.documents import StoredComplexity
-from beatknn.store.tables import Complexity, Job
+from beatknn.store.tables import Account, Complexity, Job
 
 Commit = Callable[[Session, Job], None]
 """Stores a result and ends or continues the job, in one transaction under the dataset's lock."""
@@ -25,6 +28,14 @@ class Kind:
     work: Callable[[LoadedDataset, Job], Staged[Any]]
     conclude: Callable[[Service, LoadedDataset, Job, Any], Commit]
     """Does all that is slow before the transaction opens."""
+
+
+def store_within_quota(session: Session, settings: Settings, job: Job, name: str, packed: blobs.Packed) -> None:
+    """The job's owner pays for these arrays. Past their quota it raises, which fails the job."""
+    account = session.get_one(Account, job.owner_id)
+    owner = Viewer(account.id, account.name, admin=account.admin or account.name == accounts.LOCAL)
+    quotas.check_storage(session, settings, owner, blobs.packed_size(packed))
+    blobs.put(session, job.dataset_id, name, packed, job.owner_id)
 
 
 class NoWork:

@@ -11,6 +11,7 @@ from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import entries
 from beatknn.services.queue import progress_of
+from beatknn.services.runs import runs
 from beatknn.services.schemas.common import JobView
 from beatknn.store.tables import Dataset, Job, Run
 
@@ -30,9 +31,12 @@ def may_retry(service: Service, viewer: Viewer, job_id: str) -> bool:
 
 def retry_job(service: Service, viewer: Viewer, job_id: str) -> JobView:
     """`job_id` is the id of a run, a submission or a complexity. A job that is active or done stays as it is."""
+    with service.db.read() as session:
+        found = _find(session, viewer, job_id)
+    baseline_plan = runs.plan_baseline(service, viewer, found[1].id) if found and found[0].kind == "verdict" else None
     with service.transaction() as session:
         quotas.lock_account(session, viewer)
-        if found := _find(session, viewer, job_id):
+        if found:
             lock_dataset(session, found[1].id)
             found = _find(session, viewer, job_id)
         if found is None:
@@ -41,17 +45,20 @@ def retry_job(service: Service, viewer: Viewer, job_id: str) -> JobView:
         viewer.require_control("job", job.owner_id, dataset.owner_id)
         if job.status in STOPPED:
             _check_still_wanted(session, job)
-            seconds = queue.Plan(job.plan["stages"]).seconds
-            quotas.check_storage(session, service.settings, viewer, 0)
-            quotas.check_queue(session, service.settings, viewer, seconds)
-            entries.renew_budget(service.settings, job, seconds)
+            plan = queue.Plan.of_job(job)
+            quotas.check_room(session, service.settings, viewer, plan)
+            entries.renew_budget(service.settings, job, plan.seconds)
+            # The baseline that it waited for may have stopped too, or have been replaced since.
+            if job.kind == "verdict":
+                job.after_id = runs.ensure_baseline(service, session, viewer, dataset, baseline_plan)
+                job.parameters = {**job.parameters, "baseline_id": job.after_id}
+            elif job.after_id:
+                job.after_id = runs.live_baseline_id(session, dataset)
             queue.restart(session, job)
         return JobView(id=job.id, dataset_id=dataset.id, **progress_of(session, job).model_dump())
 
 
 def _check_still_wanted(session: Session, job: Job) -> None:
-    if job.after_id and session.scalar(select(Job.status).where(Job.id == job.after_id)) in (None, *STOPPED):
-        raise ConflictError("The baseline that this waits for has stopped too. Send the predictions again.")
     run = session.get(Run, job.id)
     if run and run.is_baseline:
         baselines = select(Run.id).filter_by(dataset_id=run.dataset_id, protocol=run.protocol, is_baseline=True)

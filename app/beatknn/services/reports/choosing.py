@@ -183,7 +183,7 @@ def _entries(
         found[attempt.dataset_id].append(attempt)
 
     def is_usable(attempt: Submission) -> bool:
-        has_result = attempt.score is not None or _is_active(attempt.job) or (may_be_skipped and is_skipped(attempt))
+        has_result = not attempt.awaits_verdict or _is_active(attempt.job) or (may_be_skipped and is_skipped(attempt))
         return has_result and attempt.scored_on != "public"
 
     entries = [entry_among(found[dataset.id]) for dataset in datasets]
@@ -224,7 +224,7 @@ def _checked(choice: Choice) -> Choice:
     if excess := choice.excess():
         raise TooLargeError(f"{excess} Choose fewer methods or datasets.")
     for attempt in (attempt for one in choice.datasets for entry in one.entries for attempt in entry):
-        if attempt.score is None and not is_skipped(attempt):
+        if attempt.awaits_verdict and not is_skipped(attempt):
             raise StillRunningError(f"{attempt.method.name} on {attempt.dataset_name}", attempt.id)
     newest = max(one.dataset.protocol for one in choice.datasets)
     if older := [one.dataset.name for one in choice.datasets if one.dataset.protocol != newest]:

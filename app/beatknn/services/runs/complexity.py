@@ -147,7 +147,7 @@ def get_complexity(
     if charged:
         viewer.require_account()
     plan = plan_complexity(stored.load_data(service, dataset_id), options)
-    quotas.check_budget(service.settings, plan.seconds, "Upload fewer rows or features.")
+    quotas.check_budget(service.settings, plan, "Upload fewer rows or features.")
     with service.transaction() as session:
         payer_id = quotas.lock_account(session, viewer) if charged else None
         dataset = lock_dataset(session, dataset_id, viewer)
@@ -159,8 +159,7 @@ def get_complexity(
             record = None
         if record is None:
             if charged:
-                quotas.check_storage(session, service.settings, viewer, 0)
-                quotas.check_queue(session, service.settings, viewer, plan.seconds)
+                quotas.check_room(session, service.settings, viewer, plan)
             enqueue_complexity(session, dataset, payer_id or dataset.owner_id, plan, options)
     return get_complexity(service, viewer, dataset_id, options)
 

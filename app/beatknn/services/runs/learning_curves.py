@@ -87,12 +87,12 @@ def start_curve(service: Service, viewer: Viewer, dataset_id: str) -> LearningCu
     if run is None or run.score is None:
         raise ConflictError("The learning curve needs tuned k-NN's result, and there is none yet.")
     plan = queue.Plan.of(curve_work(stored.load_data(service, dataset_id), PROTOCOLS[run.protocol]))
-    quotas.check_budget(service.settings, plan.seconds, "Upload fewer rows or features.")
+    quotas.check_budget(service.settings, plan, "Upload fewer rows or features.")
     with service.transaction() as session:
         payer_id = quotas.lock_account(session, viewer)
         lock_dataset(session, dataset_id, viewer)
         job = session.get(Job, _job_id(run.id))
         if job is None or job.status in STOPPED:
-            quotas.check_queue(session, service.settings, viewer, plan.seconds)
+            quotas.check_room(session, service.settings, viewer, plan)
             enqueue_curve(session, run, payer_id, plan)
     return get_curve(service, viewer, dataset_id)

@@ -18,14 +18,14 @@ from beatknn.services.schemas.common import Page, Paging
 from beatknn.services.schemas.runs import RunRequest, RunResult, RunView
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
-from beatknn.staged import Staged
+from beatknn.staged import SizedStaged
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Job, Run
 
 BASELINE_REQUEST = RunRequest()
 
 
-def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> Staged[Baseline]:
+def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> SizedStaged[Baseline]:
     if request.is_baseline:
         baseline = protocol.baseline(data.problem, data.folds, metric=data.metric, seed=data.seed)
         if data.folds_by_rows is None:
@@ -50,13 +50,14 @@ def plan_run(
     settings: Settings, data: LoadedDataset, request: RunRequest, protocol: Protocol
 ) -> tuple[queue.Plan, float]:
     """The tuning's plan and the seconds of what follows it. Refuses what is past the work budget."""
-    plan, later = queue.Plan.of(tuning_work(data, request, protocol)), later_seconds(data, request, protocol)
+    work = tuning_work(data, request, protocol)
+    plan, later = queue.Plan.of(work, work.output_bytes), later_seconds(data, request, protocol)
     cure = (
         "Upload fewer rows or features, or use fewer folds or repeats. `tune=false` stores the data as it is."
         if request.is_baseline
         else "Set sample, or ask for fewer values of p, scaling, feature_weights, distance, reduce or search."
     )
-    quotas.check_budget(settings, plan.seconds + later, cure)
+    quotas.check_budget(settings, plan, cure, later)
     return plan, later
 
 
@@ -108,7 +109,7 @@ def ensure_baseline(
         return live
     if plan is None:
         raise ConflictError("The baseline was stopped just now. Send this again to restart it.")
-    quotas.check_queue(session, service.settings, viewer, plan.seconds)
+    quotas.check_room(session, service.settings, viewer, plan)
     dataset.baseline_id = enqueue_run(session, dataset, viewer.require_account(), BASELINE_REQUEST, plan)
     return dataset.baseline_id
 
@@ -141,8 +142,7 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
     with service.transaction() as session:
         owner_id = quotas.lock_account(session, viewer)
         dataset = lock_dataset(session, dataset_id, viewer)
-        quotas.check_storage(session, service.settings, viewer, 0)
-        quotas.check_queue(session, service.settings, viewer, plan.seconds + later)
+        quotas.check_room(session, service.settings, viewer, plan, later)
         run_id = enqueue_run(session, dataset, owner_id, request, plan, later)
     return get_run(service, viewer, run_id)
 

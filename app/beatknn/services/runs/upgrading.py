@@ -62,8 +62,7 @@ def start_run(service: Service, viewer: Viewer, dataset_id: str, request: RunReq
         dataset = lock_dataset(session, dataset_id, viewer)
         run_id = _live_baseline_id(session, dataset_id, protocol)
         if run_id is None:
-            quotas.check_storage(session, service.settings, viewer, 0)
-            quotas.check_queue(session, service.settings, viewer, plan.seconds)
+            quotas.check_room(session, service.settings, viewer, plan)
             old_id = runs.live_baseline_id(session, dataset)
             run_id = runs.enqueue_run(session, dataset, owner_id, request, plan, after_id=old_id)
             if old_id is None:  # nothing has been judged, so nothing needs to wait for the new baseline
