@@ -8,6 +8,7 @@ from beatknn.compare.learning_curve import SHARES, PartialFits, learning_curve, 
 from beatknn.knn.protocols import NEWEST, PROTOCOLS
 from beatknn.staged import run_here
 from tests.knn.problems import smooth
+from tests.sealed_sets import send_sealed
 from tests.site import blobs_csv, ok, refused
 
 
@@ -21,6 +22,11 @@ def test_parts_are_nested_and_keep_classes_groups_and_the_latest_rows():
     assert plain.y[part_of(plain, 1 / 4, 0)].sum() == 4
     assert set(np.bincount(grouped.groups[part_of(grouped, 1 / 4, 0)])) == {0, 2}
     assert part_of(series, 1 / 8, 0).min() == 140
+
+
+def test_large_groups_do_not_overfill_a_part():
+    problem = replace(smooth(1800), groups=np.arange(400).repeat([1, 8] * 200))
+    assert len(part_of(problem, 1 / 2, 0)) == pytest.approx(900, rel=0.12)
 
 
 @pytest.mark.parametrize("protocol", [PROTOCOLS[1], NEWEST], ids=["grid", "learned"])
@@ -44,6 +50,24 @@ def test_the_sentence_says_whether_more_rows_would_help():
     assert "would probably help:" in learning_curve(problem, folds, [few, many], "mae", test=NEWEST.test).summary
     level = [many._replace(rows=75), many]
     assert "help little" in learning_curve(problem, folds, level, "mae", test=NEWEST.test).summary
+    assert "too few rows" in learning_curve(problem, folds, [many, many], "mae", test=NEWEST.test).summary
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=list(map(str, PROTOCOLS)))
+def test_a_fit_on_all_of_each_training_fold_is_the_baselines(protocol):
+    problem = smooth(60)
+    folds = protocol.make_folds(problem, folds=2)[0]
+    (whole,) = run_here(PartialFits(protocol, problem, folds, metric="accuracy", shares=(1.0,)), 1)
+    baseline = run_here(protocol.cross_validate(problem, folds, metric="accuracy"), 1)
+    np.testing.assert_array_equal(whole.predictions.values, baseline.predictions.values)
+
+
+def test_a_sealed_datasets_curve_is_of_its_training_rows(make_site):
+    site = make_site(learning_curve_seconds=60)
+    dataset = ok(send_sealed(site.api))
+    site.work()
+    last = ok(site.api.page(dataset["links"]["learning_curve"]))["points"][-1]
+    assert last["score"] == ok(site.api.get(f"runs/{dataset['baseline']['id']}"))["result"]["score"]
 
 
 def test_it_follows_the_baseline_and_ends_at_its_score(make_site):

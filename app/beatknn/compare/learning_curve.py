@@ -13,7 +13,7 @@ import numpy as np
 from beatknn.compare.paired import compare
 from beatknn.compare.scores import score_with_interval
 from beatknn.knn.grid import plan
-from beatknn.knn.order import first_seen, row_rank
+from beatknn.knn.order import first_seen, random_stream, row_rank
 from beatknn.knn.protocols import Protocol
 from beatknn.metrics import METRICS, MetricName
 from beatknn.problem import Folds, Ints, Predictions, Problem
@@ -22,6 +22,8 @@ from beatknn.staged import Arrays, Outputs, Tick, estimated_seconds
 SHARES = (1 / 8, 1 / 4, 1 / 2)
 _FEWEST_UNITS = 3
 """The rows, or groups, that the smallest part keeps if the training fold has them."""
+_LARGEST_HALF = 0.8
+"""Whole groups can make the half so large a share of the rows that the last step says nothing."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,11 @@ def part_of(training: Problem, share: float, seed: int) -> Ints:
     if training.times is not None:
         count = max(int(np.ceil(share * training.n_rows)), _FEWEST_UNITS)
         return order[np.sort(np.argsort(-training.times[order], kind="stable")[:count])]
-    unit_of = np.arange(training.n_rows) if training.groups is None else first_seen(training.groups[order])
+    unit_of = np.arange(training.n_rows)
+    if training.groups is not None:
+        # Large groups tend to be seen first, and would overfill the small parts.
+        seen = first_seen(training.groups[order])
+        unit_of = random_stream(seed, 1).permutation(int(seen.max()) + 1)[seen]
     first_rows = order[np.unique(unit_of, return_index=True)[1]]
     strata = training.labels[first_rows] if training.n_classes else np.zeros_like(first_rows)
     sizes = np.bincount(strata)
@@ -147,6 +153,9 @@ def learning_curve(
         for fit in fits
     ]
     half, whole = fits[-2:]
+    if half.rows > _LARGEST_HALF * whole.rows:
+        units = "rows" if problem.groups is None else "groups"
+        return LearningCurve(points, f"There are too few {units} to tell whether more would help.")
     record = METRICS[metric]
     found = compare(problem, folds, whole.predictions, half.predictions, metric, test=test, against_knn=False)
     opening = {
@@ -157,4 +166,7 @@ def learning_curve(
         f"from {half.rows:,} training rows to {whole.rows:,}, {record.label} goes from "
         f"{record.format(found.baseline_score)} to {record.format(found.score)}"
     )
+    if found.interval:
+        change, low, high = map(record.format_difference, (found.difference, *found.interval))
+        figures += f", {record.describe_difference(change)} (95% interval {low} to {high})"
     return LearningCurve(points, f"{opening}: {figures}.")
