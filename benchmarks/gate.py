@@ -1,15 +1,14 @@
 """How often the gate for a suite is right under `require=no_regression`. Neither rate depends on the machine's load.
 
-A learner runs on six tables with several seeds, and each seed is sent as a commit of its own. Any two such commits
-differ in nothing but the seed, so the gate should pass them. Then one table is broken, by giving a quarter of its rows
-the prediction of a random other row, and the gate should fail and name that table.
+A learner runs on six tables with several seeds. One or three of them are sent as the main branch, and another as a new
+commit. The two differ in nothing but the seed, so the gate should pass. Then one table is broken, by giving a
+quarter of its rows the prediction of a random other row, and the gate should fail and name that table.
 """
 
 import io
 import tempfile
 import warnings
 from contextlib import closing
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -25,6 +24,7 @@ from benchmarks.common import parser_for, row, table
 from tests.site import Site, ok
 
 BROKEN_SHARE = 0.25
+SEEDS_OF_MAIN = (1, 3)
 FAST_NETWORK = {"hidden_layer_sizes": (16,), "max_iter": 30, "learning_rate_init": 0.01}
 LEARNERS = {
     "A forest of 10 trees": (RandomForestClassifier, RandomForestRegressor, {"n_estimators": 10}),
@@ -65,35 +65,43 @@ def predict(learner, seed, X, y, task, folds):
 
 
 def rates(api, learner, data, uploaded, seeds):
-    def send(commit, by_table):
+    """For each number of seeds that the main branch ran with, the two rates. The new commit always has one seed."""
+
+    def send(commit, seed, by_table):
         for name, predicted in by_table.items():
             content = pd.DataFrame({"prediction": predicted}).rename_axis("row_id").to_csv().encode()
-            ok(api.send_predictions(uploaded[name][0], learner, content, commit=commit))
+            ok(api.send_predictions(uploaded[name][0], learner, content, commit=commit, seed=seed))
 
-    def gate(commit, against_commit):
-        asked = {"method": learner, "suite": "all", "commit": commit, "against_commit": against_commit}
+    def gate(commit, main):
+        asked = {"method": learner, "suite": "all", "commit": commit, "against_commit": str(main)}
         return api.get("comparison/gate", params=asked | {"require": "no_regression"}).json()
 
     runs = [{name: predict(learner, seed, *data[name], uploaded[name][1]) for name in data} for seed in range(seeds)]
-    for seed, run in enumerate(runs):
-        send(f"seed {seed}", run)
-    passed = [gate(f"seed {a}", f"seed {b}")["passed"] for a, b in permutations(range(seeds), 2)]
-    named, random = [], np.random.default_rng(0)
+    random = np.random.default_rng(0)
     for name, predicted in runs[0].items():
         is_broken = random.random(len(predicted)) < BROKEN_SHARE
-        send(f"{name} broken", runs[0] | {name: np.where(is_broken, random.permutation(predicted), predicted)})
-        named += [name in gate(f"{name} broken", f"seed {seed}")["regressions"] for seed in range(1, seeds)]
-    return [f"{sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.0%})" for outcomes in (passed, named)]
+        send(f"{name} broken", 0, runs[0] | {name: np.where(is_broken, random.permutation(predicted), predicted)})
+    for count in SEEDS_OF_MAIN:
+        mains = [[(first + more) % seeds for more in range(count)] for first in range(seeds)]
+        for main in mains:
+            for seed in main:
+                send(str(main), seed, runs[seed])
+        passed = [gate(str([seed]), main)["passed"] for main in mains for seed in range(seeds) if seed not in main]
+        named = [
+            name in gate(f"{name} broken", main)["regressions"] for main in mains if 0 not in main for name in data
+        ]
+        yield count, *(f"{sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.0%})" for outcomes in (passed, named))
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=12, help="Each pair of them is one trial. 6 is quick.")
+    parser.add_argument("--seeds", type=int, default=12, help="From 4. The trials grow as its square.")
     seeds, data = parser.parse_args().seeds, tables()
     warnings.filterwarnings("ignore", message="Stochastic Optimizer")
     with tempfile.TemporaryDirectory() as folder, closing(Site(f"sqlite:///{folder}/gate.sqlite3")) as site:
         uploaded = {name: upload(site.api, name, *parts) for name, parts in data.items()}
         site.work()
-        table("Learner", "Another seed passes", "One broken table fails, by name")
+        table("Learner", "Seeds of main", "Another seed passes", "One broken table fails, by name")
         for learner in LEARNERS:
-            row(learner, *rates(site.api, learner, data, uploaded, seeds))
+            for figures in rates(site.api, learner, data, uploaded, seeds):
+                row(learner, *figures)

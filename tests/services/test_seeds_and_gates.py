@@ -160,6 +160,16 @@ def test_the_gate_for_a_suite_never_mixes_commits_and_names_the_dataset_that_bro
     assert ok(gate(api, **asked, margin=0.4))["regressions"] == []
 
 
+def test_a_commit_with_one_seed_is_taken_to_vary_as_the_methods_other_commit(suite):
+    api, ids = suite
+    asked = {"suite": "", "datasets": ids[0], "commit": "new"}
+    for commit, seed, wrong in (("single", 0, 3), ("three", 0, 3), ("three", 1, 15), ("three", 2, 9), ("new", 3, 24)):
+        enter(api, ids[0], "noisy", wrong, commit=commit, seed=seed)
+    assert "with one seed" in refused(gate(api, "noisy", against_commit="single", **asked), 409)
+    (found,) = ok(gate(api, "noisy", against_commit="three", **asked))["datasets"]
+    assert found["standard_error"] ** 2 > np.var([3 / 60, 15 / 60, 9 / 60], ddof=1) * (1 + 1 / 3)
+
+
 def test_an_upload_joins_its_suite_or_stores_nothing(tmp_path):
     with closing(Site(f"sqlite:///{tmp_path}/db", auth="token")) as site:
         alice, bob, table = site.account("alice"), site.account("bob"), blobs_csv()

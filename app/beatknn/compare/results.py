@@ -215,16 +215,22 @@ def deviation(scores: Sequence[float]) -> float | None:
     return float(np.std(scores, ddof=1)) if len(scores) > 1 else None
 
 
-def over_seeds(value: float, errors: Floats, degrees: Floats, *scores: Sequence[float]) -> Difference | None:
+def over_seeds(
+    value: float, errors: Floats, degrees: Floats, *scores: Sequence[float], one_method: bool = False
+) -> Difference | None:
     """The test of `value`, a difference between mean scores over seeds. None if a seed's error is NaN.
 
     `errors` and `degrees` are from the single seeds' tests, and `scores` has each side's scores. All seeds share the
     test rows, so the rows' part of the error does not shrink with more seeds. Each side adds the variance of its mean.
+    If the sides are two commits of `one_method`, a side with a single seed is taken to vary as the other does.
     """
     if np.isnan(errors).any():
         return None
     parts = [(math.hypot(*errors) / math.sqrt(len(errors)), float(degrees.min()))]
-    parts += [(spread / math.sqrt(len(side)), len(side) - 1) for side in scores if (spread := deviation(side))]
+    lent = one_method and min(map(len, scores)) == 1
+    parts += [
+        (spread * math.sqrt(1 / len(side) + lent), len(side) - 1) for side in scores if (spread := deviation(side))
+    ]
     return Difference.with_errors(value, *np.array(parts).T)
 
 

@@ -58,6 +58,15 @@ Seeds = list[Predictions]
 
 
 @dataclass(frozen=True)
+class _Tests:
+    pairs: list[Pair]
+    name: str
+    """Of the dataset's protocol's test."""
+    one_method: bool
+    """Whether a comparison's two sides are commits of one method."""
+
+
+@dataclass(frozen=True)
 class Scores:
     """The chosen methods on one dataset, by one metric."""
 
@@ -101,30 +110,23 @@ def score_dataset(
 
     entries = [[load(attempt) for attempt in entry if not is_skipped(attempt)] for entry in chosen.entries]
     size, test = 2 * len(pairs) * max(map(len, entries)) * data.folds.fold_of.nbytes, PROTOCOLS[dataset.protocol].test
-    return service.offloader.run(size, _score, data, entries, pairs, metric.name, test, with_proper, with_arrays)
+    tests = _Tests(pairs, test, one_method=chosen.entries[0][0].method_id == chosen.entries[1][0].method_id)
+    return service.offloader.run(size, _score, data, entries, tests, metric.name, with_proper, with_arrays)
 
 
 def _score(
-    data: LoadedDataset,
-    entries: list[Seeds],
-    pairs: list[Pair],
-    metric: MetricName,
-    test: str,
-    with_proper: bool,
-    with_arrays: bool,
+    data: LoadedDataset, entries: list[Seeds], tests: _Tests, metric: MetricName, with_proper: bool, with_arrays: bool
 ) -> ScoredDataset:
     confident = [seeds if all(one.confidences is not None for one in seeds) else [] for seeds in entries]
     with_proper = with_proper and any(confident[:-1]) and bool(confident[-1])
     return ScoredDataset(
-        _from_predictions(data, entries, pairs, METRICS[metric], test),
-        _from_predictions(data, confident, pairs, PROPER_SCORE, test) if with_proper else None,
+        _from_predictions(data, entries, tests, METRICS[metric]),
+        _from_predictions(data, confident, tests, PROPER_SCORE) if with_proper else None,
         _npz(data, entries, with_proper or METRICS[metric].needs_confidences) if with_arrays else None,
     )
 
 
-def _from_predictions(
-    data: LoadedDataset, entries: list[Seeds], pairs: list[Pair], metric: Metric, test: str
-) -> Scores:
+def _from_predictions(data: LoadedDataset, entries: list[Seeds], asked: _Tests, metric: Metric) -> Scores:
     by_seed = [[pooled_score(data.problem, data.folds, one, metric.name) for one in seeds] for seeds in entries]
     names_of_the_test = []
 
@@ -135,7 +137,8 @@ def _from_predictions(
         matched = islice(zip(cycle(entries[a]), cycle(entries[b])), max(len(entries[a]), len(entries[b])))
         against_knn = b == len(entries) - 1
         tests = [
-            compare(data.problem, data.folds, *two, metric.name, test=test, against_knn=against_knn) for two in matched
+            compare(data.problem, data.folds, *two, metric.name, test=asked.name, against_knn=against_knn)
+            for two in matched
         ]
         names_of_the_test.append(tests[0].test)
         if len(tests) == 1:
@@ -144,7 +147,7 @@ def _from_predictions(
         errors, degrees = np.array(
             [(one.standard_error, one.degrees_of_freedom or MANY_DEGREES) for one in tests], float
         ).T
-        found = over_seeds(mean, errors, degrees, by_seed[a], by_seed[b])
+        found = over_seeds(mean, errors, degrees, by_seed[a], by_seed[b], one_method=asked.one_method)
         figures = ("interval", "standard_error", "degrees_of_freedom", "p_value")
         return DatasetDifference(
             difference=mean,
@@ -152,7 +155,7 @@ def _from_predictions(
             **{name: getattr(found, name, None) for name in figures},
         )
 
-    differences = [difference(a, b) if entries[a] and entries[b] else None for a, b in pairs]
+    differences = [difference(a, b) if entries[a] and entries[b] else None for a, b in asked.pairs]
     return Scores(by_seed, differences, names_of_the_test[-1] if names_of_the_test else None)
 
 

@@ -18,7 +18,7 @@ from beatknn.services.boards.standings import DatasetChoice, board_datasets
 from beatknn.services.context import Service
 from beatknn.services.reports.choosing import Choice, Named, choose_two
 from beatknn.services.reports.findings import estimate_of, findings_of, score_dataset
-from beatknn.services.reports.paragraph import dependence_warning, gain_unit_of, scope_of
+from beatknn.services.reports.paragraph import dependence_warning, gain_unit_of, has_seeds, scope_of
 from beatknn.services.schemas.reports import MOST_DATASETS, VersusDataset, VersusQuery, VersusView
 from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, SubmissionView
 from beatknn.store.documents import Findings
@@ -30,6 +30,10 @@ _OPENINGS = {
     "equivalent": "{} is practically equivalent to {}",
     "inconclusive": "The data cannot tell {} from {}",
 }
+_ONE_SEED = (
+    "Both commits ran with one seed, so an unlucky seed looks like a loss. If the method depends on its seed, run "
+    "either commit with three."
+)
 
 
 def submission_gate(
@@ -111,6 +115,7 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         regressions=[dataset.name for dataset in datasets if dataset.regressed],
     )
     reason = gate.why_closed(query.require) if query.require else None
+    is_between_commits = len({entry[0].method_id for entry in choice.datasets[0].entries[:2]}) == 1
     figures = "some of them have no test of the two"
     if mean:
         gain, low, high = (f"{100 * value:+.2f}" for value in (mean.value, *mean.interval))
@@ -121,6 +126,7 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         f"{pair.verdict}.",
         scope_of(found.datasets),
         dependence_warning(found.datasets),
+        _ONE_SEED * bool(reason and is_between_commits and not has_seeds(found)),
         "Some of the scores are flagged as implausible." * any(dataset.flags for dataset in datasets),
     ]
     return VersusView(
