@@ -9,7 +9,7 @@ from structlog.typing import Processor
 log = structlog.stdlib.get_logger("beatknn")
 
 
-def configure_logs(log_format: str, level: int = logging.INFO, file: str | None = None) -> None:
+def configure_logs(log_format: str, level: str = "info", file: str | None = None) -> None:
     context: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -29,4 +29,4 @@ def configure_logs(log_format: str, level: int = logging.INFO, file: str | None 
     handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler(sys.stderr)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=context))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("beatknn").setLevel(level)
+    logging.getLogger("beatknn").setLevel(level.upper())

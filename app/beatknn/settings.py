@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     database_connections: int = Field(10, ge=1)
     broker_url: str | None = Field(None, repr=False)
     log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning"] = "info"
 
     auth: Literal["open", "token"] | None = None
     signup: bool = True

@@ -9,7 +9,6 @@ import hashlib
 import inspect
 import io
 import json
-import logging
 import os
 import secrets
 import socket
@@ -261,8 +260,10 @@ def _service(
         "signup": False,
         "allowed_hosts": "",
         "api_processes": 1,
+        "learning_curve_seconds": 0,
+        "log_level": "warning",
     }
-    configure_logs("text", logging.WARNING)
+    configure_logs("text", "warning")
     with closing(Service(load_settings().model_copy(update=own))) as service:
         migrate(service.db)
         operator = accounts.operator(service)

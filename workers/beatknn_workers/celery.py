@@ -70,7 +70,7 @@ app.conf.update(
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]
 def _set_up_logs(loglevel: int, logfile: str | None, **_: Any) -> None:
-    configure_logs(_settings.log_format, file=logfile)
+    configure_logs(_settings.log_format, _settings.log_level, file=logfile)
     logging.getLogger("celery").setLevel(loglevel or logging.WARNING)
 
 

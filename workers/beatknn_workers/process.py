@@ -83,7 +83,7 @@ def start(settings: Settings, node: Node) -> "Worker":
 def run_embedded(settings: Settings, node: Node, spare: bool) -> None:
     """The whole life of a worker process that has no broker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor, which stops us
-    configure_logs(settings.log_format)
+    configure_logs(settings.log_format, settings.log_level)
     start(settings, node).work(spare=spare)
 
 

@@ -1,6 +1,5 @@
 """A service that lasts for one command, so that a local run is the very job that a server runs."""
 
-import logging
 import tempfile
 import time
 from collections.abc import Iterator
@@ -84,7 +83,7 @@ class Scratch:
 
 @contextmanager
 def scratch_service() -> Iterator[Scratch]:
-    configure_logs("text", logging.WARNING)
+    configure_logs("text", "warning")
     with tempfile.TemporaryDirectory(prefix="beatknn-") as folder:
         alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder)}
         # No other worker could take a shard over, and nobody else waits for this machine.

@@ -40,7 +40,7 @@ def serve(
     from beatknn_workers.supervisor import embedded_workers
 
     settings = load_settings(host=host, port=port, data_dir=data_dir, api_processes=api_processes)
-    configure_logs(settings.log_format)
+    configure_logs(settings.log_format, settings.log_level)
     local_workers = 0 if settings.broker_url else available_cores() if workers is None else workers
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), shared_counts(settings), ExitStack() as stack:

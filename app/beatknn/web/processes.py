@@ -26,7 +26,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the server handles it
     exit_with_parent()
-    configure_logs(settings.log_format)
+    configure_logs(settings.log_format, settings.log_level)
     with closing(Service(settings, isolate=True)) as service:
         warm_up_reader(service)
         server = Server(service)
