@@ -105,6 +105,7 @@ FRAME = pd.read_csv(FOLDER / "response.pycaret.csv").rename(columns={"prediction
 FRAME["Yes"] = np.where(FRAME.guess == "Yes", FRAME.prediction_score, 1 - FRAME.prediction_score)
 FRAME["No"], FRAME["own_fold"] = 1 - FRAME.Yes, np.random.default_rng(0).permutation(120) % 4
 FRAME["in_r"], FRAME["our_fold"] = FRAME.row_id + 1, FRAME.row_id % 5
+FRAME["part"] = "test"
 TABLE = export("response.pycaret.csv")[1]
 MLR3 = {"row_ids": "in_r", "truth": "Response", "response": "guess"}
 
@@ -123,7 +124,9 @@ def saved(columns, by="row_id", index=False):
         saved({"y_true": "Response", "y_pred": "guess"}),
         saved({"Response": "guess"}, index=True),
         saved({"Response": "guess", "No": "No", "Yes": "Yes"}, "a", index=True),
+        saved({"Response": "guess"}),
         saved({"No": "No", "Yes": "Yes"}, index=True),
+        saved({"row_id": "row_id", "prediction": "guess", "split": "part"}),
         saved({"row_id": "row_id", "Response": "guess"}),
         saved({"a": "a", "b": "b", "Response": "Response", "Label": "guess", "Score": "prediction_score"}, index=True),
         saved({"Response": "Response", "prediction_label": "guess", "prediction_score_Yes": "Yes"}, "b", index=True),
@@ -152,6 +155,9 @@ def test_other_names_and_orders_give_the_same_predictions(content):
         (saved({"Response": "Response", "y_pred": "guess"}, "a"), "not numbered as the dataset's"),
         (saved({"row_id": "row_id", "y_pred": "guess"}, "own_fold"), "other folds"),
         (saved({"row_id": "row_id", "y_pred": "guess", "kfold": "own_fold"}), "other folds"),
+        (saved({"row_id": "row_id", "y_pred": "guess", "fold_idx": "own_fold"}), "other folds"),
+        (saved({"row_id": "row_id", "y_pred": "guess", "split": "own_fold"}), "other folds"),
+        (saved({"Response": "Response"}), "'Response' is the dataset's target"),
         (saved(MLR3, ["Response", "own_fold"]), "other folds"),
         (saved(MLR3 | {"iteration": "own_fold"}), "other folds"),
         (saved({"pred": "guess", "obs": "Response", "No": "No", "Yes": "Yes", "rowIndex": "in_r"}), "leave-one-out"),
@@ -169,6 +175,7 @@ def test_what_could_give_a_wrong_score_is_refused(content, cause):
         (("-1", "1"), ("X.1", "X1")),
         (("0.0", "1.0"), ("X0", "X1")),
         (("false", "true"), ("FALSE.", "TRUE.")),
+        (("F", "T"), ("FALSE", "TRUE")),
         (("not spam", "spam"), ("not_spam", "spam")),
     ],
 )
@@ -176,3 +183,22 @@ def test_labels_that_were_made_into_names_are_matched(labels, respelled):
     table = read("x,y\n" + "".join(f"{row}.5,{labels[row % 2]}\n" for row in range(6)))
     content = "rowIndex,pred\n" + "".join(f"{row + 1},{respelled[row % 2]}\n" for row in range(6))
     assert (submitted(content, table, Folds(np.arange(6)[None] // 3)).predictions.values == table.problem.y).all()
+
+
+@pytest.mark.parametrize(
+    ("labels", "content"),
+    [
+        ("+-", ".pred_class,.pred_+,.pred_-,.row\n+,0.8,0.2,1\n-,0.3,0.7,2\n"),
+        ("bs", ".pred_class,.pred_b,.pred_s,.row\nb,0.8,0.2,1\ns,0.3,0.7,2\n"),
+        ("12", "row_id,1,2\n0,0.8,0.2\n1,0.3,0.7\n"),
+        (
+            ("d'Or", "fer"),
+            "inst#,actual,predicted,error,distribution,,row_id\n1,1:dOr,1:dOr,,*0.8,0.2,0\n2,2:fer,2:fer,,0.3,*0.7,1\n",
+        ),
+    ],
+)
+def test_a_class_whose_name_looks_like_something_else_keeps_its_confidences(labels, content):
+    table = read("x,y\n" + "".join(f'{row}.5,"{labels[row % 2]}"\n' for row in range(6)))
+    file = submitted(content, table, Folds(np.array([[0, 0, -1, -1, -1, -1]])))
+    np.testing.assert_allclose(file.predictions.confidences[0, :2], [[0.8, 0.2], [0.3, 0.7]])
+    assert "1 minus" not in " ".join(file.notes)

@@ -105,7 +105,9 @@ def rewrite(raw: RawTable, classes: tuple[str, ...]) -> None:
 
 
 def _in_full(label: str, classes: tuple[str, ...]) -> str:
-    """Weka puts a backslash before some signs, and its plain text may cut a long label short."""
+    """Weka puts a backslash before some signs, reads no quotes inside a cell, and may cut a long label short."""
     label = label if label in classes else re.sub(r"\\(.)", r"\1", label)
     longer = [full for full in classes if full.startswith(label)]
+    if not longer and len(unquoted := [full for full in classes if re.sub("['\"]", "", full) == label]) == 1:
+        return unquoted[0]
     return longer[0] if len(longer) == 1 and len(label) > 5 else label

@@ -16,6 +16,8 @@ from beatknn.table import Table
 def class_codes(cells: Cells, classes: tuple[str, ...]) -> Ints:
     """Each cell's class, or -1. R and others respell labels as names: `Iris.setosa`, `Iris_setosa`, `X0`, `TRUE.`."""
     codes = look_up(cells, classes)
+    if set(classes) == {"F", "T"}:
+        codes = np.where(codes >= 0, codes, look_up(cells, [{"F": "FALSE", "T": "TRUE"}[label] for label in classes]))
     for sign in "._" if (codes < 0).any() else "":
         names = [re.sub(rf"[^\w{sign}]", sign, re.sub(r"^(-?\d+)\.0+$", r"\1", label)) for label in classes]
         starts = [re.match(r"[^\W\d_]|\.(?!\d)", label) for label in classes]
@@ -51,6 +53,9 @@ def find_prediction(file: PredictionColumns, table: Table, truth: Floats | None)
     `truth` is the dataset's target for each line, if it may be looked at. A column that holds it is no prediction.
     """
     named = file.find_all(*prediction_names(table.target), *["Label"] * ("Score" in file.names))
+    # Without its signs, tidymodels' confidence `.pred_s` is spelled as `preds` is.
+    confidences = {f".pred_{label}" for label in table.classes or ()} - {".pred_class"}
+    named = [at for at in named if file.names[at] not in confidences]
     doubtful = file.find_all(table.target, "response")
     if file.tool == "mlr3":
         doubtful = [at for at in doubtful if file.names[at] != "response"]

@@ -13,7 +13,7 @@ from beatknn.table import Table
 
 # Names are matched whatever their case and punctuation, so `pred` is also tidymodels' `.pred`.
 ROW_NAMES = ("row_id", "row_ids", "rowIndex", ".row")
-INDEX_NAMES = ("", "Unnamed: 0", "index", "__index_level_0__", "...1")
+INDEX_NAMES = ("Unnamed: 0", "index", "__index_level_0__")
 TRUTH_NAMES = ("correct", "truth", "obs", "actual", "y_true")
 _PREDICTION_NAMES = (
     *("prediction", "predictions", "predicted", "predict", "pred", "preds", "response", "y_pred", "y_hat", "oof_pred"),
@@ -50,9 +50,7 @@ def header_test(table: Table) -> Callable[[Sequence[str]], bool]:
         with_id = "id" in keys and any(key.startswith(("conf", "prob", "pred")) for key in keys)
         # pandas and AutoGluon name the columns of probabilities by their classes alone.
         by_class = bool(values) and values <= keys and (not row[0] or not any(map(looks_numeric, row)))
-        return (
-            with_id or by_class or (not known.isdisjoint(keys) and (len(row) > 1 or keys != {name_key(table.target)}))
-        )
+        return with_id or by_class or tuple(row) == table.classes or not known.isdisjoint(keys)
 
     return is_header
 

@@ -19,7 +19,11 @@ from beatknn.table import Table
 
 _OWN_FOLDS = "The dataset's folds.csv lists the rows, repeats and folds to predict."
 _SAME_FOLDS = "Run the method on the folds in the dataset's folds.csv, or upload the dataset with your own as `splits`."
-_FOLD_NAMES = ("fold", "folds", "kfold", "fold_id", "cv_fold", "test_fold", "Resample", "iteration", "iter")
+_FOLD_NAME = (
+    r"(?i)^(?:(?:(?:k|cv|test|outer)[ _.-]?)?folds?(?:[ _.]?(?:id|idx|index|n[a-z]*))?|resample|iter(?:ation)?)$"
+)
+# These may also say `test` on every line.
+_SPLIT_NAME = r"(?i)^(?:cv|(?:cv[ _.]?)?split(?:[ _.]?id)?)$"
 
 
 @dataclass(frozen=True)
@@ -113,8 +117,7 @@ def _numberings(row_ids: Ints, tested: Bools) -> dict[str, Ints]:
 
 
 def _row_column(file: PredictionColumns, table: Table, folds: Folds) -> int | None:
-    index_at = file.find(*INDEX_NAMES)
-    index_at = None if index_at is None or (index_at and not file.names[index_at]) else index_at
+    index_at = 0 if file.names[:1] in ([""], ["...1"]) else file.find(*INDEX_NAMES)
     file.used.update([] if index_at is None else [index_at])
     if (at := file.take(*ROW_NAMES, "ID")) is not None:
         return at
@@ -171,7 +174,9 @@ def _times_seen(values: Ints) -> Ints:
 
 def _fold_labels(file: PredictionColumns) -> _Labelled | None:
     """caret has Fold03.Rep2 in `Resample`. tidymodels has Fold03 in `id`, or Repeat2 there and Fold03 in `id2`."""
-    columns = file.find_all(*_FOLD_NAMES) if file.tool != "caret" else file.find_all("Resample", "fold")
+    columns = file.find_all(*(("Resample", "fold") if file.tool == "caret" else file.unused_names(_FOLD_NAME)))
+    splits = file.find_all(*file.unused_names(_SPLIT_NAME)) if file.tool is None else []
+    columns += [at for at in splits if pc.count_distinct(file.raw.columns[at]).as_py() > 1]
     for at in file.find_all("id", "id2"):
         named = pc.all(pc.match_substring_regex(file.raw.text(at), r"(?i)^(fold|rep|resample|boot|slice)")).as_py()
         columns += [at] * bool(named or (file.tool == "tidymodels" and file.names[at] in ("id", "id2")))
