@@ -45,6 +45,7 @@ class _Reading(NamedTuple):
 _DAY_OR_MONTH = "which number is the day, which the month and which the year"
 _CENTURY = "the century of its two-digit year"
 _NUMBER_OR_DATE = "whether it is a plain decimal number or a date"
+_TURN = "the century or the day, where the values seem to start again from zero"
 _ZONE = "the offset of its time zone"
 
 
@@ -66,6 +67,11 @@ def rank_times(cells: Cells, reader: NumberReader, describe: Callable[[int], str
             f"{describe(int(unread[codes].argmax()))}, which is no date, or is not written as the others are. "
             "Write dates as 2024-01-31 or 2024-01-31 14:30, or give numbers."
         )
+    if not numbers.words.any():
+        # Years, and days in minutes, in hhmm and in seconds.
+        fitting += _turned(fitting[0].values, [*10.0 ** np.arange(2, 7), 1440, 2400, 86_400])
+    elif _all_match(texts, rf"(?i)^{_TIME}$"):
+        fitting += _turned(fitting[0].values % 86_400, [86_400])
     first, *others = (np.unique(reading.values, return_inverse=True)[1] for reading in fitting)
     for reading, ranks in zip(fitting[1:], others, strict=True):
         if (differs := ranks != first).any():
@@ -81,6 +87,7 @@ def rank_times(cells: Cells, reader: NumberReader, describe: Callable[[int], str
 _YEAR = r"(?:18|19|20)\d\d"
 _FOUR_DIGIT_YEARS = (
     (rf"^({_YEAR})(\d\d)(\d\d)$", r"\1-\2-\3"),
+    (rf"^({_YEAR})(\d\d)(\d\d)$", r"\1-\3-\2"),
     (rf"^({_YEAR})(\d\d?)$", r"\1-\2"),
     (rf"^(\d\d?)(\d\d)({_YEAR})(?:(\d\d\d\d(?:\d\d)?))?$", r"\1/\2/\3 \4"),
     (rf"^(\d\d?)({_YEAR})$", r"\1/\2"),
@@ -106,14 +113,35 @@ def _number_readings(texts: Cells, values: Floats) -> list[_Reading]:
             spelled = [re.sub(r"(/\d{4})0+$", r"\1", re.sub(pattern, spelling, text)) for text in texts.to_pylist()]
             if fitting := [one for one in _moments(pa.array(spelled)) if not np.isnan(one.values).any()]:
                 return fitting
-    # With two-digit years only a leading zero, or six digits that always make a date, suggest one at all.
-    if _all_match(texts, r"^\d{5,6}$") or (_any_match(texts, r"^0\d") and _all_match(texts, r"^\d\d[.,]?\d\d$")):
-        digits = pc.replace_substring_regex(pc.replace_substring_regex(texts, r"^(\d{5})$", r"0\1"), r"\D", "")
-        spelled = pc.utf8_rtrim(pc.replace_substring_regex(digits, r"(\d\d)", r"\1-"), "-")
-        return [plain, *(_Reading(reading.values, _NUMBER_OR_DATE) for reading in _moments(spelled))]
-    if _all_match(texts, r"^\d\d?$") and values.min() <= 1 and values.max() >= 98 and np.ptp(values) > 2 * len(values):
-        return [plain, *(_Reading(years, _CENTURY) for years in _in_centuries(values)[:1])]
-    return [plain]
+    # With two-digit years, a date is suggested by six digits that always make one, by a leading zero, by cells such
+    # as 17.1 beside 17.10, or by steps that are far more even between the dates than between the numbers.
+    if _all_match(texts, r"^\d{5,6}$"):
+        spelled = pc.replace_substring_regex(texts, r"(\d\d)(\d\d)$", r"-\1-\2")
+    elif _all_match(texts, r"^\d\d?(?:[.,]\d\d?|\d\d)$"):
+        spelled = pc.replace_substring_regex(texts, r"^(\d\d?)(?:[.,](\d\d?)|(\d\d))$", r"\1-\2\3")
+    else:
+        return [plain]
+    is_hinted = _any_match(texts, r"^(?:0\d|\d{5})") or len(np.unique(values)) < len(texts)
+    dates = (reading.values for reading in _moments(spelled) if not np.isnan(reading.values).any())
+    most = np.inf if is_hinted else min(7, _unevenness(values) / 3)
+    return [plain, *(_Reading(days, _NUMBER_OR_DATE) for days in dates if _unevenness(days) < most)]
+
+
+def _unevenness(values: Floats) -> float:
+    """The longest step between the values, over the shortest."""
+    steps = np.diff(np.unique(values))
+    return float(steps.max() / steps.min()) if len(steps) else 1.0
+
+
+def _turned(values: Floats, cycles: Sequence[float]) -> list[_Reading]:
+    """The other order of values that may run up to a cycle's end and start again, as 98, 99, 00 or a night's hours."""
+    ordered = np.unique(values)
+    steps = np.diff(ordered)
+    for cycle in cycles if len(steps) > 1 and ordered[0] >= 0 else ():
+        across, (second, widest) = ordered[0] + cycle - ordered[-1], np.sort(steps)[-2:]
+        if 0 < across <= 0.05 * cycle and widest > max(0.2 * cycle, 5 * second):
+            return [_Reading(np.where(values > ordered[steps.argmax()], values - cycle, values), _TURN)]
+    return []
 
 
 def _all_match(texts: Cells, pattern: str) -> bool:
