@@ -33,7 +33,9 @@ def numeric_task(targets: Floats, *, named_class: bool = False) -> tuple[Task, s
 
 def _thins_out(counts: Ints, *, from_zero: bool) -> bool:
     """Whether the values' rows rise to one peak and fall off into a thin tail. Class codes have no such order."""
-    if counts[-1] > max(3, from_zero * 0.025 * counts.sum()):
+    # Codes may be numbered from the largest class to the smallest, but hardly from the middle outwards.
+    is_hill = len(counts) > 8 and counts[0] < 0.6 * counts.max()
+    if counts[-1] > max(3, from_zero * 0.025 * counts.sum(), is_hill * 0.2 * counts.max()):
         return False
     if from_zero and np.median(counts[len(counts) // 2 :]) <= min(2, counts[0] / 10):
         return True

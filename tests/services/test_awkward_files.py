@@ -1,6 +1,8 @@
 """What the readers find reaches the user, and a stored dataset keeps what later files are read with."""
 
-from tests.ingest.tables import awkward
+import pytest
+
+from tests.ingest.tables import SIZES, awkward, cycled, table_with
 from tests.site import blobs_csv, ok, refused, to_csv
 
 QUICK = {"protocol": 1, "folds": 2, "references": False}
@@ -43,3 +45,29 @@ def test_units_and_layout_options_survive_storing(site):
     asked = b"row_id_2\n1:11\n71\n"
     first, second = ok(site.api.post(f"runs/{dataset['baseline']['id']}/predict", files={"file": asked}))
     assert first["prediction"] == second["prediction"]
+
+
+TWO, THREE = cycled("north", "south"), cycled("north", "south", "east")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "advice", "cure"),
+    [
+        (table_with(g=TWO), {"group_column": "g"}, "as `fold_column` in place of", {"fold_column": "g"}),
+        (table_with(g=TWO), {"group_column": "g", "fold_column": "g"}, "out `group_column`", {"fold_column": "g"}),
+        (table_with(g=THREE), {"group_column": "g", "folds": 2}, "raise `folds`", {"group_column": "g", "folds": 3}),
+        (
+            table_with(g=cycled("EU", "NA", "AS")),
+            {"group_column": "g"},
+            "If 'NA' is one, set `missing`",
+            {"group_column": "g", "missing": "?"},
+        ),
+        (table_with(c=[*SIZES[1:], "lost, sorry"]), {}, "in double quotes", {"missing": 'NA, "lost, sorry"'}),
+        (table_with([*SIZES[1:], "lost"]), {}, "or add it to `missing`. ", {"missing": "lost"}),
+        (table_with([f"name {size}x" for size in SIZES], c=TWO), {}, "rows). If another column", {"target": "c"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_cure_that_a_refusal_names_works(site, content, options, advice, cure):
+    assert advice in refused(site.api.send_file(content, tune=False, **options), 422)
+    site.api.upload(content, tune=False, **cure)

@@ -76,7 +76,9 @@ def looks_numeric(cell: str) -> bool:
 
 
 def own_markers(typed: str | None) -> tuple[str, ...] | None:
-    return tuple(tidy(marker) for marker in typed.split(",")[:100]) if typed else None
+    """The markers in the option `missing`. One that holds a comma stands in double quotes."""
+    parts = re.findall(r'(?:^|,)(?: *"([^"]*,[^"]*)" *|([^,]*))', typed or "")[:100]
+    return tuple(tidy(in_quotes or bare) for in_quotes, bare in parts) if typed else None
 
 
 @dataclass(frozen=True)
@@ -206,10 +208,9 @@ class NumberReader:
             fault = "which is not a number" + (f" in {quoted(numbers.unit)}" if numbers.unit else "")
             fault += f" (the first of {count:,} such cells)" if count > 1 else ""
             if looks_numeric(cells[row].as_py()):
-                fault, cure = (
-                    "which has the other decimal mark",
-                    f"Use one mark throughout{or_set('decimal', self._raw.has_options)}.",
-                )
+                fault, cure = "which has the other decimal mark", "Use one mark throughout."
+            elif "," in cells[row].as_py():
+                cure = cure.replace("to `missing`", "to `missing` in double quotes")
         elif too_large.any():
             row = int(too_large.argmax())
             fault = f"which is beyond ±{MAX_MAGNITUDE:g}, too large to compute with"

@@ -189,6 +189,7 @@ def test_a_column_that_is_named_as_a_target_is_taken_or_asked_about(header, targ
         ("paid", lambda random: 50 * random.geometric(0.2, 150) * (random.random(150) < 0.2), "regression"),
         ("Class", lambda random: random.normal(40, 9, 150).round(), "regression"),
         ("class", lambda random: random.gamma(3, 5, 400).round(), "regression"),
+        ("Class", lambda random: random.normal(11, 3, 2000).round().clip(0, 18), "regression"),
         ("class", lambda random: random.integers(40, size=300), "classification"),
         ("kind", lambda random: random.integers(12, size=100), "classification"),
         ("kind", lambda random: np.repeat(range(1, 8), [900, 5, 9, 200, 70, 2, 3]), "classification"),
@@ -199,3 +200,11 @@ def test_counts_and_amounts_are_quantities_and_codes_are_classes(name, draw, tas
     for seed in range(10):
         rows = [[row % 7 + 0.5, int(value)] for row, value in enumerate(draw(np.random.default_rng(seed)))]
         assert read(delimited(["size", name], rows)).problem.task == task, seed
+
+
+@pytest.mark.parametrize(("name", "cause"), [("Remarks", "not named like one"), ("seen", "is mostly empty")])
+def test_a_column_of_remarks_after_the_target_is_not_taken_for_it(name, cause):
+    content = delimited(
+        ["size", "kind", name], list(zip(SIZES, CLASSES, cycled("", "odd", "", "redo", ""), strict=True))
+    )
+    assert cause in refusal(content) and read(content, target="kind").problem.n_rows == N

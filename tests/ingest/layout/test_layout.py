@@ -225,3 +225,12 @@ def test_a_table_from_a_chat_or_an_east_asian_keyboard_reads_as_the_plain_one():
     plain = table_with().decode()
     for typed in (f"```csv\n{plain}```\n", plain.replace("1.5,yes", "１．５,ｙｅｓ")):
         assert plain_rows(read(typed)) == plain_rows(read(plain))
+
+
+def test_oranges_header_is_no_title_when_most_rows_end_early():
+    rows = (
+        f"{size}\t{label}" + "\t2.5" * (at % 5 == 0)
+        for at, (size, label) in enumerate(zip(SIZES, CLASSES, strict=True))
+    )
+    table = read("size\tkind\tmass\tnote\nc\td\tc\ts\n\tclass\t\tmeta\n" + "\n".join(rows))
+    assert (names(table), table.target, plain_rows(table)[1]) == (["size", "mass"], "kind", [SIZES[1], None, "no"])

@@ -110,31 +110,41 @@ def _default_target(raw: RawTable, names: list[str], taken: set[int | None]) -> 
     last = free[-1]
     note = f"The target is the last column, {quoted(names[last])}; `target` picks another."
     named = [at for at in free if _may_be_target(raw, names, at)]
-    if not named or _TARGET_WORD.search(names[last]):
+    if _TARGET_WORD.search(names[last]):
         return last, note
-    at = named[0]
     # In Q1, Q2, … Q6, the last is one more question.
     in_series = len({re.sub(r"\d+", "0", names[other]) for other in free[-2:]}) == 1
-    if len(named) == 1 and (in_series or _ONLY_A_TARGET.fullmatch(names[at])):
-        return at, f"The target is {quoted(names[at])}, going by its name; `target` picks another."
+    if len(named) == 1 and (in_series or _ONLY_A_TARGET.fullmatch(names[named[0]])):
+        return named[0], f"The target is {quoted(names[named[0]])}, going by its name; `target` picks another."
     leading = free[: 1 + _is_mostly_distinct(raw, free[0])]
-    if at in leading or any(_ONLY_A_TARGET.fullmatch(names[other]) for other in named):
-        raise InputError(
-            f"The target is usually the last column, {quoted(names[last])}, but "
-            f"{listed(quoted(names[other]) for other in named)} is named like one. Choose with `target`.",
-            field="target",
+    if any(at in leading or _ONLY_A_TARGET.fullmatch(names[at]) for at in named):
+        doubt = f"{listed(quoted(names[at]) for at in named)} is named like one"
+    elif _NEVER_A_TARGET.fullmatch(names[last]):
+        doubt = "it is not named like one"
+    elif as_mask(pc.equal(raw.text(last), "")).mean() > 0.5:
+        doubt = "it is mostly empty"
+    else:
+        return last, note + "".join(
+            f" Going by its name, {quoted(names[at])} may be the one you mean." for at in named[:1]
         )
-    return last, f"{note} Going by its name, {quoted(names[at])} may be the one you mean."
+    raise InputError(
+        f"The target is usually the last column, {quoted(names[last])}, but {doubt}. Choose with `target`.",
+        field="target",
+    )
 
 
+_NEVER_A_TARGET = re.compile(r"remarks?|comment|k?fold|split|sample[ _.]?weights?", re.IGNORECASE)
 _TARGET_WORD = re.compile(
-    r"class|label|target|outcome|response|diagnosis|(?:^|[ _.])(?:y|category|species)$", re.IGNORECASE
+    r"class|clase|klasse|label|target|outcome|response|diagnosis|(?:^|[ _.])(?:y|category|species)$", re.IGNORECASE
 )
 _ONLY_A_TARGET = re.compile(
     r"(?:target|outcome|label)s?(?:[ _.]?(?:class|label|var|variable|value))?|class[ _.]?label", re.IGNORECASE
 )
 # These also name features: a passenger's class, or the species of a fish whose weight is wanted.
-_OFTEN_A_TARGET = re.compile(r"class(?:es)?|class[ _.]?(?:name|id)|response|diagnosis|species", re.IGNORECASE)
+_OFTEN_A_TARGET = re.compile(
+    r"(?:class(?:es?)?|clase|klasse|class[ _.]?(?:name|id)|response|diagnosis|species|y_true):?|is_target|target \(.*",
+    re.IGNORECASE,
+)
 
 
 def _may_be_target(raw: RawTable, names: list[str], at: int) -> bool:

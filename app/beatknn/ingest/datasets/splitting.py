@@ -36,9 +36,15 @@ _SPLIT = {"train": NEVER_TESTED, "training": NEVER_TESTED, "test": 0, "testing":
 
 def _refuse_gaps(file: DatasetFile, at: int, missing: Bools, option: str) -> None:
     if missing.any():
+        marker = file.raw.text(at)[int(missing.argmax())].as_py()
+        cure = (
+            f" If {quoted(marker)} is one, set `missing` to other markers."
+            if marker and option != "time_column"
+            else ""
+        )
         raise InputError(
             f"The `{option}` {quoted(file.name(at))} is missing in {counted(int(missing.sum()), 'row')}, "
-            f"the first on {file.raw.place(int(missing.argmax()))}. Give every row a value, or set `missing`."
+            f"the first on {file.raw.place(int(missing.argmax()))}. Give every row a value.{cure}"
         )
 
 

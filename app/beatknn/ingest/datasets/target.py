@@ -44,7 +44,9 @@ def read_target(file: DatasetFile) -> Target:
         file.notes.add(f"The task is {task}, since the target {why}; `task` overrides this.")
 
     if task == "regression":
-        cure = f"Mend the cell, add it to `missing`, or set `task=classification`. {_OTHER_TARGET}"
+        could_be_classes = not _are_too_many(pc.count_distinct(cells).as_py(), len(cells))
+        cure = f"Mend the cell, or add it to `missing`{', or set `task=classification`' * could_be_classes}. "
+        cure += _OTHER_TARGET
         values = file.values(at, numbers, cure)
         values, _ = mark_gap_codes(file, at, values, replace=file.follows_data and not file.options.sealed)
         used = _rows_with_target(file, np.isnan(values))
@@ -135,14 +137,22 @@ def _rows_with_target(file: DatasetFile, missing: Bools) -> Bools:
     return ~missing
 
 
+def _are_too_many(classes: int, rows: int) -> bool:
+    return classes > MAX_CLASSES or (classes > _FEW_CLASSES and classes > 0.7 * rows) or classes == rows
+
+
 def _check_not_too_many(file: DatasetFile, classes: int, rows: int) -> None:
-    if classes > MAX_CLASSES or (classes > _FEW_CLASSES and classes > 0.7 * rows) or classes == rows:
+    if _are_too_many(classes, rows):
         at = file.roles.target
-        distinct = pc.count_distinct(file.raw.columns[at]).as_py()
+        cells = file.raw.text(at)
+        distinct, has_numbers = (
+            pc.count_distinct(cells).as_py(),
+            read_measurements(file.reader, cells).words.mean() < 0.5,
+        )
+        cure = "If it is a quantity, set `task=regression`. " if has_numbers else ""
         raise InputError(
             f"The target {quoted(file.name(at))} has {distinct:,} different values in {rows:,} rows: too "
-            f"many classes (at most {MAX_CLASSES:,}, and most need several rows). If it is a quantity, set "
-            f"`task=regression`. {_OTHER_TARGET}"
+            f"many classes (at most {MAX_CLASSES:,}, and most need several rows). {cure}{_OTHER_TARGET}"
         )
 
 

@@ -133,6 +133,9 @@ class _TableFinder:
             if not self.request.guess_layout:
                 return top, False
             wanted = None
+        # Orange's rows may end early, so that its header would pass for titles.
+        if wanted is not False and self._orange_header(self.top_rows):
+            return top, True
         first = self._after_titles(self.top_rows) if self.options.skip_rows is None else top
         if wanted is False:
             return first, False
@@ -150,7 +153,7 @@ class _TableFinder:
         records, wanted = self.records, self.options.header_rows
         rows = [first, *(at for at in self.top_rows if at > first)]
         near = [self._names(at) for at in rows[:_MOST_HEADER_ROWS]]
-        orange = find_orange_header(near[:3], self._data_below(rows[:3][-1]))
+        orange = self._orange_header(rows)
         # Orange's rows of types and flags may be blank, and a user counts them all the same.
         if orange and (wanted is None or orange.n_rows <= wanted <= 3):
             return rows[: orange.n_rows], orange
@@ -167,6 +170,9 @@ class _TableFinder:
         if lacking and first - 1 in self.top_rows and records.filled[first - 1] > 1:
             rows, count = [first - 1, *rows], count + 1
         return rows[: wanted or count], None
+
+    def _orange_header(self, rows: list[int]) -> OrangeHeader | None:
+        return find_orange_header(list(map(self._names, rows[:3])), self._data_below(rows[:3][-1]))
 
     def _aligned(self, at: int) -> list[str]:
         """The row, moved to the right if it is one name short, as the header of R's write.table is."""
