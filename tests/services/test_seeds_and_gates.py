@@ -76,6 +76,7 @@ def test_a_report_has_the_seeds_the_times_and_what_was_tuned(suite, tmp_path):
     assert report["scores"][0][0] == pytest.approx(scores.mean())
     assert (report["seeds"][0], report["deviations"][0]) == ([3, 1, 1], [pytest.approx(scores.std(ddof=1)), None, None])
     assert (report["fit_seconds"][0][:2], report["predict_seconds"][0][:2]) == ([2, None], [0.5, None])
+    assert all(row[-1] > 0 for name in ("fit_seconds", "predict_seconds") for row in report[name])
     assert [(pair["a"], pair["b"]) for pair in report["pairs"]] == [("net", "plain"), ("net", "Tuned k-NN")]
     assert report["datasets_needed"] == 7 and "at least 7 datasets" in report["paragraph"]
     assert "net was trained by its author, not by the service" in report["paragraph"]

@@ -59,6 +59,8 @@ class Baseline:
     notes: list[str]
     by_rows: Predictions | None = None
     """On folds dealt by rows, if the real ones follow subjects, a series or copies that were found."""
+    seconds: tuple[float, float] | None = None
+    """Core-seconds to fit one fold, and to predict it. A grid has none, as its folds share their work."""
 
 
 class GridBaseline:
@@ -126,7 +128,7 @@ class LearnedBaseline(_SideBySide[LearnedResult, TuningResult]):
 
     def finish(self, outputs: Outputs) -> Baseline:
         learned, grid = self._finish_both(outputs)
-        classic = "Tuned. Kordos's grid over k, p and weighting, chosen from inside each training fold."
+        classic = f"Tuned. Kordos's grid of {len(grid.grid_settings):,} settings of k, p and weighting, in each fold."
         additive = "Tuned. A curve for each feature, as tuned k-NN uses it, but with no neighbours."
         companions = [
             Companion(CLASSIC, classic, grid.predictions),
@@ -134,7 +136,7 @@ class LearnedBaseline(_SideBySide[LearnedResult, TuningResult]):
         ]
         notes = [*learned.notes, *(f"{CLASSIC}: {note}" for note in grid.notes)]
         ensemble = _as_ensemble(learned.model, learned.predictions)
-        return Baseline(learned.model, learned.predictions, grid, ensemble, companions, notes)
+        return Baseline(learned.model, learned.predictions, grid, ensemble, companions, notes, seconds=learned.seconds)
 
 
 class WithScoreByRows(_SideBySide[Baseline, LearnedResult | TuningResult]):

@@ -8,6 +8,7 @@ shards nor the number of workers can move a result.
 """
 
 import math
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -41,6 +42,8 @@ class LearnedResult:
     """Fitted on all rows."""
     description: str
     notes: list[str]
+    seconds: tuple[float, float] | None = None
+    """Core-seconds to fit one fold, and to predict its test rows: each the mean over the folds."""
 
 
 class _Piece(NamedTuple):
@@ -91,22 +94,29 @@ class Learning:
         total = sum(piece.seconds for piece in pieces)
         for piece in pieces:
             piece_tick = partial(_report, tick, before / total, piece.seconds / total)
+            started = time.thread_time()
             output |= self._learn(piece, piece_tick) if stage == _LEARN else self._predict(piece, outputs, piece_tick)
+            output[f"seconds.{_name(piece)}"] = np.array(time.thread_time() - started)
             before += piece.seconds
         return output
 
     def finish(self, outputs: Outputs) -> LearnedResult:
         shape, n_classes = (2, *self._folds.fold_of.shape), self._problem.n_classes * self._confident
         values, confidences = np.full(shape, np.nan), np.full((*shape, n_classes), np.nan)
+        seconds = np.zeros((len(self._splits), 2))
         for index, pieces in enumerate(self._shards[_PREDICT]):
             output = outputs(_PREDICT, index)
             for piece in pieces:
+                # Shards that ran before an upgrade have no times.
+                seconds[piece.split, 0] = output.get(f"fit_seconds.{piece.split}", np.nan)
+                seconds[piece.split, 1] += output.get(f"seconds.{_name(piece)}", np.nan)
                 repeat, rows, name = self._splits[piece.split][0], self._test_rows(piece), _name(piece)
                 values[:, repeat, rows], confidences[:, repeat, rows] = output[name], output[f"{name}.confidences"]
         knn, additive = (Predictions(v, c if n_classes else None) for v, c in zip(values, confidences, strict=True))
         model = LearnedKNN(self._learned(len(self._splits), outputs), self._problem)
         notes = [] if self._confident else [f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}."]
-        return LearnedResult(knn, additive, model, model.describe(), notes)
+        means = None if np.isnan(seconds).any() else tuple(seconds.mean(axis=0).tolist())
+        return LearnedResult(knn, additive, model, model.describe(), notes, means)
 
     def fit_model(self, split: int | None = None) -> LearnedKNN:
         """One model alone: that of a split's training rows or, by default, that of all rows, as `finish` gives it."""
@@ -136,13 +146,19 @@ class Learning:
         return storage.to_arrays(learned.in_file_columns(self._columns), str(piece.split))
 
     def _predict(self, piece: _Piece, outputs: Outputs, tick: Tick) -> Arrays:
-        model = LearnedKNN(self._learned(piece.split, outputs), self._training(piece.split))
+        fitted = outputs(_LEARN, self._shard_of[piece.split])
+        model = LearnedKNN(storage.from_arrays(Learned, fitted, str(piece.split)), self._training(piece.split))
         X = self._problem.X[self._test_rows(piece)]
         answer, (values, chances) = model.predict(X, tick), model.predict_additive(X)
         both = np.zeros((2, len(X), 0))
         if self._confident and answer.confidences is not None:
             both = np.stack([answer.confidences, chances])
-        return {_name(piece): np.stack([answer.values, values]), f"{_name(piece)}.confidences": both}
+        return {
+            _name(piece): np.stack([answer.values, values]),
+            f"{_name(piece)}.confidences": both,
+            # Passed on, so that `finish` need not load every fold's model for it.
+            f"fit_seconds.{piece.split}": fitted.get(f"seconds.{piece.split}.0", np.array(np.nan)),
+        }
 
 
 def _name(piece: _Piece) -> str:

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from beatknn.compare.references import REFERENCES, ReferenceResult, ReferenceRun, installed_references
 from beatknn.errors import ConflictError
-from beatknn.knn.baseline import Companion
+from beatknn.knn.baseline import Baseline
 from beatknn.services import queue, stored
 from beatknn.services.access import not_found
 from beatknn.services.boards import methods
@@ -57,7 +57,7 @@ def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
 
 
 def prepare_board(
-    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, companions: list[Companion]
+    service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, tuned: Baseline
 ) -> Commit:
     """Enters the baseline and its companions, and queues the reference methods."""
     budget = service.settings.reference_seconds
@@ -67,7 +67,7 @@ def prepare_board(
     own_entry = scorer.baseline_entry()
     judged = [
         (each, scorer.judge(each.method, each.predictions), stored.pack_predictions(each.predictions))
-        for each in companions
+        for each in tuned.companions
     ]
 
     def commit(session: Session, job: Job) -> None:
@@ -100,7 +100,9 @@ def prepare_board(
 
         # Under the run's own id, so that the two share their predictions.
         words = baseline.result.model_in_words
-        own_entry.write_to(enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id))
+        entry = enter(methods.BASELINE, f"Tuned. On all rows: {words}", job.id)
+        own_entry.write_to(entry)
+        entry.fit_seconds, entry.predict_seconds = tuned.seconds or (None, None)
         for companion, judgement, packed in judged:
             wanted = not companion.is_reference or (budget and dataset.with_references)
             if wanted and not (same_protocol and companion.method in entered):

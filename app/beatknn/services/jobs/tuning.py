@@ -4,7 +4,7 @@ from sqlalchemy.orm import Session
 
 from beatknn.compare.learning_curve import Fitted, learning_curve
 from beatknn.compare.significance import fold_sizes
-from beatknn.knn.baseline import Baseline, Companion
+from beatknn.knn.baseline import Baseline
 from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.metrics import METRICS
@@ -46,10 +46,10 @@ def _finish_run(session: Session, job: Job, result: StoredRun) -> None:
 
 
 def _after_baseline(
-    service: Service, data: LoadedDataset, job: Job, baseline: FinishedBaseline, companions: list[Companion]
+    service: Service, data: LoadedDataset, job: Job, baseline: FinishedBaseline, tuned: Baseline
 ) -> Commit:
     """Opens the board, and queues the learning curve if it is within the operator's budget."""
-    open_board = prepare_board(service, job.dataset_id, data, baseline, companions)
+    open_board = prepare_board(service, job.dataset_id, data, baseline, tuned)
     budget = service.settings.learning_curve_seconds
     curve = queue.Plan.of(curve_work(data, _protocol(job))) if budget else None
 
@@ -72,7 +72,7 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Bas
     elif request.is_baseline and data.sealed:
         following = "sealed", queue.Plan.of(SEALED.work(data, job))
     elif request.is_baseline:
-        open_board = _after_baseline(service, data, job, baseline, tuned.companions)
+        open_board = _after_baseline(service, data, job, baseline, tuned)
 
     def commit(session: Session, job: Job) -> None:
         for name, parts in packed.items():
@@ -95,7 +95,7 @@ def _conclude_sealed(service: Service, data: LoadedDataset, job: Job, tuned: Bas
         FinishedBaseline(job.id, _tuned(job), tuned.predictions),
         stored.pack_predictions(tuned.predictions),
     )
-    open_board = _after_baseline(service, data, job, baseline, tuned.companions)
+    open_board = _after_baseline(service, data, job, baseline, tuned)
 
     def commit(session: Session, job: Job) -> None:
         blobs.put(session, job.dataset_id, stored.predictions_blob(job.id), packed, job.owner_id)
