@@ -49,8 +49,13 @@ _TURN = "the century or the day, where the values seem to start again from zero"
 _ZONE = "the offset of its time zone"
 
 
-def rank_times(cells: Cells, reader: NumberReader, describe: Callable[[int], str]) -> Ints:
-    """The rank of each cell in time, from 0. `describe` names a row's cell, to begin an error's message."""
+def rank_times(
+    cells: Cells, reader: NumberReader, describe: Callable[[int], str], series: Floats | None = None
+) -> Ints:
+    """The rank of each cell in time, from 0. `describe` names a row's cell, to begin an error's message.
+
+    `series` has measurements that change gradually with time, a row for each cell. They settle an uncertain order.
+    """
     texts, codes = distinct(cells)
     numbers = read_measurements(reader, texts)
     if numbers.words[codes].mean() > 0.5:
@@ -73,6 +78,8 @@ def rank_times(cells: Cells, reader: NumberReader, describe: Callable[[int], str
     elif _all_match(texts, rf"(?i)^{_TIME}$"):
         fitting += _turned(fitting[0].values % 86_400, [86_400])
     first, *others = (np.unique(reading.values, return_inverse=True)[1] for reading in fitting)
+    if series is not None and others:
+        return min((ranks[codes] for ranks in (first, *others)), key=lambda ranks: _roughness(series, ranks))
     for reading, ranks in zip(fitting[1:], others, strict=True):
         if (differs := ranks != first).any():
             raise InputError(
@@ -80,6 +87,17 @@ def rank_times(cells: Cells, reader: NumberReader, describe: Callable[[int], str
                 "order of the rows depends on it. Write dates as 2024-01, 2024-01-31 or 2024-01-31 14:30+01:00."
             )
     return np.asarray(first[codes], np.int64)
+
+
+def _roughness(series: Floats, ranks: Ints) -> float:
+    """How much the columns' means jump from each time to the next. The logarithm makes units irrelevant."""
+    total = 0.0
+    for values in series.T:
+        known = np.isfinite(values)
+        rows = np.bincount(ranks[known])
+        means = np.bincount(ranks[known], values[known] / (np.abs(values[known]).max(initial=0) or 1))
+        total += np.log(np.square(np.diff(means[rows > 0] / rows[rows > 0])).sum() + 1e-9)
+    return total
 
 
 # Dates that pass for numbers.
