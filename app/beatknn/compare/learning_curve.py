@@ -81,6 +81,11 @@ class PartialFits:
     def stages(self) -> list[list[float]]:
         return [[sum(piece.seconds for piece in shard) for shard in self._shards]]
 
+    @property
+    def output_bytes(self) -> int:
+        columns = 1 + self._problem.n_classes * self._metric.needs_confidences
+        return 8 * columns * len(self._shares) * int(np.count_nonzero(self._folds.tested))
+
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         output, pieces = Arrays(), self._shards[index]
         for done, piece in enumerate(pieces):

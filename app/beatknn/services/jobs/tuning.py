@@ -14,7 +14,7 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
-from beatknn.services.runs.learning_curves import curve_blob, curve_work, enqueue_curve, pack_curve
+from beatknn.services.runs.learning_curves import curve_blob, curve_work, enqueue_curve, pack_curve, plan_curve
 from beatknn.services.runs.runs import tuning_work
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
@@ -51,7 +51,7 @@ def _after_baseline(
     """Opens the board, and queues the learning curve if it is within the operator's budget."""
     open_board = prepare_board(service, job.dataset_id, data, baseline, tuned)
     budget = service.settings.learning_curve_seconds
-    curve = queue.Plan.of(curve_work(data, _protocol(job))) if budget else None
+    curve = plan_curve(data, _protocol(job)) if budget else None
 
     def commit(session: Session, job: Job) -> None:
         open_board(session, job)

@@ -38,6 +38,11 @@ def curve_work(data: LoadedDataset, protocol: Protocol) -> PartialFits:
     return PartialFits(protocol, data.problem, data.folds, metric=data.metric, seed=data.seed, shares=shares)
 
 
+def plan_curve(data: LoadedDataset, protocol: Protocol) -> queue.Plan:
+    work = curve_work(data, protocol)
+    return queue.Plan.of(work, work.output_bytes)
+
+
 def enqueue_curve(session: Session, run: Run, payer_id: str, plan: queue.Plan) -> None:
     queue.discard(session, _job_id(run.id))
     queue.enqueue(
@@ -86,7 +91,7 @@ def start_curve(service: Service, viewer: Viewer, dataset_id: str) -> LearningCu
         run = session.get(Run, baseline_id) if baseline_id else None
     if run is None or run.score is None:
         raise ConflictError("The learning curve needs tuned k-NN's result, and there is none yet.")
-    plan = queue.Plan.of(curve_work(stored.load_data(service, dataset_id), PROTOCOLS[run.protocol]))
+    plan = plan_curve(stored.load_data(service, dataset_id), PROTOCOLS[run.protocol])
     quotas.check_budget(service.settings, plan, "Upload fewer rows or features.")
     with service.transaction() as session:
         payer_id = quotas.lock_account(session, viewer)
