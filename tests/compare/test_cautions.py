@@ -4,8 +4,7 @@ from scipy.special import expit
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from beatknn.compare.cautions import explain
-from beatknn.compare.paired import compare
+from beatknn.compare.paired import compare, explain
 from beatknn.compare.scores import MOST_POINTS, curves_of
 from beatknn.metrics import METRICS
 from beatknn.problem import Predictions

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from beatknn.compare import paired
-from beatknn.compare.cautions import verdict_sentence
+from beatknn.compare.paired import verdict_sentence
 from beatknn.compare.scores import disagreements, evaluate, pooled_score
 from beatknn.metrics import METRICS, metrics_for
 from beatknn.problem import Folds, Predictions

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import Session
 
-from beatknn.compare.cautions import TUNED_KNN, explain
 from beatknn.compare.fairness import check_metric, uses_confidences
-from beatknn.compare.paired import check_margin, compare, paired_difference
+from beatknn.compare.paired import TUNED_KNN, check_margin, compare, explain, paired_difference
 from beatknn.compare.scores import ClassCurves, curves_of
 from beatknn.compare.significance import TESTS, pool
 from beatknn.errors import ConflictError, InputError, NotFoundError, UnavailableError

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session, undefer
 
-from beatknn.compare.cautions import TUNED_KNN, explain
-from beatknn.compare.paired import compare
+from beatknn.compare.paired import TUNED_KNN, compare, explain
 from beatknn.compare.scores import disagreements, evaluate
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
