@@ -115,7 +115,7 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         regressions=[dataset.name for dataset in datasets if dataset.regressed],
     )
     reason = gate.why_closed(query.require) if query.require else None
-    is_between_commits = len({entry[0].method_id for entry in choice.datasets[0].entries[:2]}) == 1
+    method_id, against_id = (entry[0].method_id for entry in choice.datasets[0].entries[:2])
     figures = "some of them have no test of the two"
     if mean:
         gain, low, high = (f"{100 * value:+.2f}" for value in (mean.value, *mean.interval))
@@ -126,12 +126,14 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         f"{pair.verdict}.",
         scope_of(found.datasets),
         dependence_warning(found.datasets),
-        _ONE_SEED * bool(reason and is_between_commits and not has_seeds(found)),
+        _ONE_SEED * bool(reason and method_id == against_id and not has_seeds(found)),
         "Some of the scores are flagged as implausible." * any(dataset.flags for dataset in datasets),
     ]
     return VersusView(
         method=pair.a,
         against=pair.b,
+        method_id=method_id,
+        against_id=against_id,
         commit=found.attempts[0][0].commit,
         against_commit=found.attempts[0][1].commit,
         protocol=found.protocol,

@@ -76,6 +76,8 @@ class VersusDataset(DatasetDifference):
 class VersusView(BaseModel):
     method: str
     against: str
+    method_id: str
+    against_id: str
     commit: str | None
     against_commit: str | None
     protocol: int

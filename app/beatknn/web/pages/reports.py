@@ -124,7 +124,7 @@ def versus_page(call: Call, asked: Asked) -> Response:
         query = asked.parse(VersusQuery, margin=typed_margin(asked["margin"]) or None)
         found = gates.versus(service, viewer, query)
         kept = {
-            "method": [name for name in (query.method, query.against) if name],
+            "method": [found.method_id, found.against_id],
             "metric": query.metric,
             "suite": query.suite,
             "datasets": None if query.suite else [dataset.id for dataset in found.datasets],
