@@ -9,12 +9,7 @@ import pyarrow.compute as pc
 
 from beatknn.ingest.raw import Cells, as_ints, joined, tidy
 from beatknn.problem import Bools, Ints
-from beatknn.spelling import ROW_ENDING as ROW_ENDING
 from beatknn.spelling import find_levels
-from beatknn.spelling import loose_key as loose_key
-from beatknn.spelling import number_key as number_key
-from beatknn.spelling import spacing_key as spacing_key
-from beatknn.spelling import without_ending as without_ending
 
 
 @dataclass(frozen=True)

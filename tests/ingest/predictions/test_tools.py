@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from beatknn.errors import InputError
+from beatknn.ingest import read_prediction_file
 from beatknn.problem import Folds
 from tests.ingest.predictions.test_reading import refusal, submitted
 from tests.ingest.tables import read
@@ -202,3 +204,8 @@ def test_a_class_whose_name_looks_like_something_else_keeps_its_confidences(labe
     file = submitted(content, table, Folds(np.array([[0, 0, -1, -1, -1, -1]])))
     np.testing.assert_allclose(file.predictions.confidences[0, :2], [[0.8, 0.2], [0.3, 0.7]])
     assert "1 minus" not in " ".join(file.notes)
+
+
+def test_a_sealed_test_set_gets_no_lines_since_they_need_its_targets():
+    with pytest.raises(InputError, match=r"other folds.*`splits`\.$"):
+        read_prediction_file(*export("hyphen.mlr3-own-folds.csv"), FOLDS, use_targets=False)

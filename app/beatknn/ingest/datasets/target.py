@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from beatknn.errors import InputError
 from beatknn.ingest.datasets.features import mark_gap_codes
 from beatknn.ingest.datasets.file import DatasetFile, Notes
-from beatknn.ingest.labels import ROW_ENDING, Categories, look_up, loose_key, number_key, spacing_key
+from beatknn.ingest.labels import Categories, look_up
 from beatknn.ingest.numbers import Numbers, is_numeric, read_measurements
 from beatknn.ingest.raw import Cells, as_mask, counted, listed, quoted
 from beatknn.problem import Bools, Floats
+from beatknn.spelling import ROW_ENDING, loose_key, number_key, spacing_key
 from beatknn.task import MAX_CLASSES, numeric_task
 
 MIN_ROWS = 4

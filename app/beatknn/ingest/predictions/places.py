@@ -39,8 +39,8 @@ class Places:
 
 
 def refusal(message: str, file: PredictionColumns, table: Table, folds: Folds) -> InputError:
-    """The error, with the lines that make the file's tool use the dataset's folds."""
-    if file.tool not in TOOLS:
+    """The error, with the lines that make the file's tool use the dataset's folds. They need all targets."""
+    if file.tool not in TOOLS or file.is_sealed:
         return InputError(message)
     lines = lines_for(file.tool, classification=table.classes is not None, forward=folds.forward)
     return InputError(
