@@ -83,6 +83,12 @@ def some_patients_twice(random):
     return {"who": patient, **{name: of[patient] for name, of in known.items()}, **_noise(random, len(patient))}
 
 
+def a_few_patients_twice(random):
+    patient = _visits(random.choice([1, 2], 400, p=[0.8, 0.2]))[0]
+    known = {name: random.integers(low, low + 50, 400)[patient] for name, low in (("age", 20), ("cm", 150), ("kg", 50))}
+    return {"who": patient + 1, **known, **_noise(random, len(patient))}
+
+
 def few_firms_many_days(random):
     firm, day = _visits([250] * 10)
     moving = {f"x{at}": random.normal(size=(10, 250)).cumsum(axis=1).ravel().round(2) for at in range(3)}
@@ -135,6 +141,14 @@ def quarters_in_words(random):
 def a_series_for_each_combination(random):
     day, region, sex, band = np.indices((40, 3, 2, 2)).reshape(4, -1)
     return {"when": _days(day), "region": np.array(list("NES"))[region], "sex": sex, "band": band}
+
+
+def one_row_a_year(random):
+    return {"when": np.arange(1950, 2020), **_noise(random, 70)}
+
+
+def nothing_but_a_date(random):
+    return {"when": pd.date_range("1980-01-05", periods=500, freq="W").strftime("%Y%m%d").astype(int)}
 
 
 def series_by_step(random):
@@ -241,16 +255,18 @@ INVENTED = {
         (
             visits_of_patients, recordings_with_no_time, few_people_many_rows, pupils_of_schools,
             customers_of_uneven_size, pairs_of_eyes, some_patients_twice, few_firms_many_days,
-            numbered_rows_of_patients,
+            numbered_rows_of_patients, a_few_patients_twice,
         ),
         ("subjects", "who"),
     ),
     patients_numbered_in_each_site: ("subjects", "site,number"),
     **dict.fromkeys(
-        (daily_series, irregular_series, hourly_series, years_and_months, series_by_step, three_cities_by_day),
+        (
+            daily_series, irregular_series, hourly_series, years_and_months, series_by_step, three_cities_by_day,
+            quarters_in_words, a_series_for_each_combination, one_row_a_year, nothing_but_a_date,
+        ),
         ("series", "when"),
     ),
-    **dict.fromkeys((quarters_in_words, a_series_for_each_combination), ("series", "when")),
     year_month_and_day: ("series", "year,month,day"),
     months_of_a_few_years: ("series", "year,month"),
     **dict.fromkeys((resampled_records, a_few_records_twice, copies_among_near_copies), ("copies", None)),
@@ -270,3 +286,11 @@ def invented(make, seed: int) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     table = pd.DataFrame(make(random))
     return table.assign(y=random.normal(size=len(table)).round(4))
+
+
+def disguised(frame):
+    """With the rows and the features shuffled, and names that say nothing; and the true name of each."""
+    features = list(np.random.default_rng(1).permutation(frame.columns[:-1]))
+    frame = frame.sample(frac=1, random_state=1)[[*features, frame.columns[-1]]]
+    true_names = {f"c{at}c": name for at, name in enumerate(frame.columns)}
+    return frame.set_axis(list(true_names), axis=1), true_names

@@ -60,6 +60,11 @@ class Column:
             return cls(np.where(values == len(feature.levels), np.nan, values), "nominal")
         return cls(values, "date" if feature.unit == "date" else "numeric")
 
+    @cached_property
+    def levels(self) -> tuple[Floats, Ints]:
+        """The different values, and the rows that each has."""
+        return np.unique(self.values[~np.isnan(self.values)], return_counts=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Finding:
@@ -104,9 +109,11 @@ def find_dependence(columns: Sequence[Column]) -> Finding:
     table = _Table(columns)
     keys = list(table.keys())
     series = [key for key in keys if _orders_a_series(key)]
-    series = series or [key for key in _dates_in_parts(keys) if _orders_a_series(key)]
+    dates = [] if series else list(_dates_in_parts(keys))
+    series += filter(_orders_a_series, dates)
     time = max(series, key=lambda key: (key.is_calendar, key.n_levels, key.column.kind == "date"), default=None)
-    names = [key for key in keys if key not in series and _could_name_things(key, time)]
+    parts = {at for date in dates if date in series or date.n_levels == table.n_rows for at in date.at}
+    names = [key for key in keys if key not in series and key.at[0] not in parts and _could_name_things(key, time)]
     if subject := _one_column_subject(names) or (None if time else _two_column_subject(names)):
         return Finding(subject.at, _time_of_panel(subject, keys), groups=subject.codes)
     if time := time or next(filter(_stacks_series, keys), None):
@@ -147,7 +154,7 @@ class _Table:
         usable = [at for at in self._by_content if columns[at].feature or columns[at].kind == "date"]
         self.witnesses = np.array(usable[:_MOST_WITNESSES])
         chosen = [columns[at] for at in self.witnesses]
-        levels = [_levels_of(column)[0] for column in chosen]
+        levels = [column.levels[0] for column in chosen]
         self.n_values = np.array([len(values) for values in levels])
         self.nominal = np.array([column.kind == "nominal" for column in chosen])
         self.dated = np.array([column.kind == "date" for column in chosen])
@@ -158,7 +165,7 @@ class _Table:
     def keys(self) -> Iterator["_Key"]:
         """The columns that could name subjects or times: categories, dates, whole numbers and even steps."""
         for at in self._by_content:
-            levels, sizes = _levels_of(self.columns[at])
+            levels, sizes = self.columns[at].levels
             filled = sizes.sum() >= 0.9 * self.n_rows
             if filled and len(levels) > 1 and (_are_whole(levels) or _are_evenly_spaced(levels)):
                 yield _Key(self, (at,), self.columns[at].values, levels, sizes)
@@ -197,11 +204,6 @@ class _Table:
         return self.compare(self.order[first], self.order[(first + lags + 1) % self.n_rows])
 
 
-def _levels_of(column: Column) -> tuple[Floats, Ints]:
-    """The different values, and the rows that each has."""
-    return np.unique(column.values[~np.isnan(column.values)], return_counts=True)
-
-
 def _are_whole(values: Floats) -> bool:
     return bool((values == np.rint(values)).all())
 
@@ -235,6 +237,9 @@ class _Key:
         self.n_levels = len(levels)
         self.complete = bool(sizes.sum() == table.n_rows)
         self.is_calendar = len(at) == 1 and _is_calendar(self.column, levels)
+        in_years = self.is_calendar and self.column.kind == "numeric" and levels[-1] <= _LAST_YEAR
+        self.is_coarse_calendar = in_years and _are_evenly_spaced(levels)
+        """Whether it counts years, quarters or months."""
         self.unevenness = float(sizes.std() / sizes.mean())
         self.dispersion = float(sizes.var() / sizes.mean())
         """0 in a balanced design, and 1 if rows fall into the levels at random."""
@@ -341,6 +346,8 @@ def _orders_a_series(key: _Key) -> bool:
         return False
     if not key.is_calendar and not (regular and _are_evenly_spaced(key.levels) and not key.is_named_id):
         return False
+    if key.is_coarse_calendar and key.n_levels == table.n_rows and not key.is_named_id:
+        return True  # unrelated rows may be recorded one a day, but hardly one a month
     step = key.relative(key.adjacent)
     persistent = key.others & (1 - step >= max(0.3, 3 / np.sqrt(table.n_rows)))
     if not key.is_calendar and not persistent.any():
@@ -374,13 +381,13 @@ def _dates_in_parts(keys: list[_Key]) -> Iterator[_Key]:
     def refined(date: _Key, unit: str) -> Iterator[_Key]:
         finer = _FINER_PARTS.get(unit, {})
         for part in [key for key in parts if (key.levels[0], key.levels[-1]) in finer][:_MOST_DATE_PARTS]:
-            longer = part.within(date)
-            longer.is_calendar = True
+            longer, next_unit = part.within(date), finer[part.levels[0], part.levels[-1]]
+            longer.is_calendar, longer.is_coarse_calendar = True, next_unit in ("quarter", "month")
             if longer.n_levels < date.n_levels * part.n_levels / 2:  # a series has most dates of its calendar
                 continue
             if longer.n_levels >= 0.9 * longer.table.n_rows or longer.dispersion < 0.3:
                 yield longer
-            yield from refined(longer, finer[part.levels[0], part.levels[-1]])
+            yield from refined(longer, next_unit)
 
     for start in (years or months)[:_MOST_DATE_PARTS]:
         yield from refined(start, "year" if years else "month")
@@ -440,7 +447,7 @@ _PARTS_OF_DATES = {(1, 7), (0, 6), (1, 12), (0, 23), (1, 24), (1, 31), (1, 52), 
 
 def _could_name_things(key: _Key, time: _Key | None) -> bool:
     """Whether the key is neither a time nor a measurement with fractions."""
-    if key.is_calendar or not _are_whole(key.levels) or (time and key.at[0] in time.at):
+    if key.is_calendar or not _are_whole(key.levels):
         return False
     if time and time.is_calendar and time.n_levels >= 0.9 * key.table.n_rows:
         return key.at[0] not in key.table.witnesses[_clocks(time)]
@@ -488,7 +495,8 @@ class _Evidence:
 
 def _has_sizes_of_subjects(key: _Key) -> bool:
     """Whether there are several levels, most rows share theirs, and no level is far larger than the others."""
-    largest, repeated = key.sizes.max() / key.table.n_rows, key.repeated_share >= (0.2 if key.is_named_id else 0.5)
+    fewest_repeated = 0.2 if key.is_named_id or _counts_from_one(key) or key.column.kind == "nominal" else 0.5
+    largest, repeated = key.sizes.max() / key.table.n_rows, key.repeated_share >= fewest_repeated
     return bool(key.n_levels >= MIN_SUBJECTS and repeated and largest <= 0.25 and key.unevenness < 2)
 
 
@@ -524,13 +532,16 @@ def _is_subject(key: _Key, found: _Evidence) -> bool:
     numbered = _is_numbered(key)
 
     named = column.named_as == "subject" or (key.is_named_id and key.unevenness < 1.25)
+    if key.is_named_id and many and repeated and _counts_from_one(key):
+        return True
     if named and (balanced or crossed or key.constant.any() or found.likeness > 0.02):
         return True
     if (key.constant == key.others).all() and not crossed:
         # The rows of a level are copies, which would make any column constant.
         return bool(many and repeated and key.constant.any() and (numbered or column.kind == "nominal"))
     if (smoothness := _smoothness(key)) > 0.55:
-        return bool(numbered and many and crossed and found.attributes >= 2)
+        plainly_names = found.attributes >= 2 or (_counts_from_one(key) and n_levels >= 200)
+        return bool(numbered and many and crossed and plainly_names)
     occasions = table.n_values[key.crossed & ~table.nominal].max(initial=0)
     if not found.is_personal:
         part_of_date = numbered and span in _PARTS_OF_DATES and (table.calendars.any() or found.trend > 0.15)
@@ -546,7 +557,7 @@ def _is_subject(key: _Key, found: _Evidence) -> bool:
     attributes, measured, uneven = found.attributes, found.measured_attributes, key.unevenness
     by_attributes = (repeated or attributes >= 2) and (
         (many and attributes >= 3)
-        or (many and measured and uneven < 1.3)
+        or (many and measured and (uneven < 1.3 or column.kind == "nominal" or _counts_from_one(key)))
         or (many and attributes + found.likeness >= 1.1 and uneven < (1.3 if numbered or attributes > 1 else 0.85))
         or (measured and n_levels >= (8 if attributes > 1 else 20) and uneven < 0.8)
     )
@@ -576,25 +587,30 @@ def _one_column_subject(keys: list[_Key]) -> _Key | None:
     winners = [
         key for key in subjects if not any(key.crosses(other) and merit(other) > merit(key) for other in subjects[:50])
     ]
-    names = [key for key in winners if _looks_like_names(key)]
-    # Of nested keys, such as litters and their pigs, the finer one is the subject.
+    # Of nested keys, such as litters and their pigs, the finer one is the subject, unless most of its rows are alone.
     return max(
-        names + [key for key in winners if not _is_measured_on(key, names)],
-        key=lambda key: (key.n_levels, key.is_named_id, key.column.kind == "nominal"),
+        (named for key in winners for named in _instead_of_measurement(key, winners, list(evidence))),
+        key=lambda key: (key.repeated_share >= 0.5, key.n_levels, key.is_named_id, key.column.kind == "nominal"),
         default=None,
     )
 
 
+def _instead_of_measurement(key: _Key, subjects: list[_Key], candidates: list[_Key]) -> list[_Key]:
+    """The key itself or, if it only describes the subjects as a state's population does, the keys that name them."""
+    if key.column.kind == "nominal" or key.is_named_id or _is_numbered(key):
+        return [key]
+    low, middle, high = np.quantile(key.levels, (0, 0.5, 1))
+    skewed = middle - low < 0.25 * (high - low)  # as amounts are, and the numbers given to subjects are not
+    owners = [other for other in subjects if skewed or 3 * other.n_levels >= key.n_levels]
+    if skewed and (key.constant & key.table.calendars).any():
+        constant = key.table.witnesses[key.constant]
+        owners += [other for other in candidates if other.at[0] in constant and other.n_levels >= 10]
+    return list(filter(_looks_like_names, owners)) or [key]
+
+
 def _looks_like_names(key: _Key) -> bool:
     """Whether the levels are categories, or numbers that were handed out one after the other."""
-    return key.column.kind == "nominal" or key.is_named_id or _is_numbered(key)
-
-
-def _is_measured_on(key: _Key, names: list[_Key]) -> bool:
-    """Whether scattered numbers only describe the subjects that another key names, as a state's population does."""
-    low, middle, high = np.quantile(key.levels, (0, 0.5, 1))
-    skewed = middle - low < 0.25 * (high - low)
-    return any(skewed or 3 * other.n_levels >= key.n_levels for other in names)
+    return key.column.kind == "nominal" or key.is_named_id or key.n_levels >= 0.75 * np.ptp(key.levels)
 
 
 def _two_column_subject(keys: list[_Key]) -> _Key | None:

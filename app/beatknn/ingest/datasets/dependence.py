@@ -35,7 +35,8 @@ class Found:
 
 
 def search(table: Table, further: Mapping[str, Column], left_out: frozenset[str] = frozenset()) -> Found:
-    """Looks at the features, and at `further_columns`. The features in `left_out` count as none."""
+    """Looks at the features, and at `further_columns`. The features in `left_out` count as none, unless all are."""
+    left_out = left_out if len(left_out) < len(table.features) else frozenset()
     features = zip(table.features, table.problem.X.T, strict=True)
     columns = {feature.name: _column(feature, values, feature.name not in left_out) for feature, values in features}
     for name, column in further.items():
