@@ -8,13 +8,27 @@ import copy
 import math
 import threading
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.knn.search._exact import FORMULAS, FoldView, Ints32, Power, distinct
-from beatknn.knn.search.vectors import F32, I64, Memory, Value, Variable, bare_kernel, constant, loop, vectorised, when
+from beatknn.knn.search.vectors import (
+    F32,
+    I32,
+    I64,
+    Memory,
+    Value,
+    Variable,
+    bare_kernel,
+    constant,
+    loop,
+    register_lanes,
+    vectorised,
+    when,
+)
 from beatknn.problem import Floats, Ints
 
 Floats32 = NDArray[np.float32]
@@ -171,8 +185,8 @@ def reused(purpose: str, size: int, dtype: type[np.generic]) -> NDArray[Any]:
 TILE = 32
 """Rows, or boxes, that lie along the lanes together."""
 POOL_CELLS = 2**19
-_LANES = 16
-_SPARE = TILE + _LANES
+_MOST_LANES = 16
+_SPARE = TILE + _MOST_LANES
 _HALVINGS = 14
 
 
@@ -209,27 +223,22 @@ class Pool(NamedTuple):
         )
 
 
-def may_be_neighbours(groups: Value, query_group: Value, earlier_only: Value) -> Value:
-    """Which rows are outside the query's group and, if the groups are times, before it."""
-    latest = earlier_only.choose(query_group, np.iinfo(np.int64).max)
-    return groups.differs(query_group) & (groups <= latest)
+def may_be_neighbours(tiles: Any, tile: Value, query_group: Value) -> list[Value]:
+    """Which lanes of a tile are in use, outside the query's group and, if the groups are times, before it."""
+    ids, groups = (each.load(tile * TILE, TILE).registers() for each in (tiles.ids, tiles.groups))
+    # The bits of the difference that must not all be 0: its sign, or any.
+    telling = tiles.earlier_only.choose(constant(I32, -(2**31)), -1)
+    return [(rows >= 0) & ((group - query_group) & telling).differs(0) for rows, group in zip(ids, groups, strict=True)]
 
 
-@vectorised("boolean")
-def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tiles: Any, tile: Value) -> Value:
+def offer(pool: Any, query: Value, group: Value, bounds: Value, tiles: Any, tile: Value) -> Value:
     """Adds a tile's rows that are within the cutoff and outside the group. True if it is time to `trim`."""
-    cutoff = pool.cutoffs.load(query)
-    due = Variable(query < 0)
-    every = bounds.load(at, TILE)
-    with when((every <= cutoff).bitmask().differs(0)):
+    cutoff, parts, due = pool.cutoffs.load(query), bounds.registers(), Variable(query < 0)
+    with when((reduce(Value.min, parts) <= cutoff).bitmask().differs(0)):
         count: Value = pool.counts.load(query)
-        for lane in range(0, TILE, _LANES):
-            bound, rows = (
-                every.shuffle(range(lane, lane + _LANES)),
-                tiles.ids.load(tile * TILE + lane, _LANES),
-            )
-            allowed = may_be_neighbours(tiles.groups.load(tile * TILE + lane, _LANES), group, tiles.earlier_only)
-            wanted = (bound <= cutoff) & (rows >= 0) & allowed
+        ids = tiles.ids.load(tile * TILE, TILE).registers()
+        for bound, rows, allowed in zip(parts, ids, may_be_neighbours(tiles, tile, group), strict=True):
+            wanted = (bound <= cutoff) & allowed
             pool.bounds.row(query).store_packed(count, bound, wanted)
             pool.rows.row(query).store_packed(count, rows, wanted)
             count = count + wanted.bitmask().count_ones()
@@ -242,32 +251,32 @@ def offer(pool: Any, query: Value, group: Value, bounds: Memory, at: Value, tile
 @vectorised()
 def _seal(bounds: Memory, count: Value) -> None:
     """NaN fails every comparison, so the loops below need no care for their last lanes."""
-    bounds.store(count, constant(F32, np.nan, _LANES))
+    bounds.store(count, constant(F32, np.nan, _MOST_LANES))
 
 
 @vectorised("int64")
 def _count_within(bounds: Memory, count: Value, limit: Value) -> Value:
-    total = Variable(constant(I64, 0))
-    for at in loop(0, count, _LANES):
-        total.value += (bounds.load(at, _LANES) <= limit).bitmask().count_ones()
-    return total.value
+    totals = Variable(constant(I32, 0, _MOST_LANES))
+    for at in loop(0, count, _MOST_LANES):
+        totals.value -= (bounds.load(at, _MOST_LANES) <= limit).to(I32)  # true is -1
+    return totals.value.reduce(Value.__add__).to(I64)
 
 
 @vectorised("float32")
 def _least_positive(bounds: Memory, count: Value) -> Value:
-    least = Variable(constant(F32, np.inf, _LANES))
-    for at in loop(0, count, _LANES):
-        bound = bounds.load(at, _LANES)
-        least.value = (bound > 0).choose(bound, np.inf).min(least.value)
-    return least.value.reduce(Value.min)
+    """Compared as integers less 1, without their sign, so that 0 comes last."""
+    least = Variable(constant(F32, np.inf, _MOST_LANES).reinterpret() - 1)
+    for at in loop(0, count, _MOST_LANES):
+        least.value = ((bounds.load(at, _MOST_LANES).reinterpret() - 1) & (2**31 - 1)).min(least.value)
+    return (least.value.reduce(Value.min) + 1).reinterpret()
 
 
 @vectorised("float32")
 def largest(bounds: Memory, count: Value) -> Value:
     """Of a pool that has been trimmed."""
-    most = Variable(constant(F32, 0, _LANES))
-    for at in loop(0, count, _LANES):
-        most.value = bounds.load(at, _LANES).max(most.value)
+    most = Variable(constant(F32, 0, _MOST_LANES))
+    for at in loop(0, count, _MOST_LANES):
+        most.value = bounds.load(at, _MOST_LANES).max(most.value)
     return most.value.reduce(Value.max)
 
 
@@ -279,11 +288,11 @@ def _between(low: Value, high: Value) -> Value:
 
 @vectorised("int64")
 def _keep_within(bounds: Memory, rows: Memory, count: Value, limit: Value) -> Value:
-    kept = Variable(constant(I64, 0))
-    for at in loop(0, count, _LANES):
-        bound = bounds.load(at, _LANES)
+    kept, lanes = Variable(constant(I64, 0)), register_lanes(32)
+    for at in loop(0, count, lanes):
+        bound = bounds.load(at, lanes)
         wanted = bound <= limit
-        rows.store_packed(kept.value, rows.load(at, _LANES), wanted)
+        rows.store_packed(kept.value, rows.load(at, lanes), wanted)
         bounds.store_packed(kept.value, bound, wanted)
         kept.value += wanted.bitmask().count_ones()
     return kept.value

@@ -28,7 +28,7 @@ from beatknn.knn.search._exact import (
 )
 from beatknn.knn.search._rerank import Guarantee, QueryBatch, RerankBuffers, rerank
 from beatknn.knn.search._tree import Queries, Tree, build_tiles
-from beatknn.knn.search.vectors import bare_kernel
+from beatknn.knn.search.vectors import Memory, Value, bare_kernel, vectorised
 from beatknn.problem import Bools, Floats, Ints
 
 # Rough times on one core, from the shape alone.
@@ -70,11 +70,11 @@ def _earlier_in_run(counted: Bools, run_starts: Bools) -> Ints:
     return np.asarray(before - np.maximum.accumulate(np.where(run_starts, before, 0)))
 
 
-def _starts(*keys: Ints) -> Bools:
+def _starts(*keys: NDArray[Any]) -> Bools:
     return np.asarray(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
 
 
-def _needed_in_time(rows: Ints, train: Bools, runs: Ints, times: Ints, k: int) -> Ints:
+def _needed_in_time(rows: Ints, train: Bools, runs: Ints, times: Ints32, k: int) -> Ints:
     """A copy is needless if k copies come before it and are no later. Each pass takes those that have none left."""
     # The offset makes the running minimum start afresh in each run of copies.
     keys = np.unique(times, return_inverse=True)[1] - runs * len(rows)
@@ -86,7 +86,7 @@ def _needed_in_time(rows: Ints, train: Bools, runs: Ints, times: Ints, k: int) -
     return rows[needed]
 
 
-def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints, earlier_only: bool) -> Ints:
+def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints32, earlier_only: bool) -> Ints:
     """The training rows of any view, without needless copies."""
     rows = np.flatnonzero(np.any([view.train for view in views], axis=0))
     columns = np.flatnonzero(np.any([view.weights for view in views], axis=0))
@@ -126,18 +126,23 @@ class _Block(NamedTuple):
     points: Floats32
     norms: Floats32
     ids: Ints32
-    groups: Ints
+    groups: Ints32
     earlier_only: bool
 
 
+@vectorised("boolean")
+def _offer_tile(pool: Any, query: Value, group: Value, bounds: Memory, block: Any, tile: Value) -> Value:
+    return offer(pool, query, group, bounds.load(tile * TILE, TILE), block, tile)
+
+
 @bare_kernel
-def _offer_block(pool: Pool, block: _Block, products: Floats32, norms: Floats32, groups: Ints) -> None:
+def _offer_block(pool: Pool, block: _Block, products: Floats32, norms: Floats32, groups: Ints32) -> None:
     for query in range(len(products)):
         bounds = products[query]
         for i in range(len(bounds)):
             bounds[i] = max(norms[query] + block.norms[i] - np.float32(2) * bounds[i], np.float32(0))
         for tile in range(len(bounds) // TILE):
-            if offer(pool, query, groups[query], bounds, tile * TILE, block, tile):
+            if _offer_tile(pool, query, groups[query], bounds, block, tile):
                 trim(pool, query)
         trim(pool, query)
 
@@ -149,7 +154,7 @@ def _lowered_norms(points: Floats32) -> Floats32:
 
 
 class Products:
-    def __init__(self, points: Floats32, rows: Ints, groups: Ints, earlier_only: bool) -> None:
+    def __init__(self, points: Floats32, rows: Ints, groups: Ints32, earlier_only: bool) -> None:
         self._blocks = []
         for start in range(0, len(rows), _BLOCK):
             here = slice(start, start + _BLOCK)
@@ -161,8 +166,8 @@ class Products:
     def leaves_of(self, rows: Ints) -> Ints:
         return np.zeros_like(rows)
 
-    def homes(self, boxes: Boxes, groups: Ints) -> Ints:
-        return np.zeros_like(groups)
+    def homes(self, boxes: Boxes, groups: Ints32) -> Ints:
+        return np.zeros(len(groups), np.int64)
 
     def fill(self, pool: Pool, queries: Queries) -> None:
         norms = _lowered_norms(queries.low)
@@ -198,7 +203,7 @@ class _Pending(NamedTuple):
 class Engine:
     """One search shared by up to 64 views with the same columns. Threads may use it at the same time."""
 
-    def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints, earlier_only: bool) -> None:
+    def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints32, earlier_only: bool) -> None:
         self._views, self._k = views, k
         rows = possible_neighbours(views, k, groups, earlier_only)
         self.n_references = len(rows)
@@ -227,7 +232,7 @@ class Engine:
             engine._space, engine._exact = self._space.with_queries(queries), self._exact._replace(addresses=addresses)
         return engine
 
-    def repays_sharing(self, groups: Ints) -> bool:
+    def repays_sharing(self, groups: Ints32) -> bool:
         """Tries a few rows, and weighs their exact distances against a search for each view."""
         views, first = self._views, self._views[0]
         shares_terms = all(view.values is first.values for view in views)
@@ -244,7 +249,7 @@ class Engine:
         copies_are_large = 4 * len(views) * self.n_references * n_columns > _LARGE_COPIES_BYTES
         return distances * exact_seconds(n_columns, shares_terms) < alone * (4 if copies_are_large else 1)
 
-    def homes(self, rows: Ints, groups: Ints) -> Ints:
+    def homes(self, rows: Ints, groups: Ints32) -> Ints:
         """Queries in the order of these numbers are near each other, and share more of their work."""
         if not self.n_references:
             return np.zeros_like(rows)
@@ -253,7 +258,7 @@ class Engine:
         homes[absent] = self._index.homes(self._space.queries(rows[absent])[0], groups[absent])
         return homes
 
-    def search(self, rows: Ints, groups: Ints, slots: Ints, found: Neighbours) -> None:
+    def search(self, rows: Ints, groups: Ints32, slots: Ints, found: Neighbours) -> None:
         """Writes the neighbours of `rows` of the query values to found[:, slots]."""
         if not self.n_references:
             found.indices[:, slots], found.distances[:, slots] = -1, np.inf
@@ -345,6 +350,11 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
     return checked
 
 
+def _group_codes(known: Ints, groups: Ints) -> Ints32:
+    """Small numbers, none negative, that compare with those of the sorted `known` groups as the groups do."""
+    return (known.searchsorted(groups) + known.searchsorted(groups, "right")).astype(np.int32)
+
+
 def _unfilled(n_views: int, n_queries: int, k: int) -> Neighbours:
     return Neighbours(np.empty((n_views, n_queries, k), np.int32), np.empty((n_views, n_queries, k)))
 
@@ -384,7 +394,8 @@ class Index:
         weights, nominal = np.ones(d) if weights is None else weights, np.zeros(d, bool) if nominal is None else nominal
         view = FoldView(references, weights, nominal, np.ones(n, bool), np.zeros((0, d)))
         groups = np.zeros(n, np.int64) if groups is None else _plain(groups, np.int64, (n,), "groups")
-        self._engine, self._k, self._n_columns = Engine(_checked([view], 0, k, p), k, p, groups, earlier_only), k, d
+        self._groups, self._k, self._n_columns = np.unique(groups), k, d
+        self._engine = Engine(_checked([view], 0, k, p), k, p, _group_codes(self._groups, groups), earlier_only)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("An index holds addresses of this process, so it cannot be pickled or copied.")
@@ -395,10 +406,11 @@ class Index:
         queries = _plain(queries, np.float64, (m, self._n_columns), "queries")
         groups = np.ones(m, np.int64) if groups is None else _plain(groups, np.int64, (m,), "groups")
         _check_finite(queries)
+        codes = _group_codes(self._groups, groups)
         engine, found = self._engine.with_queries(queries), _unfilled(1, m, self._k)
 
         def search(part: Ints) -> None:
-            engine.search(part, groups[part], part, found)
+            engine.search(part, codes[part], part, found)
 
         if threads == 1:
             for part in _parts(m, self._n_columns):
@@ -451,7 +463,8 @@ class FoldSearch:
     ) -> None:
         n = len(views[0].values)
         self._views, self._k, self._p = _checked(views, n, k, p), k, p
-        self._groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
+        self._groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
         self._earlier_only = earlier_only
         self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
 

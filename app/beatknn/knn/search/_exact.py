@@ -23,6 +23,7 @@ from beatknn.knn.search.vectors import (
     constant,
     lane_numbers,
     loop,
+    register_lanes,
     vectorised,
     when,
 )
@@ -117,7 +118,8 @@ class Formula(NamedTuple):
 
 FORMULAS = {
     2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
-    1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
+    # Multiplying by p changes no bit, and gives the addition to units that the subtraction leaves idle.
+    1.0: Formula(lambda total, x, p: abs(x).times_plus(p, total), lambda total, p: total, 1.5),
     math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
     0.5: Formula(lambda total, x, p: _add_sqrt(total, abs(x)), lambda total, p: _squared(total), 4),
     1.5: Formula(
@@ -205,10 +207,11 @@ def insert(keys: Memory, k: Value, key: Value) -> None:
 
 def swap_bit(vectors: list[Value], vector_bit: int, lane_bit: int) -> None:
     """Moves elements so that a bit of their vector's number and a bit of their lane's number change places."""
-    for i in range(LANES):
+    lanes = len(vectors)
+    for i in range(lanes):
         if not i & vector_bit:
             one, other = vectors[i], vectors[i | vector_bit]
-            picks = [(lane & ~lane_bit) + (LANES if lane & lane_bit else 0) for lane in range(LANES)]
+            picks = [(lane & ~lane_bit) + (lanes if lane & lane_bit else 0) for lane in range(lanes)]
             vectors[i] = one.shuffle(picks, other)
             vectors[i | vector_bit] = one.shuffle([pick + lane_bit for pick in picks], other)
 
@@ -280,8 +283,6 @@ _LEAST_SORTED = 1e-307
 
 
 class ExactDistance(NamedTuple):
-    """Arrays over columns are padded to whole vectors."""
-
     power: Power
     n_columns: int
     addresses: Ints
@@ -289,23 +290,18 @@ class ExactDistance(NamedTuple):
     members: Ints
     """(rows,) Bit v says that the row is a training row of view v."""
     weights: Floats
-    nominal: Ints
+    nominal: Bools
     scales: Floats
     factors: Floats
     """(views, columns)"""
     unit: float
     safe: Floats
-    """A total outside this range may have overflowed or underflowed."""
+    """(views, 2) A total outside this range may have overflowed or underflowed."""
 
 
 def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> ExactDistance:
     """The caller keeps the views alive. `typical` is roughly the size of a distance."""
-    power, n_columns = Power.of(p), len(views[0].weights)
-    weights, nominal = (
-        np.zeros((len(views), n_columns + -n_columns % LANES)),
-        np.zeros(n_columns + LANES, np.int64),
-    )
-    weights[:, :n_columns], nominal[:n_columns] = [view.weights for view in views], views[0].nominal
+    power, weights, nominal = Power.of(p), np.array([view.weights for view in views]), views[0].nominal
     members = np.zeros(len(views[0].values), np.int64)
     for v, view in enumerate(views):
         members |= view.train.astype(np.int64) << v
@@ -313,12 +309,12 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     with np.errstate(all="ignore"):
         scales = np.exp2(np.ceil(np.log2(weights.max(axis=0) / unit)))
         factors = np.where(weights > 0, (weights / unit / scales) ** power.exponent, 0)
-    # A factor that may have underflowed spoils every total, which sends its view the careful way.
-    factors[(weights > 0) & (factors < 1e-150)] = np.nan
     addresses = np.array([(view.values.ctypes.data, view.queries.ctypes.data) for view in views], np.int64)
-    safe = 10.0 ** (min(280, 150 * power.exponent) * np.array([-1, 1]))
-    safe[0] = max(safe[0], (_LEAST_SORTED / unit) ** power.exponent)
-    return ExactDistance(power, n_columns, addresses, members, weights, nominal, scales, factors, unit, safe)
+    most = 10.0 ** min(280, 150 * power.exponent)
+    safe = np.tile([max(1 / most, (_LEAST_SORTED / unit) ** power.exponent), most], (len(views), 1))
+    # A factor that may have underflowed or overflowed spoils every total, which sends its view the careful way.
+    safe[((weights > 0) & ~((factors >= 1e-150) & (factors < np.inf))).any(axis=1)] = 0
+    return ExactDistance(power, len(nominal), addresses, members, weights, nominal, scales, factors, unit, safe)
 
 
 def _row(exact: Any, view: Value, as_query: bool, row: Value) -> Memory:
@@ -337,31 +333,33 @@ def gather_terms(
     stop: Value,
     terms: Memory,
 ) -> None:
-    """Fills terms[column - start, candidate], turning 8 x 8 squares in registers."""
-    for column in loop(start, stop, LANES):
-        present = lane_numbers(LANES) < stop - column
-        origin = (_row(exact, view, True, query) + column).load_where(present)
-        scales, nominal = exact.scales.load(column, LANES), exact.nominal.load(column, LANES).differs(0)
-        values = _row(exact, view, False, column.like(0)) + column
-        for at in loop(0, count, LANES):
-            square = []
-            for i in range(LANES):
-                difference = abs((values + exact.n_columns * rows.load(at + i)).load_where(present) - origin)
-                square.append((nominal & (difference > 0)).choose(scales, difference * scales))
-            # The processor cannot foresee 64 rows that each go on where they left off.
-            with when(stop < exact.n_columns):
-                for i in range(LANES):
-                    values.prefetch(exact.n_columns * rows.load(at + i) + COLUMNS)
-            for bit in (1, 2, 4):
-                swap_bit(square, bit, bit)
+    """Fills terms[column - start, candidate]: first with the values, turning squares of them in registers."""
+    lanes, values = register_lanes(64), _row(exact, view, False, start.like(0))
+    for at in loop(0, count, lanes):
+        starts = [values + exact.n_columns * rows.load(at + i) for i in range(lanes)]
+        for column in loop(start, stop, lanes):
+            present = lane_numbers(lanes).to(I64) < stop - column
+            square = [(row + column).load_where(present) for row in starts]
+            for bit in range(lanes.bit_length() - 1):
+                swap_bit(square, 1 << bit, 1 << bit)
             for i, vector in enumerate(square):
                 terms.store((column - start + i) * BLOCK + at, vector)
-    with when(exact.power.p.differs(1) & (exact.power.p < math.inf)):
-        for formula in switch(exact.power.formula):
-            for column in loop(0, stop - start):
-                for at in loop(column * BLOCK, column * BLOCK + count, LANES):
-                    term = terms.load(at, LANES)
-                    terms.store(at, formula.add(term.like(-0.0), term, exact.power.p))
+            # The processor cannot foresee 64 rows that each go on where they left off.
+            with when(stop < exact.n_columns):
+                for row in starts:
+                    row.prefetch(column + COLUMNS)
+
+    for formula in switch(exact.power.formula):
+        for column in loop(start, stop):
+            own, scale = terms + (column - start) * BLOCK, exact.scales.load(column)
+            origin = Variable(_row(exact, view, True, query).load(column))
+            with when(exact.nominal.load(column).differs(0)):
+                for at in loop(0, count, lanes):
+                    own.store(at, own.load(at, lanes).differs(origin.value).as_number())
+                origin.value = constant(F64, 0)
+            for at in loop(0, count, 2 * LANES):
+                term = abs(own.load(at, 2 * LANES) - origin.value) * scale
+                own.store(at, formula.add(term.like(-0.0), term, exact.power.p))
 
 
 @vectorised()
@@ -374,22 +372,22 @@ def add_terms(exact: Any, view: Value, count: Value, start: Value, stop: Value, 
                 total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(factors.load(column), total.value)
         with when(exact.power.p.equals(math.inf)):
             for column in loop(0, stop - start):
-                # Compared as unsigned integers, so that a NaN of either sign wins and is noticed.
-                term = terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column)
-                total.value = term.reinterpret().unsigned_max(total.value.reinterpret()).reinterpret()
+                # This passes over NaN, which only a column of weight 0 can give.
+                total.value = (terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column)).max(total.value)
         own.store(at, total.value)
 
 
 @vectorised("int64")
 def make_keys(exact: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory) -> Value:
     """Keys from totals; none for rows outside the view. Returns, as bits, those that need `careful_distance`."""
-    doubtful, totals = Variable(constant(I64, 0)), work.totals.row(view)
+    doubtful, totals, lanes = Variable(constant(I64, 0)), work.totals.row(view), register_lanes(64)
+    least, most = exact.safe.row(view).load(0), exact.safe.row(view).load(1)
     for formula in switch(exact.power.formula):
-        for at in loop(start, stop, LANES):
-            total = totals.load(at, LANES)
-            member = (work.members.load(at, LANES) & (view.like(1) << view)).differs(0)
-            safe = (total > exact.safe.load(0)) & (total < exact.safe.load(1))
-            key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(at, LANES))
+        for at in loop(start, (stop + LANES - 1) & -LANES, lanes):
+            total = totals.load(at, lanes)
+            member = (work.members.load(at, lanes) << (view.like(63) - view)) < 0
+            safe = (total > least) & (total < most)
+            key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(at, lanes))
             keys.store(at, (member & safe).choose(key, NO_KEY))
             doubtful.value |= (member & ~safe).bitmask() << at
     return doubtful.value

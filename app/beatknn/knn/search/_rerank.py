@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._bounds import TINY, Pool, largest
+from beatknn.knn.search._bounds import TINY, Floats32, Pool, largest
 from beatknn.knn.search._exact import (
     BLOCK,
     COLUMNS,
@@ -26,7 +26,19 @@ from beatknn.knn.search._exact import (
     switch,
     unpack,
 )
-from beatknn.knn.search.vectors import I64, Memory, Value, aligned, bare_kernel, constant, loop, lowest_one, vectorised
+from beatknn.knn.search.vectors import (
+    I32,
+    I64,
+    Memory,
+    Value,
+    Variable,
+    aligned,
+    bare_kernel,
+    constant,
+    loop,
+    lowest_one,
+    vectorised,
+)
 from beatknn.problem import Floats, Ints
 
 _BUCKETS = 1024
@@ -54,8 +66,10 @@ class QueryBatch(NamedTuple):
 class RerankBuffers(NamedTuple):
     rows: Ints32
     """The candidates, roughly by bound."""
+    bounds: Floats32
     floors: Floats
     """Entry i is a distance that no candidate from the 8i-th on undercuts; the last is for rows outside the pool."""
+    bucket_of: Ints32
     buckets: Ints32
     members: Ints
     terms: Floats
@@ -69,8 +83,10 @@ class RerankBuffers(NamedTuple):
     def sized(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
         return cls(
             rows=aligned((capacity + 2 * BLOCK,), np.int32),
+            bounds=np.zeros(capacity + LANES, np.float32),
             floors=np.zeros(capacity // LANES + BLOCK),
-            buckets=np.zeros(_BUCKETS + 1, np.int32),
+            bucket_of=np.zeros(capacity + LANES, np.int32),
+            buckets=np.zeros(_BUCKETS + LANES, np.int32),
             members=aligned((BLOCK,), np.int64),
             terms=aligned((COLUMNS, BLOCK), np.float64),
             totals=aligned((n_views, BLOCK), np.float64),
@@ -81,7 +97,39 @@ class RerankBuffers(NamedTuple):
 
 
 @vectorised()
-def _bounds_to_distances(guarantee: Any, slack: Value, floors: Memory, count: Value) -> None:
+def _sort_roughly(bounds: Memory, rows: Memory, count: Value, n_buckets: Value, per_bound: Value, work: Any) -> None:
+    """A counting sort by bound."""
+    bucket_of, buckets = work.bucket_of, work.buckets
+    for at in loop(0, count, LANES):
+        # Adding 2²³ leaves the nearest integer in the lowest bits.
+        bucket_of.store(at, bounds.load(at, LANES).times_plus(per_bound, 2.0**23).reinterpret() & (_BUCKETS - 1))
+    for at in loop(0, n_buckets + 1, LANES):
+        buckets.store(at, constant(I32, 0, LANES))
+    for i in loop(0, count):
+        size = buckets + 1 + bucket_of.load(i)
+        size.store(0, size.load() + 1)
+    total = Variable(constant(I32, 0))
+    for i in loop(0, n_buckets):
+        total.value += buckets.load(i)
+        buckets.store(i, total.value)
+    for i in loop(0, count):
+        next_place = buckets + bucket_of.load(i)
+        at = next_place.load()
+        next_place.store(0, at + 1)
+        work.rows.store(at, rows.load(i))
+        work.bounds.store(at, bounds.load(i))
+    work.rows.store(count, constant(I32, 0, LANES))  # whole vectors of rows are read
+
+
+@vectorised()
+def _set_floors(guarantee: Any, slack: Value, cutoff: Value, n_candidates: Value, work: Any) -> None:
+    """They are true minima, so a rough order costs time and never exactness."""
+    floors, count, least = work.floors, (n_candidates + LANES - 1) / LANES + 1, Variable(cutoff)
+    work.bounds.store(n_candidates, cutoff.splat(LANES))
+    floors.store(count - 1, cutoff)
+    for i in loop(2, count + 1):
+        least.value = work.bounds.load((count - i) * LANES, LANES).reduce(Value.min).min(least.value)
+        floors.store(count - i, least.value)
     early = (guarantee.power.p < 1).choose(slack, 0)
     for formula in switch(guarantee.power.formula):
         for at in loop(0, count, LANES):
@@ -112,30 +160,11 @@ def _prefetch_list(found: Any, view: Value, slot: Value) -> None:
 
 @bare_kernel
 def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: RerankBuffers) -> None:
-    """A counting sort by bound. The floors are true minima, so a rough order costs time and never exactness."""
-    bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
-    n_buckets, n_floors = min(_BUCKETS, count // 2 + 1), (count + LANES - 1) // LANES
+    bounds, count = pool.bounds[query], pool.counts[query]
+    n_buckets = min(_BUCKETS, count // 2 + 1)
     per_bound = np.float32((n_buckets - 1) / (largest(bounds, count) + TINY * _BUCKETS))
-    buckets, floors, one = work.buckets, work.floors, np.uint64(1)
-    for i in range(n_buckets + 1):
-        buckets[i] = 0
-    for i in range(n_floors + 1):
-        floors[i] = pool.cutoffs[query]
-    for i in range(count):
-        buckets[np.uint32(bounds[i] * per_bound) + one] += 1
-    total = 0
-    for i in range(n_buckets):
-        total += buckets[i]
-        buckets[i] = total
-    for i in range(count):
-        bucket = np.uint32(bounds[i] * per_bound)
-        at = np.uint32(buckets[bucket])
-        buckets[bucket] = at + one
-        work.rows[at] = rows[i]
-        floors[at // np.uint32(LANES)] = min(floors[at // np.uint32(LANES)], bounds[i])
-    for i in range(n_floors - 1, 0, -1):
-        floors[i - 1] = min(floors[i - 1], floors[i])
-    _bounds_to_distances(guarantee, slack, floors, n_floors + 1)
+    _sort_roughly(bounds, pool.rows[query], count, n_buckets, per_bound, work)
+    _set_floors(guarantee, slack, pool.cutoffs[query], count, work)
 
 
 @bare_kernel

@@ -4,6 +4,7 @@ A node's children lie along the vector lanes, as do a leaf's rows, and each is m
 may need it. So where boxes prune nothing, in many dimensions, the walk is a cache-blocked scan.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +19,17 @@ from beatknn.knn.search.vectors import (
     Variable,
     aligned,
     bare_kernel,
+    bitmask_of,
     constant,
     loop,
     lowest_one,
     vectorised,
+    when,
 )
 from beatknn.problem import Floats, Ints
 
 TILE_BITS = 5
-MIXED = np.iinfo(np.int64).min
+MIXED = -1
 """The group of a box that holds several."""
 
 
@@ -39,7 +42,7 @@ class Tiles(NamedTuple):
     """Without the leaves, if rows are points."""
     ids: Ints32
     """(tiles, TILE) The rows of a leaf; -1 in a lane that is not in use."""
-    groups: Ints
+    groups: Ints32
     starts: Ints
     """Level 0 has the leaves."""
     earlier_only: bool
@@ -49,12 +52,12 @@ class Tiles(NamedTuple):
 class Queries(NamedTuple):
     low: Floats32
     high: Floats32
-    groups: Ints
+    groups: Ints32
     homes: Ints
     """The leaf where each query's search begins."""
 
 
-_Scratch = tuple[Ints32, Ints32, Floats32]
+_Scratch = tuple[Ints32, Ints32]
 
 
 def _add_mismatch(metric: Any, total: Value, differs: Value, column: Value) -> Value:
@@ -63,8 +66,7 @@ def _add_mismatch(metric: Any, total: Value, differs: Value, column: Value) -> V
     return is_sum.choose(total + term, total.max(term))
 
 
-@vectorised()
-def _point_bounds(metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value, out: Memory) -> None:
+def _point_bounds(metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value) -> list[Value]:
     """From two queries to a leaf: each load of the leaf serves both."""
     leaf, queries = tiles.low.row(tile), [points.row(one), points.row(other)]
     totals = [Variable(constant(F32, 0, TILE)) for _ in queries]
@@ -77,12 +79,10 @@ def _point_bounds(metric: Any, tiles: Any, tile: Value, points: Memory, one: Val
         values = leaf.load(column * TILE, TILE)
         for total, query in zip(totals, queries, strict=True):
             total.value = _add_mismatch(metric, total.value, values.differs(query.load(column)), column)
-    for i, total in enumerate(totals):
-        out.store(i * TILE, total.value)
+    return [total.value for total in totals]
 
 
-@vectorised()
-def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value, out: Memory) -> None:
+def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value) -> Value:
     low, high = tiles.low.row(tile), tiles.high.row(tile)
     query_low, query_high = queries.low.row(query), queries.high.row(query)
 
@@ -98,37 +98,62 @@ def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value
             total.value = formula.add(total.value, gap(column), metric.power.p)
     for column in loop(metric.n_numeric, queries.low.shape[1]):
         total.value = _add_mismatch(metric, total.value, gap(column) > 0, column)
-    out.store(0, total.value)
-
-
-def _in_use(ids: Memory, tile: Value) -> Value:
-    return ids.load(tile * TILE, TILE) >= 0
-
-
-def _eligible(tiles: Any, tile: Value, group: Value) -> Value:
-    groups: Value = tiles.groups.load(tile * TILE, TILE)
-    return _in_use(tiles.ids, tile) & may_be_neighbours(groups, group, tiles.earlier_only)
+    return total.value
 
 
 @vectorised("int64")
-def _children_within(tiles: Any, tile: Value, group: Value, bounds: Memory, cutoff: Value) -> Value:
-    return (_eligible(tiles, tile, group) & (bounds.load(0, TILE) <= cutoff)).bitmask()
+def _children_in_use(tiles: Any, tile: Value) -> Value:
+    return bitmask_of([ids >= 0 for ids in tiles.ids.load(tile * TILE, TILE).registers()])
+
+
+def _children(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value) -> list[tuple[Value, Value]]:
+    """The bounds from a query to a node's children, and which of them may hold its neighbours."""
+    bounds = _box_bounds(metric, tiles, tile, queries, query).registers()
+    return list(zip(bounds, may_be_neighbours(tiles, tile, queries.groups.load(query)), strict=True))
 
 
 @vectorised("int64")
-def _nearest_child(tiles: Any, tile: Value, group: Value, bounds: Memory) -> Value:
-    bound = _eligible(tiles, tile, group).choose(bounds.load(0, TILE), np.inf)
-    return bound.equals(bound.reduce(Value.min)).bitmask().lowest_one() & (TILE - 1)
+def _children_within(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value, cutoff: Value) -> Value:
+    children = _children(metric, tiles, tile, queries, query)
+    return bitmask_of([allowed & (bounds <= cutoff) for bounds, allowed in children])
+
+
+@vectorised("int64")
+def _nearest_child(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value) -> Value:
+    parts = [allowed.choose(bounds, np.inf) for bounds, allowed in _children(metric, tiles, tile, queries, query)]
+    least = reduce(Value.min, parts).reduce(Value.min)
+    return bitmask_of([bounds.equals(least) for bounds in parts]).lowest_one() & (TILE - 1)
+
+
+@vectorised("int64")
+def _offer_leaf(metric: Any, tiles: Any, tile: Value, queries: Any, pool: Any, visitors: Memory, count: Value) -> Value:
+    """To each of its visitors. It moves those whose pool needs a `trim` to the front, and returns their number."""
+    n_due = Variable(constant(I64, 0))
+
+    def offer_to(query: Value, bounds: Value) -> None:
+        with when(offer(pool, query, queries.groups.load(query), bounds, tiles, tile)):
+            visitors.store(n_due.value, query)
+            n_due.value += 1
+
+    with when(metric.boxed):
+        for i in loop(0, count):
+            offer_to(query := visitors.load(i).to(I64), _box_bounds(metric, tiles, tile, queries, query))
+    with when(~metric.boxed):
+        for i in loop(0, count, 2):
+            one, other = visitors.load(i).to(I64), visitors.load((i + 1).min(count - 1)).to(I64)
+            bounds = _point_bounds(metric, tiles, tile, queries.low, one, other)
+            offer_to(one, bounds[0])
+            with when(other.differs(one)):
+                offer_to(other, bounds[1])
+    return n_due.value
 
 
 @bare_kernel
-def _find_homes(metric: BoundMetric, tiles: Tiles, queries: Queries, bounds: Floats32) -> None:
+def _find_homes(metric: BoundMetric, tiles: Tiles, queries: Queries) -> None:
     for query in range(len(queries.homes)):
         position = 0
         for level in range(len(tiles.starts) - 1, 0, -1):
-            tile = tiles.starts[level] + position
-            _box_bounds(metric, tiles, tile, queries, query, bounds)
-            position = position * TILE + _nearest_child(tiles, tile, queries.groups[query], bounds)
+            position = position * TILE + _nearest_child(metric, tiles, tiles.starts[level] + position, queries, query)
         queries.homes[query] = position
 
 
@@ -137,7 +162,7 @@ def _walk(
     metric: BoundMetric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: _Scratch
 ) -> None:
     """Offers the `span` leaves around each query's home if `at_home`, and otherwise all the other leaves."""
-    visitors, n_visitors, bounds = scratch
+    visitors, n_visitors = scratch
     root, n_queries = len(tiles.starts) - 1, len(queries.homes)
     for query in range(n_queries):
         visitors[root, 0, query] = query
@@ -160,8 +185,7 @@ def _walk(
                 if at_home:
                     children = around_home & _children_in_use(tiles, tile)
                 else:
-                    _box_bounds(metric, tiles, tile, queries, query, bounds)
-                    children = _children_within(tiles, tile, queries.groups[query], bounds, pool.cutoffs[query])
+                    children = _children_within(metric, tiles, tile, queries, query, pool.cutoffs[query])
                     if level == 1:
                         children &= ~around_home
                 while children:
@@ -171,16 +195,8 @@ def _walk(
                     n_visitors[level - 1, child] += 1
             level, step = level - 1, step * TILE
             continue
-        for i in range(count):
-            query, at = visitors[0, lane, i] + 0, 0  # widened, or each callee would be compiled twice
-            if metric.boxed:
-                _box_bounds(metric, tiles, tile, queries, query, bounds)
-            elif i & 1:
-                at = TILE
-            else:
-                _point_bounds(metric, tiles, tile, queries.low, query, visitors[0, lane, min(i + 1, count - 1)], bounds)
-            if offer(pool, query, queries.groups[query], bounds, at, tiles, tile):
-                trim(pool, query)
+        for i in range(_offer_leaf(metric, tiles, tile, queries, pool, visitors[0, lane], count) if count else 0):
+            trim(pool, visitors[0, lane, i] + 0)  # widened, or `trim` would be compiled twice
         step += 1
         while step & (TILE - 1) == 0:
             level, step = level + 1, step >> TILE_BITS
@@ -188,11 +204,6 @@ def _walk(
             break
     for query in range(n_queries):
         trim(pool, query)
-
-
-@vectorised("int64")
-def _children_in_use(tiles: Any, tile: Value) -> Value:
-    return _in_use(tiles.ids, tile).bitmask()
 
 
 class Tree:
@@ -207,18 +218,14 @@ class Tree:
         leaves[ids] = np.arange(len(ids)) >> TILE_BITS
         return leaves[rows]
 
-    def homes(self, boxes: Boxes, groups: Ints) -> Ints:
-        queries = Queries(*boxes, groups, np.empty_like(groups))
-        _find_homes(self._metric, self._tiles, queries, np.empty(TILE, np.float32))
+    def homes(self, boxes: Boxes, groups: Ints32) -> Ints:
+        queries = Queries(*boxes, groups, np.empty(len(groups), np.int64))
+        _find_homes(self._metric, self._tiles, queries)
         return queries.homes
 
     def fill(self, pool: Pool, queries: Queries) -> None:
         levels = len(self._tiles.starts)
-        scratch = (
-            np.empty((levels, TILE, len(queries.homes)), np.int32),
-            np.empty((levels, TILE), np.int32),
-            np.empty(2 * TILE, np.float32),
-        )
+        scratch = np.empty((levels, TILE, len(queries.homes)), np.int32), np.empty((levels, TILE), np.int32)
         span = min(TILE, 1 << (3 * pool.wanted // TILE + 1).bit_length())
         for at_home in (True, False):
             _walk(self._metric, self._tiles, queries, pool, at_home, span, scratch)
@@ -310,7 +317,7 @@ def _enclose_tiles(low: Floats32, high: Floats32, boxes: Boxes) -> None:
             boxes.high[tile, j] = _most(high, tile * n_columns + j)
 
 
-def build_tiles(metric: BoundMetric, boxes: Boxes, rows: Ints, groups: Ints, earlier_only: bool) -> Tiles:
+def build_tiles(metric: BoundMetric, boxes: Boxes, rows: Ints, groups: Ints32, earlier_only: bool) -> Tiles:
     """The tree over `rows`, whose boxes and groups are given."""
     counts = [-(-len(rows) // TILE)]
     while len(counts) < 2 or counts[-1] > 1:
@@ -320,7 +327,7 @@ def build_tiles(metric: BoundMetric, boxes: Boxes, rows: Ints, groups: Ints, ear
     low = aligned((n_tiles, n_columns, TILE), np.float32)
     high = aligned((n_tiles if metric.boxed else starts[0], n_columns, TILE), np.float32)
     tiles = Tiles(
-        low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int64), starts, earlier_only
+        low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int32), starts, earlier_only
     )
 
     order = _leaf_order(metric, boxes.low)

@@ -11,6 +11,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -153,9 +154,6 @@ class Value:
     def max(self, other: "Value | float") -> "Value":
         return (self > other).choose(self, other)
 
-    def unsigned_max(self, other: "Value") -> "Value":
-        return self._builtin("umax", other)
-
     def choose(self, if_true: "Value", if_false: "Value | float") -> "Value":
         return Value(_builder.get().select(self.raw, if_true.raw, if_true.like(if_false).raw))
 
@@ -163,6 +161,11 @@ class Value:
         """The given lanes of this vector followed by `other`."""
         order = ir.VectorType(I32, len(picks))([I32(pick) for pick in picks])
         return Value(_builder.get().shuffle_vector(self.raw, (other or self).raw, order))
+
+    def registers(self) -> list["Value"]:
+        """A long vector in parts of `register_lanes`."""
+        lanes = register_lanes(self.width)
+        return [self.shuffle(range(at, at + lanes)) for at in range(0, self.lanes, lanes)]
 
     def reduce(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         if self.lanes == 1:
@@ -185,6 +188,16 @@ class Value:
 def constant(element: Any, number: float, lanes: int = 0) -> Value:
     scalar = element(float(number) if element in (F32, F64) else int(number))
     return Value(ir.VectorType(element, lanes)([scalar] * lanes) if lanes else scalar)
+
+
+def register_lanes(bits: int) -> int:
+    """How many numbers of this size fill a register. A comparison of longer vectors takes far more instructions."""
+    return (512 if "+avx512f" in _features.get() else 256) // bits
+
+
+def bitmask_of(truths: Sequence[Value]) -> Value:
+    """`Value.bitmask` of several vectors, one after another."""
+    return reduce(Value.__or__, (part.bitmask() << at * part.lanes for at, part in enumerate(truths)))
 
 
 def lane_numbers(lanes: int) -> Value:
@@ -246,18 +259,15 @@ class Memory:
         _builder.get().store(value.raw, self._typed(at, value.raw.type), align=1)
 
     def store_packed(self, at: Value, value: Value, wanted: Value) -> None:
-        """Stores the wanted ones of sixteen 32-bit lanes side by side; the rest of the sixteen is scratch."""
+        """Stores the wanted ones of a register's 32-bit lanes side by side; the rest of its length is scratch."""
         if "+avx512f" in _features.get():
             name = f"llvm.x86.avx512.mask.compress.v16{'f' if value.is_float else 'i'}32"
             self.store(at, Value(_call(name, value.raw.type, value.raw, value.like(0).raw, wanted.raw)))
             return
         mask = wanted.bitmask()
         if "+avx2" in _features.get():
-            for start in range(0, value.lanes, 8):
-                half, kept = value.shuffle(range(start, start + 8)), (mask >> start) & 255
-                name = "llvm.x86.avx2.permps" if value.is_float else "llvm.x86.avx2.permd"
-                self.store(at, Value(_call(name, half.raw.type, half.raw, _lanes_of_ones(kept).raw)))
-                at = at + kept.count_ones()
+            name = "llvm.x86.avx2.permps" if value.is_float else "llvm.x86.avx2.permd"
+            self.store(at, Value(_call(name, value.raw.type, value.raw, _lanes_of_ones(mask).raw)))
             return
         for lane in range(value.lanes):
             self.store(at, Value(_builder.get().extract_element(value.raw, I32(lane))))
