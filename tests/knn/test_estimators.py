@@ -265,3 +265,21 @@ def test_a_series_is_validated_forward():
     X = pd.DataFrame(walks[:, :2], columns=["a", "b"]).assign(day=pd.date_range("1970-01-01", periods=200))
     declared = TunedKNNRegressor(SMALL, folds=3).fit(X, walks[:, 2], times=X["day"])
     assert TunedKNNRegressor(SMALL, folds=3).fit(X, walks[:, 2]).nested_score_ == declared.nested_score_
+
+
+def test_one_row_is_read_as_it_is_among_many():
+    at = np.arange(40)
+    frame = pd.DataFrame(
+        {
+            "count": pd.array(np.where(at % 7, at % 5, None), "Int64"),
+            "size": np.where(at % 6, at / 3, np.nan).astype(np.float32),
+            "flag": at % 2 == 0,
+            "code": pd.Categorical(at % 3),
+            "soil": np.where(at % 9, np.where(at % 4, "clay", "sand"), None),
+            "day": pd.date_range("2020-01-01", periods=40),
+        }
+    )
+    for columns in (frame.columns, ["size", "code"], ["flag", "count"]):
+        coding = FrameCoding.of(table := frame[columns])
+        singly = np.concatenate([coding.encode(table.iloc[[row]]) for row in at])
+        np.testing.assert_array_equal(singly, coding.encode(table))

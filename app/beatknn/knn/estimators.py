@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal, Self, get_args
+from typing import IO, Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,21 @@ from threadpoolctl import threadpool_limits
 
 from beatknn.errors import InputError
 from beatknn.knn import old_pickles
-from beatknn.knn.baseline import Baseline
 from beatknn.knn.dependence import Column, find_dependence
 from beatknn.knn.frames import ANY_UNIT, FrameCoding, as_pandas
 from beatknn.knn.grid.settings import Grid
+from beatknn.knn.grid.tuning import Tuning
 from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.models import Answer, Explanation
 from beatknn.knn.protocols import PROTOCOLS, protocol_numbered
 from beatknn.knn.tuned_model import DEFAULT_COVERAGE, TunedModel
 from beatknn.metrics import MetricName, TestRows, get_metric
-from beatknn.problem import Floats, Folds, Ints, Problem
-from beatknn.staged import run_here
+from beatknn.problem import Floats, Folds, Ints, Predictions, Problem
+from beatknn.staged import Staged, run_here
 from beatknn.table import Feature, Table
 
 Split = Literal["auto", "rows"]
+_Result = TypeVar("_Result")
 
 _MIN_ROWS = 3
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -73,14 +74,15 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         folds, facts["notes"] = _make_folds(table, facts)
         if found.decides_folds:
             facts["notes"].append(f"{found.explanation} `nested_score_` is on {found.scope}.")
-        work = None if facts["grid"] else protocol.cross_validate(problem, folds, metric=facts["metric"], seed=seed)
+        work = _cross_validation(problem, folds, facts)
         if isinstance(work, Learning):
             with threadpool_limits(1):
                 self._adopt(TunedModel(table, work.fit_model(), facts))
         else:
-            baseline = self._run(problem, folds, facts)  # choosing from a grid validates it at no further cost
-            self._adopt(TunedModel(table, baseline.model, facts | {"notes": facts["notes"] + baseline.notes}))
-            self._record(folds, baseline)
+            tuned = self._run(work)  # choosing from a grid validates it at no further cost
+            facts |= {"notes": facts["notes"] + tuned.notes, "settings": tuned.settings.as_dict()}
+            self._adopt(TunedModel(table, protocol.fit(problem, tuned.settings, seed=seed), facts, folds))
+            self._record(tuned.predictions)
         return self
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[Floats, NDArray[np.int32]]:
@@ -120,7 +122,7 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
             return object.__getattribute__(self, name)
         check_is_fitted(self)
         if name[:-1] not in self._tuned.facts:
-            self._cross_validate()
+            (self._tune_classic if name == "settings_" else self._cross_validate)()
         return self._tuned.facts[name[:-1]]
 
     @property
@@ -154,30 +156,33 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         self._reader: _RowReader = _RowReader(tuned)
         self.description_, self.notes_ = tuned.model.describe(), list(tuned.facts["notes"])
 
-    def _run(self, problem: Problem, folds: Folds, facts: dict[str, Any]) -> Baseline:
-        protocol, options = PROTOCOLS[facts["protocol"]], {"metric": facts["metric"], "seed": facts["seed"]}
-        if facts["grid"] is None:
-            work = protocol.baseline(problem, folds, **options)
-        else:
-            work = protocol.grid_baseline(problem, folds, grid=Grid.from_dict(facts["grid"]), **options)
+    def _run(self, work: Staged[_Result]) -> _Result:
         return run_here(work, effective_n_jobs(self.n_jobs))
 
-    def _cross_validate(self) -> None:
-        """With the parameters of the fit, whatever `set_params` has done since."""
-        tuned = self._tuned
-        folds = tuned.folds or _make_folds(tuned.table, tuned.facts)[0]
-        self._record(folds, self._run(tuned.table.problem, folds, tuned.facts))
+    # What is computed later has the parameters of the fit, whatever `set_params` has done since.
 
-    def _record(self, folds: Folds, baseline: Baseline) -> None:
-        tuned, problem, tested = self._tuned, self._tuned.table.problem, folds.tested[0]
-        values, confidences = baseline.predictions.values[0], baseline.predictions.confidences
+    def _folds(self) -> Folds:
+        tuned = self._tuned
+        tuned.folds = tuned.folds or _make_folds(tuned.table, tuned.facts)[0]
+        return tuned.folds
+
+    def _tune_classic(self) -> None:
+        problem, facts = self._tuned.table.problem, self._tuned.facts
+        work = PROTOCOLS[facts["protocol"]].tune_classic(
+            problem, self._folds(), metric=facts["metric"], seed=facts["seed"]
+        )
+        facts["settings"] = self._run(work).settings.as_dict()
+
+    def _cross_validate(self) -> None:
+        work: Staged[Any] = _cross_validation(self._tuned.table.problem, self._folds(), self._tuned.facts)
+        self._record(self._run(work).predictions)
+
+    def _record(self, predictions: Predictions) -> None:
+        tuned, problem, tested = self._tuned, self._tuned.table.problem, self._folds().tested[0]
+        values, confidences = predictions.values[0], predictions.confidences
         shares = None if confidences is None else confidences[0, tested]
         rows = TestRows(problem.y[tested], values[tested], shares, problem.positive_class)
-        found = {
-            "nested_score": get_metric(tuned.facts["metric"]).score(rows),
-            "settings": baseline.grid.settings.as_dict(),
-        }
-        tuned.facts, tuned.folds = found | tuned.facts, folds
+        tuned.facts.setdefault("nested_score", get_metric(tuned.facts["metric"]).score(rows))
         tuned.out_of_fold = None if problem.n_classes else values
 
     # Predicting
@@ -248,7 +253,7 @@ class TunedKNNClassifier(ClassifierMixin, _TunedKNN):  # type: ignore[misc]
     feature_importances_ : each column's share of the learned space
     notes_ : remarks on the data, such as a class with fewer rows than folds
 
-    `nested_score_` and `settings_` are computed when one is first read, which takes a fit for each fold.
+    `nested_score_` and `settings_` are each computed when first read. That takes a fit for each fold.
     """
 
     __module__ = "beatknn"
@@ -418,6 +423,13 @@ def _make_folds(table: Table, facts: dict[str, Any]) -> tuple[Folds, list[str]]:
     units = problem.n_rows if problem.groups is None else max(int(problem.groups.max()) + 1, 2)
     options = {"folds": min(facts["folds"], units), "seed": facts["seed"], "classes": table.classes}
     return PROTOCOLS[facts["protocol"]].make_folds(problem, **options)
+
+
+def _cross_validation(problem: Problem, folds: Folds, facts: dict[str, Any]) -> Tuning | Learning:
+    protocol, options = PROTOCOLS[facts["protocol"]], {"metric": facts["metric"], "seed": facts["seed"]}
+    if facts["grid"] is None:
+        return protocol.cross_validate(problem, folds, **options)
+    return protocol.tune_grid(problem, folds, grid=Grid.from_dict(facts["grid"]), **options)
 
 
 def _ranks(values: Any, name: str, y: NDArray[Any]) -> Ints | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types
 
 from beatknn.errors import InputError
@@ -27,6 +28,8 @@ _UNITS = {
 
 _MISSING = ("", "?", "NA", "N/A", "NaN", "nan", "None", "<NA>", "NaT", "NULL", "null")
 """What a gap becomes when a column is made text. A category of training that is spelled so stays a category."""
+
+_FEW_ROWS = 16
 
 
 def as_pandas(X: Any) -> Any:
@@ -54,9 +57,21 @@ class FrameCoding:
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The frame as `Problem.X`: NaN for a missing number, seconds for a time, and codes for nominal values."""
-        X = np.empty(frame.shape)
-        for at, ((_, column), feature) in enumerate(zip(frame.items(), self.features, strict=True)):
-            X[:, at] = self._codes(column, at) if feature.kind == "nominal" else self._numbers(column, feature)
+        X, dtypes = np.empty(frame.shape), frame.dtypes.tolist()
+        # pandas takes longer to hand over one column than all the cells of a few rows.
+        cells = frame.to_numpy(object) if len(frame) <= _FEW_ROWS else None
+
+        def column(at: int, dtype: type) -> NDArray[Any]:
+            return np.asarray(frame.iloc[:, at].to_numpy(dtype) if cells is None else cells[:, at], dtype)
+
+        for at, (dtype, feature) in enumerate(zip(dtypes, self.features, strict=True)):
+            if feature.kind == "nominal":
+                X[:, at] = self._codes(column(at, object), at)
+                continue
+            plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and feature.unit != DATE
+            X[:, at] = column(at, float) if plain else self._numbers(frame.iloc[:, at], feature)
+            if self.missing_markers or feature.gap_codes:
+                X[np.isin(X[:, at], self._gap_codes[at]), at] = np.nan
         return X
 
     @cached_property
@@ -67,8 +82,13 @@ class FrameCoding:
     def _code_of(self) -> list[dict[str, int]]:
         return [{level: code for code, level in enumerate(feature.levels)} for feature in self.features]
 
-    def _codes(self, column: pd.Series, at: int) -> Floats:
-        feature, (which, values) = self.features[at], pd.factorize(column.to_numpy(object))
+    @cached_property
+    def _gap_codes(self) -> list[Floats]:
+        markers = pd.to_numeric(list(self.missing_markers or ()), errors="coerce")
+        return [np.append(markers, feature.gap_codes) for feature in self.features]
+
+    def _codes(self, cells: NDArray[Any], at: int) -> Floats:
+        feature, (which, values) = self.features[at], pd.factorize(cells)
         texts = [str(value) for value in values]
         codes: Any = [self._code_of[at].get(text) for text in texts]
         if None in codes:
@@ -76,17 +96,11 @@ class FrameCoding:
         return np.array([*codes, len(feature.levels)], float)[which]
 
     def _numbers(self, column: pd.Series, feature: Feature) -> Floats:
-        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
         try:
-            values = column.to_numpy(float) if plain and feature.unit != DATE else self._converted(column, feature)
+            return self._converted(column, feature)
         except (TypeError, ValueError) as error:
             held = {DATE: "held dates", DURATION: "held durations"}.get(feature.unit, "was numeric")
             raise InputError(f"Column {feature.name!r} {held} in fit, and cannot be read so now: {error}") from error
-        marked = self.missing_markers or feature.gap_codes
-        return np.where(np.isin(values, self._gap_codes(feature)), np.nan, values) if marked else values
-
-    def _gap_codes(self, feature: Feature) -> Floats:
-        return np.asarray(pd.to_numeric([*(self.missing_markers or ()), *feature.gap_codes], errors="coerce"))
 
     def _converted(self, column: pd.Series, feature: Feature) -> Floats:
         column = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column

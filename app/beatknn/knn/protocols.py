@@ -95,8 +95,11 @@ class Protocol:
         work = self.gold_standard(problem, folds, **options)
         if isinstance(work, Tuning):
             return GridBaseline(work, partial(self.fit, problem, seed=seed))
-        sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
-        return LearnedBaseline(work, Tuning(problem, folds, grid=FIRST_GRID, sample=sample, **options))
+        return LearnedBaseline(work, _classic_grid(problem, folds, **options))
+
+    def tune_classic(self, problem: Problem, folds: Folds, **options: Any) -> Tuning:
+        """Classic k-NN alone, as it stands beside the learned k-NN. The options are `metric` and `seed`."""
+        return _classic_grid(problem, folds, columns=self._columns_inside_folds(problem, folds), **options)
 
     def grid_baseline(self, problem: Problem, folds: Folds, *, seed: int = 0, **options: Any) -> SizedStaged[Baseline]:
         """`tune_grid`, with its choice fitted on all rows."""
@@ -116,6 +119,11 @@ class Protocol:
     def _columns_inside_folds(self, problem: Problem, folds: Folds) -> Ints | None:
         """The folds break ties here, not the target, so that no test label can reach a fit."""
         return self.column_order(problem, folds.fold_of[0])
+
+
+def _classic_grid(problem: Problem, folds: Folds, **options: Any) -> Tuning:
+    sample = default_sample(problem, [FIRST_GRID], _CLASSIC_WORK)
+    return Tuning(problem, folds, grid=FIRST_GRID, sample=sample, **options)
 
 
 _GRID_WORDS = (
