@@ -71,7 +71,7 @@ def find_levels(texts: Sequence[str], levels: Sequence[str], *further_keys: Call
         code_of: dict[str, int] = {}
         for code, level in enumerate(map(key, levels)):
             code_of[level] = -1 if level in code_of else code
-        found[unknown] = [code_of.get(key(texts[at]), -1) for at in unknown]
+        found[unknown] = [code_of.get(key(texts[at]), -1) for at in unknown.tolist()]
     return found
 
 
@@ -89,7 +89,7 @@ def code_new_values(texts: Sequence[str], name: str, levels: Sequence[str], mark
     unseen = (codes < 0) & ~missing
     none_fits = unseen.any() and (unseen | missing).all()
     were_words = len(levels) > 0 and not any(re.search("[0-9]", level) for level in levels)
-    if none_fits and were_words and all(_NUMBER.fullmatch(texts[at]) for at in np.flatnonzero(unseen)):
+    if none_fits and were_words and all(_NUMBER.fullmatch(texts[at]) for at in np.flatnonzero(unseen).tolist()):
         raise InputError(
             f"Column '{name}' has numbers, such as '{texts[unseen.argmax()]}', where the training rows had words, "
             f"such as '{levels[0][:40]}'. Spell its values as they were in training."

@@ -50,11 +50,11 @@ _ZONE = "the offset of its time zone"
 
 
 def rank_times(
-    cells: Cells, reader: NumberReader, describe: Callable[[int], str], series: Floats | None = None
+    cells: Cells, reader: NumberReader, describe: Callable[[int], str], series: Sequence[Floats] = ()
 ) -> Ints:
     """The rank of each cell in time, from 0. `describe` names a row's cell, to begin an error's message.
 
-    `series` has measurements that change gradually with time, a row for each cell. They settle an uncertain order.
+    `series` are columns of measurements that change gradually with time. They settle an uncertain order.
     """
     texts, codes = distinct(cells)
     numbers = read_measurements(reader, texts)
@@ -78,7 +78,7 @@ def rank_times(
     elif _all_match(texts, rf"(?i)^{_TIME}$"):
         fitting += _turned(fitting[0].values % 86_400, [86_400])
     first, *others = (np.unique(reading.values, return_inverse=True)[1] for reading in fitting)
-    if series is not None and others:
+    if series and others:
         return min((ranks[codes] for ranks in (first, *others)), key=lambda ranks: _roughness(series, ranks))
     for reading, ranks in zip(fitting[1:], others, strict=True):
         if (differs := ranks != first).any():
@@ -89,10 +89,10 @@ def rank_times(
     return np.asarray(first[codes], np.int64)
 
 
-def _roughness(series: Floats, ranks: Ints) -> float:
+def _roughness(series: Sequence[Floats], ranks: Ints) -> float:
     """How much the columns' means jump from each time to the next. The logarithm makes units irrelevant."""
     total = 0.0
-    for values in series.T:
+    for values in series:
         known = np.isfinite(values)
         rows = np.bincount(ranks[known])
         means = np.bincount(ranks[known], values[known] / (np.abs(values[known]).max(initial=0) or 1))

@@ -226,3 +226,11 @@ def test_only_one_thing_decides_the_folds():
     assert "`time_column` and `splits` each decide" in refusal(
         table_with(), time_column="size", splits=folds_csv(TESTS)
     )
+
+
+@pytest.mark.parametrize("spelling", ["%y%m", "%m%y", "%y.%m", "%y%m%d", "%m.%Y"])
+def test_a_series_that_is_found_follows_its_dates_and_not_their_size(spelling):
+    months = [datetime.date(1992 + step // 12, step % 12 + 1, 1).strftime(spelling) for step in range(200)]
+    walks = np.random.default_rng(0).normal(size=(200, 4)).cumsum(axis=0).round(2).tolist()
+    table = read(delimited(["month", *"abcz"], [[month, *row] for month, row in zip(months, walks, strict=True)]))
+    assert table.problem.times.tolist() == list(range(200))

@@ -28,6 +28,7 @@ from beatknn.ingest.formats import load
 from beatknn.ingest.numbers import NumberReader, own_markers
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
 from beatknn.ingest.raw import RawTable, ReadRequest, as_text, listed, quoted, tidy
+from beatknn.ingest.times import rank_times
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
@@ -171,11 +172,11 @@ def _read_features(file: DatasetFile, target: Target) -> tuple[Floats, list[Feat
     roles = file.roles
     splitting = {
         **dict.fromkeys(roles.group, dependence.GROUP_COLUMN),
-        roles.fold: "fold column",
+        **({} if roles.fold is None else {roles.fold: "fold column"}),
         **dict.fromkeys(roles.time, dependence.TIME_COLUMN),
     }
     reasons = dict.fromkeys(roles.ignore, "named in `ignore`")
-    reasons |= {at: why for at, why in splitting.items() if at is not None and at not in roles.keep}
+    reasons |= {at: why for at, why in splitting.items() if at not in roles.keep}
     X = np.empty((len(target.y), len(file.names) - 1))
     features, dropped = list[Feature](), list[Dropped]()
     for at, name in enumerate(file.names):
@@ -217,9 +218,7 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
         found = dependence.search(table, further, identifiers)
         if may_heed and table.given_folds is None:
             if found.times is not None and len(found.dependence.columns) == 1:
-                # Numbers such as 2019.10 sort otherwise as dates.
-                times = dependence.times_if_certain(file, position[found.dependence.columns[0]], used)
-                found = found if times is None else replace(found, times=times)
+                found = _in_order_of_dates(file, table, found, position[found.dependence.columns[0]], used)
             table = dependence.heeded(table, found)
         else:
             table = replace(table, dependence=dependence.unheeded(found, table.given_folds))
@@ -241,6 +240,18 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
     if table.dependence.kind in ("none", "copies") and table.given_folds is None and file.options.split == "auto":
         _suggest_other_folds(file, table)
     return table if file.options.sealed else dependence.with_deciding_feature(table, found)
+
+
+def _in_order_of_dates(
+    file: DatasetFile, table: Table, found: dependence.Found, at: int, used: Bools
+) -> dependence.Found:
+    """The search sorts numbers by their size. As dates, 2019.9 comes before 2019.10, and 9912 before 0001."""
+    columns = zip(table.features, table.problem.X.T, strict=True)
+    series = [values for feature, values in columns if feature.kind == "numeric" and feature.name != file.name(at)]
+    try:
+        return replace(found, times=rank_times(file.raw.text(at).filter(used), file.reader, str, series))
+    except InputError:
+        return found
 
 
 def _suggest_other_folds(file: DatasetFile, table: Table) -> None:
