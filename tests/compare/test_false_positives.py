@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beatknn.compare.paired import compare
-from beatknn.compare.significance import TESTS
+from beatknn.compare.paired import can_test, paired_difference
 from beatknn.problem import NEVER_TESTED, Folds, Predictions
 from tests.compare.builders import dealt_folds, one_split, problem_of
 
@@ -52,8 +51,8 @@ def least_squares(x, problem, folds):
 
 
 def false_positive_rates(design, metric):
-    """Of each test by its key, and of a plain t-test on the folds' differences."""
-    rng, ours, plain = np.random.default_rng(0), dict.fromkeys(TESTS, 0), 0
+    """Of each test by its key and, under repeats, of a plain t-test on the folds. Protocol 3's only adds checks."""
+    rng, ours, plain = np.random.default_rng(0), {"corrected_t": 0, "paired_rows": 0}, 0
     n_classes, groups = 2 if "accuracy" in metric else 0, GROUPS if "groups" in design else None
     # A group is five copies of one row.
     copied = np.arange(ROWS) if groups is None else groups
@@ -61,10 +60,12 @@ def false_positive_rates(design, metric):
         y = rng.random(ROWS) < (0.15 if "balanced" in metric else 0.5) if n_classes else rng.normal(size=ROWS)
         problem, folds = problem_of(y[copied], n_classes, groups), DESIGNS[design](rng)
         method, baseline = (least_squares((y + rng.normal(size=ROWS))[copied], problem, folds) for _ in range(2))
-        for test in TESTS:
-            found = compare(problem, folds, method, baseline, metric, test=test)
-            ours[test] += found.verdict in ("better", "worse")
-        if (count := len(gains := found.fold_differences)) > 1:
+        for test in ours:
+            found = paired_difference(problem, folds, method, baseline, metric, test=test)
+            ours[test] += can_test(found) and found.p_value() < 0.05
+        if folds.n_repeats > 1:
+            gains = paired_difference(problem, folds, method, baseline, metric, test="corrected_t")
+            gains, count = gains.value + gains.terms.deviations, len(gains.terms.deviations)
             plain += 2 * stats.t.sf(abs(np.mean(gains)) / np.std(gains, ddof=1) * count**0.5, count - 1) < 0.05
     return {test: count / TRIALS for test, count in ours.items()}, plain / TRIALS
 
@@ -72,7 +73,7 @@ def false_positive_rates(design, metric):
 @pytest.mark.parametrize(("design", "metric"), CASES)
 def test_false_positive_rate(design, metric):
     ours, plain = false_positive_rates(design, metric)
-    assert 0 < ours["corrected_t"] < 0.09
+    assert 0 < ours["corrected_t"] < 0.07
     assert ours["paired_rows"] < 0.07
     if design == "5 × 10 folds":
         assert plain > 0.3

@@ -82,6 +82,7 @@ def test_any_two_on_any_metric_equal_scikit_learn_and_can_be_recomputed(site, se
     found = ok(ask(site, sent["good"], against=sent["poor"]["id"], metric=metric))
     assert (found["score"], found["against_score"]) == pytest.approx([SCIKIT_LEARN[metric](p) for p in (GOOD, POOR)])
     assert found["declared"] == (metric == "accuracy") == ("not the declared" not in found["summary"])
+    assert " on new rows, " in found["summary"]
     assert_recomputable(site, found)
 
 

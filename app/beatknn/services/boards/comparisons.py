@@ -142,7 +142,7 @@ def _compare(pair: _Pair, margin: float | None) -> ComparisonView:
     if theirs.name == ours.name and theirs.id != ours.id:
         against = "its other attempt"
     named = list(zip((ours.name, against), pair.predictions, strict=True))
-    explained = explain(problem, folds, named, metric, found, test=test)
+    explained = explain(problem, folds, named, metric, found, test=test, scope=data.table.dependence.scope)
     sentences = [explained.summary, explained.advice]
     if metric.name != data.metric:
         sentences.append(f"{metric.title} is not the declared metric, which is {METRICS[data.metric].label}.")
