@@ -7,7 +7,7 @@ from sqlalchemy import update
 from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset
 from benchmarks import dependence_tables as made
-from tests.site import ok, patients_csv, refused
+from tests.site import ok, patients_csv, refused, to_csv
 
 
 def folds_of(site, dataset):
@@ -49,6 +49,16 @@ def test_the_rows_that_only_train_have_their_groups_and_times_too(site):
     assert [int(row["group"]) for row in groups] == list(frame["who"] - 100)
     series = site.api.upload(made.invented(made.daily_series, seed=0)[::-1].to_csv(index=False).encode(), tune=False)
     assert [int(row["time"]) for row in ok(site.api.get(f"datasets/{series['id']}/groups.csv"))] == [*range(400)][::-1]
+
+
+def test_the_groups_of_sealed_rows_do_not_tell_the_order_of_their_names(site):
+    random, patient = np.random.default_rng(0), np.arange(120).repeat(2)
+    rows = zip(patient, random.normal(size=240), np.where(patient % 2, "test", "train"), patient < 60, strict=True)
+    content = to_csv([["who", "x", "part", "ill"], *rows])
+    dataset = site.api.upload(content, group_column="who", fold_column="part", sealed=True, tune=False)
+    for name, first in (("groups", 0), ("folds", 60)):
+        groups = [int(row["group"]) for row in ok(site.api.get(f"datasets/{dataset['id']}/{name}.csv"))]
+        assert list(dict.fromkeys(groups)) == list(range(first, 120))
 
 
 def as_stored_by_version_0_1(site, dataset):

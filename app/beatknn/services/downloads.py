@@ -5,6 +5,7 @@ import numpy as np
 from beatknn.complexity import hardness_table
 from beatknn.errors import ConflictError
 from beatknn.knn.grid.validation import grid_metric
+from beatknn.knn.order import first_seen
 from beatknn.problem import Ints, Predictions
 from beatknn.services import stored
 from beatknn.services.access import Viewer, find_dataset, not_found
@@ -54,12 +55,17 @@ def data_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     return _table_columns(_kind(service, viewer, dataset_id).table_for(service, viewer), slice(None))
 
 
+def _group_numbers(groups: Ints) -> Ints:
+    """In the order of the rows. The stored codes follow the subjects' names, which may tell a sealed row's class."""
+    return first_seen(groups)
+
+
 def folds_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column]:
     """With a single split, the training rows are those not listed."""
     further = _kind(service, viewer, dataset_id).further_fold_columns(service, viewer)
     data = stored.load_data(service, dataset_id).without_features().for_entries()
     if data.problem.groups is not None:
-        further = [*further, Column("group", data.problem.groups[np.nonzero(data.folds.tested)[1]])]
+        further = [*further, Column("group", _group_numbers(data.problem.groups)[np.nonzero(data.folds.tested)[1]])]
     return _fold_columns(data) + further
 
 
@@ -67,7 +73,8 @@ def groups_csv(service: Service, viewer: Viewer, dataset_id: str) -> list[Column
     """Unlike folds.csv, it also lists the rows that only train."""
     _kind(service, viewer, dataset_id)
     table = stored.load_data(service, dataset_id).without_features().for_entries().table
-    known = {"group": table.problem.groups, "time": table.problem.times}
+    groups, times = table.problem.groups, table.problem.times
+    known = {"group": None if groups is None else _group_numbers(groups), "time": times}
     return [
         Column("row_id", table.row_ids),
         *(Column(name, codes) for name, codes in known.items() if codes is not None),

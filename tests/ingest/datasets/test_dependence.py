@@ -80,6 +80,14 @@ def test_a_date_in_parts_can_be_declared_as_it_is_found():
     assert "from '2020 1 1' to '2022 9 6'" in notes(declared)
 
 
+@pytest.mark.parametrize("spelling", ["%Y.%-m", "%m.%Y", "%m/%Y", "%m/%y", "%d/%m/%y", "%b-%y", "%Y%m"])
+def test_a_series_is_found_and_ordered_however_its_months_are_written(spelling):
+    frame = invented(made.daily_series, seed=0)[:200]
+    frame = frame.assign(when=pd.date_range("1992-01-01", periods=200, freq="MS").strftime(spelling))
+    shuffled = frame.sample(frac=1, random_state=0)
+    assert read_frame(shuffled).problem.times.tolist() == shuffled.index.tolist()
+
+
 def test_a_measurement_of_the_subjects_does_not_take_their_place():
     frame = invented(made.visits_of_patients, seed=0)
     frame = pd.concat([frame.assign(end=end) for end in range(3)])

@@ -19,7 +19,12 @@ from beatknn.table import Dependence, Dropped, Feature, Table
 
 GROUP_COLUMN, TIME_COLUMN = "group column", "time column"
 
-_PERIOD = re.compile(rf"(?i)(19|20)\d\d\W{{0,2}}[qmw]?\d\d?|q[1-4]\W*(19|20)?\d\d|{MONTH}(\W*\d{{2,4}})?")
+_PERIOD = re.compile(
+    rf"(?i)(19|20)\d\d\W{{0,2}}[qmw]?\d\d?|q[1-4]\W*(19|20)?\d\d|{MONTH}(\W*\d{{2,4}})?"
+    r"|(0?[1-9]|1[0-2])[/.-](19|20)\d\d|(0[1-9]|1[0-2])/\d\d"
+)
+_MONTHS_AS_DECIMALS = {*range(1, 13), *range(20, 100, 10)}
+_FEWEST_GIVEN_GROUPS = 10
 _MOST_DATE_COLUMNS = 4
 _FEWEST_COPIES_TO_WARN_OF = 0.02
 _BLOCK_CELLS = 2**18
@@ -34,22 +39,35 @@ class Found:
     times: Ints | None = None
 
 
-def search(table: Table, further: Mapping[str, Column], left_out: frozenset[str] = frozenset()) -> Found:
-    """Looks at the features, and at `further_columns`. The features in `left_out` count as none, unless all are."""
-    left_out = left_out if len(left_out) < len(table.features) else frozenset()
+def search_file(file: DatasetFile, table: Table, used: Bools, identifiers: frozenset[str]) -> Found:
+    """Looks at the features, and at the columns that were left out. `identifiers` are features that will be."""
+    position = {file.name(at): at for at in range(len(file.names))}
     features = zip(table.features, table.problem.X.T, strict=True)
-    columns = {feature.name: _column(feature, values, feature.name not in left_out) for feature, values in features}
-    for name, column in further.items():
-        columns[name] = replace(column, feature=name in columns)
-    finding = find_dependence(list(columns.values()))
-    return Found(finding.described(list(columns)), finding.groups, finding.times)
+    read = {position[feature.name] for feature, values in features if not _holds_periods(feature, values)}
+    others = sorted({*position.values()} - read - {file.roles.target, file.roles.fold})
+    found = _search(table, _further_columns(file, table, others, used), identifiers)
+    if found.times is not None and len(found.dependence.columns) == 1:
+        # The search sorts numbers by their size. As dates, 9912 comes before 0001.
+        times = _ranks_in_time(file, table, position[found.dependence.columns[0]], used)
+        return found if times is None else replace(found, times=times)
+    return found
 
 
 def search_stored(table: Table) -> Found:
     """A stored table lacks the columns that were left out. The file's order stands in for a date or a row number."""
     ordered = any(column.reason in (DATE, ROW_NUMBER) for column in table.dropped)
     rows = Column(np.arange(table.problem.n_rows, dtype=np.float64), "numeric", feature=False)
-    return search(table, {"": rows} if ordered else {})
+    return _search(table, {"": rows} if ordered else {})
+
+
+def _search(table: Table, further: Mapping[str, Column], left_out: frozenset[str] = frozenset()) -> Found:
+    left_out = left_out if len(left_out) < len(table.features) else frozenset()
+    features = zip(table.features, table.problem.X.T, strict=True)
+    columns = {feature.name: _column(feature, values, feature.name not in left_out) for feature, values in features}
+    for name, column in further.items():
+        columns[name] = replace(column, feature=name in columns and name not in left_out)
+    finding = find_dependence(list(columns.values()))
+    return Found(finding.described(list(columns)), finding.groups, finding.times)
 
 
 def _column(feature: Feature, values: Floats, is_feature: bool) -> Column:
@@ -58,14 +76,21 @@ def _column(feature: Feature, values: Floats, is_feature: bool) -> Column:
     return replace(Column.of(feature, values), feature=is_feature, named_as=role)
 
 
-def holds_periods(feature: Feature) -> bool:
-    """Whether its categories are dates, such as `1998 Q1`. `further_columns` reads their order."""
-    return len(feature.levels) >= MIN_ROWS and all(
-        _PERIOD.fullmatch(one) and not one.isalpha() for one in feature.levels
-    )
+def _holds_periods(feature: Feature, values: Floats) -> bool:
+    """Whether it may be dates whose order only their text shows: `1998 Q1`, `2019.10` or `10.2019`."""
+    if feature.kind == "nominal":
+        dated = all(_PERIOD.fullmatch(one) and not one.isalpha() for one in feature.levels)
+        return dated and len(feature.levels) >= MIN_ROWS
+    if not (values[0] % 1 and (1 < values[0] < 13 or 1900 < values[0] < 2100)):
+        return False
+    fraction, whole = np.modf(values)
+    if ((whole >= 1) & (whole <= 12)).all():
+        return bool(((fraction >= 0.19) & (fraction < 0.21)).all())
+    in_years = bool(((whole >= 1900) & (whole < 2100)).all())
+    return in_years and {11, 12} <= {*np.rint(100 * fraction)} <= _MONTHS_AS_DECIMALS
 
 
-def further_columns(file: DatasetFile, positions: list[int], used: Bools) -> dict[str, Column]:
+def _further_columns(file: DatasetFile, table: Table, positions: list[int], used: Bools) -> dict[str, Column]:
     """The columns that were left out, as dates and names are, but may still tell subjects or times."""
     columns: dict[str, Column] = {}
     for at in positions:
@@ -75,7 +100,7 @@ def further_columns(file: DatasetFile, positions: list[int], used: Bools) -> dic
         sample = spread_sample(cells.filter(~gaps), 100)
         if looks_like_date(sample).mean() >= 0.9 or all(map(_PERIOD.fullmatch, sample.to_pylist())):
             room = sum(column.kind == "date" for column in columns.values()) < _MOST_DATE_COLUMNS
-            if room and not gaps.any() and (ranks := times_if_certain(file, at, used)) is not None:
+            if room and not gaps.any() and (ranks := _ranks_in_time(file, table, at, used)) is not None:
                 columns[file.name(at)] = Column(ranks.astype(np.float64), "date", False)
         elif is_numeric(numbers := file.reader.read(cells), cells):
             values = np.where(np.isinf(numbers.values), np.nan, numbers.values)
@@ -86,10 +111,12 @@ def further_columns(file: DatasetFile, positions: list[int], used: Bools) -> dic
     return columns
 
 
-def times_if_certain(file: DatasetFile, at: int, used: Bools) -> Ints | None:
-    """The ranks that `time_column` would give, or None where it would refuse the column."""
+def _ranks_in_time(file: DatasetFile, table: Table, at: int, used: Bools) -> Ints | None:
+    """None if the column holds no times. Of two readings, such as of 01/02/03, the features' smoothness picks one."""
+    columns = zip(table.features, table.problem.X.T, strict=True)
+    series = [values for feature, values in columns if feature.kind == "numeric" and feature.name != file.name(at)]
     try:
-        return rank_times(file.raw.text(at).filter(used), file.reader, str)
+        return rank_times(file.raw.text(at).filter(used), file.reader, str, series)
     except InputError:
         return None
 
@@ -108,8 +135,9 @@ def with_given_groups(table: Table, found: Found) -> Table:
     if table.dependence.use != "given" or found.groups is None or table.given_folds is None:
         return table
     fold_of_group = np.atleast_2d(table.given_folds)[:, np.unique(found.groups, return_index=True)[1]]
-    most_tested = max(np.bincount(one[one != NEVER_TESTED]).max() for one in fold_of_group)
-    if fold_of_group.shape[1] - most_tested < MIN_SUBJECTS - 1:
+    tested = [np.bincount(one[one != NEVER_TESTED], minlength=1) for one in fold_of_group]
+    # With fewer groups on either side, nothing could be tuned or tested.
+    if any(one.sum() < _FEWEST_GIVEN_GROUPS or fold_of_group.shape[1] - one.max() < MIN_SUBJECTS for one in tested):
         return table
     return replace(table, problem=replace(table.problem, groups=found.groups))
 

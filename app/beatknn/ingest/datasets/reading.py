@@ -28,7 +28,6 @@ from beatknn.ingest.formats import load
 from beatknn.ingest.numbers import NumberReader, own_markers
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadOptions
 from beatknn.ingest.raw import RawTable, ReadRequest, as_text, listed, quoted, tidy
-from beatknn.ingest.times import rank_times
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
@@ -211,14 +210,8 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
     elif roles.group:
         table = replace(table, dependence=Dependence("subjects", tuple(map(file.name, roles.group))))
     else:
-        seen = (position[feature.name] for feature in table.features if not dependence.holds_periods(feature))
-        further = dependence.further_columns(
-            file, sorted({*position.values()} - {roles.target, roles.fold, *seen}), used
-        )
-        found = dependence.search(table, further, identifiers)
+        found = dependence.search_file(file, table, used, identifiers)
         if may_heed and table.given_folds is None:
-            if found.times is not None and len(found.dependence.columns) == 1:
-                found = _in_order_of_dates(file, table, found, position[found.dependence.columns[0]], used)
             table = dependence.heeded(table, found)
         else:
             table = replace(table, dependence=dependence.unheeded(found, table.given_folds))
@@ -240,18 +233,6 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
     if table.dependence.kind in ("none", "copies") and table.given_folds is None and file.options.split == "auto":
         _suggest_other_folds(file, table)
     return table if file.options.sealed else dependence.with_deciding_feature(table, found)
-
-
-def _in_order_of_dates(
-    file: DatasetFile, table: Table, found: dependence.Found, at: int, used: Bools
-) -> dependence.Found:
-    """The search sorts numbers by their size. As dates, 2019.9 comes before 2019.10, and 9912 before 0001."""
-    columns = zip(table.features, table.problem.X.T, strict=True)
-    series = [values for feature, values in columns if feature.kind == "numeric" and feature.name != file.name(at)]
-    try:
-        return replace(found, times=rank_times(file.raw.text(at).filter(used), file.reader, str, series))
-    except InputError:
-        return found
 
 
 def _suggest_other_folds(file: DatasetFile, table: Table) -> None:
