@@ -253,7 +253,7 @@ class _Key:
             # A table to look the levels up in is much faster than a search.
             code_of = np.zeros(int(self.levels[-1] - low) + 1, np.int64)
             code_of[(self.levels - low).astype(np.int64)] = np.arange(self.n_levels)
-            return code_of[(self._values - low).astype(np.int64)]
+            return np.asarray(code_of[(self._values - low).astype(np.int64)])
         return np.asarray(np.searchsorted(self.levels, self._values) + gaps * (np.cumsum(gaps) - 1))
 
     def within(self, outer: "_Key") -> "_Key":
@@ -268,7 +268,7 @@ class _Key:
     @cached_property
     def _rows_by_level(self) -> Ints:
         order = self.table.order
-        return order[np.sort(self.codes[order] * len(order) + np.arange(len(order))) % len(order)]
+        return np.asarray(order[np.sort(self.codes[order] * len(order) + np.arange(len(order))) % len(order)])
 
     def pairs(self, apart: int) -> tuple[Ints, Ints]:
         """Pairs of rows whose levels are so many steps apart."""
@@ -610,7 +610,7 @@ def _instead_of_measurement(key: _Key, subjects: list[_Key], candidates: list[_K
 
 def _looks_like_names(key: _Key) -> bool:
     """Whether the levels are categories, or numbers that were handed out one after the other."""
-    return key.column.kind == "nominal" or key.is_named_id or key.n_levels >= 0.75 * np.ptp(key.levels)
+    return bool(key.column.kind == "nominal" or key.is_named_id or key.n_levels >= 0.75 * np.ptp(key.levels))
 
 
 def _two_column_subject(keys: list[_Key]) -> _Key | None:

@@ -213,7 +213,7 @@ def deciding_features(problem: Problem) -> list[int]:
         steps = np.diff(y[order])[_unrelated(sample, order[:-1], order[1:])]
         enough = len(steps) >= max(_FEWEST_PAIRS, len(y) / 10)
         differences.append(np.mean(steps != 0 if problem.n_classes else steps**2) if enough else np.inf)
-    return [int(at) for at in np.argsort(differences, kind="stable") if differences[at] < limit]
+    return [int(at) for at in np.argsort(np.array(differences), kind="stable") if differences[at] < limit]
 
 
 def _unrelated(problem: Problem, first: Ints, second: Ints) -> Bools:
