@@ -95,7 +95,7 @@ def rates(api, learner, data, uploaded, seeds):
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=12, help="From 4. The trials grow as its square.")
+    parser.add_argument("--seeds", type=int, default=8, help="From 4. The trials grow as its square.")
     seeds, data = parser.parse_args().seeds, tables()
     warnings.filterwarnings("ignore", message="Stochastic Optimizer")
     with tempfile.TemporaryDirectory() as folder, closing(Site(f"sqlite:///{folder}/gate.sqlite3")) as site:

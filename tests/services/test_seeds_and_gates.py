@@ -88,7 +88,9 @@ def test_a_report_has_the_seeds_the_times_and_what_was_tuned(suite, tmp_path):
     assert report["pairs"][1]["by_dataset"][0]["standard_error"] ** 2 == pytest.approx(of_rows + scores.var(ddof=1) / 3)
 
     folder = unpack_archive(api, report, tmp_path)
-    for name in ("table.tex", "pairs.tex", "times.tex", "methods.txt"):
+    assert "thus: Depth, 1 to 9, in 20 trials." in report["paragraph"]
+    assert "The author of plain does not say what was tuned." in report["paragraph"]
+    for name in ("table.tex", "pairs.tex", "times.tex"):
         text = (folder / name).read_text()
         assert "net: Depth, 1 to 9, in 20 trials." in text and "plain: Its author does not say" in text
     assert r"86.67\% $\pm$ 6.67" in (folder / "table.tex").read_text()
@@ -209,7 +211,7 @@ def test_every_table_and_paragraph_says_what_was_tuned(tmp_path):
         site.work()
         report = ok(site.api.post("reports", json={"datasets": [dataset_id], "methods": rivals}))
         here, entry = report["links"]["page"], entry_on(site.api, dataset_id, rivals[0])["links"]["page"]
-        in_full = REFERENCES["classification"][rivals[0]].describe()
+        in_full = REFERENCES["classification"][rivals[0]].describe().split(". ", 2)[2]
         assert in_full in report["paragraph"] and in_full in site.api.page(f"{entry}/methods.txt").text
         boards = "/leaderboard", f"/datasets/{dataset_id}/leaderboard"
         for path in (*boards, f"{entry}/folds", *(f"{here}/{name}" for name in ("table", "pairs", "times"))):
@@ -229,7 +231,7 @@ def test_a_rival_that_was_skipped_for_its_cost_is_listed_as_skipped(tmp_path):
         assert (report["scores"][1][0], report["mean_ranks"]) == (None, [None, 1])
         assert [test is None for test in report["pairs"][0]["by_dataset"]] == [False, True]
         assert (
-            "LDA was skipped for its cost on set 1" in report["paragraph"] and "LDA: Defaults." in report["paragraph"]
+            "LDA was skipped for its cost on set 1" in report["paragraph"] and ") was not tuned." in report["paragraph"]
         )
         assert "skipped" in site.api.page(report["links"]["page"]).text
         assert "Skipped for their cost: LDA." in site.api.page(f"/datasets/{ids[1]}/leaderboard.tex").text

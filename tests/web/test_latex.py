@@ -100,6 +100,18 @@ def test_a_table_of_many_columns_and_rows_is_split_and_loses_no_cell(tmp_path):
     assert len(cells) == len(set(cells)) == 25 * 70
 
 
+@pytest.mark.parametrize(
+    ("cell", "methods", "parts"), [("▲97.30%", 7, 1), ("0.092 / 0.00075", 6, 1), ("▲97.30%", 10, 2)]
+)
+def test_an_ordinary_study_is_one_table_and_a_larger_one_is_split_evenly(tmp_path, cell, methods, parts):
+    columns = [tables.LatexColumn("Dataset", ["breast-cancer-wisconsin"], is_text=True, is_key=True)]
+    columns += [tables.LatexColumn("Ours", [tables.Bold("88.89% ± 3.47")])]
+    columns += [tables.LatexColumn("Tuned gradient boosting", [tables.Bold(cell)])] * (methods - 1)
+    written = tables.table("Scores.", columns, "study")
+    assert re.findall(r"\{@\{\}l(r+)@", written) == ["r" * (methods // parts)] * parts
+    assert "wisconsin" in article(tmp_path, written)
+
+
 def test_a_narrow_table_takes_one_column_of_two(tmp_path):
     columns = [tables.LatexColumn("Dataset", ["breast cancer"], is_text=True, is_key=True)]
     columns += [tables.LatexColumn(name, [tables.Bold("▲97.30%")]) for name in ("Ours", "Random forest", "Tuned k-NN")]

@@ -8,7 +8,7 @@ import click
 from beatknn.cli import options, printing
 from beatknn.client import Client
 from beatknn.compare.gate import Requirement
-from beatknn.metrics import METRICS
+from beatknn.metrics import METRICS, with_deviation
 
 _require = click.option("--require", type=click.Choice(get_args(Requirement)), help="Exit with 1 unless this holds.")
 
@@ -143,7 +143,7 @@ def report_lines(found: dict[str, Any]) -> list[str]:
     from beatknn.store.documents import Findings
 
     report = Findings.model_validate({name: found[name] for name in Findings.model_fields})
-    below = [scope_of(report.datasets), *how_tuned(report, briefly=True)]
+    below = [scope_of(report.datasets), *how_tuned(report)]
     return [*_scores(found), *below, "", *_pairs(found), *found["notes"]]
 
 
@@ -151,8 +151,7 @@ def _scores(found: dict[str, Any]) -> list[str]:
     def cell(metric: str, score: float | None, deviation: float | None, attempt: dict[str, Any]) -> str:
         if score is None:
             return "skipped"
-        spread = "" if deviation is None else f" ± {printing.figure(deviation, metric)}"
-        return printing.figure(score, metric) + spread + " (implausible)" * bool(attempt["flags"])
+        return with_deviation(printing.figure(score, metric), deviation) + " (implausible)" * bool(attempt["flags"])
 
     by_dataset = zip(*(found[name] for name in ("datasets", "scores", "deviations", "attempts")), strict=True)
     rows = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from beatknn.metrics import get_metric
+from beatknn.metrics import get_metric, with_deviation
 from beatknn.table import Dependence
 
 Json = dict[str, Any]
@@ -131,7 +131,7 @@ def board(found: Json) -> list[str]:
         (
             entry["rank"],
             entry["method"],
-            figure(entry["score"], metric) + (f" ± {figure(entry['deviation'], metric)}" if entry["seeds"] > 1 else ""),
+            with_deviation(figure(entry["score"], metric), entry["deviation"]),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
             "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),
             entry["evidence"] + ", implausible" * bool(entry["flags"]),

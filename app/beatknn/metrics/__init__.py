@@ -4,7 +4,16 @@ To add one, write its scorer in `scorers.py` and give it a line in `registry.py`
 record what it needs to know, and never tests a metric's name.
 """
 
-from beatknn.metrics.registry import METRICS, Loss, Metric, MetricName, default_metric, get_metric, metrics_for
+from beatknn.metrics.registry import (
+    METRICS,
+    Loss,
+    Metric,
+    MetricName,
+    default_metric,
+    get_metric,
+    metrics_for,
+    with_deviation,
+)
 from beatknn.metrics.scorers import Scored, TestRows
 
 __all__ = [
@@ -17,4 +26,5 @@ __all__ = [
     "default_metric",
     "get_metric",
     "metrics_for",
+    "with_deviation",
 ]

@@ -157,6 +157,16 @@ class Metric:
         return f"{noun} of {formatted}{self.difference_unit}"
 
 
+def with_deviation(shown: str, deviation: float | None) -> str:
+    """A score that is already text, with its standard deviation over seeds in the same unit and decimals."""
+    if deviation is None:
+        return shown
+    if "e" in shown:
+        return f"{shown} ± {deviation:.2g}"
+    places = len(shown.removesuffix("%").partition(".")[2])
+    return f"{shown} ± {deviation * (100 if shown.endswith('%') else 1):,.{places}f}"
+
+
 def _significant(value: float, digits: int) -> str:
     """At least so many significant digits: a price reads 23,456, not 2.346e+04."""
     return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:.{digits}g}"

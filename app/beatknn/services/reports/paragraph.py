@@ -1,5 +1,6 @@
 """A report in words: its title, its methods paragraph, its notes, and the sentences that every caption repeats."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import shorten
@@ -18,6 +19,10 @@ _MOST_NAMED = 12
 _MOST_SCOPES = 6
 _MOST_WAYS_OF_TUNING = 2
 _LONGEST_DESCRIPTION = 400
+_SOURCE = re.compile(
+    r"(?P<kind>Tuned|Defaults)\. (Not tuned\. )?(?P<what>.+?)(\. (?P<how>[^(].*?))?(\. \((?P<library>[^()]+)\))?"
+)
+"""How the service describes an entry of its own; see `Reference.describe`."""
 
 
 def default_title(found: Findings) -> str:
@@ -28,18 +33,35 @@ def default_title(found: Findings) -> str:
 
 
 def methods_paragraph(found: Findings) -> str:
+    """The data, the methods, the tests and the notes, with an empty line between them."""
+    parts = _on_the_data(found), _on_the_methods(found), _on_the_tests(found), found.notes
+    return "\n\n".join(" ".join(filter(None, sentences)) for sentences in parts if sentences)
+
+
+def _on_the_data(found: Findings) -> list[str]:
     datasets = found.datasets
     names = f" ({', '.join(dataset.name for dataset in datasets)})" if len(datasets) <= _MOST_NAMED else ""
-    sentences = [
+    designs = [re.sub(r", (.*)", r" (\1)", dataset.validation) for dataset in datasets]
+    metrics = [METRICS[dataset.metric].label for dataset in datasets]
+    return [
         f"We compared {listed(found.methods[:-1])} with tuned k-nearest neighbours (k-NN) on "
         f"{_counted(datasets)}{names}, using beatknn {found.version} under protocol {found.protocol}.",
-        f"On each dataset all methods had the same folds: {_tally([dataset.validation for dataset in datasets])}.",
-        f"The score is {_tally([METRICS[dataset.metric].label for dataset in datasets])} over the pooled "
-        "predictions for the test rows.",
+        f"On each dataset all methods had the same folds: {_each_with_its_datasets(designs, datasets)}.",
+        f"The score, over the pooled predictions for the test rows, is {_each_with_its_datasets(metrics, datasets)}.",
         scope_of(datasets),
-        *how_tuned(found),
-        *(sentence for column in range(len(found.methods)) for sentence in _how_entered(found, column)),
     ]
+
+
+def _on_the_methods(found: Findings) -> list[str]:
+    sentences = []
+    for column, (method, words) in enumerate(zip(found.methods, found.tuning, strict=True)):
+        sentences += _how_entered(found, column)
+        sentences.append(tuning_in_full(method, words, found.attempts[0][column].evidence))
+    return sentences + _skipped(found)
+
+
+def _on_the_tests(found: Findings) -> list[str]:
+    datasets, sentences = found.datasets, []
     if tests := dict.fromkeys(f"the {dataset.test}" for dataset in datasets if dataset.test):
         seeds = ", with the variance between seeds added" * has_seeds(found)
         sentences.append(f"A difference on one dataset was tested by {' or '.join(tests)}{seeds}, at the 5% level.")
@@ -53,7 +75,7 @@ def methods_paragraph(found: Findings) -> str:
             f"Where methods gave confidences we also show the {METRICS[found.proper.metric].label}, a proper score; "
             "it is not the declared metric."
         )
-    return " ".join(filter(None, [*sentences, *found.notes]))
+    return sentences
 
 
 def _how_entered(found: Findings, column: int) -> list[str]:
@@ -96,7 +118,7 @@ def notes_on(found: Findings) -> list[str]:
         notes.append("A sealed dataset's figures are its final board's, which tests each method against k-NN alone.")
     for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
         if len({attempt.commit for attempt in attempts}) > 1:
-            commits = _tally([attempt.commit or "none" for attempt in attempts])
+            commits = _each_with_its_datasets([attempt.commit or "none" for attempt in attempts], datasets)
             notes.append(f"The entries of {method} are from different commits: {commits}.")
     # An attempt's warnings are about its dataset's declared metric, so they do not hold for another.
     warned = [
@@ -124,42 +146,61 @@ def _too_few_datasets(found: Findings, n_tables: int, needed: int) -> str:
 
 def scope_of(datasets: Sequence[ReportDataset]) -> str:
     """What the scores speak of. Empty for a report that was made before this was kept."""
-    names_by_scope: dict[str, list[str]] = {}
-    for dataset in datasets:
-        if dataset.scope:
-            names_by_scope.setdefault(dataset.scope.replace("`", ""), []).append(dataset.name)
-    if len(names_by_scope) > _MOST_SCOPES:
+    scopes = [(dataset.scope or "").replace("`", "") for dataset in datasets]
+    if len(set(scopes)) > _MOST_SCOPES:
         return "Scores are on new rows, new subjects or later dates, as the table of datasets says for each."
-    if len(names_by_scope) < 2:
-        return "".join(f"Scores are on {scope}." for scope in names_by_scope)
-    return f"Scores are on {listed(f'{scope} ({_named(names)})' for scope, names in names_by_scope.items())}."
+    return f"Scores are on {_each_with_its_datasets(scopes, datasets)}." * all(scopes)
 
 
 def dependence_warning(datasets: Sequence[ReportDataset]) -> str:
     """Empty unless some of these datasets have folds that ignore subjects, a series or copies."""
-    warned = [dataset.name for dataset in datasets if dataset.scope_warning]
-    return f"On {_named(warned)} the folds ignore dependence between rows, so scores may be too good." * bool(warned)
+    if warned := [dataset.name for dataset in datasets if dataset.scope_warning]:
+        return f"On {_named(warned)} the folds ignore dependence between rows, so scores may be too good."
+    return ""
 
 
-def how_tuned(found: Findings, *, briefly: bool = False) -> list[str]:
-    """A sentence on each method's tuning, and one on each that was skipped."""
-    by_method = dict(zip(found.methods, found.tuning, strict=False))
-    sentences = in_brief(by_method) if briefly else [f"{method}: {words}" for method, words in by_method.items()]
+def how_tuned(found: Findings) -> list[str]:
+    """The notes below a table: each method's tuning in brief, and which were skipped."""
+    return tuning_in_brief(dict(zip(found.methods, found.tuning, strict=False))) + _skipped(found)
+
+
+def _skipped(found: Findings) -> list[str]:
+    sentences = []
     for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
         if skipped := [one.name for one, attempt in zip(found.datasets, attempts, strict=True) if attempt.skipped]:
             sentences.append(f"{method} was skipped for its cost on {_named(skipped)}; it is tested only where it ran.")
     return sentences
 
 
-def in_brief(tuning: Mapping[str, str]) -> list[str]:
-    """For the notes below a table: the service's methods lose their lists of values, and equal texts are joined."""
+def tuning_in_brief(tuning: Mapping[str, str]) -> list[str]:
+    """The service's methods lose their lists of values, and methods with equal texts are joined."""
     references = [reference for of_task in REFERENCES.values() for reference in of_task.values()]
     briefs = {reference.describe(): reference.describe_briefly() for reference in references}
+    briefs |= {protocol.words: protocol.words.split(". ")[0].removesuffix(".") + "." for protocol in PROTOCOLS.values()}
     methods_by_text: dict[str, list[str]] = {}
     for method, words in tuning.items():
         text = next((brief for full, brief in briefs.items() if words.startswith(full)), words)
         methods_by_text.setdefault(text, []).append(method)
     return [f"{listed(methods)}: {text}" for text, methods in methods_by_text.items()]
+
+
+def tuning_in_full(method: str, words: str, evidence: str) -> str:
+    """What an entry says of itself, as sentences for a paper.
+
+    >>> tuning_in_full("LDA", "Defaults. Not tuned. A linear rule. (scikit-learn 1.8).", "server")
+    'LDA (a linear rule; scikit-learn 1.8) was not tuned.'
+    """
+    words = words.removesuffix(".")
+    if evidence != "server":
+        if words.startswith(UNTOLD_TUNING.removesuffix(".")):
+            return f"{words.replace('Its author', f'The author of {method}', 1)}."
+        return f"The author of {method} describes it thus: {words}."
+    if not (parts := _SOURCE.fullmatch(words)):
+        return f"{method} was fitted as follows. {words}."
+    what = re.sub(r"^(?!Kordos|Gaussian)[A-Z](?=[a-z]*\b)", lambda first: first[0].lower(), parts["what"])
+    aside = "; ".join(filter(None, [what * (what not in method), parts["library"]]))
+    was = "was tuned" if parts["kind"] == "Tuned" else "was not tuned"
+    return " ".join(filter(None, [method, aside and f"({aside})", f"{was}.", parts["how"] and f"{parts['how']}."]))
 
 
 def has_seeds(found: Findings) -> bool:
@@ -213,22 +254,26 @@ def validation_of(chosen: ChosenDataset) -> str:
 
 
 def listed(items: Iterable[str]) -> str:
-    """With semicolons between the items if one of them has a comma."""
+    """With semicolons between the items if one of them has a comma or an "and"."""
     *others, last = items
-    if others and any("," in item for item in (*others, last)):
+    if others and any("," in item or " and " in item for item in (*others, last)):
         return f"{'; '.join(others)}; and {last}"
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def _named(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 3 else f"{len(names)} datasets"
+    return listed(names) if len(names) <= 3 else f"{len(names)} datasets"
 
 
 def _counted(datasets: Sequence[ReportDataset]) -> str:
     return "one dataset" if len(datasets) == 1 else f"{len(datasets)} datasets"
 
 
-def _tally(values: list[str]) -> str:
-    """The one value, or each with the number of datasets that have it."""
-    counts = Counter(values)
-    return values[0] if len(counts) == 1 else listed(f"{value} (on {count})" for value, count in counts.most_common())
+def _each_with_its_datasets(values: list[str], datasets: Sequence[ReportDataset]) -> str:
+    """The one value, or each with the datasets that have it."""
+    names_by_value: dict[str, list[str]] = {}
+    for value, dataset in zip(values, datasets, strict=True):
+        names_by_value.setdefault(value, []).append(dataset.name)
+    if len(names_by_value) == 1:
+        return values[0]
+    return listed(f"{value} for {_named(names)}" for value, names in names_by_value.items())

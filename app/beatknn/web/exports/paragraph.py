@@ -3,7 +3,7 @@
 from beatknn.charts.theme import metric_name
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
-from beatknn.services.reports.paragraph import UNTOLD_TUNING
+from beatknn.services.reports.paragraph import UNTOLD_TUNING, tuning_in_full
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
 from beatknn.services.schemas.submissions import SubmissionView
@@ -93,5 +93,5 @@ def of_comparison(submission: SubmissionView) -> str:
     tuning = submission.source if submission.evidence == "server" else submission.method_description.strip()
     return (
         f"On the same test rows, {submission.method} reached {score(submission.score, metric)}, {gain}. "
-        f"{test}{attempts}{cautions} {submission.method}: {(tuning or UNTOLD_TUNING).removesuffix('.')}."
+        f"{test}{attempts}{cautions} {tuning_in_full(submission.method, tuning or UNTOLD_TUNING, submission.evidence)}"
     )

@@ -14,7 +14,7 @@ import numpy as np
 
 from beatknn.charts import comparison
 from beatknn.compare.results import by_table, gain_unit
-from beatknn.metrics import METRICS, MetricName
+from beatknn.metrics import METRICS, MetricName, with_deviation
 from beatknn.services.reports.paragraph import (
     corrected_over,
     dependence_warning,
@@ -92,7 +92,7 @@ def _score_rows(
         cells = [Cell("skipped" if attempt.skipped else formats.NOTHING) for attempt in report.attempts[row]]
         for (column, score), text in zip(known.items(), formats.aligned_scores([*known.values()], metric), strict=True):
             cells[column] = Cell(
-                formats.with_deviation(text, deviations[row][column]),
+                with_deviation(text, deviations[row][column]),
                 is_best=abs(score - best) <= _SAME_SCORE * best,
                 verdict=_verdict(report, pairs, report.methods[column], row),
                 is_flagged=bool(report.attempts[row][column].flags),
@@ -177,7 +177,7 @@ def _label(report: ReportView, name: str) -> str:
 
 def _notes(report: ReportView) -> str:
     """What was tuned, and what was skipped."""
-    notes = " ".join(how_tuned(report, briefly=True))
+    notes = " ".join(how_tuned(report))
     return notes if len(notes) <= _LONGEST_NOTES else "The methods paragraph says how each method was tuned."
 
 

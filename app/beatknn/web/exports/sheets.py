@@ -5,13 +5,13 @@ from functools import partial
 from beatknn.charts.theme import metric_name
 from beatknn.errors import ConflictError
 from beatknn.knn.protocols import PROTOCOLS
-from beatknn.metrics import METRICS
+from beatknn.metrics import METRICS, with_deviation
 from beatknn.services.boards import leaderboards, method_results, submissions
 from beatknn.services.boards.attempts import says_skipped
 from beatknn.services.boards.methods import BASELINE
 from beatknn.services.boards.standings import service_methods, standings
 from beatknn.services.datasets import datasets
-from beatknn.services.reports.paragraph import in_brief, listed
+from beatknn.services.reports.paragraph import listed, tuning_in_brief
 from beatknn.services.schemas.common import Paging
 from beatknn.services.schemas.complexity import MeasureQuery
 from beatknn.services.schemas.leaderboards import Entry, StandingsQuery
@@ -60,7 +60,7 @@ def dataset_board(call: Caller) -> Sheet:
             Heading(None, "Method", value=_with_remarks, is_key=True),
             Heading("evidence", None),
             Heading("score", None),
-            Heading(None, "Score", str, lambda entry: formats.with_deviation(score(entry.score), entry.deviation)),
+            Heading(None, "Score", str, lambda entry: with_deviation(score(entry.score), entry.deviation)),
             Heading("difference", "Diff.", difference),
             Heading(None, "95% interval", partial(formats.interval, metric=metric), lambda entry: entry.interval),
             Heading("interval_low", None, value=lambda entry: entry.interval and entry.interval[0]),
@@ -79,7 +79,7 @@ def dataset_board(call: Caller) -> Sheet:
 
 def _tuning_notes(protocol: int, tuning: dict[str, str], skipped: list[str], has_submitted: bool) -> str:
     """`tuning` describes each method that the service ran."""
-    sentences = in_brief(tuning | {BASELINE: PROTOCOLS[protocol].words})
+    sentences = tuning_in_brief(tuning | {BASELINE: PROTOCOLS[protocol].words})
     sentences += [f"Skipped for their cost: {listed(skipped)}."] if skipped else []
     return " ".join(sentences + ["Submitted methods were trained and tuned by their authors."] * has_submitted)
 

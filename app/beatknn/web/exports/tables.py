@@ -56,8 +56,7 @@ _WIDTHS = {
 }
 _OTHER_WIDTH = 8.4
 _BOLD = 1.17
-_NAME_WIDTH = 90
-"""A longer name may be wrapped before the type is made smaller."""
+_WIDEST_UNBROKEN_FIGURE = 50
 _HEADING_WIDTH = 52
 _LONGEST_CELL = 90
 _LONGEST_WORD = 20
@@ -70,13 +69,19 @@ class _Size(NamedTuple):
     scale: float
     gap: float
     """Between two columns."""
+    name_width: float = 90
+    """A longer name may be wrapped."""
+    wraps_figures: bool = False
+    """Whether a cell of several figures, such as an interval, may take two lines."""
 
     @property
     def command(self) -> str:
         return rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
 
 
-_SIZES = (_Size(10, 1.0, 10), _Size(9, 0.93, 8), _Size(8, 0.86, 6))
+_SMALL, _TIGHTEST = _Size(8, 0.86, 6), _Size(7, 0.81, 4, name_width=55, wraps_figures=True)
+_SIZES = (_Size(10, 1.0, 10), _Size(9, 0.93, 8), _SMALL, _Size(7, 0.81, 4), _TIGHTEST)
+"""A table gets the first at which it fits, and is split only if it fits at none."""
 
 
 class Bold(str):
@@ -92,14 +97,23 @@ class LatexColumn:
     is_key: bool = False
     """Whether it is repeated in each part of a table that is too wide for one."""
 
+    def least_width(self, size: _Size) -> float:
+        if self.is_text:
+            return min(self.natural_width, size.name_width)
+        return self._width_of_words if size.wraps_figures else self.natural_width
+
     @cached_property
     def natural_width(self) -> float:
-        heading = min(max(map(_width, self.title.split()), default=0), _HEADING_WIDTH)
-        return max([heading, *(_width(cell) for cell in self.cells)])
+        return max([self._heading_width, *(_width(cell) for cell in self.cells)])
+
+    @cached_property
+    def _width_of_words(self) -> float:
+        words = (_width(type(cell)(word)) for cell in self.cells for word in cell.replace("± ", "±.").split())
+        return max([self._heading_width, min(self.natural_width, _WIDEST_UNBROKEN_FIGURE), *words])
 
     @property
-    def least_width(self) -> float:
-        return min(self.natural_width, _NAME_WIDTH) if self.is_text else self.natural_width
+    def _heading_width(self) -> float:
+        return min(max(map(_width, self.title.split()), default=0), _HEADING_WIDTH)
 
 
 def escaped(text: str, break_every: int = 3) -> str:
@@ -110,7 +124,9 @@ def escaped(text: str, break_every: int = 3) -> str:
 
 
 def paragraph(text: str) -> str:
-    return f"\\begin{{sloppypar}}\n{escaped(text)}\n\\end{{sloppypar}}\n"
+    """An empty line in `text` begins a new one."""
+    body = "\n\n".join(map(escaped, text.split("\n\n")))
+    return f"\\begin{{sloppypar}}\n{body}\n\\end{{sloppypar}}\n"
 
 
 def table(
@@ -121,10 +137,10 @@ def table(
     The first float has the label `tab:LABEL`, and the others `tab:LABEL-2` and so on.
     """
     floats: list[str] = []
-    blocks, narrow = list(_blocks_of_columns(columns)), _fits_a_column(caption, columns, notes)
+    blocks, narrow = _even_blocks(columns), _fits_a_column(caption, columns, notes)
     room = _COLUMN_WIDTH if narrow else _PAGE_WIDTH
     for block in blocks:
-        size = next((size for size in _SIZES if _spare_width(block, size, room, wrapped=not narrow) >= 0), _SIZES[-1])
+        size = next((size for size in _SIZES if _spare_width(block, size, room, wrapped=not narrow) >= 0), _TIGHTEST)
         widths, titles = _column_widths(block, size, room), [column.title for column in block]
         lines_a_page = _LINES_A_PAGE - _lines_of_prose(caption, room) - _lines(titles, widths)
         pages = list(_pages_of_rows(block, widths, lines_a_page, _lines_of_notes(notes, room) * (block is blocks[-1])))
@@ -146,7 +162,7 @@ def table(
                 *body,
                 r"\bottomrule",
                 r"\end{tabular}",
-                *([rf"\par\smallskip{_SIZES[-1].command}\raggedright {escaped(notes)}\par"] if has_notes else []),
+                *([rf"\par\smallskip{_SMALL.command}\raggedright {escaped(notes)}\par"] if has_notes else []),
                 rf"\end{{{environment}}}",
             ]
             floats.append("\n".join(lines) + ("\n" if number % _FLOATS_TEX_HOLDS else "\n\\clearpage\n"))
@@ -157,7 +173,7 @@ def _fits_a_column(caption: str, columns: Sequence[LatexColumn], notes: str) -> 
     """In one piece, and with no name wrapped."""
     prose = _lines_of_prose(caption, _COLUMN_WIDTH) + _lines_of_notes(notes, _COLUMN_WIDTH)
     is_short = prose + len(columns[0].cells) < 0.75 * _LINES_A_PAGE
-    return is_short and _spare_width(columns, _SIZES[-1], _COLUMN_WIDTH, wrapped=False) >= 0
+    return is_short and _spare_width(columns, _SMALL, _COLUMN_WIDTH, wrapped=False) >= 0
 
 
 def _lines_of_prose(text: str, room: float) -> int:
@@ -166,7 +182,7 @@ def _lines_of_prose(text: str, room: float) -> int:
 
 def _lines_of_notes(notes: str, room: float) -> int:
     """Counted in lines of the table, which are taller."""
-    return math.ceil(_SIZES[-1].scale ** 2 * _lines_of_prose(notes, room)) if notes else 0
+    return math.ceil(_SMALL.scale**2 * _lines_of_prose(notes, room)) if notes else 0
 
 
 def _accented(character: str) -> str | None:
@@ -194,6 +210,12 @@ def _word(word: str, break_every: int) -> str:
     )
 
 
+def _word_within(word: str, width: float) -> str:
+    """One that is too wide may break after a hyphen or an underscore and, if that is not enough, anywhere."""
+    parts = re.split(r"(?<=[-_])(?=.)", word) if _width(word) > width else [word]
+    return r"\allowbreak{}".join(_word(part, 3 if _width(part) > width else len(part)) for part in parts)
+
+
 def _shortened(cell: str) -> str:
     """The middle is left out, since long names tend to differ at their end."""
     text = re.sub(" +", " ", transliterated(cell)).strip()
@@ -208,15 +230,22 @@ def _width(text: str, cut: bool = True) -> float:
 
 
 def _spare_width(columns: Sequence[LatexColumn], size: _Size, room: float, *, wrapped: bool = True) -> float:
-    needed = sum(column.least_width if wrapped else column.natural_width for column in columns)
+    needed = sum(column.least_width(size) if wrapped else column.natural_width for column in columns)
     return (room - size.gap * (len(columns) - 1)) / size.scale - needed
 
 
-def _blocks_of_columns(columns: Sequence[LatexColumn]) -> Iterator[list[LatexColumn]]:
+def _even_blocks(columns: Sequence[LatexColumn]) -> list[list[LatexColumn]]:
+    """As few as fit the page, and about equally wide."""
+    n_keys, fewest = sum(column.is_key for column in columns), len(list(_blocks_of_columns(columns, len(columns))))
+    return list(_blocks_of_columns(columns, n_keys + math.ceil((len(columns) - n_keys) / fewest)))
+
+
+def _blocks_of_columns(columns: Sequence[LatexColumn], most: int) -> Iterator[list[LatexColumn]]:
     keys = [column for column in columns if column.is_key]
     block: list[LatexColumn] = []
     for column in columns:
-        if len(block) > len(keys) and _spare_width([*block, column], _SIZES[-1], _PAGE_WIDTH) < 0:
+        is_full = len(block) == most or _spare_width([*block, column], _TIGHTEST, _PAGE_WIDTH) < 0
+        if len(block) > len(keys) and is_full:
             yield block
             block = [*keys]
         block.append(column)
@@ -224,9 +253,13 @@ def _blocks_of_columns(columns: Sequence[LatexColumn]) -> Iterator[list[LatexCol
 
 
 def _column_widths(columns: Sequence[LatexColumn], size: _Size, room: float) -> list[float]:
-    """Spare room goes to the wrapped names first, and then to the headings."""
-    widths, spare = [column.least_width for column in columns], _spare_width(columns, size, room)
-    for wanted in ([column.natural_width for column in columns], [_width(column.title) for column in columns]):
+    """Spare room goes first to figures that it saves from wrapping, then to the names, and then to the headings."""
+    widths, spare = [column.least_width(size) for column in columns], _spare_width(columns, size, room)
+    for at, column in enumerate(columns):
+        if not column.is_text and (lack := column.natural_width - widths[at]) <= spare:
+            widths[at], spare = column.natural_width, spare - lack
+    names = [column.natural_width * column.is_text for column in columns]
+    for wanted in (names, [_width(column.title) for column in columns]):
         lacking = [max(want - width, 0) for want, width in zip(wanted, widths, strict=True)]
         share = min(1.0, max(spare, 0) / (sum(lacking) or 1))
         widths = [width + share * lack + 1e-9 for width, lack in zip(widths, lacking, strict=True)]
@@ -260,10 +293,11 @@ def _row(
 ) -> str:
     written = []
     for cell, column, width in zip(cells, columns, widths, strict=True):
-        text = " ".join(_word(word, 3 if _width(word) > width else len(word)) for word in _shortened(cell).split())
+        text = " ".join(_word_within(word, width) for word in _shortened(cell).split())
         if isinstance(cell, Bold):
             text = rf"\textbf{{{text}}}"
         if _width(cell) > width:
+            text = text.replace(r"$\pm$ ", r"$\pm$~")
             ragged = r"\raggedright" if column.is_text else r"\raggedleft"
             text = rf"\parbox[{anchor}]{{{math.floor(width * size.scale)}pt}}{{{ragged}\strut {text}\strut}}"
         written.append(text)

@@ -46,16 +46,6 @@ def aligned_scores(values: Sequence[float], metric: MetricName) -> list[str]:
     return [f"{value:,.{places}f}" for value in values]
 
 
-def with_deviation(shown: str, deviation: float | None) -> str:
-    """A score that is already text, with its standard deviation over seeds in the same unit and decimals."""
-    if deviation is None:
-        return shown
-    if "e" in shown:
-        return f"{shown} ± {number(deviation, 2)}"
-    places = len(shown.removesuffix("%").partition(".")[2])
-    return f"{shown} ± {deviation * (100 if shown.endswith('%') else 1):,.{places}f}"
-
-
 def points(value: float | None) -> str:
     """A difference of fractions. One too small to show keeps its sign."""
     if value is None:

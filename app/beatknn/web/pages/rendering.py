@@ -15,7 +15,7 @@ from starlette.datastructures import QueryParams
 from beatknn import __version__
 from beatknn.charts.theme import metric_name
 from beatknn.complexity.findings import counted, percent
-from beatknn.metrics import METRICS
+from beatknn.metrics import METRICS, with_deviation
 from beatknn.services.schemas.common import Paging
 from beatknn.web import problems
 from beatknn.web.forms import (
@@ -115,7 +115,7 @@ templates.filters.update(
             formats.sentence,
             formats.validation,
             formats.with_code,
-            formats.with_deviation,
+            with_deviation,
             as_sent,
             counted,
             digest,
