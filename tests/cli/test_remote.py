@@ -165,6 +165,7 @@ def test_the_kordos_tables_load_as_a_suite_of_reported_scores(beatknn, client, t
     datasets = client.request("GET", "datasets", params={"suite": "kordos"}).json()["items"]
     ids = {dataset["name"]: dataset["id"] for dataset in datasets}
     assert set(ids) == {"wbc_683", "appendicitis", "pima", "iris", "ionosphere"}
+    assert {dataset["metric"] for dataset in datasets} == {"accuracy"}
     cart = next(e for e in client.leaderboard(ids["pima"])["entries"] if e["method"].startswith("CART"))
     assert (cart["score"], cart["evidence"], cart["rank"]) == (0.747, "reported", None)
     assert "Table 3" in cart["source"]

@@ -36,7 +36,11 @@ def kordos(
     if load:
         with Client(url, token) as client:
             files = paper.find_files(data)
-            ids = {stem: client.upload(path, public=public)["id"] for stem, path in files.items()}
+            # The published scores are accuracies on folds dealt by rows.
+            ids = {
+                stem: client.upload(path, public=public, metric="accuracy", split="rows")["id"]
+                for stem, path in files.items()
+            }
             client.add_to_suite(_KORDOS_SUITE, list(ids.values()))
             for row in reported_scores():
                 client.submit(ids[row.dataset], row.method, score=row.score, source=row.source)

@@ -149,7 +149,7 @@ def nested_score(problem: Problem, folds: Folds) -> NestedScore:
     """Protocol 1's nested score, and the optimistic best score of its grid."""
     result = run_here(Tuning(problem, folds, metric="accuracy"))
     best = float(result.grid_scores[result.best_of_grid])
-    return NestedScore(evaluate(problem, folds, result.predictions, "accuracy"), best)
+    return NestedScore(evaluate(problem, folds, result.predictions, "accuracy", test=PROTOCOLS[1].test), best)
 
 
 def curves(problem: Problem, folds: Folds) -> dict[str, dict[float, list[float]]]:
