@@ -146,7 +146,7 @@ def part_of(training: Problem, share: float, seed: int) -> Ints:
     sizes = np.bincount(strata)
     place = np.argsort(np.argsort(strata, kind="stable")) - (sizes.cumsum() - sizes)[strata]
     kept = (place < share * sizes[strata]) | (np.arange(len(strata)) < _FEWEST_UNITS)
-    return order[kept[unit_of]]
+    return np.asarray(order[kept[unit_of]])
 
 
 def learning_curve(

@@ -99,7 +99,7 @@ def _tuned_score(result: StoredRun) -> TunedScore | None:
 def _guessing(metric: MetricName, class_sizes: tuple[int, ...]) -> float:
     sizes = np.ceil(np.array(class_sizes) * min(1, _MOST_GUESSES / len(class_sizes) / sum(class_sizes))).astype(int)
     problem = Problem(
-        np.empty((sizes.sum(), 0)), np.empty(0, bool), np.arange(len(sizes)).repeat(sizes) * 1.0, len(sizes)
+        np.empty((sizes.sum(), 0)), np.empty(0, bool), np.arange(len(sizes), dtype=np.float64).repeat(sizes), len(sizes)
     )
     return METRICS[metric].of_guessing(problem)
 
@@ -125,7 +125,7 @@ def peek_complexity(
         {
             **fields,
             "result": summary,
-            "explanation": explain(summary, others, baseline and _tuned_score(baseline)),
+            "explanation": explain(summary, others, _tuned_score(baseline) if baseline else None),
             "placements": placements,
         }
     )
