@@ -79,8 +79,9 @@ class _Size(NamedTuple):
         return rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
 
 
-_SMALL, _TIGHTEST = _Size(8, 0.86, 6), _Size(7, 0.81, 4, name_width=55, wraps_figures=True)
-_SIZES = (_Size(10, 1.0, 10), _Size(9, 0.93, 8), _SMALL, _Size(7, 0.81, 4), _TIGHTEST)
+_SMALL, _TINY = _Size(8, 0.86, 6), _Size(7, 0.81, 4, name_width=55)
+_TIGHTEST = _TINY._replace(wraps_figures=True)
+_SIZES = (_Size(10, 1.0, 10), _Size(9, 0.93, 8), _SMALL, _TINY, _TIGHTEST)
 """A table gets the first at which it fits, and is split only if it fits at none."""
 
 
@@ -253,11 +254,8 @@ def _blocks_of_columns(columns: Sequence[LatexColumn], most: int) -> Iterator[li
 
 
 def _column_widths(columns: Sequence[LatexColumn], size: _Size, room: float) -> list[float]:
-    """Spare room goes first to figures that it saves from wrapping, then to the names, and then to the headings."""
+    """Spare room goes to the wrapped names first, and then to the headings."""
     widths, spare = [column.least_width(size) for column in columns], _spare_width(columns, size, room)
-    for at, column in enumerate(columns):
-        if not column.is_text and (lack := column.natural_width - widths[at]) <= spare:
-            widths[at], spare = column.natural_width, spare - lack
     names = [column.natural_width * column.is_text for column in columns]
     for wanted in (names, [_width(column.title) for column in columns]):
         lacking = [max(want - width, 0) for want, width in zip(wanted, widths, strict=True)]
