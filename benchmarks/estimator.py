@@ -61,7 +61,7 @@ def compare(folder, release):
     for name in TABLES:
         own, *theirs = (fit_and_predict_seconds(make, *read(folder, name)) for make in (ours, catboost))
         if release:
-            theirs.append(float(subprocess.check_output([release, "-P", __file__, "--data", folder, "--time", name])))
+            theirs.append(float(subprocess.check_output([release, "-I", __file__, "--data", folder, "--time", name])))
         ratios.append(np.divide(theirs, own))
         print(f"| {name} | {own:.2f} s |", *(f"{each:.2f} s | {each / own:.1f} |" for each in theirs), flush=True)
     print("| Geometric mean | |", *(f"| {ratio:.1f} |" for ratio in np.exp(np.log(ratios).mean(axis=0))))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beatknn.knn.grid.votes import LANES, TIE, Predictor, Vote, weigh_list
-from beatknn.knn.search import Neighbours
+from beatknn.knn.search import Neighbours, prefetch_list
 from beatknn.knn.search.vectors import (
     F64,
     Memory,
@@ -35,6 +35,8 @@ class LossSums(NamedTuple):
     """The `Vote.code` of each vote."""
     priors: Floats
     """(splits, classes, VOTES_AT_ONCE) What a neighbour's weight is multiplied by."""
+    balanced: bool
+    """Whether any prior is not 1."""
     sums: Floats
     """(splits, leave-one-out | test, k, VOTES_AT_ONCE)"""
     by_vote: Floats
@@ -61,6 +63,7 @@ class LossSums(NamedTuple):
         return cls(
             codes=np.array([vote.code for vote in votes]),
             priors=priors,
+            balanced=any(vote.balanced for vote in votes),
             sums=aligned((len(predictors), 2, k, VOTES_AT_ONCE), np.float64),
             by_vote=by_vote,
             weights=aligned((padded, VOTES_AT_ONCE), np.float64),
@@ -71,15 +74,13 @@ class LossSums(NamedTuple):
 
 
 class ScoredRows(NamedTuple):
-    """The validation rows, whose losses are summed."""
+    """A block of validation rows, whose losses are summed."""
 
-    positions: Ints
-    """Where the rows of the present block stand in the arrays below."""
     truths: Floats
     train: Bools
-    """(splits, rows)"""
+    """(rows, splits)"""
     weights: Floats
-    """(splits, rows)"""
+    """(rows, splits)"""
     short_lists: bool
     """Whether a row may have fewer than k neighbours. Its list is then filled up at an infinite distance."""
 
@@ -101,16 +102,34 @@ def _interleave(by_vote: Memory, weights: Memory) -> None:
         weights.store(at * VOTES_AT_ONCE, a.shuffle(both, b).shuffle(order, c.shuffle(both, d)))
 
 
-def _weight(totals: Any, split: Value, j: Value, label: Value) -> Value:
+@vectorised()
+def _apply_priors(totals: Any, split: Value) -> None:
+    for j in loop(0, totals.labels.shape[0]):
+        prior = totals.priors.row(split).load(totals.labels.load(j) * VOTES_AT_ONCE, VOTES_AT_ONCE)
+        totals.weights.store(j * VOTES_AT_ONCE, _weight(totals, j) * prior)
+
+
+@vectorised("int64")
+def _read_labels(indices: Memory, all_labels: Memory, truth: Value, labels: Memory) -> Value:
+    """Returns the place of the first neighbour of another class, or k."""
+    k = labels.shape[0]
+    first = Variable(k)
+    for step in loop(1, k + 1):
+        label = all_labels.load(indices.load(k - step))
+        labels.store(k - step, label)
+        first.value = label.differs(truth).choose(k - step, first.value)
+    return first.value
+
+
+def _weight(totals: Any, j: Value) -> Value:
     weight: Value = totals.weights.load(j * VOTES_AT_ONCE, VOTES_AT_ONCE)
-    prior: Value = totals.priors.row(split).load(label * VOTES_AT_ONCE, VOTES_AT_ONCE)
-    return weight * prior
+    return weight
 
 
-def _own_votes(totals: Any, split: Value, start: Value, truth: Value) -> Variable:
+def _own_votes(totals: Any, start: Value) -> Variable:
     own = _zeros()
     for j in loop(0, start):
-        own.value += _weight(totals, split, j, truth)
+        own.value += _weight(totals, j)
     return own
 
 
@@ -118,12 +137,12 @@ def _own_votes(totals: Any, split: Value, start: Value, truth: Value) -> Variabl
 def _add_brier_scores(totals: Any, split: Value, part: Value, start: Value, truth: Value, row_weight: Value) -> None:
     """With the other classes' votes v and their sum s, the score is (Σv² + s²) / (all votes)²."""
     n_classes, sums = totals.first.shape[0], totals.sums.row(split) + part * totals.sums.shape[2] * VOTES_AT_ONCE
-    total, others, squares = _own_votes(totals, split, start, truth), _zeros(), _zeros()
+    total, others, squares = _own_votes(totals, start), _zeros(), _zeros()
     for binary in (True, False):
         with when(n_classes.equals(2) if binary else n_classes.differs(2)):
             for j in loop(start, totals.sums.shape[2]):
                 label = totals.labels.load(j)
-                weight = _weight(totals, split, j, label)
+                weight = _weight(totals, j)
                 against = weight * label.differs(truth).as_number()
                 total.value += weight
                 others.value += against
@@ -143,13 +162,13 @@ def _add_mistakes(totals: Any, split: Value, start: Value, truth: Value, row_wei
     """Of tied classes, the one with the nearest neighbour wins."""
     k = totals.sums.shape[2]
     sums = totals.sums.row(split) + k * VOTES_AT_ONCE
-    lead, leaders_first, wrong = _own_votes(totals, split, start, truth), _zeros(), _zeros()
+    lead, leaders_first, wrong = _own_votes(totals, start), _zeros(), _zeros()
     totals.votes.store(truth * VOTES_AT_ONCE, lead.value)
     totals.first.store(truth, (start > 0).choose(constant(F64, 0), _UNSEEN))
     for j in loop(start, k):
         label = totals.labels.load(j)
         first = totals.first.load(label).min(j)
-        votes = totals.votes.load(label * VOTES_AT_ONCE, VOTES_AT_ONCE) + _weight(totals, split, j, label)
+        votes = totals.votes.load(label * VOTES_AT_ONCE, VOTES_AT_ONCE) + _weight(totals, j)
         totals.first.store(label, first)
         totals.votes.store(label * VOTES_AT_ONCE, votes)
         tied = (votes * (1 + TIE) >= lead.value) & (leaders_first.value >= first)
@@ -190,52 +209,49 @@ def _add_errors(
 
 
 @bare_kernel
-def _drop_missing_neighbours(totals: LossSums, distances: Floats, k: int) -> None:
-    while k > 1 and distances[k - 1] == np.inf:
+def _weigh(totals: LossSums, distances: Floats, short_lists: bool) -> None:
+    """Fills `totals.weights` for one list."""
+    k = len(totals.labels)
+    for position, code in enumerate(totals.codes):
+        weigh_list(code, distances, k, totals.by_vote[position])
+    while short_lists and k > 1 and distances[k - 1] == np.inf:
         k -= 1
         for position in range(len(totals.codes)):
             totals.by_vote[position, k] = 0.0
+    _interleave(totals.by_vote, totals.weights)
+
+
+# One row's lists are taken together, since they are alike and the processor then foresees their branches.
 
 
 @bare_kernel
 def add_class_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, labels: Ints, test_brier: bool) -> None:
     """Training rows add their Brier scores. Test rows add their mistakes, or Brier scores with `test_brier`."""
-    k = len(totals.labels)
-    for split in range(len(totals.sums)):
-        for i, row in enumerate(rows.positions):
-            truth, indices = np.int64(rows.truths[row]), found.indices[split, i]
+    for row in range(len(rows.truths)):
+        truth = np.int64(rows.truths[row])
+        for split in range(len(totals.sums)):
+            prefetch_list(found, split, row + 1)
             # Nothing is lost before the first neighbour of another class.
-            start = 0
-            while start < k and labels[np.uint32(indices[start])] == truth:
-                start += 1
-            if start == k:
+            start = _read_labels(found.indices[split, row], labels, truth, totals.labels)
+            if start == len(totals.labels):
                 continue
-            for j in range(np.uint64(start), np.uint64(k)):
-                totals.labels[j] = labels[np.uint32(indices[j])]
-            for position, code in enumerate(totals.codes):
-                weigh_list(code, found.distances[split, i], k, totals.by_vote[position])
-            if rows.short_lists:
-                _drop_missing_neighbours(totals, found.distances[split, i], k)
-            _interleave(totals.by_vote, totals.weights)
-            if rows.train[split, row] or test_brier:
-                _add_brier_scores(
-                    totals, split, 0 if rows.train[split, row] else 1, start, truth, rows.weights[split, row]
-                )
+            _weigh(totals, found.distances[split, row], rows.short_lists)
+            if totals.balanced:
+                _apply_priors(totals, split)
+            trains, row_weight = rows.train[row, split], rows.weights[row, split]
+            if trains or test_brier:
+                _add_brier_scores(totals, split, 0 if trains else 1, start, truth, row_weight)
             else:
-                _add_mistakes(totals, split, start, truth, rows.weights[split, row])
+                _add_mistakes(totals, split, start, truth, row_weight)
             _forget_votes(totals, start, truth)
 
 
 @bare_kernel
 def add_mean_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, y: Floats, squared: bool) -> None:
     """Every row adds the squared or absolute error of its neighbours' weighted mean."""
-    for split in range(len(totals.sums)):
-        for i, row in enumerate(rows.positions):
-            for position, code in enumerate(totals.codes):
-                weigh_list(code, found.distances[split, i], len(totals.labels), totals.by_vote[position])
-            if rows.short_lists:
-                _drop_missing_neighbours(totals, found.distances[split, i], len(totals.labels))
-            _interleave(totals.by_vote, totals.weights)
-            sums = totals.sums[split, 0 if rows.train[split, row] else 1]
-            indices, row_weight = found.indices[split, i], rows.weights[split, row]
-            _add_errors(totals.weights, indices, y, rows.truths[row], row_weight, squared, sums)
+    for row, truth in enumerate(rows.truths):
+        for split in range(len(totals.sums)):
+            prefetch_list(found, split, row + 1)
+            _weigh(totals, found.distances[split, row], rows.short_lists)
+            sums = totals.sums[split, 0 if rows.train[row, split] else 1]
+            _add_errors(totals.weights, found.indices[split, row], y, truth, rows.weights[row, split], squared, sums)

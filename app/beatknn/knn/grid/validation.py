@@ -143,13 +143,13 @@ class TuningData:
     def weighted_rows(self, splits: range, part: range) -> tuple[Bools, Floats]:
         """Of a part of the validation rows: which are each split's training rows, and the weights of their losses.
 
-        The next search usually needs the same, so they are kept.
+        Both are (rows, splits). The next search usually needs the same, so they are kept.
         """
         if kept := self._last_weighted.get((splits, part)):
             return kept
         here = slice(part.start, part.stop)
-        train = np.array([self.train_mask(split)[self.validation_rows[here]] for split in splits])
-        weights = np.array([self.row_weights(split)[here] for split in splits])
+        train = np.column_stack([self.train_mask(split)[self.validation_rows[here]] for split in splits])
+        weights = np.column_stack([self.row_weights(split)[here] for split in splits])
         self._last_weighted = {(splits, part): (train, weights)}
         return train, weights
 
@@ -309,7 +309,7 @@ class _Losses:
                 weights = predictor.weights(VOTES[name], lists, ks[-1])
                 values = predictor.local_linear(lists.indices, weights, predictor.fold.values[queries], ks)
                 errors = np.abs(values - predictor.y[queries, None]) ** (2 if self._objective.squared else 1)
-                train, row_weights = rows.train[split, rows.positions], rows.weights[split, rows.positions]
+                train, row_weights = rows.train[:, split], rows.weights[:, split]
                 self._sums[name][split][:, ks - 1] += np.array([train, ~train]) * row_weights @ errors
 
     def by_setting(self) -> Floats:
@@ -326,13 +326,14 @@ def validate(
     """
     queries, k, done = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours, 0
     train, row_weights = data.weighted_rows(piece.splits, piece.rows)
-    rows = ScoredRows(queries, data.problem.y[queries], train, row_weights, data.problem.times is not None)
+    truths, in_time = data.problem.y[queries], data.problem.times is not None
     sums = _Losses(search, predictors, data.objective)
     sketched = SKETCHED_ROWS if sketch else 0
     for positions, found in data.neighbour_blocks(
         predictors, search.space, search.p, k, queries, piece.seconds, sketched
     ):
-        sums.add(found, rows._replace(positions=positions), queries[positions])
+        rows = ScoredRows(truths[positions], train.take(positions, 0), row_weights.take(positions, 0), in_time)
+        sums.add(found, rows, queries[positions])
         done += len(positions)
         tick(done / len(queries))
 
@@ -341,7 +342,7 @@ def validate(
     for split, predictor in enumerate(predictors if sketch else ()):
         best = search.setting(first_best(losses[split, 0]))
         lists = Neighbours(found.indices[split], found.distances[split])
-        weights = (row_weights[split] * train[split])[positions]
+        weights = rows.weights[:, split] * rows.train[:, split]
         sketches[split] = sketch_setting(predictor, VOTES[best.vote], best.k, lists, queries[positions], weights)
     return losses, sketches
 

@@ -16,7 +16,7 @@ from beatknn.errors import InputError, TooLargeError
 from beatknn.jit import for_kernels, kernel
 from beatknn.knn.grid.spaces import Space
 from beatknn.knn.search import FoldView, Indices, Neighbours
-from beatknn.knn.search.vectors import Memory, Value, bare_kernel, lane_numbers, loop, vectorised, when
+from beatknn.knn.search.vectors import Memory, Value, bare_kernel, loop, vectorised, when
 from beatknn.problem import Floats, Ints, Problem, Task
 
 ADAPTIVE_REACH = 50
@@ -88,7 +88,7 @@ def _store_weights(code: Value, distances: Memory, k: Value, width: Value, weigh
         with when(code.equals(position)):
             for at in loop(0, k, LANES):
                 # Past the list's end the load gives 0, which must not become a huge weight.
-                d = (distances + at).load_where(lane_numbers(LANES) < k - at).max(nearest)
+                d = (distances + at).load_first(k - at, LANES).max(nearest)
                 weights.store(at, vote.weight(d, nearest, width))
 
 

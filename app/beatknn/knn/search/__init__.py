@@ -18,7 +18,7 @@ So the method, the batches and the threads change the time, never the result. do
 """
 
 from beatknn.knn.search._engine import FoldSearch, Index, nearest, search_seconds, warm_up
-from beatknn.knn.search._exact import MAX_P, MIN_P, FoldView, Neighbours
+from beatknn.knn.search._exact import MAX_P, MIN_P, FoldView, Neighbours, prefetch_list
 from beatknn.knn.search._exact import Ints32 as Indices
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Indices",
     "Neighbours",
     "nearest",
+    "prefetch_list",
     "search_seconds",
     "warm_up",
 ]

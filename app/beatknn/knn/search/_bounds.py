@@ -158,10 +158,20 @@ class BoundSpace:
 
     def bound_for(self, distances: Floats, slack: Floats) -> Floats32:
         """A bound beyond which rows are surely farther than these distances, given in this space's unit."""
-        exponent = self.metric.power.exponent
-        with np.errstate(over="ignore"):
-            totals = distances**exponent + slack if exponent < 1 else (distances + slack) ** exponent
-            return np.asarray((totals + 2 * TINY) * ((1 + 4 * EPSILON) / self.shrink), np.float32)
+        bounds = np.empty(len(distances), np.float32)
+        _fill_bounds(distances, slack, self.metric.power.exponent, (1 + 4 * EPSILON) / self.shrink, bounds)
+        return bounds
+
+
+@bare_kernel
+def _fill_bounds(distances: Floats, slack: Floats, exponent: float, margin: float, bounds: Floats32) -> None:
+    for i in range(len(bounds)):
+        if exponent < 1:
+            total = distances[i] ** exponent + slack[i]
+        else:
+            total = distances[i] + slack[i]
+            total = total if exponent == 1 else total * total if exponent == 2 else total**exponent
+        bounds[i] = (total + 2 * TINY) * margin
 
 
 # Scratch memory that a thread keeps: fresh pages would cost more than the search that fills them.

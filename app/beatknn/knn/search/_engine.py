@@ -266,7 +266,8 @@ class Engine:
         boxes, slack = self._space.queries(rows)
         homes = self._index.homes(boxes, groups)
         pending = _Pending(Queries(*boxes, groups, homes), rows, slack, slots, np.full(len(rows), np.inf, np.float32))
-        pending = pending.take(np.argsort(homes, kind="stable"))
+        if len(rows) > 1:
+            pending = pending.take(np.argsort(homes, kind="stable"))
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
         while len(pending.rows):
             pending = self._attempt(pending, wanted, capacity, found)
@@ -277,10 +278,8 @@ class Engine:
         space, n_queries = self._space, len(pending.rows)
         is_first, is_last = wanted == self._wanted, wanted > self.n_references
         capacity = min(capacity, 2 * self.n_references)
-        work, size = (
-            RerankBuffers.sized(len(self._views), self._k, capacity),
-            max(1, min(BATCH, POOL_CELLS // capacity)),
-        )
+        work = RerankBuffers.of_this_thread(len(self._views), self._k, capacity)
+        size = max(1, min(BATCH, POOL_CELLS // capacity))
         floors = space.bound_for(0 * pending.slack, 2 * pending.slack)
         reach, spent = np.empty(n_queries), np.empty(n_queries, np.int64)
         for start in range(0, n_queries, size):

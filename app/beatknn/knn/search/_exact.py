@@ -21,7 +21,6 @@ from beatknn.knn.search.vectors import (
     Variable,
     bare_kernel,
     constant,
-    lane_numbers,
     loop,
     register_lanes,
     vectorised,
@@ -118,8 +117,7 @@ class Formula(NamedTuple):
 
 FORMULAS = {
     2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
-    # Multiplying by p changes no bit, and gives the addition to units that the subtraction leaves idle.
-    1.0: Formula(lambda total, x, p: abs(x).times_plus(p, total), lambda total, p: total, 1.5),
+    1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
     math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
     0.5: Formula(lambda total, x, p: _add_sqrt(total, abs(x)), lambda total, p: _squared(total), 4),
     1.5: Formula(
@@ -193,6 +191,16 @@ def unpack(keys: Memory, k: Value, indices: Memory, distances: Memory, at: Value
         copy(i, LANES)
     for i in loop(whole, k):
         copy(i, 0)
+
+
+@vectorised()
+def prefetch_list(found: Any, view: Value, slot: Value) -> None:
+    """The lists of a block of queries outgrow the cache, so using one would wait for memory."""
+    _, n_slots, k = found.indices.shape
+    start = (view * n_slots + slot) * k
+    for at in loop(start, start + k + LANES, LANES):
+        found.distances.prefetch(at)
+        found.indices.prefetch(at)
 
 
 @vectorised()
@@ -297,6 +305,8 @@ class ExactDistance(NamedTuple):
     unit: float
     safe: Floats
     """(views, 2) A total outside this range may have overflowed or underflowed."""
+    same_distances: bool
+    """Whether there are several views, and they differ only in their training rows."""
 
 
 def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> ExactDistance:
@@ -314,7 +324,8 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     safe = np.tile([max(1 / most, (_LEAST_SORTED / unit) ** power.exponent), most], (len(views), 1))
     # A factor that may have underflowed or overflowed spoils every total, which sends its view the careful way.
     safe[((weights > 0) & ~((factors >= 1e-150) & (factors < np.inf))).any(axis=1)] = 0
-    return ExactDistance(power, len(nominal), addresses, members, weights, nominal, scales, factors, unit, safe)
+    same = len(views) > 1 and bool((addresses == addresses[0]).all() and (weights == weights[0]).all())
+    return ExactDistance(power, len(nominal), addresses, members, weights, nominal, scales, factors, unit, safe, same)
 
 
 def _row(exact: Any, view: Value, as_query: bool, row: Value) -> Memory:
@@ -338,8 +349,7 @@ def gather_terms(
     for at in loop(0, count, lanes):
         starts = [values + exact.n_columns * rows.load(at + i) for i in range(lanes)]
         for column in loop(start, stop, lanes):
-            present = lane_numbers(lanes).to(I64) < stop - column
-            square = [(row + column).load_where(present) for row in starts]
+            square = [(row + column).load_first(stop - column, lanes) for row in starts]
             for bit in range(lanes.bit_length() - 1):
                 swap_bit(square, 1 << bit, 1 << bit)
             for i, vector in enumerate(square):

@@ -1,5 +1,7 @@
 """Ranks a query's candidates exactly in each view, lowest bounds first, until no other row can enter its list."""
 
+import threading
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from beatknn.knn.search._exact import (
     COLUMNS,
     HALF_BLOCK,
     LANES,
+    MAX_ROWS,
     NO_KEY,
     ExactDistance,
     Ints32,
@@ -22,6 +25,7 @@ from beatknn.knn.search._exact import (
     insert,
     make_key,
     make_keys,
+    prefetch_list,
     sort_block,
     switch,
     unpack,
@@ -38,10 +42,12 @@ from beatknn.knn.search.vectors import (
     loop,
     lowest_one,
     vectorised,
+    when,
 )
 from beatknn.problem import Floats, Ints
 
 _BUCKETS = 1024
+_MOST_KEPT = 2**14
 
 
 class Guarantee(NamedTuple):
@@ -80,6 +86,13 @@ class RerankBuffers(NamedTuple):
     open_views: Ints
 
     @classmethod
+    def of_this_thread(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
+        """Making them takes longer than the search for a few rows, so small ones are kept."""
+        if capacity > _MOST_KEPT:
+            return cls.sized(n_views, k, capacity)
+        return _kept_buffers(threading.get_ident(), n_views, k, capacity)
+
+    @classmethod
     def sized(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
         return cls(
             rows=aligned((capacity + 2 * BLOCK,), np.int32),
@@ -94,6 +107,11 @@ class RerankBuffers(NamedTuple):
             best=aligned((n_views, k + -k % BLOCK), np.int64),
             open_views=np.zeros(n_views, np.int64),
         )
+
+
+@lru_cache(maxsize=32)
+def _kept_buffers(_thread: int, n_views: int, k: int, capacity: int) -> RerankBuffers:
+    return RerankBuffers.sized(n_views, k, capacity)
 
 
 @vectorised()
@@ -143,19 +161,25 @@ def _clear(keys: Memory, start: Value, stop: Value) -> None:
         keys.store(at, constant(I64, NO_KEY, LANES))
 
 
+@vectorised()
+def _deal_out(exact: Any, work: Any, count: Value) -> None:
+    """The first view's list has `count` rows of all views. This gives each view those that it trains on."""
+    for i in loop(0, count):
+        work.keys.store(i, key := work.best.load(i))
+        work.members.store(i, exact.members.load(key & MAX_ROWS))
+        work.best.store(i, constant(I64, NO_KEY))
+    for view in loop(0, work.best.shape[0]):
+        best, size = work.best.row(view), Variable(constant(I64, 0))
+        for i in loop(0, count):
+            best.store(size.value, work.keys.load(i))
+            size.value += (work.members.load(i) >> view) & 1
+        with when(size.value < count):
+            best.store(size.value, constant(I64, NO_KEY))
+
+
 @vectorised("int64")
 def _below(keys: Memory, at: Value, limit: Value) -> Value:
     return (keys.load(at, LANES) < limit).bitmask() << at
-
-
-@vectorised()
-def _prefetch_list(found: Any, view: Value, slot: Value) -> None:
-    """The lists of a block of queries outgrow the cache, so writing to one would wait for memory."""
-    _, n_slots, k = found.indices.shape
-    start = (view * n_slots + slot) * k
-    for at in loop(start, start + k + LANES, LANES):
-        found.distances.prefetch(at)
-        found.indices.prefetch(at)
 
 
 @bare_kernel
@@ -200,8 +224,11 @@ def rerank(
             in_bulk = done == 0 or done + 2 * LANES < pool.wanted
             count = min(BLOCK if in_bulk else HALF_BLOCK, n_candidates - done)
             rows = work.rows[done:]
+            # If all views have the same distances, the first one sorts the first block for all.
+            for_all = exact.same_distances and done == 0
+            n_open, length = (1, BLOCK) if for_all else (n_open, k)
             for i in range(BLOCK if in_bulk else HALF_BLOCK):
-                work.members[i] = exact.members[np.uint32(rows[i])] if i < count else 0
+                work.members[i] = exact.members[np.uint32(rows[i])] | for_all if i < count else 0
             for start in range(0, exact.n_columns, COLUMNS):
                 stop, source, query_source = min(start + COLUMNS, exact.n_columns), 0, 0
                 for i in range(n_open):
@@ -218,7 +245,7 @@ def rerank(
                 best, scale = work.best[view], guarantee.scales[view]
                 keys = work.keys if done else best
                 if not done:
-                    _prefetch_list(found, view, batch.slots[query])
+                    prefetch_list(found, view, batch.slots[query])
                 at, step, settled = 0, count if in_bulk else LANES, False
                 while at < count and not settled:
                     doubtful = make_keys(exact, view, work, at, at + step, rows, keys)
@@ -235,11 +262,18 @@ def rerank(
                     while doubtful:
                         j = lowest_one(doubtful)
                         doubtful &= doubtful - 1
-                        insert(best, k, make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j]))
+                        insert(best, length, make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j]))
                     at += step
                     settled = distance_of(best[k - 1]) < work.floors[(done + at + LANES - 1) // LANES] * scale
                 work.open_views[still_open] = view
                 still_open += not settled
+            if for_all:
+                _deal_out(exact, work, count)
+                floor, still_open = work.floors[(count + LANES - 1) // LANES] * guarantee.scales[0], 0
+                for view in range(n_views):
+                    prefetch_list(found, view, batch.slots[query])
+                    work.open_views[still_open] = view
+                    still_open += not distance_of(work.best[view, k - 1]) < floor
             n_open, done = still_open, done + count
 
         reach = 0.0

@@ -244,11 +244,16 @@ class Memory:
         kind = ir.VectorType(self._element, lanes) if lanes else self._element
         return Value(_builder.get().load(self._typed(at, kind), align=1))
 
-    def load_where(self, wanted: Value) -> Value:
-        """Zero in the other lanes, whose memory is not touched."""
-        zeros = constant(self._element, 0, wanted.lanes).raw
-        name = f"llvm.masked.load.v{wanted.lanes}f{_bits(self._element)}.p0"
-        return Value(_call(name, zeros.type, self._typed(0, zeros.type), I32(1), wanted.raw, zeros))
+    def load_first(self, count: Value, lanes: int) -> Value:
+        """Zero from lane `count` on, where memory is not touched."""
+        zeros = constant(self._element, 0, lanes).raw
+        loaded = Variable(Value(zeros))
+        with when(count >= lanes):
+            loaded.value = self.load(0, lanes)
+        with when(count < lanes):  # a masked load is slow on some processors
+            name, wanted = f"llvm.masked.load.v{lanes}f{_bits(self._element)}.p0", lane_numbers(lanes).to(I64) < count
+            loaded.value = Value(_call(name, zeros.type, self._typed(0, zeros.type), I32(1), wanted.raw, zeros))
+        return loaded.value
 
     def prefetch(self, at: Value | int) -> None:
         """A hint, harmless at any address."""
