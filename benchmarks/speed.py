@@ -1,115 +1,106 @@
-"""Tuning through the running service, against the expert's script and GridSearchCV, all on all cores."""
+"""Tuning a grid through the running service, against an expert's script and GridSearchCV; and where our time goes."""
 
+import cProfile
 import io
 import math
+import pstats
 import tempfile
-import time
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
 
 from beatknn.client import Client
+from beatknn.knn.grid import tuning
 from beatknn.knn.grid.settings import FIRST_GRID
+from beatknn.problem import Folds, Problem
+from beatknn.staged import available_cores, no_tick
 from benchmarks import speed_peers
-from benchmarks.common import (
-    finished,
-    main_job,
-    median_seconds,
-    parser_for,
-    real_file,
-    row,
-    table,
-    warm_service,
-)
-from tests.servers import Serve
+from benchmarks.common import finished, median_seconds, parser_for, real_file, row, table
+from tests.servers import Serve, until
 
-POWERS = (1, 2, math.inf)
-FOLDS_TIMED = {"segment": None, "phoneme": None, "satimage": 3, "letter": 1}
+GRID = replace(FIRST_GRID, p=(1, 2, math.inf))
+SETS = {"segment": (3, 9), "phoneme": (3, 5), "satimage": (1, 3), "letter": (1, 1)}
+"""For each, the folds on which the expert's script is timed, and the number of our runs, of which the median counts."""
+KERNELS = {"_walk": "Finding candidates", "rerank": "Ranking them exactly", "add_class_losses": "Adding up losses"}
 
 
-def stored(client, file):
-    """The dataset's id, and its arrays with the service's folds."""
-    dataset_id = client.upload(file, tune=False, task="classification")["id"]
-    data, folds = (
-        pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset_id}/{name}.csv").content))
-        for name in ("data", "folds")
-    )
-    return dataset_id, (
-        data.iloc[:, 1:-1].to_numpy(float),
-        pd.factorize(data.iloc[:, -1])[0],
-        folds["fold"].to_numpy(),
-    )
+@contextmanager
+def service(workers):
+    with tempfile.TemporaryDirectory() as folder, Serve(folder, "--workers", workers, reference_seconds=0) as serve:
+        until(lambda: serve.log().count("worker ready") >= workers, 600)
+        with Client(serve.url) as client:
+            yield client
 
 
-def our_seconds(client, dataset_id, powers, times=3):
-    grid = FIRST_GRID.as_dict() | {"p": ["inf" if p == math.inf else p for p in powers]}
-    return median_seconds(lambda: finished(client, client.start_run(dataset_id, grid=grid)["id"]), times=times)
+def through_the_service(folder, workers):
+    """For each set, the seconds from asking for the run to having its result; and its arrays, with the folds used."""
+    seconds, arrays = {}, {}
+    with service(workers) as client:
+        for name, (_, times) in SETS.items():
+            dataset_id = client.upload(real_file(folder, name), tune=False, task="classification", split="rows")["id"]
+            client.complexity(dataset_id)  # waits, so that nothing else is running
+            seconds[name] = median_seconds(tune, client, dataset_id, times=times)
+            data, folds = (
+                pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset_id}/{file}.csv").content))
+                for file in ("data", "folds")
+            )
+            X, y = np.ascontiguousarray(data.iloc[:, 1:-1], float), pd.factorize(data.iloc[:, -1])[0]
+            arrays[name] = X, y, folds["fold"].to_numpy()
+    return seconds, arrays
 
 
-def against_peers(client, data):
-    table("Set", "beatknn", "Expert's script", "Ratio", "GridSearchCV, scaled", "Ratio")
+def tune(client, dataset_id):
+    finished(client, client.start_run(dataset_id, grid=GRID.as_dict())["id"])
+
+
+def against_peers(ours, arrays):
+    table("Set", "beatknn", "Expert's script", "Ratio", "GridSearchCV", "Ratio")
     ratios = []
-    for name, folds_timed in FOLDS_TIMED.items():
-        dataset_id, arrays = stored(client, real_file(data, name))
-        ours = our_seconds(client, dataset_id, POWERS)
-        expert = speed_peers.expert_script_seconds(*arrays, POWERS, folds_timed)
-        plain = speed_peers.grid_search_seconds(*arrays, POWERS, sampled_settings=12)
-        ratios.append((expert / ours, plain / ours))
-        scaled = f", scaled from {folds_timed} of 10 folds" if folds_timed else ""
+    for name, (folds_timed, _) in SETS.items():
+        expert = speed_peers.expert_script_seconds(*arrays[name], GRID.p, folds_timed)
+        plain = speed_peers.grid_search_seconds(*arrays[name], GRID.p, sampled_settings=6)
+        ratios.append((expert / ours[name], plain / ours[name]))
         row(
             name,
-            f"{ours:.2f} s",
-            f"{expert:.1f} s{scaled}",
-            f"{expert / ours:.0f}×",
+            f"{ours[name]:.2f} s",
+            f"{expert:.0f} s",
+            f"{ratios[-1][0]:.0f}",
             f"{plain:,.0f} s",
-            f"{plain / ours:,.0f}×",
+            f"{ratios[-1][1]:,.0f}",
         )
-    expert, plain = np.exp(np.log(ratios).mean(axis=0))
-    row("Geometric mean", "", "", f"{expert:.1f}×", "", f"{plain:,.0f}×")
+    expert, plain = gmean(ratios)
+    row("Geometric mean", "", "", f"{expert:.0f}", "", f"{plain:,.0f}")
 
 
-def upload_to_result(client, data):
-    table("Set", "Upload to baseline", "And complexity", "The 5,400 grid", "GridSearchCV on it, scaled", "Ratio")
-    for name in ("pima", "phoneme"):
-        file = real_file(data, name)
-        tuned, measured = np.median([main_job(client, file)[:2] for _ in range(3)], axis=0)
-        dataset_id, arrays = stored(client, file)
-        ours = our_seconds(client, dataset_id, FIRST_GRID.p)
-        plain = speed_peers.grid_search_seconds(*arrays, FIRST_GRID.p, sampled_settings=24)
-        row(
-            name,
-            f"{tuned:.2f} s",
-            f"{measured:.2f} s",
-            f"{ours:.2f} s",
-            f"{plain:,.0f} s",
-            f"{plain / ours:,.0f}×",
-        )
+def kernel_shares(X, y, fold_of):
+    """The share of each of `KERNELS` in the time of the shards that score the settings, run on this thread."""
+    problem = Problem(X, np.zeros(X.shape[1], bool), y.astype(float), y.max() + 1)
+    work = tuning.Tuning(problem, Folds(fold_of[None]), metric="accuracy", grid=GRID)
+    with threadpool_limits(1), cProfile.Profile() as profile:
+        for index in range(len(work.stages[0])):
+            work.run_shard(0, index, None, no_tick)
+    times = pstats.Stats(profile).get_stats_profile()
+    return [times.func_profiles[kernel].tottime / times.total_tt for kernel in KERNELS]
 
 
-def first_start(data):
-    with tempfile.TemporaryDirectory() as folder:
-        serve = Serve(folder, "--demo")
-        serve.env |= {"NUMBA_CACHE_DIR": folder}
-        start = time.perf_counter()
-        with serve, Client(serve.url) as client:
-            serving = time.perf_counter() - start
-            finished(client, client.upload(real_file(data, "pima"))["baseline"]["id"])
-            tuned = time.perf_counter() - start
-    print(f"\nWith nothing compiled: serving after {serving:.0f} s, pima's result after {tuned:.0f} s.")
+def where_time_goes(alone, together, arrays):
+    table("Set", "One worker", f"Speed-up with {available_cores()}", *KERNELS.values(), "The rest")
+    tuning.warm_up()
+    for name in SETS:
+        shares = kernel_shares(*arrays[name])
+        percents = (f"{share:.0%}" for share in (*shares, 1 - sum(shares)))
+        row(name, f"{alone[name]:.2f} s", f"{alone[name] / together[name]:.2f}", *percents)
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--ours-only", action="store_true", help="Leave the peers out.")
     arguments = parser.parse_args()
-    with warm_service() as (client, _):
-        if arguments.ours_only:
-            for name in FOLDS_TIMED:
-                row(
-                    name,
-                    f"{our_seconds(client, stored(client, real_file(arguments.data, name))[0], POWERS):.2f} s",
-                )
-            raise SystemExit
-        upload_to_result(client, arguments.data)
-        against_peers(client, arguments.data)
-    first_start(arguments.data)
+    together, arrays = through_the_service(arguments.data, available_cores())
+    if not arguments.ours_only:
+        against_peers(together, arrays)
+    where_time_goes(through_the_service(arguments.data, 1)[0], together, arrays)

@@ -1,24 +1,17 @@
-"""The datasets of the strength benchmarks, and scikit-learn's default models on the same folds."""
+"""The datasets of the strength benchmarks."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import sklearn
-from sklearn import datasets, ensemble, svm
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn import datasets
 
-from beatknn.problem import Floats, Folds, Problem
+from beatknn.problem import Folds, Problem
 
 # Second versions of sources that are already there.
 REPEATED_SOURCES = {"wbc_699", "credit_g"}
-PEERS = ("random forest", "gradient boosting", "SVM")
 
 
 def real_sets(folder: Path) -> Iterator[tuple[str, Problem]]:
@@ -72,43 +65,6 @@ def numeric_problem(X: Any, y: Any, regression: bool = False) -> Problem:
     classes, codes = np.unique(y, return_inverse=True)
     target = np.asarray(y if regression else codes, float)
     return Problem(np.asarray(X, float), np.zeros(X.shape[1], bool), target, 0 if regression else len(classes))
-
-
-def peer_predictions(peer: str, problem: Problem, folds: Folds, cache: Path | None) -> Floats:
-    """Out-of-fold predictions."""
-    content = b"".join(array.tobytes() for array in (problem.X, problem.y, folds.fold_of))
-    name = hashlib.sha256(content + f"{peer} {sklearn.__version__}".encode()).hexdigest()[:24]
-    if cache and (cache / f"{name}.npz").exists():
-        with np.load(cache / f"{name}.npz") as stored:
-            return stored["values"]
-    values = np.empty(problem.n_rows)
-    for fold in range(folds.n_folds):
-        test = folds.test_mask(0, fold)
-        values[test] = _model(peer, problem).fit(problem.X[~test], problem.y[~test]).predict(problem.X[test])
-    if cache:
-        cache.mkdir(parents=True, exist_ok=True)
-        np.savez(cache / f"{name}.npz", values=values)
-    return values
-
-
-def _model(peer: str, problem: Problem) -> Any:
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    prepare = ColumnTransformer([("numbers", numbers, ~problem.nominal), ("levels", levels, problem.nominal)])
-    models = (
-        (
-            ensemble.RandomForestClassifier(random_state=0),
-            ensemble.HistGradientBoostingClassifier(random_state=0),
-            svm.SVC(),
-        )
-        if problem.n_classes
-        else (
-            ensemble.RandomForestRegressor(random_state=0),
-            ensemble.HistGradientBoostingRegressor(random_state=0),
-            TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()),
-        )
-    )
-    return make_pipeline(prepare, models[PEERS.index(peer)])
 
 
 def _problem(frame: pd.DataFrame, regression: bool) -> Problem:

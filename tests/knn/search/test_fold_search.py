@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from beatknn.knn.search import FoldSearch, _engine
+from beatknn.knn.search import FoldSearch, _engine, nearest
 from tests.knn.search.plain import GRID_POWERS, KINDS, POWERS, all_lists, check_views, fold_views, table
 
 
@@ -56,6 +56,25 @@ def test_groups_are_left_out(kind, n_groups):
 @pytest.mark.parametrize("k", [1, 64, 200, 1000])
 def test_short_and_long_lists(k):
     check_views(fold_views(*table("decimals", 1300, 50), n_views=3), k, 1, n_queries=4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("k", "p"), [(1, 2), (50, 1), (50, np.inf), (64, 2), (150, 0.5)])
+def test_views_that_differ_only_in_their_training_rows(kind, k, p):
+    views = fold_views(*table(kind, 700, 6))
+    check_views([replace(view, weights=views[0].weights) for view in views], k, p, n_queries=8)
+
+
+def test_groups_and_times_may_be_any_integers():
+    points, small = table("smooth", 300, 3)[0], np.arange(300) % 40
+    for in_time in (False, True):
+        one, other = (
+            nearest(points[:30], points, 5, reference_groups=codes[:30], query_groups=codes, earlier_only=in_time)
+            for codes in (small, (small - 20) << 40)
+        )
+        np.testing.assert_array_equal(one.indices, other.indices)
+        found = small[one.indices] - small[:, None]
+        assert (found < 0 if in_time else found != 0)[one.indices >= 0].all()
 
 
 def test_wide_data_by_products():
