@@ -15,8 +15,10 @@ import shutil
 from contextlib import closing
 
 import pytest
+from argon2 import PasswordHasher, profiles
 from playwright.sync_api import expect, sync_playwright
 
+from beatknn.services.accounts import accounts
 from beatknn.web.pages.rendering import templates
 from tests.browser import controls
 from tests.browser.web import LiveSite, Web
@@ -54,6 +56,8 @@ def make_web(browser, request, monkeypatch):
     """For a test that needs a site of its own: `make_web(LiveSite(url, auth="open"))`. The test closes that site."""
     monkeypatch.setattr(templates, "loader", controls.MARKING_LOADER)
     monkeypatch.setitem(templates.globals, "marked", controls.marked)
+    # The proxy's tests, whose server is a process of its own, use the real cost.
+    monkeypatch.setattr(accounts, "_hasher", PasswordHasher.from_parameters(profiles.CHEAPEST))
     made = []
 
     def make(site, **options):
@@ -69,9 +73,12 @@ def make_web(browser, request, monkeypatch):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def web(make_web, request):
-    return make_web(request.getfixturevalue(f"live_on_{request.param}"), with_axe=request.param == "sqlite")
+    site = request.getfixturevalue(f"live_on_{request.param}")
+    site.cancel_jobs()
+    return make_web(site, with_axe=request.param == "sqlite")
 
 
 @pytest.fixture
 def sqlite_web(make_web, live_on_sqlite):
+    live_on_sqlite.cancel_jobs()
     return make_web(live_on_sqlite)

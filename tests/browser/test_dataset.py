@@ -18,7 +18,8 @@ def notice(page):
 def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(web):
     alice = web.member()
     method = f"{alice.name}’s oracle"
-    dataset = alice.api.upload(blobs_csv(90, labels=("a", "b", HOSTILE)), name=HOSTILE, public="true", tune="false")
+    table = blobs_csv(90, labels=("a", "b", HOSTILE))
+    dataset = alice.api.upload(table, name=HOSTILE, public="true", tune="false", folds=3)
     page = alice.open(dataset["links"]["page"])
     expect(page.get_by_role("heading", level=1)).to_have_text(HOSTILE)
     alice.press("Tune k-NN")
@@ -46,6 +47,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     alice.press("Get the verdict")
     expect(page.locator("#submit").get_by_role("alert")).to_contain_text("88")
     page.get_by_label("Predictions", exact=True).set_input_files(as_file(truth))
+    page.get_by_text("More about it").click()
     page.get_by_label("Links").fill("javascript:alert(1)")
     alice.press("Get the verdict")
     expect(page.get_by_label("Links")).to_have_accessible_description(
@@ -73,6 +75,7 @@ def test_a_reported_score_is_taken_as_people_write_it(sqlite_web):
     for typed, shown in (("95.3%", "95.30%"), ("0,78", "78.00%")):
         page = alice.open(f"{dataset['links']['page']}#submit")
         page.get_by_label("Method’s name").fill(f"{alice.name}’s paper")
+        page.get_by_text("or a reported score").click()
         page.get_by_label("Reported score", exact=True).fill(typed)
         alice.press("Get the verdict")
         expect(page.locator(".card .figure").first).to_have_text(shown)
@@ -171,7 +174,7 @@ def test_back_after_signing_out_shows_nothing_private(sqlite_web):
 
 def test_cheaper_prediction_is_tried_and_text_is_copied(sqlite_web):
     alice = sqlite_web.member(permissions=["clipboard-read", "clipboard-write"])
-    dataset = alice.api.upload()
+    dataset = alice.api.upload(folds=2)
     sqlite_web.work()
     page = alice.open(f"{dataset['links']['page']}#experiments")
     for box in page.locator("#experiments [type=checkbox]").all():
@@ -195,7 +198,7 @@ def test_cheaper_prediction_is_tried_and_text_is_copied(sqlite_web):
 
 def test_the_report_is_one_file_that_needs_no_server(sqlite_web, tmp_path):
     (tmp_path / "data.csv").write_bytes(blobs_csv())
-    command = ["tune", str(tmp_path / "data.csv"), "--no-references", "--report", str(tmp_path / "out.html")]
+    command = ["tune", f"{tmp_path}/data.csv", "--folds", "2", "--no-references", "--report", f"{tmp_path}/out.html"]
     assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
     reader = sqlite_web.visitor(offline=True)
     page = reader.open((tmp_path / "out.html").as_uri())

@@ -31,7 +31,6 @@ def test_the_preview_shows_what_was_found_and_one_click_changes_it(sqlite_web):
     expect(page.get_by_label("Ignore: bill")).to_be_checked()
     dataset = stored(alice)
     assert (dataset["time_column"], dataset["deciding_feature"]) == ("visit, no.", None)
-    sqlite_web.work()
 
 
 def test_the_headline_warns_and_its_owner_gets_a_copy_in_one_click(sqlite_web):

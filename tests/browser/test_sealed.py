@@ -11,7 +11,7 @@ HOSTILE = "<img src=x onerror=alert(1)>"
 
 def test_a_lecturer_changes_the_rules_takes_an_entry_closes_and_reveals(web):
     lecturer, student = web.member(), web.member()
-    sent = ok(sealed_sets.send_sealed(lecturer.api, closes_at="2100-03-01T17:00", public_share=0.4))
+    sent = ok(sealed_sets.send_sealed(lecturer.api, closes_at="2100-03-01T17:00", public_share=0.4, folds=2))
     here = sent["links"]["page"]
     web.work()
 
@@ -108,7 +108,7 @@ def test_a_student_joins_by_the_link_and_chooses_finalists_and_the_lecturer_gets
 
 def test_a_description_a_source_and_a_licence_show_on_the_page_and_in_the_citation(sqlite_web):
     alice = sqlite_web.member()
-    dataset = alice.api.upload(public="true", description=f"Leaves.\n{HOSTILE}", licence="CC0", folds=3)
+    dataset = alice.api.upload(public="true", description=f"Leaves.\n{HOSTILE}", licence="CC0", folds=2)
     sqlite_web.work()
     page = alice.open(dataset["links"]["page"] + "#about")
     page.get_by_label("Source of the data").fill(f"{HOSTILE} https://example.org/leaves javascript:alert(1)")

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 
 import uvicorn
 from playwright.sync_api import Page
+from sqlalchemy import select
 
+from beatknn.job_status import ACTIVE
+from beatknn.services import queue
+from beatknn.store.tables import Job
 from beatknn.web.security import SESSION_COOKIE
 from tests.browser import checks, controls
 from tests.servers import until
@@ -29,6 +33,12 @@ class LiveSite(Site):
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         until(lambda: self._server.started)
+
+    def cancel_jobs(self):
+        """So that a test does not pay for the jobs that earlier ones left."""
+        with self.service.transaction() as session:
+            for job in session.scalars(select(Job).where(Job.status.in_(ACTIVE))).all():
+                queue.end(session, job, "cancelled")
 
     def close(self):
         self._server.should_exit = True

@@ -130,7 +130,7 @@ def board(found: Json) -> list[str]:
     rows = (
         (
             entry["rank"],
-            entry["method"],
+            entry["label"],
             with_deviation(figure(entry["score"], metric), entry["deviation"]),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
             "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),

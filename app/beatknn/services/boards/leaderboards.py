@@ -17,6 +17,7 @@ from beatknn.compare.gate import is_not_worse
 from beatknn.compare.results import GAIN_DECIMALS, deviation, over_seeds, verdict_over_seeds
 from beatknn.metrics import METRICS
 from beatknn.services.access import Viewer, built_once, find_dataset, page_of
+from beatknn.services.boards.methods import told_apart
 from beatknn.services.boards.submissions import submissions_seen_by, summary_of
 from beatknn.services.context import Service
 from beatknn.services.schemas.common import Paging
@@ -84,17 +85,21 @@ def _unscored(viewer: Viewer) -> Select[Submission, float | None]:
 
 def entry_of(latest: Submission, baseline_score: float | None, rank: int | None = None) -> Entry:
     """With the figures of its latest attempt alone. `with_all_seeds` completes it."""
-    return Entry(**dict(summary_of(latest, baseline_score)), rank=rank)
+    return Entry(**dict(summary_of(latest, baseline_score)), label=latest.method.name, rank=rank)
 
 
 def with_all_seeds(session: Session, entries: Sequence[Entry]) -> list[Entry]:
-    """The same entries, each with the mean over its seeds and the test of that mean."""
+    """The same entries, each with the mean over its seeds, the test of that mean, and a label that is its own."""
     seeds: defaultdict[tuple[str | None, str, str], list[Submission]] = defaultdict(list)
     if keys := [(one.dataset_id, one.method_id) for one in entries if one.commit and one.attempts > 1]:
         judged = select(Submission).where(Submission.standing, Submission.verdict.is_not(None), ~_AWAITS_VERDICT)
         for seed in session.scalars(judged.where(tuple_(Submission.dataset_id, Submission.method_id).in_(keys))):
             seeds[seed.dataset_id, seed.method_id, seed.evidence].append(seed)
-    return [_averaged(one, seeds[one.dataset_id, one.method_id, one.evidence]) for one in entries]
+    labels = told_apart([(one.method, one.owner) for one in entries])
+    return [
+        _averaged(one, seeds[one.dataset_id, one.method_id, one.evidence]).model_copy(update={"label": label})
+        for one, label in zip(entries, labels, strict=True)
+    ]
 
 
 def _averaged(latest: Entry, seeds: list[Submission]) -> Entry:

@@ -15,6 +15,7 @@ from beatknn.services.schemas.submissions import MethodView, SubmissionSummary
 class Entry(SubmissionSummary):
     """A method's latest attempt on a dataset. With other seeds of the same commit, the figures are of their mean."""
 
+    label: str = Field(description="The method's name, with its owner's if another listed method has the same.")
     rank: int | None = Field(description="On its dataset's board. null for a reported score, which is never ranked.")
     seeds: int = Field(1, description="How many attempts score is the mean of.")
     deviation: float | None = Field(None, description="The standard deviation of their scores.")

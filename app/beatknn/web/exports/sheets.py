@@ -30,7 +30,7 @@ def _with_remarks(entry: Entry) -> str:
     remarks += [formats.public_score(entry)] * entry.held
     remarks += [f"{entry.seeds:,} seeds"] if entry.seeds > 1 else []
     remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > entry.seeds else []
-    return entry.method + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
+    return entry.label + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
 
 
 def dataset_board(call: Caller) -> Sheet:
@@ -71,6 +71,7 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("flags", None, value=lambda entry: " ".join(entry.flags)),
             *(Heading(name, None) for name in ("scored_on", "held") if dataset.sealed),
             *(Heading(name, None) for name in ("seeds", "deviation", "fit_seconds", "predict_seconds", "source")),
+            Heading("owner", None),
         ],
         entries,
         _tuning_notes(dataset.protocol, tuning, skipped, any(one.evidence != "server" for one in entries)),

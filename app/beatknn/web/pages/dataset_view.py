@@ -31,6 +31,7 @@ from beatknn.web.pages.formats import Scale
 from beatknn.web.pages.rendering import STATIC, Pager, templates
 
 BOARD_SIZE = 50
+_TOP_OF_THE_BOARD = Paging(limit=BOARD_SIZE)
 _RECENT_RUNS = Paging(limit=10)
 
 
@@ -50,6 +51,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
     run = runs.get_run(service, viewer, dataset.baseline.id) if dataset.baseline else None
     result = run.result if run else None
     board = leaderboards.dataset_board(service, viewer, dataset_id, pager.paging)
+    top = board if board_page == 1 else leaderboards.dataset_board(service, viewer, dataset_id, _TOP_OF_THE_BOARD)
     measured = complexity.peek_complexity(service, viewer, dataset_id)
     curve = learning_curves.peek_curve(service, viewer, dataset_id)
     experiments = runs.list_runs(service, viewer, dataset_id, _RECENT_RUNS, baselines=False).items
@@ -65,6 +67,7 @@ def dataset_context(service: Service, viewer: Viewer, dataset_id: str, board_pag
             for tool in TOOLS
         },
         "board": board,
+        "top_of_board": top,
         "board_pager": pager,
         "scale": Scale.around(entry for entry in board.entries if entry.rank),
         "gains_by_option": _gains_by_option(service, viewer, run.id, dataset.metric) if run and result else [],

@@ -63,6 +63,7 @@ def method_page(call: Call, method_id: str, page: PageNumber = 1) -> HTMLRespons
 def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
     chosen = query_as(MeasureQuery, call.request)
     ranking = rank_by_measure(call.service, call.viewer, chosen)
+    listed = methods.list_methods(call.service, call.viewer, _MOST_CHOICES).items
     return render(
         call.request,
         "complexity.html",
@@ -71,10 +72,6 @@ def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
         measure=MEASURES[chosen.measure],
         measures=_MEASURES,
         suites=suites.list_suites(call.service, call.viewer, _MOST_CHOICES).items,
-        methods=[
-            method.name
-            for method in methods.list_methods(call.service, call.viewer, _MOST_CHOICES).items
-            if method.name != methods.BASELINE
-        ],
+        methods=methods.told_apart([(one.name, one.owner) for one in listed if one.name != methods.BASELINE]),
         pager=Pager("page", page, 50),
     )

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Depends, Response
 from beatknn.errors import ConflictError, InputError
 from beatknn.metrics import METRICS, metrics_for
 from beatknn.services.boards import comparisons, method_results, submissions
+from beatknn.services.boards.methods import told_apart
 from beatknn.services.datasets import datasets
 from beatknn.services.jobs import retrying
 from beatknn.services.runs import runs
 from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.submissions import ComparisonQuery, SubmissionChange, SubmissionView
+from beatknn.services.schemas.submissions import ComparisonQuery, SubmissionChange, SubmissionSummary, SubmissionView
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
 from beatknn.web.forms import Typed, typed_margin
@@ -27,6 +28,11 @@ from beatknn.web.pages.rendering import page
 _NEWEST_RIVALS = Paging(limit=200)
 
 
+def _which_attempt(attempt: SubmissionSummary) -> str:
+    seed = "" if attempt.seed is None or attempt.attempts == 1 else f", seed {attempt.seed}"
+    return seed if attempt.latest else f"{seed}, sent {formats.moment(attempt.created_at)}"
+
+
 def comparison_context(call: Caller, submission: SubmissionView, form: Typed) -> dict[str, Any]:
     """`rivals` is empty where there is nothing to compare: no predictions, or sealed targets."""
     sealed = submission.scored_on is not None and submission.details is None
@@ -34,9 +40,10 @@ def comparison_context(call: Caller, submission: SubmissionView, form: Typed) ->
     if sealed or lacking or not submission.dataset_id:
         return {"rivals": []}
     listed = submissions.list_submissions(call.service, call.viewer, _NEWEST_RIVALS, dataset_id=submission.dataset_id)
+    attempts = sorted(listed.items, key=lambda other: (not other.latest, other.method.casefold()))
     rivals = [
-        (other.id, other.method if other.latest else f"{other.method}, sent {formats.moment(other.created_at)}")
-        for other in sorted(listed.items, key=lambda other: (not other.latest, other.method.casefold()))
+        (other.id, label + _which_attempt(other))
+        for other, label in zip(attempts, told_apart([(one.method, one.owner) for one in attempts]), strict=True)
         if other.id != submission.id
         and not other.is_baseline
         and other.evidence != "reported"
