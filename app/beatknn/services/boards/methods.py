@@ -58,8 +58,8 @@ def find_method(
     """The method that this viewer means by a name, by "name (account)" or by an id.
 
     A bare name means the viewer's own method. Failing that, it means the oldest that the viewer can see, so that a
-    newcomer who takes the same name does not change what a script gets. Those with an attempt on one of `dataset_ids`
-    come first.
+    newcomer who takes the same name does not change what a script gets. Among other accounts' methods, those with an
+    attempt on one of `dataset_ids` come first.
     """
     meant = (Method.key == name_key(name)) | (Method.id == name)
     if parts := _WITH_ACCOUNT.fullmatch(name):
