@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from benchmarks import dependence_tables as made
+from tests.browser.checks import PHONE
 from tests.browser.test_upload import choose, stored
 from tests.browser.web import as_file
 from tests.site import patients_csv
@@ -20,6 +21,9 @@ def test_the_preview_shows_what_was_found_and_one_click_changes_it(sqlite_web):
     scope = page.locator("#scope")
     expect(page.locator("#reading")).to_contain_text("bill alone nearly decides the target")
     expect(scope).to_contain_text("Scores will be on new values of source.")
+    page.set_viewport_size(PHONE)
+    page.get_by_role("heading", level=1).scroll_into_view_if_needed()
+    expect(scope).to_be_in_viewport(ratio=1)
     alice.check()
     alice.press("Deal the rows at random")
     expect(scope).to_have_text("Scores will be on new rows.")

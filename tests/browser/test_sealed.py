@@ -38,7 +38,8 @@ def test_a_lecturer_changes_the_rules_takes_an_entry_closes_and_reveals(web):
         expect(theirs.locator(".card").first).to_contain_text("90.0%")
     expect(theirs.locator(".card").first).to_contain_text("its own score is not shown")
     student.check()
-    student.open(here)
+    theirs.get_by_role("link", name="which of your attempts count").click()
+    expect(theirs.locator("#finalists")).to_be_in_viewport()
     expect(theirs.locator("#board")).to_contain_text("shows its entrant’s best")
     student.check()
 
