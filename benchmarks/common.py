@@ -19,6 +19,7 @@ from sklearn.datasets import make_classification
 from beatknn.client import Client
 from beatknn.logs import configure_logs
 from beatknn.staged import available_cores
+from beatknn_workers.process import spare_processes
 from tests.servers import CeleryWorker, Postgres, Redis, Serve, until
 
 
@@ -87,12 +88,16 @@ def warm_service(*, celery_workers=0, **settings):
             settings["broker_url"] = stack.enter_context(Redis(folder)).url
         servers = [stack.enter_context(Serve(folder, **settings))]
         servers += [stack.enter_context(CeleryWorker(folder, **settings)) for _ in range(celery_workers)]
-        workers = celery_workers or available_cores()
-        until(lambda: sum(server.log().count("worker ready") for server in servers) == workers)
+        processes = celery_workers * (1 + spare_processes(1)) or available_cores()
+        until(lambda: ready_workers(servers) >= processes, 600)
         client = stack.enter_context(Client(servers[0].url))
         for seed in range(2):
             main_job(client, as_csv(*clusters(1000, 8)), seed=seed)
         yield client, servers
+
+
+def ready_workers(servers):
+    return sum(server.log().count("worker ready") for server in servers)
 
 
 def finished(client, run_id):

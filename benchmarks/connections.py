@@ -1,4 +1,7 @@
-"""Postgres connections of the API and 40 real worker processes, all given work. It needs about 10 GB of memory."""
+"""`beatknn worker --concurrency 40`, however few the cores: its start, 40 uploads at once, and Postgres connections.
+
+It needs about 10 GB of memory.
+"""
 
 import subprocess
 import tempfile
@@ -9,10 +12,12 @@ from contextlib import ExitStack
 import psycopg
 
 from beatknn.client import Client
-from benchmarks.common import as_csv, clusters, finished, parser_for, row, table
+from beatknn_workers.process import spare_processes
+from benchmarks.common import as_csv, clusters, finished, parser_for, ready_workers, row, seconds, table
 from tests.servers import CeleryWorker, Postgres, Redis, Serve, postgres_folder, until
 
-MACHINES, PROCESSES_EACH, UPLOADS = 5, 8, 20
+CONCURRENCY = UPLOADS = 40
+PROCESSES = CONCURRENCY + spare_processes(CONCURRENCY)
 OTHERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
 
 
@@ -25,7 +30,7 @@ def watch(url, samples, holders, stop):
 
 def main_job(url, seed):
     with Client(url) as client:
-        dataset = client.upload(as_csv(*clusters(300, 6)), seed=seed, folds=5)
+        dataset = client.upload(as_csv(*clusters(90, 6)), seed=seed, folds=5)
         finished(client, dataset["baseline"]["id"])
         assert client.complexity(dataset["id"])["status"] == "done"
 
@@ -35,11 +40,11 @@ if __name__ == "__main__":
     with ExitStack() as stack:
         folder, postgres = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(Postgres())
         url, redis = postgres.new_database(), stack.enter_context(Redis(folder))
-        settings = {"database_url": url, "broker_url": redis.url, "reference_seconds": 0, "lease_seconds": 120}
-        serve, workers = stack.enter_context(Serve(folder, **settings)), []
-        for _ in range(MACHINES):
-            workers.append(stack.enter_context(CeleryWorker(folder, PROCESSES_EACH, **settings)))
-            until(lambda: workers[-1].log().count("worker ready") >= PROCESSES_EACH, 1800)
+        settings = {"database_url": url, "broker_url": redis.url, "reference_seconds": 0}
+        serve = stack.enter_context(Serve(folder, **settings))
+        worker = stack.enter_context(CeleryWorker(folder, CONCURRENCY, **settings))
+        first = seconds(until, lambda: ready_workers([worker]), 1800)
+        every = first + seconds(until, lambda: ready_workers([worker]) >= PROCESSES, 1800)
         samples, holders, stop = [], set(), threading.Event()
         with ThreadPoolExecutor(UPLOADS + 1) as threads:
             watching = threads.submit(watch, url, samples, holders, stop)
@@ -52,6 +57,7 @@ if __name__ == "__main__":
             finally:
                 stop.set()
             watching.result()
-        errors = sum(server.log().count("database unreachable") for server in [serve, *workers])
-    table("Worker processes", "Seen with a shard", "Uploads done", "Most connections, with pg_dump", "Database errors")
-    row(MACHINES * PROCESSES_EACH, len(holders), UPLOADS, max(samples), errors)
+        errors = sum(server.log().count("database unreachable") for server in (serve, worker))
+        ended = worker.log().count("worker ended")
+    table("First / all ready", "Ended", "Seen with a shard", "Uploads done", "Most connections", "Database errors")
+    row(f"{first:.0f} / {every:.0f} s", ended, f"{len(holders)} of {PROCESSES}", UPLOADS, max(samples), errors)

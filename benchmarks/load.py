@@ -13,8 +13,10 @@ import httpx
 import numpy as np
 import psutil
 
+from beatknn.staged import available_cores
+from beatknn_workers.process import spare_processes
 from benchmarks import api_processes
-from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, row, table, warm_service
+from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, ready_workers, row, table, warm_service
 from tests.servers import until
 
 POLLERS, READERS, UPLOADERS = 200, 50, 10
@@ -26,12 +28,7 @@ SMALL = as_csv(*clusters(150, 8))
 
 class Load:
     def __init__(self, url, duration, large_run, readable):
-        self.url, self.end, self.large_run, self.readable = (
-            url,
-            time.monotonic() + duration,
-            large_run,
-            readable,
-        )
+        self.url, self.end, self.large_run, self.readable = url, time.monotonic() + duration, large_run, readable
         self.times, self.errors, self.seeds = defaultdict(list), [], itertools.count(100)
         self.random, self.tls = np.random.default_rng(0), ssl.create_default_context()
 
@@ -45,7 +42,7 @@ class Load:
                 except (httpx.HTTPError, AssertionError) as error:
                     self.errors.append(repr(error))
                 self.times[act.__name__].append(time.perf_counter() - start)
-                await asyncio.sleep(self.random.uniform(0, 2 * pause))
+                await asyncio.sleep(min(self.random.uniform(0, 2 * pause), self.end - time.monotonic() + 0.01))
 
     async def poll(self, http):
         (await http.get(f"/api/v1/runs/{self.large_run}?wait={self.random.uniform(10, 30):.1f}")).raise_for_status()
@@ -59,16 +56,15 @@ class Load:
         assert run.json()["status"] == "done", "a job was lost"
 
     async def run(self):
-        crowds = (
-            (self.poll, POLLERS, 0),
-            (self.read, READERS, READER_PAUSE),
-            (self.upload, UPLOADERS, UPLOADER_PAUSE),
-        )
+        pollers = [asyncio.create_task(self.user(self.poll, 0)) for _ in range(POLLERS)]
+        crowds = (self.read, READERS, READER_PAUSE), (self.upload, UPLOADERS, UPLOADER_PAUSE)
         await asyncio.gather(*(self.user(act, pause) for act, size, pause in crowds for _ in range(size)))
+        for poller in pollers:
+            poller.cancel()
 
 
 def measure(title, duration, celery_workers):
-    with warm_service(celery_workers=celery_workers) as (client, _):
+    with warm_service(celery_workers=celery_workers) as (client, servers):
         small = client.upload(SMALL)
         finished(client, small["baseline"]["id"])
         links = small["links"]
@@ -80,7 +76,9 @@ def measure(title, duration, celery_workers):
             f"/api/v1/runs/{small['baseline']['id']}",
         ]
         large = client.upload(as_csv(*clusters(200_000, 20)))["baseline"]["id"]
-        until(lambda: client.run(large, timeout=0)["progress"] > 0.01)
+        workers = celery_workers or available_cores()
+        processes = 2 * workers if celery_workers else workers + spare_processes(workers)
+        until(lambda: ready_workers(servers) == processes and client.run(large, timeout=0)["progress"] > 0)
         beside = main_job(client, SMALL, seed=1)[0]
         for path in readable:
             httpx.get(client.url + path).raise_for_status()

@@ -6,6 +6,7 @@ import psutil
 from beatknn.knn.grid.settings import FIRST_GRID
 from beatknn.services import queue
 from beatknn.services.jobs import leases
+from beatknn.services.jobs.kind import store_within_quota
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, new_id
 from beatknn_workers.runner import ShardRunner
@@ -29,10 +30,7 @@ def queue_cost():
         site = Site(postgres.new_database())
         service, dataset_id = site.service, site.api.upload(tune="false")["id"]
         with service.transaction() as session:
-            owner_id, plan = (
-                session.get_one(Dataset, dataset_id).owner_id,
-                queue.Plan([[1.0] * SHARDS, [1.0]]),
-            )
+            owner_id, plan = session.get_one(Dataset, dataset_id).owner_id, queue.Plan([[1.0] * SHARDS, [1.0]])
             queue.enqueue(
                 session,
                 new_id(),
@@ -45,7 +43,7 @@ def queue_cost():
         output = blobs.pack({"losses": np.random.default_rng(0).random(OUTPUT_BYTES // 8)})
 
         def commit(session, job):
-            blobs.put(session, dataset_id, queue.output_blob(job.id, 0, int(job.done_cost)), output)
+            store_within_quota(session, service.settings, job, queue.output_blob(job.id, 0, int(job.done_cost)), output)
             queue.advance(session, job, 0)
 
         def database_seconds():

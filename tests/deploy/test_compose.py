@@ -73,6 +73,7 @@ def test_its_commands_run_the_main_job(services, postgres, redis_server, tmp_pat
     port = str(free_port())
     env = environment() | services["api"]["environment"]
     env |= {"BEATKNN_DATABASE_URL": postgres.new_database(), "BEATKNN_BROKER_URL": redis_server.url}
+    env |= {"LOKY_MAX_CPU_COUNT": "1", "BEATKNN_REFERENCE_SECONDS": "0"}  # as in a container with one core
 
     def native(program, *arguments):
         here = (part.replace("8000", port).replace("0.0.0.0", "127.0.0.1") for part in arguments)
@@ -85,13 +86,14 @@ def test_its_commands_run_the_main_job(services, postgres, redis_server, tmp_pat
     assert not is_healthy("api")
     # The worker comes first, as it may under compose: it waits for the api to migrate.
     with (
-        Process(native(*services["worker"]["command"]), tmp_path / "worker.log", env=env, cwd=tmp_path),
-        Process(native(*services["api"]["command"]), tmp_path / "api.log", env=env, cwd=tmp_path),
+        Process(native(*services["worker"]["command"]), tmp_path / "worker.log", env=env, cwd=tmp_path) as worker,
+        Process(native(*services["api"]["command"]), tmp_path / "api.log", env=env, cwd=tmp_path) as api,
     ):
+        until(lambda: "worker ready" in worker.log() and "serving" in api.log(), 300)
         until(lambda: is_healthy("api") and is_healthy("worker"))
         url = f"http://127.0.0.1:{port}"
         assert httpx.post(f"{url}/api/v1/datasets", files={"file": blobs_csv()}).status_code == 401
         token = subprocess.check_output(native("beatknn", "token", "create", "alice"), env=env, text=True)
         with Client(url, token.strip()) as client:
-            dataset = client.upload(blobs_csv(gap=30), name="far apart")
+            dataset = client.upload(blobs_csv(gap=30), name="far apart", folds=3)
             assert client.run(dataset["baseline"]["id"])["result"]["score"] == 1

@@ -34,7 +34,7 @@ def test_forty_busy_workers_and_the_api_leave_postgres_room(postgres, tmp_path):
         long_job = enqueue_toy(site.service, dataset_id, shards=WORKERS)
         with Process(command, tmp_path / "swarm.log", env=env, cwd=Path(__file__).parents[2]) as swarm:
             until(lambda: administration.queue_state(site.service).running_shards == WORKERS, 300)
-            # Each worker has now used the database from three threads. So do more requests than the API's pool holds.
+            # More requests at once than the API's pool holds.
             with ThreadPoolExecutor(30) as users:
                 list(users.map(lambda _: ok(site.api.get("datasets")), range(60)))
             others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"

@@ -69,7 +69,7 @@ def test_metrics_show_the_queue_and_its_failures(site):
         lines = site.api.page("/metrics").text.splitlines()
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
-    dataset = site.api.upload()
+    dataset = site.api.upload(folds=2)
     waiting = metrics()
     assert waiting["beatknn_queue_depth"] >= 2
     assert waiting["beatknn_oldest_job_seconds"] > 0
@@ -94,16 +94,12 @@ def test_the_demo_is_served_and_logs_carry_request_and_job_ids(tmp_path):
             run = client.run(demo["iris"]["baseline"]["id"])
         assert 0.9 < run["result"]["score"] < 1
         until(lambda: serve.log().count(run["id"]) >= 3)
+        serve.process.send_signal(signal.SIGINT)
+        assert serve.stop() == 0, "a second signal must not spoil the stop"
+        assert "Traceback" not in serve.log()
     events = [json.loads(line) for line in serve.log().splitlines()]
     assert any(event.get("request_id") == reply.headers["x-request-id"] for event in events)
     assert [event["event"] for event in events if event.get("job_id") == run["id"]] == [
         "job queued",
         "job ended",
     ]
-
-
-def test_a_second_signal_stops_the_service_without_a_traceback(tmp_path):
-    with Serve(tmp_path, "--workers", 0) as serve:
-        serve.process.send_signal(signal.SIGINT)
-        assert serve.stop() == 0
-        assert "Traceback" not in serve.log()

@@ -15,8 +15,8 @@ from tests.faults.sabotage.sitecustomize import HELD
 from tests.servers import CeleryWorker, Postgres, Redis, Serve, until
 from tests.site import Site, blobs_csv, ok
 
-DATA, FOLDS = blobs_csv(120, features=4), 4
-SETTINGS = {"lease_seconds": 4, "reference_seconds": 0, "worker_memory_mb": 4096}
+DATA, FOLDS = blobs_csv(48), 3
+SETTINGS = {"lease_seconds": 3, "reference_seconds": 0, "worker_memory_mb": 4096}
 
 
 def outcome(api, run):
@@ -43,14 +43,20 @@ class Deployment(ExitStack):
         self.folder, self.celery, self.gate = folder, celery, folder / "gate"
 
     def start(self):
-        settings = dict(SETTINGS)
+        settings = SETTINGS | {"database_url": f"sqlite:///{self.folder}/test.sqlite3"}
         if self.celery:
             self.postgres = self.enter_context(Postgres("fsync=off"))
             self.redis = self.enter_context(Redis(self.folder))
             settings |= {"database_url": self.postgres.new_database(), "broker_url": self.redis.url}
+        self.database_url = settings["database_url"]
         self.serve = self._enter(Serve(self.folder, "--workers", 2, **settings))
         self.supervisor = self._enter(CeleryWorker(self.folder, 2, **settings)) if self.celery else self.serve
         self.api = self.enter_context(httpx.Client(base_url=f"{self.serve.url}/api/v1/", timeout=90))
+
+    def restart_what_has_ended(self):
+        for process in (self.serve, self.supervisor):
+            if process.process.poll() is not None:
+                process.start()
 
     def _enter(self, process):
         sabotage = Path(__file__).with_name("sabotage")

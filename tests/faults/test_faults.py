@@ -1,6 +1,7 @@
 """Whatever befalls a job, it ends in the undisturbed result or in a clear failure."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
@@ -8,23 +9,29 @@ from celery import Celery
 
 from beatknn.job_status import LARGE
 from beatknn.services.broker import TASK
-from tests.faults.deployment import Deployment, is_running, task_events
+from tests.faults.deployment import Deployment, is_running, outcome, task_events, undisturbed
 from tests.faults.sabotage.sitecustomize import CRASHES, DEVOURS
 from tests.servers import until
-from tests.site import blobs_csv, ok, refused
+from tests.site import Site, blobs_csv, ok, refused
 
-celery_only = pytest.mark.parametrize("service", ["celery"], indirect=True)
-both_modes = pytest.mark.parametrize("service", ["celery", "embedded"], indirect=True)
+celery_only = pytest.mark.parametrize("deployment", ["celery"], indirect=True)
+both_modes = pytest.mark.parametrize("deployment", ["celery", "embedded"], indirect=True)
 
 
 @pytest.fixture(scope="module")
-def service(request, tmp_path_factory):
+def deployment(request, tmp_path_factory):
     if request.param == "celery":
         request.getfixturevalue("needs_postgres")
         request.getfixturevalue("needs_redis")
     with Deployment(tmp_path_factory.mktemp(request.param), celery=request.param == "celery") as deployment:
         deployment.start()
         yield deployment
+
+
+@pytest.fixture
+def service(deployment):
+    deployment.restart_what_has_ended()
+    return deployment
 
 
 @both_modes
@@ -66,17 +73,6 @@ def test_a_worker_freezes_past_its_lease_and_wakes_to_write_nothing(service):
     if is_running(frozen):
         frozen.resume()
         until(lambda: service.count_in_logs("shard dropped") > dropped)
-    service.assert_undisturbed(dataset)
-
-
-@both_modes
-def test_sigterm_hands_the_work_back(service):
-    with service.mid_job() as dataset:
-        before = [service.count_in_logs(event) for event in ("shard handed back", "lease lost")]
-        assert service.supervisor.stop() == 0
-        assert service.count_in_logs("shard handed back") >= before[0] + 2
-        assert service.count_in_logs("lease lost") == before[1]
-    service.supervisor.start()
     service.assert_undisturbed(dataset)
 
 
@@ -141,9 +137,11 @@ def test_celerys_own_tools_show_which_job_runs(service):
 
 
 @celery_only
-def test_the_whole_worker_machine_is_killed(service):
+def test_the_whole_celery_worker_is_killed(service):
     with service.mid_job() as dataset:
-        service.supervisor.kill()
+        pool = service.supervisor.children()
+        service.supervisor.kill(children=False)
+        until(lambda: not any(map(is_running, pool)), what="the end of its orphans")
     service.supervisor.start()
     service.assert_undisturbed(dataset)
 
@@ -180,3 +178,16 @@ def test_postgres_is_killed(service):
     service.postgres.start()
     service.assert_undisturbed(dataset)
     assert ok(service.api.get("datasets"))["total"] == 1
+
+
+@both_modes
+def test_sigterm_hands_the_work_back(service):
+    """It comes last, so that nothing need be started again."""
+    with service.mid_job() as dataset:
+        before = [service.count_in_logs(event) for event in ("shard handed back", "lease lost")]
+        assert service.supervisor.stop() == 0
+        assert service.count_in_logs("shard handed back") >= before[0] + 2
+        assert service.count_in_logs("lease lost") == before[1]
+    with closing(Site(service.database_url)) as elsewhere:
+        elsewhere.work()
+        assert outcome(elsewhere.api, ok(elsewhere.api.get(f"runs/{dataset['baseline']['id']}"))) == undisturbed()

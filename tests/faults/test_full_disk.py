@@ -32,7 +32,7 @@ def test_an_upload_is_refused_whole_and_uses_no_quota(make_site):
 
 
 def test_a_running_job_fails_clearly_and_can_start_again(site):
-    dataset = site.api.upload()
+    dataset = site.api.upload(folds=2)
     with full_disk(site.service.db):
         site.work()
     run = ok(site.api.get(f"runs/{dataset['baseline']['id']}"))

@@ -53,5 +53,9 @@ def _treat_held_jobs_as_large():
 if "GATE" in os.environ:
     os.nice = lambda _: 0  # or other tests that run meanwhile would starve these workers
     sys.modules["beatknn_workers.kernels"] = SimpleNamespace(warm_up=_sabotage_in_place_of_warming_up)
+    if {"serve", "worker"} & set(sys.orig_argv):
+        from beatknn_workers import process
+
+        process.spare_processes = lambda _: 1  # each takes seconds to start
     if "serve" in sys.orig_argv:
         _treat_held_jobs_as_large()
