@@ -1,7 +1,6 @@
 """What the benchmarks share: options, tables, clocks, and a warm service."""
 
 import argparse
-import logging
 import resource
 import sys
 import tempfile
@@ -24,7 +23,7 @@ from tests.servers import CeleryWorker, Postgres, Redis, Serve, until
 
 
 def parser_for(description):
-    configure_logs("text", logging.WARNING)
+    configure_logs("text", "warning")
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path("../shared/datasets"), help="The real datasets.")
     return parser
