@@ -41,7 +41,8 @@ def fill(site):
     ok(alice.post(f"datasets/{sealed}/entrants", json={"accounts": ["bob"]}))
     entries.append(ok(bob.send_predictions(sealed, "bobs", guesses))["id"])
     split = {"file": blobs_csv(30, seed=2), "test_file": blobs_csv(30, seed=3)}
-    closed = ok(alice.post("datasets", files=split, data={"sealed": True, "public": True, "name": "closed"}))["id"]
+    closing = {"sealed": True, "public": True, "name": "closed", "entrants": "anyone"}
+    closed = ok(alice.post("datasets", files=split, data=closing))["id"]
     site.work()
     entries.append(ok(bob.send_predictions(closed, "bobs", guesses))["id"])
     ok(alice.post(f"datasets/{closed}/close"))
