@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 
 from beatknn.knn.search import nearest, vectors, warm_up
 from beatknn.staged import available_cores
-from benchmarks.common import median_seconds, parser_for, real_file, row, table
+from benchmarks.common import median_seconds, parser_for, real_file, row, seconds, table
 
 K = 50
 FAISS_METRICS = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, math.inf: faiss.METRIC_Linf}
-CHAINS, WIDTH = 12, 16
+CHAINS, MOST_LANES = 12, 16
 
 
 def by_faiss(X, p):
@@ -35,7 +35,7 @@ def against_peers(data):
         for p in FAISS_METRICS:
             np.testing.assert_allclose(nearest(X, X[:200], K, p).distances, KDTree(X).query(X[:200], K, p=p)[0], 1e-7)
             ours = median_seconds(nearest, X, X, K, p, threads=available_cores(), times=5)
-            peers = [median_seconds(peer, X, p) for peer in (by_faiss, by_tree)]
+            peers = [seconds(peer, X, p) for peer in (by_faiss, by_tree)]
             row(
                 name,
                 f"{p:g}",
@@ -44,26 +44,28 @@ def against_peers(data):
             )
 
 
-@vectors.vectorised()
+@vectors.vectorised("int64")
 def _multiply_add(memory, steps):
-    """Independent chains in registers: nothing but the multiply-add units limits this."""
-    factor = memory.load(0, WIDTH)
-    chains = [vectors.Variable(memory.load(WIDTH * chain, WIDTH)) for chain in range(CHAINS)]
+    """Independent chains in registers: nothing but the multiply-add units limits this. Returns how many it did."""
+    lanes = vectors.register_lanes(32)
+    factor = memory.load(0, lanes)
+    chains = [vectors.Variable(memory.load(lanes * chain, lanes)) for chain in range(CHAINS)]
     for _ in vectors.loop(0, steps):
         for chain in chains:
             chain.value = chain.value.times_plus(factor, factor)
     for index, chain in enumerate(chains):
-        memory.store(WIDTH * index, chain.value)
+        memory.store(lanes * index, chain.value)
+    return steps * (CHAINS * lanes)
 
 
 @numba.njit
 def multiply_add(memory, steps):
-    _multiply_add(memory, steps)
+    return _multiply_add(memory, steps)
 
 
 def share_of_peak():
-    memory, steps = np.zeros(CHAINS * WIDTH, np.float32), 10**8
-    peak = CHAINS * WIDTH * steps / median_seconds(multiply_add, memory, steps)
+    memory, steps = np.zeros(CHAINS * MOST_LANES, np.float32), 10**8
+    peak = multiply_add(memory, steps) / median_seconds(multiply_add, memory, steps)
     X = np.random.default_rng(0).normal(size=(100_000, 64))  # nothing can be pruned
     queries = X[:4096]
     searching = median_seconds(nearest, X, queries, K) - median_seconds(nearest, X, queries[:1], K)

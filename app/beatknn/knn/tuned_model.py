@@ -9,7 +9,7 @@ import zipfile
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -178,7 +178,7 @@ class TunedModel:
     def load(cls, file: str | Path | IO[bytes]) -> "TunedModel":
         if not is_model_file(file):
             raise InputError("This is not a whole model file of beatknn. Download it again: /runs/{id}/model.npz.")
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as bundle:
+        with np.lib.npyio.NpzFile(cast(IO[bytes], file), allow_pickle=False) as bundle:
             return cls.from_arrays(dict(bundle))
 
 

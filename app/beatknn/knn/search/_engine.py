@@ -269,12 +269,11 @@ class Engine:
         if len(rows) > 1:
             pending = pending.take(np.argsort(homes, kind="stable"))
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
-        while len(pending.rows):
-            pending = self._attempt(pending, wanted, capacity, found)
-            wanted, capacity = capacity // 2, capacity * GROWTH
+        while len(uncertain := self._attempt(pending, wanted, capacity, found)):
+            pending, wanted, capacity = pending.take(uncertain), capacity // 2, capacity * GROWTH
 
-    def _attempt(self, pending: _Pending, wanted: int, capacity: int, found: Neighbours) -> _Pending:
-        """Returns the queries that are still uncertain, each with a cutoff that will settle it."""
+    def _attempt(self, pending: _Pending, wanted: int, capacity: int, found: Neighbours) -> Ints:
+        """Returns the queries that are still uncertain, and gives each a cutoff that will settle it."""
         space, n_queries = self._space, len(pending.rows)
         is_first, is_last = wanted == self._wanted, wanted > self.n_references
         capacity = min(capacity, 2 * self.n_references)
@@ -284,7 +283,7 @@ class Engine:
         reach, spent = np.empty(n_queries), np.empty(n_queries, np.int64)
         for start in range(0, n_queries, size):
             here = slice(start, start + size)
-            part = pending.take(here)
+            part = pending.take(here) if n_queries > size else pending
             pool = Pool.empty(part.cutoffs, floors[here], capacity, wanted, self._stretch)
             self._index.fill(pool, part.queries)
             batch = QueryBatch(part.rows, part.slack, part.slots, reach[here], spent[here])
@@ -294,7 +293,7 @@ class Engine:
             if is_first and len(self._views) > 1:
                 self._learn_stretch(needed, pool.marks)
         self._spent += int(spent.sum())
-        return pending.take(slice(0) if is_last else np.flatnonzero(spent < 0))
+        return spent[:0] if is_last else (spent < 0).nonzero()[0]
 
     def _learn_stretch(self, needed: Floats32, marks: Floats32) -> None:
         """Towards what would have settled 19 queries in 20 at the first attempt."""
