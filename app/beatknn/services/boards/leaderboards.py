@@ -120,7 +120,7 @@ def _averaged(latest: Entry, seeds: list[Submission]) -> Entry:
         **dict.fromkeys(("seed", "score_interval", "detectable", "advice")),
         **{name: mean_time([getattr(one, name) for one in each]) for name in ("fit_seconds", "predict_seconds")},
         "verdict": verdict,
-        "not_worse": is_not_worse(verdict, test and test.interval, latest.margin),
+        "not_worse": is_not_worse(verdict, test.interval if test else None, latest.margin),
         "summary": f"Over {len(seeds)} seeds, {latest.method} has a mean {metric.label} of {metric.format(score)}, "
         f"against tuned k-NN's {metric.format(latest.baseline_score)}. The verdict is {verdict}.",
         "flags": list(dict.fromkeys(flag for one in each for flag in one.flags)),

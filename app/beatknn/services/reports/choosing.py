@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, joinedload, undefer
 
 from beatknn.compare.results import Pair
@@ -173,7 +173,7 @@ def _entries(
     session: Session, method: Method, commit: str | None, datasets: list[Dataset], *, may_be_skipped: bool = False
 ) -> list[list[Submission]]:
     """The method's entry on each dataset."""
-    chosen = Submission.standing
+    chosen: ColumnElement[bool] = Submission.standing.expression
     if commit is not None:  # on a sealed dataset, only the attempt that stands has a final score
         chosen = (Submission.commit == commit) & ~Submission.hidden & (chosen | Submission.scored_on.is_(None))
     sent = select(Submission).where(Submission.method_id == method.id, Submission.evidence != "reported", chosen)

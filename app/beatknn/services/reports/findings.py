@@ -253,9 +253,9 @@ def findings_of(service: Service, choice: Choice, scored: list[ScoredDataset]) -
 def _test(choice: Choice, metrics: Sequence[Metric], scored: Sequence[Scores]) -> tuple[Results, list[MethodPair]]:
     """The table of results, and the pairs that share a dataset. Holm's correction is over those pairs."""
     gains, scales = np.full((len(scored), len(choice.methods)), np.nan), []
-    for row, metric, means in zip(gains, metrics, (one.means for one in scored), strict=True):
-        baseline = means[-1] or 0.0
-        row[:] = [np.nan if score is None else metric.gain(score, baseline) for score in means]
+    for of_dataset, metric, scores in zip(gains, metrics, (one.means for one in scored), strict=True):
+        baseline = scores[-1] or 0.0
+        of_dataset[:] = [np.nan if score is None else metric.gain(score, baseline) for score in scores]
         scales.append(gain_scale(metric, baseline))
     results = Results(gains, numbered([one.dataset.table_key or one.dataset.id for one in choice.datasets]))
     by_pair = zip(choice.pairs, zip(*(one.differences for one in scored), strict=True), strict=True)

@@ -10,6 +10,8 @@ from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
 from beatknn.services.schemas.common import Name, Prose, StrictRequest
 from beatknn.store.documents import DatasetDifference, Findings, MeanDifference
+from beatknn.store.documents import Figures as Figures
+from beatknn.store.documents import MethodPair as MethodPair
 
 MOST_DATASETS = 200
 MOST_METHODS = 24

@@ -24,8 +24,7 @@ from beatknn.services.reports.paragraph import (
     listed,
     scope_of,
 )
-from beatknn.services.schemas.reports import ReportView
-from beatknn.store.documents import Figures, MethodPair
+from beatknn.services.schemas.reports import Figures, MethodPair, ReportView
 from beatknn.web.exports import drawings, tables
 from beatknn.web.exports.sheets import FLAG_LEGEND, FLAG_MARK
 from beatknn.web.exports.tables import Heading, Sheet
@@ -104,7 +103,7 @@ def _score_rows(
 def _verdict(report: ReportView, pairs: list[MethodPair], method: str, row: int) -> str | None:
     wanted = (report.control, method) if report.control else (method, report.methods[-1])
     test = next((pair.by_dataset[row] for pair in pairs if (pair.a, pair.b) == wanted), None)
-    return test and (test.reversed() if report.control else test).verdict
+    return (test.reversed() if report.control else test).verdict if test else None
 
 
 def _scores_caption(report: ReportView, names: Sequence[MetricName]) -> str:
@@ -289,7 +288,7 @@ def _datasets(report: ReportView) -> Sheet:
 
 
 def _sheet_as_latex(report: ReportView, name: str, sheet: Sheet | None) -> str | None:
-    return sheet and replace(sheet, notes=_notes(report)).latex(_label(report, name))
+    return replace(sheet, notes=_notes(report)).latex(_label(report, name)) if sheet else None
 
 
 # Charts.
