@@ -27,13 +27,16 @@ EXACT = {"rel": 1e-7, "abs": 1e-10}
 """Distances are rounded to 28 bits, so a last bit can move one by 4e-9."""
 LEARNED = {"rel": 1e-4, "abs": 5e-5}
 """The learned k-NN trains in float32. With and without AVX-512, its predictions differ by up to 1e-5."""
+MEMBER_WEIGHTS = {"abs": 1e-3}
+"""Members that predict alike can trade weight: the release's own weights differ by 2e-4 between those processors."""
 
 
 def assert_same(now, then, where="", within=EXACT):
     """Numbers may differ in the last digits, as they do between processors. Records may have gained fields."""
     if isinstance(then, dict):
         for key, value in then.items():
-            assert_same(now[key], value, f"{where}.{key}", within)
+            are_weights = within is LEARNED and where.endswith(".ensemble") and key == "weights"
+            assert_same(now[key], value, f"{where}.{key}", MEMBER_WEIGHTS if are_weights else within)
     elif isinstance(then, list):
         assert len(now) == len(then), where
         for at, pair in enumerate(zip(now, then, strict=True)):
