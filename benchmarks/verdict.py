@@ -49,6 +49,11 @@ class Design:
     features: int = 5
     """At most so many, those most related to the target."""
 
+    @property
+    def shared(self):
+        """How much of the noise's variance the rows of a cluster share."""
+        return 0.95 if "near-copies" in self.layout else 0.5
+
     def __str__(self):
         return f"{self.data}, {self.rows:,} rows, {self.layout}"
 
@@ -69,6 +74,8 @@ DESIGNS = [
     Design("magic", 300, "undeclared uneven groups", 200),
     Design("abalone", 300, "undeclared uneven groups", 200, 4),
     Design("magic", 300, "undeclared uneven groups, split=rows", 80),
+    Design("magic", 300, "undeclared uneven groups of near-copies", 150),
+    Design("magic", 300, "undeclared uneven groups of near-copies, split=rows", 40),
 ]
 
 
@@ -108,20 +115,23 @@ def _sample(folder, design, random):
     # A cluster's rows come from one fifth of the sorted table.
     starts = random.integers(len(y), size=clusters.max() + 1)
     drawn = (starts[clusters] + random.integers(len(y) // 5, size=design.rows)) % len(y)
+    if "near-copies" in design.layout:
+        drawn = starts[clusters]
     problem = Problem(X[drawn], np.zeros(X.shape[1], bool), y[drawn], n_classes)
     if design.layout == "time order":
         return replace(problem, times=np.arange(design.rows)), clusters
     if "undeclared" in design.layout:
-        return _as_read(problem, clusters, "rows" if "split=rows" in design.layout else "auto", random), clusters
+        return _as_read(design, problem, clusters, random), clusters
     return replace(problem, groups=clusters if "groups" in design.layout else None), clusters
 
 
-def _as_read(problem, clusters, split, random):
+def _as_read(design, problem, clusters, random):
     """With the groups or times that the reader finds in a file of subjects and visits, whose names give no hint."""
     subject = random.permutation(clusters.max() + 1)[clusters]
     visit = np.arange(problem.n_rows) - np.searchsorted(clusters, clusters)
-    columns = [subject, visit, *_noisy(problem, clusters, NOISE**2, random).round(4).T, problem.y]
+    columns = [subject, visit, *_noisy(design, problem, clusters, NOISE**2, random).round(4).T, problem.y]
     file = pd.DataFrame({f"v{at}": column for at, column in enumerate(columns)}).to_csv(index=False)
+    split = "rows" if "split=rows" in design.layout else "auto"
     read = read_dataset(file.encode(), ReadOptions(task=problem.task, split=split)).problem
     return replace(problem, groups=read.groups, times=read.times)
 
@@ -135,9 +145,9 @@ def _folds(design, problem, clusters, seed):
     return NEWEST.make_folds(problem, repeats=3 if design.layout.startswith("3 ×") else 1, seed=seed)[0]
 
 
-def _noisy(problem, clusters, variance, random):
+def _noisy(design, problem, clusters, variance, random):
     own, shared = random.normal(size=(2, *problem.X.shape))
-    return problem.X + (own + shared[clusters]) * (variance / 2) ** 0.5
+    return problem.X + (own * (1 - design.shared) ** 0.5 + shared[clusters] * design.shared**0.5) * variance**0.5
 
 
 def _cross_validate(X, problem, folds):
@@ -164,7 +174,7 @@ def trial(folder, design, seed, number):
     folds = _folds(design, problem, clusters, number)
     added = ADDED_VARIANCE * (300 / np.count_nonzero(folds.tested[0])) ** 0.5
     *equal, worse = (
-        _cross_validate(_noisy(problem, clusters, NOISE**2 + more, random), problem, folds)
+        _cross_validate(_noisy(design, problem, clusters, NOISE**2 + more, random), problem, folds)
         for more in [0] * EQUAL_VERSIONS + [added]
     )
     metrics, test = metrics_for(problem.task), verdict_test(NEWEST.test, problem, folds)
