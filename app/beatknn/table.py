@@ -27,7 +27,10 @@ class Feature:
     levels: tuple[str, ...] = ()
     """A nominal feature's values, sorted. A code indexes them; the code `len(levels)` is missing."""
     unit: str = ""
-    """What the file wrote after each number, such as `kg`; `h:mm:ss` for durations, which are held as seconds."""
+    """What the file wrote after each number, such as `kg`; `h:mm:ss` for durations and `date` for dates.
+
+    Both are held as seconds, and dates count them from 1970.
+    """
     gap_codes: tuple[float, ...] = ()
     """Numbers such as -9999 that were found to mark a gap. They do so in rows to predict too."""
 

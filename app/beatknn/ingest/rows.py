@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
+from beatknn.ingest.datasets.features import DATE
 from beatknn.ingest.datasets.file import column_names, placeholder, tidy_name
 from beatknn.ingest.formats import libsvm, load
 from beatknn.ingest.labels import look_up
 from beatknn.ingest.layout.table import transposed
-from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, looks_numeric, read_in_unit
+from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, Numbers, looks_numeric, read_in_unit
 from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
 from beatknn.ingest.raw import (
     Cells,
@@ -28,6 +29,7 @@ from beatknn.ingest.raw import (
     quoted,
     tidy,
 )
+from beatknn.ingest.times import read_dates
 from beatknn.problem import Floats, Ints
 from beatknn.spelling import code_new_values, truth_of
 from beatknn.table import ROW_ID, Feature, Table, unused_name
@@ -72,13 +74,27 @@ def read_new_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS)
 
 
 def _numbers(cells: Cells, feature: Feature, training: Floats, reader: NumberReader) -> Floats:
-    numbers = read_in_unit(reader, cells, feature.unit)
+    numbers = read_in_unit(reader, cells, "" if feature.unit == DATE else feature.unit)
+    if feature.unit == DATE and numbers.words.any():
+        return _dates(cells, numbers, feature)
     if numbers.words.any() and np.isin(training[~np.isnan(training)], (0, 1)).all():
         words, which = _distinct(cells)
         digits = [{"true": "1", "false": "0"}.get(truth_of(word) or "", word) for word in words]
         numbers = reader.read(as_cells(digits).take(which))
     values = reader.checked(numbers, cells, feature.name, "Mend the cell, or leave it empty.")
     return np.where(np.isin(values, feature.gap_codes), np.nan, values)
+
+
+def _dates(cells: Cells, numbers: Numbers, feature: Feature) -> Floats:
+    """Cells that are numbers are seconds, as in data.csv."""
+    if (seconds := read_dates(as_text(cells).filter(numbers.words))) is None:
+        raise InputError(
+            f"Column {quoted(feature.name)} holds dates, but a cell here is no date, or could be read in two ways. "
+            "Write dates as 2024-01-31 or 2024-01-31 14:30."
+        )
+    values = numbers.values.copy()
+    values[numbers.words] = seconds
+    return values
 
 
 def _codes(cells: Cells, feature: Feature, reader: NumberReader) -> Ints:

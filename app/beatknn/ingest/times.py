@@ -100,6 +100,16 @@ def _roughness(series: Sequence[Floats], ranks: Ints) -> float:
     return total
 
 
+def read_dates(cells: Cells) -> Floats | None:
+    """Seconds since 1970, if every cell is a day with its year in full, and there is only one way to read them."""
+    texts, codes = distinct(cells)
+    if not looks_like_date(texts).all() or not _all_match(texts, r"\d{4}"):
+        return None
+    fitting = [reading.values for reading in _moments(texts) if not np.isnan(reading.values).any()]
+    certain = fitting and all(np.array_equal(fitting[0], other) for other in fitting[1:])
+    return fitting[0][codes] if certain else None
+
+
 # Dates that pass for numbers.
 
 _YEAR = r"(?:18|19|20)\d\d"
@@ -368,4 +378,4 @@ def _day_numbers(years: Floats, months: Floats, days: Floats, periods: Floats) -
     # 2019/20 is a season. Otherwise a period is a month, a week, or a day of the year.
     most = 366 if (periods > 99).any() else 53
     is_real &= ~((periods < 1) | (periods > most)) | (periods == (years + 1) % 100)
-    return np.asarray(np.where(is_real, first + days + np.nan_to_num(periods) / 400, np.nan))
+    return np.asarray(np.where(is_real, first + days - 1 + np.nan_to_num(periods) / 400, np.nan))

@@ -6,6 +6,8 @@ import itertools
 import numpy as np
 import pytest
 
+from beatknn.errors import InputError
+from beatknn.ingest import read_rows
 from tests.ingest.tables import CLASSES, SIZES, N, column, cycled, names, notes, read, refusal, table_with
 from tests.ingest.writers import by_pandas, delimited, zipped
 
@@ -16,9 +18,8 @@ from tests.ingest.writers import by_pandas, delimited, zipped
         (range(1, N + 1), "row number"),
         ([f"Person {row}" for row in range(N)], "names or identifiers"),
         ([f"a long remark on the state of case {row}" for row in range(N)], "free text"),
-        (cycled("2024-01-31", "2023-12-01"), "date"),
-        (cycled("31.01.2024", "01.12.2023"), "date"),
-        (cycled("Jan 31, 2024", "1 December 2023"), "date"),
+        (cycled("02/01/2024", "01/12/2023"), "date"),
+        (cycled("31.01.24", "01.12.23"), "date"),
         ([""] * N, "empty"),
     ],
 )
@@ -27,6 +28,20 @@ def test_what_is_no_feature_is_listed_and_can_be_kept(values, reason):
     assert [(left.name, left.reason.partition(":")[0]) for left in table.dropped] == [("extra", reason)]
     assert "`keep`" in notes(table)
     assert names(read(table_with(extra=values), keep="extra")) == ["extra", "size"]
+
+
+@pytest.mark.parametrize(
+    "spellings", [("2024-01-31", "2023-12-01"), ("31.01.2024", "01.12.2023"), ("Jan 31, 2024", "1 December 2023")]
+)
+def test_dates_are_seconds_in_training_and_in_new_rows(spellings):
+    content, last_day, first_day = table_with(extra=cycled(*spellings, "")), 1706659200, 1701388800
+    table = read(content)
+    np.testing.assert_array_equal(table.problem.X[:6:2, 0], [last_day, first_day, np.nan])
+    new = f"extra,size\n2024-01-31,1\n,1\n{first_day},1\n".encode()
+    np.testing.assert_array_equal(read_rows(new, table)[:, 0], [last_day, np.nan, first_day])
+    with pytest.raises(InputError, match="Write dates as 2024-01-31"):
+        read_rows(b"extra,size\n01/02/2024,1\n", table)
+    assert read(content, protocol=2).dropped[0].reason == "date"
 
 
 def test_dates_that_were_saved_as_numbers_are_kept_with_a_note():
@@ -127,9 +142,9 @@ def test_arff_dates_are_left_out_and_integers_keep_their_fractions():
 
 
 @pytest.mark.parametrize(("method", "options"), [("to_parquet", {}), ("to_excel", {"engine": "openpyxl"})])
-def test_typed_dates_are_left_out(method, options):
+def test_typed_dates_are_seconds(method, options):
     rows = list(zip(cycled(datetime.date(2024, 1, 31), datetime.date(2023, 5, 6)), SIZES, CLASSES, strict=True))
-    assert read(by_pandas(method, ["day", "size", "y"], rows, **options)).dropped[0].reason == "date"
+    assert column(read(by_pandas(method, ["day", "size", "y"], rows, **options)), "day")[0] == 1706659200
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,7 @@ def test_a_declared_string_is_neither_a_gap_nor_a_number(values):
 def test_declared_strings_may_still_be_dates_names_or_measurements():
     day, name = cycled("2024-01-31", "2023-12-01"), [f"{row:05}" for row in range(N)]
     table = read(parquet(day=day, name=name, mass=[f"{size} kg" for size in SIZES], y=CLASSES))
-    assert (names(table), column(table, "mass")) == (["mass"], SIZES)
+    assert (names(table), column(table, "mass")) == (["day", "mass"], SIZES)
 
 
 def test_row_weights_are_refused_unless_they_are_all_equal():

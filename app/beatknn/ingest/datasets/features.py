@@ -1,4 +1,4 @@
-"""Decides what each column is: numbers, categories, or nothing to learn from, as dates and identifiers are."""
+"""Decides what each column is: numbers, dates, categories, or nothing to learn from, as identifiers are."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from beatknn.ingest.datasets.file import DatasetFile
 from beatknn.ingest.labels import Categories
 from beatknn.ingest.numbers import DURATION, Numbers, is_numeric, may_be_times_of_day, read_measurements, units_among
 from beatknn.ingest.raw import Cells, counted, listed, quoted, spread_sample
-from beatknn.ingest.times import looks_like_date
+from beatknn.ingest.times import looks_like_date, read_dates
 from beatknn.knn.dependence import Role
 from beatknn.problem import Bools, Floats
 from beatknn.spelling import loose_key, number_key, spacing_key
@@ -42,7 +42,8 @@ def read_feature(file: DatasetFile, at: int, used: Bools) -> tuple[Feature, Floa
     raw, roles = file.raw, file.roles
     forced = at in roles.keep or at in roles.nominal
     if at in raw.left_out and (not forced or file.missing(at).all()):
-        return _left_out(file, at, raw.left_out[at])
+        is_date = raw.left_out[at] == DATE
+        return _date_feature(file, at, used) if is_date else _left_out(file, at, raw.left_out[at])
     numbers = None
     if at not in roles.nominal and not file.is_declared_nominal(at):
         numbers = read_measurements(file.reader, raw.columns[at])
@@ -84,6 +85,8 @@ def _nominal_feature(
         filled = cells.filter(~missing)
         units = [] if file.is_declared_nominal(at) else _several_units(spread_sample(filled, 200).to_pylist())
         reason = _why_text_is_no_feature(filled, file.names[at], at in file.raw.declared)
+        if reason == DATE and not units:
+            return _date_feature(file, at, used)
         if reason and units:
             return _left_out(file, at, f"numbers in several units: {listed(map(quoted, units))}")
         if reason and reason != DATE and numbers and (~np.isnan(numbers.values)).sum() > 0.75 * len(filled):
@@ -104,6 +107,17 @@ def _nominal_feature(
     file.note_markers_kept(at, categories.levels)
     file.note_new_name(at)
     return Feature(name, "nominal", int(missing[used].sum()), categories.levels), categories.codes.astype(np.float64)
+
+
+def _date_feature(file: DatasetFile, at: int, used: Bools) -> tuple[Feature, Floats] | Dropped:
+    """Protocols 1 and 2 leave all dates out. Later ones leave out only those that could be read in two ways."""
+    name, missing, values = file.name(at), file.missing(at), np.full(len(used), np.nan)
+    seconds = read_dates(file.raw.text(at).filter(~missing)) if file.follows_data and not missing[used].all() else None
+    if seconds is None:
+        return _left_out(file, at, DATE)
+    values[~missing] = seconds
+    file.note_new_name(at)
+    return Feature(name, "numeric", int(missing[used].sum()), (), DATE), values[used]
 
 
 def _several_units(texts: list[str]) -> list[str]:

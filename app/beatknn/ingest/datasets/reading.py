@@ -201,6 +201,7 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
         feature.name
         for feature, values in zip(table.features, table.problem.X.T, strict=True)
         if feature.kind == "numeric"
+        and feature.unit != DATE
         and (at := position[feature.name]) not in roles.keep
         and is_identifier(values, file.names[at], first=at == 0)
     )
@@ -240,6 +241,8 @@ def _suggest_other_folds(file: DatasetFile, table: Table) -> None:
     for feature in table.features:
         if suggested_role(feature.name) in ("subject", "id"):
             file.notes.about(feature.name, _REPEATING_ID)
+        elif feature.unit == DATE:
+            file.notes.about(feature.name, _TIME_ORDER)
     for column in table.dropped:
         if column.reason == DATE:
             file.notes.about(column.name, _TIME_ORDER)
