@@ -1,13 +1,12 @@
-"""The gold standard against CatBoost, protocol 1 and plain k-NN, on the same folds.
+"""The gold standard against CatBoost, protocol 2 and plain k-NN, on the same folds.
 
 Times are processor seconds, one thread each, so the datasets can run side by side. The parts:
 
   modern   error and time over default CatBoost's
-  classic  accuracy beside protocol 1's and plain 5-NN's
+  classic  accuracy beside protocol 2's and plain 5-NN's
   vectors  accuracy beside cosine k-NN's, on vectors of uneven length
-  time     processor time over protocol 1's
-  parts    what each part of the learned k-NN gains
   chance   accuracy on random labels
+  costs    measured time over the estimate that plans a job, on many shapes of table
 """
 
 import time
@@ -23,15 +22,14 @@ from scipy.stats import gmean, sem
 from threadpoolctl import threadpool_limits
 
 from beatknn.compare.scores import pooled_score
-from beatknn.knn.grid import tuning
 from beatknn.knn.learned import cross_validation
 from beatknn.knn.protocols import NEWEST, PROTOCOLS
-from beatknn.metrics import METRICS, TestRows, default_metric
-from beatknn.staged import available_cores, run_here
+from beatknn.metrics import TestRows, default_metric
+from beatknn.problem import NEVER_TESTED, Folds, Predictions, Problem
+from beatknn.staged import available_cores
 from benchmarks import strength_peers
-from benchmarks.common import clusters, in_new_process, parser_for, peak_gigabytes, row, table
-from benchmarks.strength_data import modern_sets, numeric_problem, other_sets, real_sets, vectors
-from benchmarks.strength_parts import predictions_without_each_part
+from benchmarks.common import parser_for, row, table
+from benchmarks.strength_data import modern_metric, modern_sets, other_sets, real_sets, vectors
 
 SMALL_ROWS = 1100
 """On smaller sets one draw of the folds moves a score by a point, so several are averaged."""
@@ -39,7 +37,6 @@ SMALL_ROWS = 1100
 
 def prepare():
     threadpool_limits(1)
-    tuning.warm_up()
     cross_validation.warm_up()
 
 
@@ -48,24 +45,18 @@ def timed(work, *arguments):
     return work(*arguments), time.process_time() - start
 
 
-def baseline(problem, folds, metric=None, seed=0, protocol=NEWEST):
-    metric = metric or default_metric(problem.task)
-    return run_here(protocol.baseline(problem, folds, metric=metric.name, seed=seed), threads=1)
-
-
-def learned_alone(problem, folds, seed=0):
-    """The gold standard's predictions, without the time of the classic grid."""
-    work = cross_validation.Learning(NEWEST.arrange(problem, folds), folds, metric="accuracy", seed=seed)
-    return run_here(work, threads=1).predictions
+def gold_standard(problem, folds, metric="accuracy", seed=0, protocol=NEWEST):
+    """Its out-of-fold predictions, with no model on all rows and no classic grid."""
+    arranged, shape = protocol.arrange(problem, folds), (1, problem.n_rows)
+    values, confidences = np.zeros(shape), np.zeros((*shape, problem.n_classes))
+    for tested in (folds.test_mask(*split) for split in folds.splits()):
+        values[0, tested], chances = protocol.predict_split(arranged, tested, metric=metric, seed=seed)
+        confidences[0, tested] = 0 if chances is None else chances
+    return Predictions(values, confidences if problem.n_classes else None)
 
 
 def accuracy(problem, folds, predictions):
     return 100 * pooled_score(problem, folds, predictions, "accuracy")
-
-
-def modern_metric(problem):
-    """As in TabArena."""
-    return METRICS["auc" if problem.n_classes == 2 else "log_loss" if problem.n_classes else "rmse"]
 
 
 def modern_error(problem, folds, predictions):
@@ -79,38 +70,34 @@ def modern_error(problem, folds, predictions):
 
 
 def one_modern_set(problem, folds, with_catboost):
-    result, seconds = timed(baseline, problem, folds, modern_metric(problem))
-    ours = (result.predictions, result.companions[1].predictions, result.grid.predictions)
-    errors = [modern_error(problem, folds, each) for each in ours]
+    ours, seconds = timed(gold_standard, problem, folds, modern_metric(problem).name)
     if not with_catboost:
-        return *errors, np.nan, seconds, np.nan
+        return modern_error(problem, folds, ours), np.nan, seconds, np.nan
     theirs, their_seconds = timed(strength_peers.catboost, problem, folds)
-    return *errors, modern_error(problem, folds, theirs), seconds, their_seconds
+    return modern_error(problem, folds, ours), modern_error(problem, folds, theirs), seconds, their_seconds
 
 
 def modern(pool, arguments):
     names, problems, folds = zip(*modern_sets(arguments.modern), strict=True)
     stored = pd.read_csv(arguments.modern / "peers.tsv", sep="\t", index_col="name").catboost
     figures = pool.map(partial(one_modern_set, with_catboost=arguments.catboost), problems, folds)
-    table("Error over CatBoost's", "Gold standard", "Additive alone", "Classic k-NN", "Seconds", "CatBoost's seconds")
+    table("Table", "Error over CatBoost's", "Seconds", "CatBoost's seconds")
     ratios, times = [], []
-    for name, (*errors, theirs, seconds, their_seconds) in zip(names, figures, strict=True):
-        ratios.append(np.divide(errors, np.fmin(theirs, stored[name])))  # the better of its two runs
+    for name, (ours, theirs, seconds, their_seconds) in zip(names, figures, strict=True):
+        ratios.append(ours / np.fmin(theirs, stored[name]))  # the better of its two runs
         times.append((seconds, their_seconds))
-        row(name, *(f"{ratio:.3f}" for ratio in ratios[-1]), f"{seconds:.1f}", f"{their_seconds:.1f}")
-    totals = (f"{total:.0f} in all" for total in np.sum(times, axis=0))
-    row("Geometric mean", *(f"{each:.3f}" for each in gmean(ratios)), *totals)
-    row("Median", *(f"{each:.3f}" for each in np.median(ratios, axis=0)), "", "")
-    row("Worst", *(f"{each:.3f}" for each in np.max(ratios, axis=0)), "", "")
-    row("Sets won", *np.less(ratios, 1).sum(axis=0), "", "")
+        row(name, f"{ratios[-1]:.3f}", f"{seconds:.1f}", f"{their_seconds:.1f}")
+    row("Geometric mean", f"{gmean(ratios):.3f}", *(f"{total:.0f} in all" for total in np.sum(times, axis=0)))
+    row("Median", f"{np.median(ratios):.3f}", "", "")
+    row("Tables won", np.less(ratios, 1).sum(), "", "")
 
 
 def one_classic_set(problem, seeds):
     scores = []
     for seed in seeds[: None if problem.n_rows <= SMALL_ROWS else 1]:
         folds = NEWEST.make_folds(problem, seed=seed)[0]
-        first = baseline(problem, folds, seed=seed, protocol=PROTOCOLS[1]).predictions
-        each = (learned_alone(problem, folds, seed), first, strength_peers.five_nearest(problem, folds))
+        each = [gold_standard(problem, folds, seed=seed, protocol=protocol) for protocol in (NEWEST, PROTOCOLS[2])]
+        each.append(strength_peers.five_nearest(problem, folds))
         scores.append([accuracy(problem, folds, predictions) for predictions in each])
     return np.mean(scores, axis=0)
 
@@ -122,7 +109,7 @@ def classic_sets(arguments):
 
 def classic(pool, arguments):
     sets, scores = classic_sets(arguments), []
-    table("Accuracy, %", "Gold standard", "Protocol 1", "5-NN on z-scores")
+    table("Accuracy, %", "Gold standard", "Protocol 2", "5-NN on z-scores")
     for name, each in zip(sets, pool.map(partial(one_classic_set, seeds=arguments.seeds), sets.values()), strict=True):
         scores.append(each)
         row(name, *(f"{score:.2f}" for score in each))
@@ -133,7 +120,7 @@ def classic(pool, arguments):
 def one_vector_set(shape):
     problem = vectors(*shape)
     folds = NEWEST.make_folds(problem, folds=5)[0]
-    return [accuracy(problem, folds, method(problem, folds)) for method in (learned_alone, strength_peers.tuned_cosine)]
+    return [accuracy(problem, folds, method(problem, folds)) for method in (gold_standard, strength_peers.tuned_cosine)]
 
 
 def uneven_vectors(pool, _arguments):
@@ -143,40 +130,49 @@ def uneven_vectors(pool, _arguments):
         row(f"{rows:,} × {width}", *(f"{score:.1f}" for score in scores))
 
 
-def seconds_and_memory(problem, number):
-    prepare()
-    folds = PROTOCOLS[number].make_folds(problem)[0]
-    return timed(baseline, problem, folds, None, 0, PROTOCOLS[number])[1], peak_gigabytes()
+SHAPES = [
+    *((rows, 20, 0, 0, 2) for rows in (150, 1000, 5000, 30_000)),
+    *((rows, 8, 0, 0, 0) for rows in (500, 5000)),
+    (2000, 10, 0, 0, 8),
+    (2000, 10, 0, 0, 100),
+    (1500, 150, 0, 0, 2),
+    (1500, 768, 0, 0, 10),
+    (1500, 0, 60, 4, 3),
+    (1500, 0, 370, 2, 0),
+    (1000, 0, 370, 12, 2),
+    (5000, 4, 6, 500, 2),
+]
+"""Rows, numeric columns, nominal columns, their levels, and classes."""
 
 
-def against_first_protocol(_pool, arguments):
-    real = dict(real_sets(arguments.data))
-    sets = {"pima": real["pima"], "phoneme": real["phoneme"], "100,000 × 20": numeric_problem(*clusters(100_000, 20))}
-    table("Processor time", "Seconds", "Protocol 1's", "Ratio", "Peak memory")
-    for name, problem in sets.items():
-        if problem.n_rows <= arguments.most_rows:
-            (ours, memory), (first, _) = (in_new_process(seconds_and_memory, problem, n) for n in (NEWEST.number, 1))
-            row(name, f"{ours:.1f}", f"{first:.1f}", f"{ours / first:.2f}", f"{memory:.2f} GB")
+def measured_over_estimated(shape, protocol):
+    n_rows, n_numeric, n_nominal, n_levels, n_classes = shape
+    random = np.random.default_rng(0)
+    X = np.c_[random.normal(size=(n_rows, n_numeric)), random.integers(0, n_levels or 1, (n_rows, n_nominal))]
+    y = X[:, :8] @ np.linspace(1, 0.1, 8) / X[:, 0].std() + np.sign(X[:, 1] - X[:, 2]) + random.normal(size=n_rows)
+    y = np.argsort(np.argsort(y)) * n_classes // n_rows if n_classes else y
+    problem = Problem(X, np.arange(X.shape[1]) >= n_numeric, y * 1.0, n_classes)
+    tested, metric = np.arange(n_rows) % 10 == 0, default_metric(problem.task).name
+    work = protocol.cross_validate(
+        problem, Folds(np.where(tested, 0, NEVER_TESTED)[None]), metric=metric, shard_seconds=1e-9
+    )
+    model, fitting = timed(work.fit_model, 0)
+    measured = np.array([fitting, timed(model.predict, X[tested])[1]])
+    return measured.sum(), measured / [work.stages[0][0], sum(work.stages[1])]
 
 
-def parts_of_one_set(problem, folds):
-    found = predictions_without_each_part(NEWEST.arrange(problem, folds), folds, modern_metric(problem))
-    return {name: np.array([modern_error(problem, folds, each), seconds]) for name, (each, seconds) in found.items()}
-
-
-def parts(pool, arguments):
-    _, problems, folds = zip(*modern_sets(arguments.modern), strict=True)
-    found = list(pool.map(parts_of_one_set, problems, folds))
-    table("Over the gold standard's", "Error, geometric mean", "Time")
-    for name in found[0]:
-        error, seconds = gmean([each[name] / each["Everything"] for each in found if name in each])
-        row(name, f"{error:.3f}", "" if np.isnan(seconds) else f"{seconds:.2f}")
+def costs(pool, arguments):
+    table("Rows, numbers, nominals, levels, classes", "Protocol", "Seconds", "Fit over estimate", "Predicting")
+    for shape in (shape for shape in SHAPES if shape[0] <= arguments.most_rows):
+        for number in (2, 3):
+            seconds, ratios = pool.submit(measured_over_estimated, shape, PROTOCOLS[number]).result()
+            row(shape, number, f"{seconds:.2f}", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 def with_random_labels(problem, seed):
     shuffled = replace(problem, y=np.random.default_rng(seed).permutation(np.arange(problem.n_rows) % 2.0), n_classes=2)
     folds = NEWEST.make_folds(shuffled, folds=3, seed=seed)[0]
-    predictions = learned_alone(shuffled, folds, seed)
+    predictions = gold_standard(shuffled, folds, seed=seed)
     return accuracy(shuffled, folds, predictions), pooled_score(shuffled, folds, predictions, "log_loss")
 
 
@@ -191,9 +187,8 @@ PARTS = {
     "modern": modern,
     "classic": classic,
     "vectors": uneven_vectors,
-    "time": against_first_protocol,
-    "parts": parts,
     "chance": chance,
+    "costs": costs,
 }
 
 

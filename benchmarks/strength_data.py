@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
+from beatknn.ingest import ReadOptions, read_dataset
+from beatknn.metrics import METRICS, Metric
 from beatknn.problem import Folds, Problem
 
 # Second versions of sources that are already there.
@@ -23,12 +25,18 @@ def real_sets(folder: Path) -> Iterator[tuple[str, Problem]]:
                 yield path.stem, _problem(frame, regression=source["classes"] == "regression")
 
 
-def modern_sets(folder: Path) -> Iterator[tuple[str, Problem, Folds]]:
-    """Files whose first column is the fold, and whose last is the target."""
+def modern_sets(folder: Path, protocol: int | None = None) -> Iterator[tuple[str, Problem, Folds]]:
+    """Files with the columns `fold` and `target`, read as the service reads them."""
     for name, kind in pd.read_csv(folder / "SOURCES.tsv", sep="\t", quoting=3)[["name", "kind"]].to_numpy():
-        frame = pd.read_csv(folder / f"{name}.csv.gz", na_values=["?", ""], keep_default_na=False)
-        fold_of = np.unique(frame.pop("fold"), return_inverse=True)[1]
-        yield name, _problem(frame, regression=kind == "regression"), Folds(fold_of[None])
+        task = "regression" if kind == "regression" else "classification"
+        options = ReadOptions(target="target", fold_column="fold", task=task, protocol=protocol)
+        table = read_dataset((folder / f"{name}.csv.gz").read_bytes(), options)
+        yield name, table.problem, Folds(np.atleast_2d(table.given_folds))
+
+
+def modern_metric(problem: Problem) -> Metric:
+    """As in TabArena."""
+    return METRICS["auc" if problem.n_classes == 2 else "log_loss" if problem.n_classes else "rmse"]
 
 
 def vectors(rows: int, width: int, classes: int = 10, seed: int = 0) -> Problem:

@@ -15,6 +15,7 @@ from beatknn.knn.grid.tuning import Tuning, TuningResult
 from beatknn.knn.learned.costs import LearningCosts
 from beatknn.knn.learned.cross_validation import LearnedResult
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.recipes import PROTOCOL_3
 from beatknn.knn.models import Model
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Predictions, Problem
@@ -164,4 +165,4 @@ def predict_seconds(model: Model, n_rows: int) -> float:
     problem = model.problem
     if isinstance(model, FittedKNN):
         return search_seconds(problem.n_rows, n_rows, problem.n_features, model.setting.p)
-    return LearningCosts.of(problem).predict(problem.n_rows, n_rows)
+    return LearningCosts.of(problem, PROTOCOL_3).predict(problem.n_rows, n_rows)

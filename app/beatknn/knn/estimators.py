@@ -23,7 +23,7 @@ from beatknn.knn.frames import ANY_UNIT, FrameCoding, as_pandas
 from beatknn.knn.grid.settings import Grid
 from beatknn.knn.grid.tuning import Tuning
 from beatknn.knn.learned.cross_validation import Learning
-from beatknn.knn.models import Answer, Explanation
+from beatknn.knn.models import Answer, Explanation, column_importances
 from beatknn.knn.protocols import PROTOCOLS, protocol_numbered
 from beatknn.knn.tuned_model import DEFAULT_COVERAGE, TunedModel
 from beatknn.metrics import MetricName, TestRows, get_metric
@@ -131,7 +131,7 @@ class _TunedKNN(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if not (features := self._tuned.model.features()):
             raise AttributeError("Only the learned k-NN has `feature_importances_`.")
-        return np.array([each.importance for each in sorted(features, key=lambda each: each.column)])
+        return column_importances(features, self._tuned.table.problem.n_features)
 
     # Fitting
 

@@ -1,6 +1,7 @@
 """What every fitted k-NN can do, whether its space was learned or its setting was chosen from a grid."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from beatknn.knn.search import Neighbours
 from beatknn.problem import Floats, Ints, Problem
 from beatknn.staged import Arrays
+from beatknn.table import Feature
 
 
 class Answer(NamedTuple):
@@ -38,12 +40,12 @@ class Explanation:
     labels: Floats
     """(neighbours,) Class codes or numbers."""
     adjustments: Floats
-    """(neighbours, outputs) What the additive model adds to a label, for how the query differs from that row."""
+    """(neighbours, outputs) What is added to a label: how the trend differs from that row's, and any taming."""
     prior_weight: float
     prior: Floats
     """(outputs,) The class shares or the mean target, adjusted for the query as a label is."""
     calibration: Floats
-    """(outputs,) What turns the vote into probabilities above 0 or, under absolute error, moves it to the median."""
+    """(outputs,) What turns the vote into probabilities, moves it to the median, or keeps it a possible value."""
     prediction: Floats
     """(outputs,) The probabilities, or the predicted number."""
     has_classes: bool
@@ -58,15 +60,18 @@ class Explanation:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSummary:
-    column: int
-    """The feature's column in the table."""
+    columns: tuple[int, ...]
+    """The feature's column in the table, or the two that it is derived from."""
+    formula: str
+    """Makes its name from theirs, as "{} / {}" does."""
     nominal: bool
     importance: float
     """The feature's share of the squared distance between two random rows. The shares add up to 1."""
     values: Floats
     """(points,) Ascending numbers, between which the curves are straight; or level codes, most frequent first.
 
-    If the model uses unit-length rows, the numbers are those of such rows.
+    A cross of two nominal features has both codes at each point. If the model uses unit-length rows, the numbers
+    are those of such rows.
     """
     effects: Floats
     """(points, outputs) The additive model's curve, centred on 0.
@@ -76,6 +81,27 @@ class FeatureSummary:
     """
     positions: Floats | None
     """(points,) Where each number lies along the feature's own axis of the first member's space. None if nominal."""
+
+    def name(self, features: Sequence[Feature]) -> str:
+        """Such as "debt / assets"."""
+        return self.formula.format(*(features[column].name for column in self.columns))
+
+    def points(self, features: Sequence[Feature]) -> tuple[Feature, Floats]:
+        """`values`, with a feature by which they can be spelled as the cells of a table are."""
+        sources, name = [features[column] for column in self.columns], self.name(features)
+        if self.values.ndim == 2:
+            first, second = ((*each.levels, "missing") for each in sources)
+            levels = tuple(self.formula.format(first[int(a)], second[int(b)]) for a, b in self.values)
+            return Feature(name, "nominal", levels=levels), np.arange(float(len(levels)))
+        return replace(sources[0], name=name) if len(set(self.columns)) == 1 else Feature(name, "numeric"), self.values
+
+
+def column_importances(summaries: Sequence[FeatureSummary], n_columns: int) -> Floats:
+    """Each column's own importance, with its part of the features that are derived from it. They add up to 1."""
+    importances = np.zeros(n_columns)
+    for each in summaries:
+        np.add.at(importances, list(each.columns), each.importance / len(each.columns))
+    return importances
 
 
 class Model(Protocol):

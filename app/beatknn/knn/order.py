@@ -114,7 +114,27 @@ def file_order(problem: Problem, tie_breaker: Floats | Ints) -> None:
 
 
 def content_order(problem: Problem, tie_breaker: Floats | Ints) -> Ints:
-    """The positions of the columns, in their canonical order. `tie_breaker` has one value for each row."""
+    """The positions of the columns, in their canonical order. `tie_breaker` has one value for each row.
+
+    Where two classes mirror each other, their names only say which of two mirrored columns goes first. Either choice
+    gives the same table, so no score depends on the names.
+    """
+    table = _without_class_names(problem, tie_breaker)
+    if table.tied().any():
+        table.single_out_in_turn(np.argsort(content_order_by_names(problem, tie_breaker)))
+    return np.argsort(table.columns, kind="stable")
+
+
+def content_order_by_names(problem: Problem, tie_breaker: Floats | Ints) -> Ints:
+    """Protocol 2's order, in which the names of mirrored classes may rearrange all columns."""
+    table = _without_class_names(problem, tie_breaker)
+    if table.tied().any():
+        table.tell_apart_by_rows(np.unique(tie_breaker, return_inverse=True)[1], use_names=True)
+    table.single_out_in_turn(np.arange(problem.n_features))
+    return np.argsort(table.columns, kind="stable")
+
+
+def _without_class_names(problem: Problem, tie_breaker: Floats | Ints) -> "_HashedTable":
     table = _HashedTable(problem)
     table.refine()
     if table.tied().any():
@@ -123,12 +143,7 @@ def content_order(problem: Problem, tie_breaker: Floats | Ints) -> Ints:
         table.tell_apart_by_rows(np.unique(tie_breaker, return_inverse=True)[1], use_names=not problem.n_classes)
     if table.tied().any():
         table.tell_apart_by_values(problem.nominal)
-    if table.tied().any():
-        table.tell_apart_by_rows(np.unique(tie_breaker, return_inverse=True)[1], use_names=True)
-    while table.rounds_left > 0 and (tied := table.tied()).any():
-        # What is still tied is interchangeable, so any one of those columns may go first.
-        table.single_out(int(np.flatnonzero(tied)[table.columns[tied].argmin()]))
-    return np.argsort(table.columns, kind="stable")
+    return table
 
 
 def _sums_by_code(codes: NDArray[np.integer], hashes: Hashes) -> Hashes:
@@ -182,9 +197,12 @@ class _HashedTable:
         self._rows = mix_bits(self._rows + mix_bits(codes if use_names else _sums_by_code(codes, self._rows)[codes]))
         self.refine()
 
-    def single_out(self, column: int) -> None:
-        self.columns[[column]] = mix_bits(self.columns[[column]])
-        self.refine()
+    def single_out_in_turn(self, turns: Ints) -> None:
+        """What is still tied is interchangeable, so any one of those columns may go first: that whose turn it is."""
+        while self.rounds_left > 0 and len(tied := np.flatnonzero(self.tied())):
+            first = tied[np.lexsort((turns[tied], self.columns[tied]))[:1]]
+            self.columns[first] = mix_bits(self.columns[first])
+            self.refine()
 
     def _cells(self, at: int) -> NDArray[Any]:
         """A number's rank, or for a nominal value a hash of the rows that have it."""

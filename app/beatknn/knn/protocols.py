@@ -19,7 +19,8 @@ from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import FIRST_GRID, Grid, Setting
 from beatknn.knn.grid.tuning import Tuning
 from beatknn.knn.learned.cross_validation import Learning
-from beatknn.knn.order import content_order, file_order, with_columns
+from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
+from beatknn.knn.order import content_order, content_order_by_names, file_order, with_columns
 from beatknn.metrics import MetricName
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Folds, Ints, Problem
 from beatknn.staged import SizedStaged, run_here
@@ -136,13 +137,28 @@ _LEARNED_WORDS = (
     "weighted votes of its nearest training rows in such spaces, with the neighbours' labels adjusted by the additive "
     "model."
 )
+_TREND_WORDS = (
+    "Within each training fold, ratios, differences, products, sums and crosses of two features were added where they "
+    "explained an additive model's residuals, and that model was extended by boosted effects of pairs of features. A "
+    "curve and a weight for each feature and a linear map were learned by minimising k-NN's leave-one-out loss. Each "
+    "test row was predicted by the average of several weighted votes of its nearest training rows in such spaces. The "
+    "neighbours' labels were adjusted by the extended model, which also served as the votes' prior."
+)
 
 PROTOCOLS = {
     protocol.number: protocol
     for protocol in (
         Protocol(1, file_order, False, Tuning, "corrected_t", _GRID_WORDS),
-        Protocol(2, content_order, False, Learning, "paired_rows", _LEARNED_WORDS),
-        Protocol(3, content_order, True, Learning, "fair_paired_rows", _LEARNED_WORDS, follows_data=True),
+        Protocol(2, content_order_by_names, False, partial(Learning, recipe=PROTOCOL_2), "paired_rows", _LEARNED_WORDS),
+        Protocol(
+            3,
+            content_order,
+            True,
+            partial(Learning, recipe=PROTOCOL_3),
+            "fair_paired_rows",
+            _TREND_WORDS,
+            follows_data=True,
+        ),
     )
 }
 NEWEST = PROTOCOLS[max(PROTOCOLS)]

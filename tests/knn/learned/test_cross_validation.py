@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 
 from beatknn.knn.folds import make_folds
 from beatknn.knn.learned.cross_validation import Learning
+from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
 from beatknn.problem import Folds, Problem
 from tests.knn.learned.learning import cross_validate, fit, sample_of
 from tests.knn.problems import accuracy, in_time, messy, numeric
@@ -56,12 +57,18 @@ def test_random_labels_score_at_chance_with_modest_confidence():
     assert -np.log(predictions.confidences[0, np.arange(400), problem.labels]).mean() < 0.76
 
 
-def test_copies_within_groups_do_not_make_it_confident():
+def test_copies_do_not_make_it_confident():
     random, groups = np.random.default_rng(1), np.arange(900) // 3
     problem = numeric(random.normal(size=(300, 3))[groups], random.integers(0, 2, 300)[groups], groups=groups)
     assert sample_of(problem).design_effect == pytest.approx(3)
     assert log_loss_after(problem, 201) < 0.76
-    assert log_loss_after(replace(problem, groups=None), 201) > 0.9
+    assert log_loss_after(replace(problem, groups=None), 201) < 0.76
+    assert (
+        log_loss_after(problem, 201, PROTOCOL_2)
+        < 0.76
+        < 0.9
+        < log_loss_after(replace(problem, groups=None), 201, PROTOCOL_2)
+    )
 
 
 def test_many_levels_do_not_leak_a_row_s_own_label():
@@ -70,8 +77,8 @@ def test_many_levels_do_not_leak_a_row_s_own_label():
     assert log_loss_after(Problem(X, np.array([True, True, False]), random.integers(0, 2, 1200) * 1.0, 2), 700) < 0.72
 
 
-def log_loss_after(problem, n_training):
-    confidences = fit(problem.take(np.arange(n_training))).predict(problem.X[n_training:]).confidences
+def log_loss_after(problem, n_training, recipe=PROTOCOL_3):
+    confidences = fit(problem.take(np.arange(n_training)), recipe=recipe).predict(problem.X[n_training:]).confidences
     return log_loss(problem.y[n_training:], confidences)
 
 
@@ -89,7 +96,7 @@ def test_a_row_is_validated_on_other_groups_and_earlier_times_only(problem):
 
 def test_a_shard_ticks_up_to_its_end(first_run):
     ticks = []
-    Learning(*first_run[:2], metric="accuracy").run_shard(0, 0, None, ticks.append)
+    Learning(*first_run[:2], recipe=PROTOCOL_3, metric="accuracy").run_shard(0, 0, None, ticks.append)
     assert len(ticks) > 10
     assert np.diff(ticks).min() > -1e-9
     assert ticks[-1] == pytest.approx(1)

@@ -7,8 +7,11 @@ import pytest
 
 from beatknn.knn.learned.additive import fit_additive
 from beatknn.knn.learned.encoding import Located
+from beatknn.knn.learned.guards import cell_labels
+from beatknn.knn.learned.members import WEIGHTINGS, LeaveOneOutLoss, Voters
+from beatknn.knn.learned.recipes import MemberRecipe
 from beatknn.knn.learned.space import Layout, Start
-from beatknn.knn.learned.training import WEIGHTINGS, LeaveOneOutLoss, Recipe
+from beatknn.knn.learned.votes import TrainingTargets
 from tests.knn.learned.learning import sample_of
 from tests.knn.problems import messy
 
@@ -19,8 +22,12 @@ def test_every_parameter_s_gradient(weighting, n_classes, power):
     problem, random = messy(50, n_classes), np.random.default_rng(0)
     sample = sample_of(replace(problem, X=problem.X + ~problem.nominal * random.random(problem.X.shape)))
     sample = replace(sample, located=Located(sample.located.slots, sample.located.fractions.astype(np.float64)))
-    layout = Layout(sample, *fit_additive(sample, lambda: None))
-    loss = LeaveOneOutLoss(layout, Recipe(weighting, 9, 9, True, Start(mapped=True)), power)
+    additive, newer = fit_additive(sample, lambda: None), n_classes == 3 or power == 1
+    layout = Layout(sample, additive.model, additive)
+    y, ballots = cell_labels(np.arange(50) % 20, sample.y, n_classes, False) if newer else (sample.y, None)
+    voters = Voters(TrainingTargets(y, n_classes, sample.prior, layout.references.expected, ballots), np.zeros(50, int))
+    recipe = MemberRecipe(weighting, 9, 9, True, Start(mapped=True, maps_all=newer), caution=0.5)
+    loss = LeaveOneOutLoss(layout, voters, recipe, power)
     parameters = {name: random.normal(size=shape) / 4 for name, (shape, _) in loss.priors.items()}
     rows = np.arange(20)
     neighbours = np.array([20 + random.permutation(30)[:9] for _ in rows], np.int32)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from beatknn.knn.learned.kriging import Kriging
+from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
 from beatknn.problem import Problem
 from tests.knn.learned.learning import fit
 
@@ -21,7 +22,9 @@ def tied_table(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_heavy_ties_a_constant_column_and_a_tiny_class_get_finite_predictions(seed):
     problem = tied_table(seed)
-    answer = fit(problem).predict(np.r_[np.unique(problem.X, axis=0), [[40, 40, 0]]])
+    answer = fit(problem, recipe=PROTOCOL_3 if seed > 3 else PROTOCOL_2).predict(
+        np.r_[np.unique(problem.X, axis=0), [[40, 40, 0]]]
+    )
     assert np.abs(answer.values).max() <= 2
     if problem.n_classes:
         np.testing.assert_allclose(answer.confidences.sum(axis=1), 1)
@@ -32,6 +35,6 @@ def test_equal_neighbours_far_from_the_query_get_the_weights_that_float64_gives(
     references = (3000 + random.normal(size=(4, 5)))[np.arange(60) % 4].astype(np.float32)
     queries, neighbours = np.zeros((1, 5), np.float32), np.arange(60, dtype=np.int32)[None]
     shape = np.array([-3.0, -2.0, 0.0])
-    found = Kriging(2, exact=True).weigh(queries, references, neighbours, shape).weights
-    plain = Kriging(2).weigh(queries.astype(float), references.astype(float), neighbours, shape).weights
+    found = Kriging(2, exact=True).weigh(queries, references, neighbours, shape, np.zeros(1)).weights
+    plain = Kriging(2).weigh(queries.astype(float), references.astype(float), neighbours, shape, np.zeros(1)).weights
     np.testing.assert_allclose(found, plain, atol=1e-4)

@@ -8,7 +8,7 @@ neighbour's label by how its additive prediction differs from the query's.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from scipy.special import expit, log_expit, softmax
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.encoding import Curves, Located, Sample, missing_flags
 from beatknn.knn.learned.kernels import Array
+from beatknn.knn.learned.pairs import PairEffects
 from beatknn.problem import Floats, Ints
 
 # Ridge and logistic regression whose penalties are set by the evidence (MacKay 1992), not by a search.
@@ -185,10 +186,16 @@ class Additive:
     """The inverse temperature that calibrates the probabilities."""
     projection: Floats
     """(outputs, coordinates) Takes the scores to a few coordinates with a total variance of 1."""
+    pairs: PairEffects = field(default_factory=PairEffects)
 
     def predict(self, located: Located) -> Floats:
         """(rows, classes) probabilities, or (rows, 1) numbers."""
-        return self.from_scores(_add_up(located, self.effects, self.intercept))
+        return self.from_scores(self.scores(located))
+
+    def scores(self, located: Located) -> Floats:
+        scores = _add_up(located, self.effects, self.intercept)
+        self.pairs.add_to(scores, located)
+        return scores
 
     def from_scores(self, scores: Floats) -> Floats:
         if not self.n_classes:
@@ -200,20 +207,34 @@ class Additive:
         return len(self.intercept) <= MOST_ADJUSTED_CLASSES
 
     def rows(self, located: Located) -> Rows:
+        if len(self.pairs.pairs):
+            return self.rows_from(located, self.scores(located))
         sums = _add_up(located, self.effects @ self.projection, self.intercept @ self.projection)
         return Rows(located, sums, self.predict(located) if self.adjusts else sums[:, :0])
 
+    def rows_from(self, located: Located, scores: Floats) -> Rows:
+        sums = np.einsum("ij,jk->ik", scores, self.projection)  # unlike `@`, the same digits in any batch
+        return Rows(located, sums, self.from_scores(scores) if self.adjusts else scores[:, :0])
 
-def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Rows, Array]:
-    """The model; the sample's first rows, on which it was fitted, each scored as if held out; and their shifts.
 
-    See `PenalisedFit.shifts`. They cover no feature where they would take too much memory.
-    """
+class AdditiveFit(NamedTuple):
+    model: Additive
+    targets: Floats
+    """(rows, outputs) What the scores aim at."""
+    scores: Floats
+    """(first rows, outputs) The rows that it was fitted on, each scored as if held out."""
+    shifts: Array
+    """See `PenalisedFit.shifts`. They cover no feature where they would take too much memory."""
+    by_part: Floats | None = None
+    """(parts, rows, outputs) Every row's score, if the pair effects are fitted without each part."""
+
+
+def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST_ROWS) -> AdditiveFit:
     coding, n_classes = sample.coding, sample.n_classes
     n_outputs = n_classes if n_classes > 2 else 1
     logistic = 0 < n_classes <= MOST_LOGISTIC_CLASSES and coding.curved
-    n_rows = min(sample.n_rows, MOST_ROWS, _MOST_CELLS // max(4 * n_outputs, coding.n_features))
-    width = int(np.sqrt(_GRAM_PRODUCTS / (n_rows * (n_outputs if logistic else 0.25))))
+    n_rows = min(sample.n_rows, most_rows, _MOST_CELLS // max(4 * n_outputs, coding.n_features))
+    width = int(np.sqrt(_GRAM_PRODUCTS * (most_rows / MOST_ROWS) / (n_rows * (n_outputs if logistic else 0.25))))
     basis, blocks, families = _basis(sample, min(width, 2 * n_rows, 600))
     if len(basis) > _MOST_COLUMNS:
         n_rows, logistic = min(n_rows, _MOST_COLUMNS), False
@@ -231,25 +252,45 @@ def fit_additive(sample: Sample, tick: Callable[[], None]) -> tuple[Additive, Ro
     design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families, membership)
     del columns
 
-    labels = sample.labels[:n_rows]
-    targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:n_rows, None]
+    labels = sample.labels[: n_rows if n_classes > MOST_LOGISTIC_CLASSES else None]
+    targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:, None]
     if logistic:
-        fits = [fit_logistic(design, hits, sample, tick) for hits in targets.T]
+        fits = [fit_logistic(design, hits, sample, tick) for hits in targets[:n_rows].T]
         coefficients, held_out, shifts = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
     else:
-        coefficients, held_out, shifts = fit_ridge(design, targets, sample, tick)
+        coefficients, held_out, shifts = fit_ridge(design, targets[:n_rows], sample, tick)
     slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
     slots, owners = basis.slots(coding), basis.owners
     effects = np.column_stack(
         [np.bincount(slots, basis.values * each[owners], coding.n_slots + 1) for each in slopes.T]
     )
-    sharpness = _sharpness(_logits(held_out, logistic, n_classes), labels) if n_classes else 0.0
     intercept = coefficients[0] - centres @ slopes
-    additive = Additive(
-        effects.astype(np.float64), intercept, n_classes, logistic, sharpness, _projection(held_out[:2000])
-    )
-    expected = additive.from_scores(held_out) if additive.adjusts else held_out[:, :0]
-    return additive, Rows(sample.located.take(slice(n_rows)), held_out @ additive.projection, expected), shifts
+    additive = Additive(effects.astype(np.float64), intercept, n_classes, logistic, 0.0, np.zeros((n_outputs, 0)))
+    return AdditiveFit(calibrated(additive, held_out, sample), targets, held_out, shifts)
+
+
+def calibrated(model: Additive, held_out: Floats, sample: Sample) -> Additive:
+    """With the sharpness and the projection that suit these scores of the sample's first rows."""
+    labels, n_classes = sample.labels[: len(held_out)], sample.n_classes
+    sharpness = sharpness_for(_logits(held_out, model.logistic, n_classes), labels) if n_classes else 0.0
+    return replace(model, sharpness=sharpness, projection=_projection(held_out[:2000]))
+
+
+def centred_effects(effects: Floats, starts: Ints, shares: Floats) -> Floats:
+    """(slots, outputs) Each feature's effects with a mean of 0 over the rows that gave `Coding.shares`."""
+    means = np.add.reduceat(shares[:, None] * effects[:-1], starts[:-1])
+    return np.asarray(effects[:-1] - np.repeat(means, np.diff(starts), axis=0))
+
+
+def effect_variances(sample: Sample, model: Additive) -> Floats:
+    centred = centred_effects(model.effects, sample.coding.starts, sample.shares)
+    return np.asarray(np.add.reduceat((sample.shares[:, None] * centred**2).sum(axis=1), sample.coding.starts[:-1]))
+
+
+def relevance_of(sample: Sample, model: Additive) -> Floats:
+    """Each feature's share of the variance of all effects."""
+    variances = effect_variances(sample, model)
+    return np.asarray(variances / (variances.sum() or 1.0))
 
 
 def main_directions(centred: Floats, most: int) -> Floats:
@@ -321,7 +362,7 @@ def _logits(scores: Floats, logistic: bool, n_classes: int) -> Floats:
     return np.asarray(log_expit(scores) if logistic else 4 * scores)
 
 
-def _sharpness(logits: Floats, labels: Ints) -> float:
+def sharpness_for(logits: Floats, labels: Ints) -> float:
     """The inverse temperature with the lowest held-out log loss, drawn a little towards 1, by bisection."""
     logits, labels = logits[:4000], labels[:4000]
     low, high, own = -3.0, 5.0, logits[np.arange(len(labels)), labels].sum()

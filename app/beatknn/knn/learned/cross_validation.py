@@ -15,17 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.folds import make_folds
 from beatknn.knn.grid import plan
 from beatknn.knn.grid.tuning import MAX_CONFIDENCES
 from beatknn.knn.learned import storage
 from beatknn.knn.learned.costs import LearningCosts, model_bytes
 from beatknn.knn.learned.model import LearnedKNN
+from beatknn.knn.learned.recipes import PROTOCOL_3, Recipe
 from beatknn.knn.learned.training import Learned, learn
 from beatknn.knn.order import with_columns
 from beatknn.metrics import MetricName, get_metric
 from beatknn.problem import Folds, Ints, Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Tick, no_tick, run_here
+from beatknn.staged import Arrays, Outputs, Tick, no_tick
 
 __all__ = ["LearnedResult", "Learning", "warm_up"]
 
@@ -65,6 +65,7 @@ class Learning:
         problem: Problem,
         folds: Folds,
         *,
+        recipe: Recipe,
         metric: MetricName,
         seed: int = 0,
         columns: Ints | None = None,
@@ -72,8 +73,9 @@ class Learning:
     ) -> None:
         self._problem, self._folds, self._seed, self._columns = problem, folds, seed, columns
         self._metric, self._splits = get_metric(metric, problem.task), folds.splits()
+        self._recipe = recipe
         self._confident = folds.fold_of.size * problem.n_classes <= MAX_CONFIDENCES
-        costs = LearningCosts.of(problem)
+        costs = LearningCosts.of(problem, recipe)
         sizes = [int(folds.train_mask(*split).sum()) for split in self._splits]
         fits = [_Piece(split, range(0), costs.fit(size)) for split, size in enumerate([*sizes, problem.n_rows])]
         predictions = [piece for split, size in enumerate(sizes) for piece in self._plan_prediction(costs, split, size)]
@@ -87,7 +89,7 @@ class Learning:
     @property
     def output_bytes(self) -> int:
         predictions = 2 * 8 * int(self._folds.tested.sum()) * (1 + self._problem.n_classes * self._confident)
-        return (len(self._splits) + 1) * model_bytes(self._problem) + predictions
+        return (len(self._splits) + 1) * model_bytes(self._problem, self._recipe) + predictions
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         pieces, output, before = self._shards[stage][index], Arrays(), 0.0
@@ -142,7 +144,9 @@ class Learning:
         return storage.from_arrays(Learned, outputs(_LEARN, self._shard_of[split]), str(split))
 
     def _learn(self, piece: _Piece, tick: Tick) -> Arrays:
-        learned = learn(with_columns(self._training(piece.split), self._columns), self._metric, self._seed, tick)
+        learned = learn(
+            with_columns(self._training(piece.split), self._columns), self._metric, self._recipe, self._seed, tick
+        )
         return storage.to_arrays(learned.in_file_columns(self._columns), str(piece.split))
 
     def _predict(self, piece: _Piece, outputs: Outputs, tick: Tick) -> Arrays:
@@ -171,5 +175,6 @@ def _report(tick: Tick, before: float, own: float, share: float) -> None:
 
 def warm_up() -> None:
     """Compile or load every kernel."""
-    problem = Problem(np.arange(24.0).reshape(12, 2) % 5, np.zeros(2, bool), np.arange(12.0) % 2, 2)
-    run_here(Learning(problem, make_folds(problem, folds=2)[0], metric="accuracy"), threads=1)
+    X = np.random.default_rng(0).integers(0, 4, (220, 2)) * 1.0
+    problem, metric = Problem(X, np.zeros(2, bool), (X[:, 0] == X[:, 1]) * 1.0, 2), get_metric("accuracy")
+    LearnedKNN(learn(problem, metric, PROTOCOL_3, 0), problem).predict(X[:2])

@@ -6,7 +6,7 @@ each feature stands for a missing number or an unknown level. Numeric features c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from beatknn.knn import search
 from beatknn.knn.folds import left_out_together
 from beatknn.knn.learned import kernels
+from beatknn.knn.learned.derived import Derived
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.order import first_seen
 from beatknn.problem import Bools, Floats, Ints, Problem
@@ -41,7 +42,7 @@ class Located(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Coding:
     columns: Ints
-    """Each feature's column in the table."""
+    """Each feature's column in the table, which the derived features extend."""
     unit_length: bool
     """Whether each row's numbers are first divided by their Euclidean length."""
     units: Floats
@@ -56,6 +57,7 @@ class Coding:
     """The code of each nominal slot, most frequent first, and NaN for each feature's last slot."""
     starts: Ints
     """(features + 1,) Each feature's first slot."""
+    derived: Derived = field(default_factory=Derived)
 
     @classmethod
     def fit(cls, X: Floats, nominal: Bools, unit_length: bool = False, most_levels: int = MOST_LEVELS) -> "Coding":
@@ -95,6 +97,10 @@ class Coding:
         return len(self.columns)
 
     @property
+    def n_table_columns(self) -> int:
+        return self.n_features - len(self.derived)
+
+    @property
     def n_numeric(self) -> int:
         return len(self.knots)
 
@@ -128,6 +134,7 @@ class Coding:
         return self.levels[self.starts[feature] - first : self.starts[feature + 1] - first - 1]
 
     def locate(self, X: Floats) -> Located:
+        X = self.derived.extend(X)
         located = Located(np.empty(X.shape, np.int32), np.zeros(X.shape, np.float32))
         for rows in self._blocks(len(X)):
             self._locate_numbers(X[rows, self.columns[: self.n_numeric]], located.take(rows))
@@ -191,7 +198,7 @@ def _knots(column: Floats) -> tuple[Floats, Floats]:
 
 
 def _frequent_levels(codes: Floats) -> Floats:
-    levels, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    levels, first, counts = np.unique(codes[~np.isnan(codes)], return_index=True, return_counts=True)
     return np.asarray(levels[np.lexsort((first, -counts))])
 
 
@@ -272,6 +279,7 @@ def missing_flags(coding: Coding, shares: Floats) -> Curves:
 # The training rows as the learner sees them, and which of them may be used to validate each other.
 
 _PARTS = 8
+_PARTS_OF_ROWS = 5
 _DESIGN_CELLS = 2_000_000
 
 
@@ -332,12 +340,20 @@ class Sample:
             return np.unique(np.searchsorted(edges, self.times, "right"), return_inverse=True)[1]
         return None if self.groups is None else first_seen(self.groups) % _PARTS
 
+    @cached_property
+    def part_of(self) -> Ints:
+        """As `parts`, for a fit that cannot leave out each row alone."""
+        return np.arange(self.n_rows) % _PARTS_OF_ROWS if self.parts is None else self.parts
+
+    @cached_property
+    def n_parts(self) -> int:
+        return int(self.part_of.max()) + 1
+
     def validators(self, part: int) -> Bools:
         """The rows that may predict those of a part: earlier rows, and none of the same group."""
-        assert self.parts is not None
-        allowed = self.parts != part if self.times is None else self.parts < part
+        allowed = self.part_of != part if self.times is None else self.part_of < part
         if self.groups is not None:
-            allowed &= ~np.isin(self.groups, self.groups[self.parts == part])
+            allowed &= ~np.isin(self.groups, self.groups[self.part_of == part])
         return np.asarray(allowed)
 
     def predictable(self, n_first: int) -> Ints:
@@ -382,6 +398,9 @@ class TargetCoding:
     unit: float
     mean: float
     deviation: float
+    lowest: float = -np.inf
+    highest: float = np.inf
+    """No number is predicted beyond these two."""
 
     @classmethod
     def fit(cls, ranked: Problem) -> "TargetCoding":

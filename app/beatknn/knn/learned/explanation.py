@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beatknn.knn.learned import storage
+from beatknn.knn.learned.additive import centred_effects
+from beatknn.knn.learned.derived import CROSS, FORMULAS, LEVELS_APART
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.training import Learned
 from beatknn.knn.models import FeatureSummary
 from beatknn.problem import Floats, Ints
-from beatknn.staged import Arrays
 
 
 class MemberNeighbours(NamedTuple):
@@ -26,29 +26,31 @@ class MergedNeighbours(NamedTuple):
     neighbours: Ints
     weights: Floats
     adjusted: Floats
-    """For each neighbour, the share of the additive model's difference that is added to its label."""
+    """For each neighbour, the share of the trend's difference that is added to its label."""
     prior_weight: float
     prior_adjusted: float
 
 
-def merge(lists: Sequence[MemberNeighbours]) -> MergedNeighbours:
-    """Adds up each row's weights over the members. The prior is treated as one more row."""
-    rows = np.concatenate([np.r_[-1, own.neighbours] for own in lists])
+def merge(lists: Sequence[MemberNeighbours], cells: Ints) -> MergedNeighbours:
+    """Adds up each row's weights over the members. The prior is treated as one more row.
+
+    With `cells`, all rows of a cell share equally in the weight of those that were found.
+    """
+    rows = np.concatenate([np.r_[-1, cells[own.neighbours] if len(cells) else own.neighbours] for own in lists])
     parts = [own.share * np.r_[1 - own.weights.sum(dtype=np.float64), own.weights] for own in lists]
     rows, which = np.unique(rows, return_inverse=True)
     adjusted_parts = [own.adjustment * part for own, part in zip(lists, parts, strict=True)]
     weights, adjusted = (np.bincount(which, np.concatenate(each)).astype(float) for each in (parts, adjusted_parts))
     adjusted /= np.where(weights != 0, weights, 1)
+    if len(cells):
+        voters = np.flatnonzero(np.isin(cells, rows))
+        which = np.r_[0, np.searchsorted(rows, cells[voters])]
+        rows, weights, adjusted = np.r_[-1, voters], (weights / np.bincount(which))[which], adjusted[which]
     order = 1 + np.argsort(-np.abs(weights[1:]), kind="stable")
     return MergedNeighbours(rows[order].astype(np.int64), weights[order], adjusted[order], weights[0], adjusted[0])
 
 
 # What was learned, for a person to read: a sentence, and each feature's importance and curves.
-
-
-def summarise(arrays: Arrays) -> list[FeatureSummary]:
-    """`LearnedKNN.features` from `LearnedKNN.to_arrays`, without the training table."""
-    return summarise_features(storage.from_arrays(Learned, arrays))
 
 
 def describe(learned: Learned) -> str:
@@ -60,7 +62,7 @@ def describe(learned: Learned) -> str:
 
 def summarise_features(learned: Learned) -> list[FeatureSummary]:
     coding, first = learned.coding, learned.members[0].space.curves
-    effects = _centred_effects(learned)
+    effects = centred_effects(learned.additive.effects, coding.starts, learned.slot_shares)
     importances = _importances(learned, effects)
     positions = first.values[: coding.starts[coding.n_numeric]]
     summaries = []
@@ -70,9 +72,14 @@ def summarise_features(learned: Learned) -> list[FeatureSummary]:
             values = coding.levels_of(feature)
         else:
             values = coding.knots[feature, : coding.n_knots[feature]] * coding.units[feature]
+        sources, formula = (int(coding.columns[feature]),), "{}"
+        if (place := sources[0] - coding.n_table_columns) >= 0:
+            sources, formula = tuple(coding.derived.columns[place].tolist()), FORMULAS[coding.derived.formulas[place]]
+            values = np.column_stack(np.divmod(values, LEVELS_APART)) if formula == FORMULAS[CROSS] else values
         summaries.append(
             FeatureSummary(
-                column=int(coding.columns[feature]),
+                columns=sources,
+                formula=formula,
                 nominal=bool(nominal),
                 importance=float(importances[feature]),
                 values=values,
@@ -81,12 +88,6 @@ def summarise_features(learned: Learned) -> list[FeatureSummary]:
             )
         )
     return summaries
-
-
-def _centred_effects(learned: Learned) -> Floats:
-    effects, starts = learned.additive.effects[:-1], learned.coding.starts
-    means = np.add.reduceat(learned.slot_shares[:, None] * effects, starts[:-1])
-    return np.asarray(effects - np.repeat(means, np.diff(starts), axis=0))
 
 
 def _by_output(learned: Learned, effects: Floats) -> Floats:
@@ -101,7 +102,7 @@ def _importances(learned: Learned, effects: Floats) -> Floats:
         space = member.space
         variances = space.curves.variances(coding, shares)
         variances[: len(space.mixing)] *= np.square(space.mixing).sum(axis=1)
-        in_sums = shares * np.square(effects @ learned.additive.projection * space.sum_weights).sum(axis=1)
+        in_sums = shares * np.square(effects @ learned.trend.projection * space.sum_weights).sum(axis=1)
         own = np.bincount(space.curves.features, variances, len(total)) + np.add.reduceat(in_sums, coding.starts[:-1])
         total += share * own / (own.sum() or 1.0)
     return total / total.sum() if total.any() else np.full(len(total), 1 / len(total))

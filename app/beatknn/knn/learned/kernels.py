@@ -45,6 +45,23 @@ def add_effects(slots: Array, fractions: Array, effects: Array, out: Array) -> N
                 out[i, c] += effects[at, c] + fraction * (effects[at + np.uint64(1), c] - effects[at, c])
 
 
+@kernel()
+def count_ballots(ballots: Any, chosen: Array, weights: Array, votes: Array) -> None:
+    """Adds to votes[i] the ballots chosen[i], each times its weight."""
+    for i in range(chosen.shape[0]):
+        for j in range(chosen.shape[1]):
+            for entry in range(ballots.starts[chosen[i, j]], ballots.starts[chosen[i, j] + 1]):
+                votes[i, ballots.classes[entry]] += weights[i, j] * ballots.shares[entry]
+
+
+@kernel()
+def count_ballots_gradient(ballots: Any, chosen: Array, by_vote: Array, by_weight: Array) -> None:
+    for i in range(chosen.shape[0]):
+        for j in range(chosen.shape[1]):
+            for entry in range(ballots.starts[chosen[i, j]], ballots.starts[chosen[i, j] + 1]):
+                by_weight[i, j] += by_vote[i, ballots.classes[entry]] * ballots.shares[entry]
+
+
 @kernel(fastmath=REORDER_SUMS)
 def pair_distances(queries: Array, references: Array, neighbours: Array, manhattan: bool, out: Array) -> None:
     """out[i, j] is the Manhattan or the squared Euclidean distance from query i to its neighbour j."""

@@ -41,18 +41,21 @@ class Kriging(NamedTuple):
     def first_scale(self, distances: Array) -> float:
         return 1 / max(float(np.mean(distances)), 1e-2)
 
-    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed:
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats, noise: Array) -> Weighed:
         (n_queries, k), real = neighbours.shape, queries.dtype.type
         nugget, constant = real(np.exp(shape[0])), real(np.exp(shape[1]))
         smoothness, pairs = real(expit(shape[2]) * (self.p == 2)), (queries, references, neighbours, self.p == 1)
         points, by_point = np.zeros((2, k + 1, -(-queries.shape[1] // _VECTOR) * _VECTOR), real)
         work = np.empty((k + 1, k + 1), real)
         # Whole chunks, so that a system is solved by the same instructions wherever it stands.
-        n_chunks = -(-n_queries // _SYSTEMS_AT_ONCE)
+        at_once = _SYSTEMS_AT_ONCE
+        n_chunks = -(-n_queries // at_once)
         distances = np.empty((n_queries, k + 1, k + 1), real)
-        systems = np.zeros((n_chunks, k + 1, k, _SYSTEMS_AT_ONCE), real)
+        systems = np.zeros((n_chunks, k + 1, k, at_once), real)
         covariances(*pairs, self.exact, constant, smoothness, points, work, distances, systems)
-        systems[:, np.arange(k), np.arange(k)] += nugget + real(SMALLEST_NUGGET)
+        factors = np.ones(n_chunks * at_once, real)
+        factors[:n_queries] = np.exp(noise)
+        systems[:, np.arange(k), np.arange(k)] += nugget * factors.reshape(n_chunks, 1, at_once) + real(SMALLEST_NUGGET)
         for chunk in systems:
             cholesky(chunk[:k], real(SMALLEST_NUGGET))
 
@@ -65,7 +68,7 @@ class Kriging(NamedTuple):
 
         def backward(by_weight: Array) -> Gradients:
             """With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ."""
-            padded = np.zeros((n_chunks * _SYSTEMS_AT_ONCE, k), real)
+            padded = np.zeros((n_chunks * at_once, k), real)
             padded[:n_queries] = by_weight * (neighbours >= 0)
             solved = solve(padded.reshape(n_chunks, -1, k).transpose(0, 2, 1).copy())
             left, right = np.zeros((2, n_queries, k + 1), real)
@@ -74,12 +77,15 @@ class Kriging(NamedTuple):
             by_smoothness = covariances_gradient(
                 *pairs, smoothness, distances, left, right, points, by_point, work, by_query, by_reference
             )
+            scaled = weights * factors[:n_queries, None]
             by_shape = [
-                -nugget * np.vdot(solved, weights),
+                -nugget * np.vdot(solved, scaled),
                 constant * left.sum(axis=1) @ right.sum(axis=1),
                 smoothness * (1 - smoothness) * by_smoothness,
             ]
-            return Gradients(by_query, by_reference, np.array(by_shape, np.float64))
+            return Gradients(
+                by_query, by_reference, np.array(by_shape, np.float64), -nugget * (solved * scaled).sum(axis=1)
+            )
 
         return Weighed(weights, backward)
 

@@ -9,17 +9,18 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.knn import search
-from beatknn.knn.learned import storage
+from beatknn.knn.learned import guards, storage
 from beatknn.knn.learned.additive import Rows
 from beatknn.knn.learned.explanation import (
     MemberNeighbours,
+    MergedNeighbours,
     describe,
     merge,
     summarise_features,
 )
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.training import Learned
-from beatknn.knn.learned.votes import TrainingTargets, distances_to
+from beatknn.knn.learned.votes import TrainingTargets, distances_to, vote
 from beatknn.knn.models import Answer, Explanation, FeatureSummary
 from beatknn.problem import Floats, Ints, Problem
 from beatknn.staged import Arrays, Tick, no_tick
@@ -35,6 +36,8 @@ class _Votes(NamedTuple):
     neighbours: list[Array]
     weights: list[Array]
     first_distances: Floats
+    copy_shares: Floats
+    """(queries,) The say of the training rows that equal each query, beside that of the members."""
     predictions: Floats
 
 
@@ -43,7 +46,7 @@ class LearnedKNN:
 
     def __init__(self, learned: Learned, problem: Problem) -> None:
         """`problem` is the table that was learned from."""
-        if problem.X.shape != (len(learned.order), learned.coding.n_features):
+        if problem.X.shape != (len(learned.order), learned.coding.n_table_columns):
             raise ValueError("The model was learned from another table.")
         self.learned, self.problem = learned, problem
 
@@ -70,7 +73,7 @@ class LearnedKNN:
     def predict(self, X: Floats, tick: Tick = no_tick) -> Answer:
         """The neighbours in the answer are those of the first member. `explain` lists all that had a say."""
         parts = [
-            (*self._decide(votes.predictions), self.learned.order[votes.neighbours[0]], votes.first_distances)
+            (*self._decode(votes.predictions), self.learned.order[votes.neighbours[0]], votes.first_distances)
             for votes in self._votes(X, tick)
         ]
         values, confidences, neighbours, distances = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -79,15 +82,16 @@ class LearnedKNN:
     def neighbours(self, X: Floats, k: int, apart: tuple[Ints, Ints] | None = None) -> search.Neighbours:
         """In the space of the first member. See `Model.neighbours`."""
         learned, first = self.learned, self.learned.members[0]
-        placed = first.space.place(learned.coding, learned.additive.rows(learned.coding.locate(self._checked(X))))
+        placed = first.space.place(learned.coding, learned.trend.rows(learned.coding.locate(self._checked(X))))
         ours, theirs = (apart[0][learned.order], apart[1]) if apart else (None, None)
-        found = search.nearest(self._points[0], placed, k, first.p, reference_groups=ours, query_groups=theirs)
+        points = self._points[0][learned.cells] if learned.n_copies else self._points[0]
+        found = search.nearest(points, placed, k, first.p, reference_groups=ours, query_groups=theirs)
         positions = np.where(found.indices >= 0, learned.order[found.indices], -1)
         return search.Neighbours(positions.astype(np.int32), found.distances)
 
     def predict_additive(self, X: Floats) -> tuple[Floats, Floats]:
         """The additive model's own predictions, and its probabilities, of which regression has no columns."""
-        return self._decide(self.learned.additive.predict(self.learned.coding.locate(self._checked(X))))
+        return self._decode(self.learned.additive.predict(self.learned.coding.locate(self._checked(X))))
 
     def explain(self, X: Floats) -> list[Explanation]:
         return [each for votes in self._votes(X, no_tick) for each in self._explanations(votes)]
@@ -97,39 +101,74 @@ class LearnedKNN:
             raise InputError(f"Rows to predict need {self.problem.n_features} features, as in training.")
         return np.asarray(X, np.float64)
 
+    @property
+    def _searched(self) -> Ints:
+        return self.learned.order[: len(self.learned.order) - self.learned.n_copies]
+
+    @cached_property
+    def _indexes(self) -> list[search.Index]:
+        return [
+            search.Index(points, each.k, each.p)
+            for each, points in zip(self.learned.members, self._points, strict=True)
+        ]
+
+    @cached_property
+    def _cell_sizes(self) -> Ints:
+        return np.bincount(self.learned.cells)
+
     @cached_property
     def _references(self) -> Rows:
-        return self.learned.additive.rows(self.learned.coding.locate(self.problem.X).take(self.learned.order))
+        return self.learned.trend.rows(self.learned.coding.locate(self.problem.X).take(self._searched))
 
     @cached_property
     def _points(self) -> list[Array]:
         return [member.space.place(self.learned.coding, self._references) for member in self.learned.members]
 
     @cached_property
+    def _labels(self) -> Floats:
+        """What each row, in rank order, votes for."""
+        return self.problem.y[self.learned.order] if self.learned.tamed is None else self.learned.tamed
+
+    @cached_property
     def _targets(self) -> TrainingTargets:
-        y, n_classes = self.learned.target.encode(self.problem.y[self.learned.order]), len(self.learned.target.classes)
-        prior = np.bincount(y.astype(np.int64)) / len(y) if n_classes else np.zeros(1)
-        return TrainingTargets(y, n_classes, prior, self._references.expected)
+        learned, n_rows, ballots = self.learned, len(self._searched), None
+        y, n_classes = learned.target.encode(self._labels), len(learned.target.classes)
+        prior = np.bincount(y[:n_rows].astype(np.int64), minlength=n_classes) / n_rows if n_classes else np.zeros(1)
+        if len(learned.cells):
+            y, ballots = guards.cell_labels(learned.cells, y, n_classes, learned.by_median)
+        return TrainingTargets(y[:n_rows], n_classes, prior, self._references.expected, ballots)
 
     def _votes(self, X: Floats, tick: Tick) -> Iterator[_Votes]:
-        X, learned = self._checked(X), self.learned
+        X, learned, targets = self._checked(X), self.learned, self._targets
         step = max(1, _CELLS_AT_ONCE // max(self.problem.n_classes, self._points[0].shape[1], 256))
         for start in range(0, max(len(X), 1), step):
-            queries = learned.additive.rows(learned.coding.locate(X[start : start + step]))
-            predictions, found, weights = np.zeros((len(queries.sums), len(self._targets.prior))), [], []
-            for member, share, points in zip(learned.members, learned.member_shares, self._points, strict=True):
+            queries = learned.trend.rows(learned.coding.locate(X[start : start + step]))
+            expected, found, weights = queries.expected, [], []
+            predictions = np.tile(learned.guess_share * targets.prior, (len(expected), 1))
+            members = zip(learned.members, learned.member_shares, self._points, self._indexes, strict=True)
+            for member, share, points, index in members:
                 placed = member.space.place(learned.coding, queries)
-                found.append(search.nearest(points, placed, member.k, member.p))
-                vote = member.vote(self._targets, points, placed, found[-1].indices, queries.expected)
-                predictions += share * vote.predictions
-                weights.append(vote.weights)
+                found.append(index.nearest(placed))
+                weights.append(member.weigh(points, placed, found[-1].indices, expected))
+                predictions += share * member.vote(targets, found[-1].indices, weights[-1], expected)
                 tick((start + len(placed) * len(found) / len(learned.members)) / max(len(X), 1))
-            yield _Votes(queries, [each.indices for each in found], weights, found[0].distances, predictions)
+            if learned.trend_share:
+                predictions += learned.trend_share * expected
+            if learned.sharpness != 1:
+                predictions **= learned.sharpness
+                predictions /= predictions.sum(axis=1, keepdims=True)
+            nearest, distances, copy_shares = found[0].indices[:, :1], found[0].distances, np.zeros(len(expected))
+            if learned.n_copies:
+                masses = learned.copy_say * self._cell_sizes[nearest[:, 0]] * (distances[:, 0] == 0)
+                copy_shares = np.minimum(masses / (1 + masses), learned.copy_chance)
+                own = vote(targets, nearest, np.ones(nearest.shape), expected, 0)[0]
+                predictions += copy_shares[:, None] * (own - predictions)
+            yield _Votes(queries, [each.indices for each in found], weights, distances, copy_shares, predictions)
 
-    def _decide(self, predictions: Floats) -> tuple[Floats, Floats]:
+    def _decode(self, predictions: Floats) -> tuple[Floats, Floats]:
         target = self.learned.target
         if not target.n_classes:
-            return target.decode(predictions)[:, 0], predictions[:, :0]
+            return target.decode(predictions)[:, 0].clip(target.lowest, target.highest), predictions[:, :0]
         winners = target.classes[(predictions * self.learned.class_weights).argmax(axis=1)]
         return winners.astype(np.float64), target.decode(
             predictions + _SMALLEST_CHANCE * (1 / predictions.shape[1] - predictions)
@@ -139,34 +178,46 @@ class LearnedKNN:
         learned, target, targets = self.learned, self.learned.target, self._targets
         first = learned.members[0]
         placed = first.space.place(learned.coding, votes.queries)
-        values, chances = self._decide(votes.predictions)
-        calibrated = target.n_classes or any(each.median_share for each in learned.members)
-        members = list(zip(learned.member_shares, learned.members, votes.neighbours, votes.weights, strict=True))
+        values, chances = self._decode(votes.predictions)
+        calibrated = target.n_classes or learned.by_median or any(each.median_share for each in learned.members)
         for row, expected in enumerate(votes.queries.expected):
-            merged = merge(
-                [MemberNeighbours(share, each.adjustment, found[row], w[row]) for share, each, found, w in members]
-            )
+            merged = self._merged(votes, row)
+            searched = learned.cells[merged.neighbours] if learned.n_copies else merged.neighbours
             rows = learned.order[merged.neighbours]
             differences, prior = np.zeros((len(rows), len(targets.prior))), targets.prior
             if len(expected):
-                differences = merged.adjusted[:, None] * (expected - targets.expected[merged.neighbours])
+                differences = merged.adjusted[:, None] * (expected - targets.expected[searched])
                 prior = prior + merged.prior_adjusted * (expected - prior)
-            found = merged.neighbours[None].astype(np.int32)
+            found, labels = searched[None].astype(np.int32), self.problem.y[rows]
             prediction = chances[row] if target.n_classes else values[row : row + 1]
-            vote = Explanation(
+            explanation = Explanation(
                 neighbours=rows,
                 distances=distances_to(placed[row : row + 1], self._points[0], found, first.p)[0].astype(np.float64),
                 weights=merged.weights,
-                labels=self.problem.y[rows],
-                adjustments=target.decode_differences(differences),
+                labels=labels,
+                adjustments=target.decode_differences(differences)
+                + (self._labels[merged.neighbours] - labels)[:, None],
                 prior_weight=float(merged.prior_weight),
                 prior=(target.decode_differences if target.n_classes else target.decode)(prior[None])[0],
                 calibration=np.zeros_like(prediction),
                 prediction=prediction,
                 has_classes=bool(target.n_classes),
             )
-            total = vote.contributions.sum(axis=0) + vote.prior_weight * vote.prior
-            yield replace(vote, calibration=prediction - total) if calibrated else vote
+            if calibrated or values[row] in (target.lowest, target.highest):
+                total = explanation.contributions.sum(axis=0) + explanation.prior_weight * explanation.prior
+                explanation = replace(explanation, calibration=prediction - total)
+            yield explanation
+
+    def _merged(self, votes: _Votes, row: int) -> MergedNeighbours:
+        """Every training row with a say in one query's prediction."""
+        learned, copy_share, nobody = self.learned, votes.copy_shares[row], np.zeros(0, np.int64)
+        members = zip(learned.member_shares, learned.members, votes.neighbours, votes.weights, strict=True)
+        lists = [MemberNeighbours(share, each.adjustment, found[row], w[row]) for share, each, found, w in members]
+        lists.append(MemberNeighbours(learned.trend_share, 1.0, nobody, nobody))
+        lists.append(MemberNeighbours(learned.guess_share, 0.0, nobody, nobody))
+        lists = [each._replace(share=each.share * (1 - copy_share)) for each in lists]
+        lists.append(MemberNeighbours(copy_share, 0.0, votes.neighbours[0][row, :1], np.ones(1)))
+        return merge(lists, learned.cells)
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle leaves out the coordinates, which follow from the rest."""

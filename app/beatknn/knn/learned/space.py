@@ -8,10 +8,17 @@ import numpy as np
 from scipy.special import expit
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.additive import Additive, Rows, main_directions
+from beatknn.knn.learned.additive import (
+    Additive,
+    AdditiveFit,
+    Rows,
+    centred_effects,
+    effect_variances,
+    main_directions,
+    relevance_of,
+)
 from beatknn.knn.learned.encoding import Coding, Curves, Located, Sample, missing_flags
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.learned.votes import TrainingTargets
 from beatknn.knn.order import random_stream
 from beatknn.problem import Floats, Ints
 
@@ -28,16 +35,16 @@ MOST_LEVEL_COORDINATES = 16
 class Layout:
     """The first `n_bent` coordinates are numeric features, which learning may bend. The rest it only weights."""
 
-    def __init__(self, sample: Sample, additive: Additive, held_out: Rows, shifts: Array) -> None:
-        coding = sample.coding
-        self.sample, self.held_out, self.references = sample, held_out, additive.rows(sample.located)
-        self.additive = additive
-        self.targets = TrainingTargets(sample.y, sample.n_classes, sample.prior, self.references.expected)
+    def __init__(self, sample: Sample, additive: Additive, trend: AdditiveFit) -> None:
+        coding, shifts = sample.coding, trend.shifts
+        self.sample, self.references = sample, trend.model.rows(sample.located)
+        self.held_out = held_out = trend.model.rows_from(sample.located.take(slice(len(trend.scores))), trend.scores)
+        self.relevance = _with_sources(coding, relevance_of(sample, additive))
         self.n_bent = coding.n_numeric if coding.curved else 0
 
         straight = np.arange(self.n_bent, coding.n_numeric)
         room = MOST_CELLS // sample.n_rows - coding.n_numeric
-        effects, directions, self.relevance = _effect_curves(sample, additive, room // 2)
+        effects, directions = _effect_curves(sample, additive, room // 2)
         parts = {
             NUMBER: Curves.through_knots(straight, coding.z_scores[straight]),
             LEVEL: _level_curves(coding, room // 2 // max(coding.n_features - coding.n_numeric, 1)),
@@ -53,7 +60,7 @@ class Layout:
         self.query_values[:, -n_sums:] = held_out.sums
         if shifts.size:
             for column, (feature, direction) in enumerate(zip(effects.features, directions, strict=True)):
-                self.query_values[:, column - n_sums - len(effects)] += shifts[:, feature] @ direction
+                self.query_values[: len(shifts), column - n_sums - len(effects)] += shifts[:, feature] @ direction
         self.kinds = np.repeat([NUMBER, *parts, SUM], [self.n_bent, *map(len, parts.values()), n_sums])
         self.features = np.r_[np.arange(self.n_bent), self.fixed.features, np.full(n_sums, coding.n_features)]
         """Each coordinate's feature. The sums count as one more."""
@@ -65,10 +72,21 @@ class Layout:
         """The share of the rows above each interval between knots."""
 
 
+def _with_sources(coding: Coding, relevance: Floats) -> Floats:
+    """A derived feature shares its relevance equally with its two columns, from which it took much of it."""
+    features, shared = np.argsort(coding.columns), relevance.copy()
+    derived = features[coding.n_table_columns :]
+    shared[derived] /= 3
+    np.add.at(shared, features[coding.derived.columns], shared[derived, None])
+    return shared
+
+
 def _level_curves(coding: Coding, most: int) -> Curves:
     """One-hot coordinates. Levels past the last get random unit vectors, which are almost as far from each other."""
     parts = []
     for feature in range(coding.n_numeric, coding.n_features):
+        if coding.columns[feature] >= coding.n_table_columns:
+            continue  # the columns that it is derived from tell its levels apart
         n_levels = len(coding.levels_of(feature))
         width = min(n_levels, max(most, 1), MOST_LEVEL_COORDINATES)
         table = np.eye(width, n_levels + 1)
@@ -81,17 +99,18 @@ def _level_curves(coding: Coding, most: int) -> Curves:
     return Curves.join(parts)
 
 
-def _effect_curves(sample: Sample, additive: Additive, most: int) -> tuple[Curves, list[Floats], Floats]:
-    """The additive curves with variance 1, the mixture of outputs in each, and each feature's share of all effects.
+def _effect_curves(sample: Sample, additive: Additive, most: int) -> tuple[Curves, list[Floats]]:
+    """The additive curves with variance 1, and the mixture of outputs in each.
 
     With several classes, a feature gives the two mixtures of their curves that vary most. A feature with two values
     gives none, since its own coordinate says the same.
     """
     coding, parts = sample.coding, []
     firsts, mass = coding.starts[:-1], sample.shares[:, None]
-    means = np.add.reduceat(mass * additive.effects[:-1], firsts)
-    centred = additive.effects[:-1] - np.repeat(means, np.diff(coding.starts), axis=0)
-    variances = np.add.reduceat((mass * centred**2).sum(axis=1), firsts)
+    centred, variances = (
+        centred_effects(additive.effects, coding.starts, sample.shares),
+        effect_variances(sample, additive),
+    )
     n_values: Ints = np.add.reduceat(sample.shares > 0, firsts)
     chosen = np.flatnonzero((n_values > 2) & (variances > 1e-3 * variances.mean()))
     directions: list[Floats] = []
@@ -101,7 +120,7 @@ def _effect_curves(sample: Sample, additive: Additive, most: int) -> tuple[Curve
             mixtures = main_directions(centred[slots] * np.sqrt(mass[slots]), 2).T / np.sqrt(variances[feature])
             parts.append(Curves.of(feature, mixtures @ centred[slots].T))
             directions += list(mixtures)
-    return Curves.join(parts), directions, variances / (variances.sum() or 1.0)
+    return Curves.join(parts), directions
 
 
 # The space in which neighbours are found: curves of single features, the additive scores, and a linear map.
@@ -137,6 +156,10 @@ class Start(NamedTuple):
     """Whether a linear map may mix the numeric features."""
     freedom: float = 1.0
     """Scales the priors of all that belongs to single features."""
+    maps_all: bool = False
+    """Whether the linear map also mixes the levels and the effects."""
+    mixing: float = 0.3
+    """Scales the prior of the linear map."""
 
 
 class LearnableSpace:
@@ -162,6 +185,8 @@ class LearnableSpace:
         self.first_weights = weights
         self.first_blend = 3.0 if start.common_scale else 0.0
         self.n_mapped = layout.n_bent if start.mapped and 1 < layout.n_bent <= _MOST_MAPPED else 0
+        if start.maps_all and layout.n_bent + len(layout.fixed) <= _MOST_MAPPED * 2:
+            self.n_mapped = layout.n_bent + len(layout.fixed)
         intervals = np.arange(layout.above.shape[1])
         smoother = np.exp(-np.abs(intervals[:, None] - intervals) / 2.0)
         self.smoother = smoother / np.sqrt(np.square(smoother).sum(axis=0))
@@ -173,7 +198,7 @@ class LearnableSpace:
             "coordinates": ((len(weights),), 0.5 * free),
             "blends": ((layout.n_bent, 1), 2.0 * free),
             "bends": (layout.above.shape, 0.5 * free),
-            "mixing": ((self.n_mapped, self.n_mapped), 0.3 * free / np.sqrt(max(self.n_mapped, 1))),
+            "mixing": ((self.n_mapped, self.n_mapped), start.mixing * free / np.sqrt(max(self.n_mapped, 1))),
         }
         """Each parameter's shape, and the standard deviation of its normal prior."""
 
@@ -203,7 +228,7 @@ class LearnableSpace:
             by_log_weight = np.einsum("ij,ij->j", by_point, points).astype(np.float64)
             by_log_weight[:n_mapped] = (by_mixing * mixing).sum(axis=1)
             by_bent = by_point[:, :n_bent].copy()
-            by_bent[:, :n_mapped] = by_bent[:, :n_mapped] @ mixing.T
+            by_bent[:, :n_mapped] = by_point[:, :n_mapped].copy() @ mixing[:n_bent].T
             by_slot = np.zeros(len(bent.values) + 1)
             kernels.interpolate_gradient(located.slots, located.fractions, by_bent, by_slot)
             by_height = by_slot[:-1].reshape(n_bent, rises.shape[1] + 2)[:, :-1] * weights[:n_bent, None]

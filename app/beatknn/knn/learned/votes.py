@@ -13,14 +13,24 @@ from beatknn.knn.learned.kernels import SOFTENING, Array
 from beatknn.problem import Floats, Ints
 
 
+class Ballots(NamedTuple):
+    """Shares of the classes, as a sparse matrix with a row for each set of training rows that vote as one."""
+
+    starts: Ints
+    classes: Ints
+    shares: Floats
+
+
 class TrainingTargets(NamedTuple):
     """The training rows' part in a vote."""
 
     y: Floats
+    """Each row's number or class. With `ballots`, the position of its ballot."""
     n_classes: int
     prior: Floats
     expected: Floats
     """(rows, outputs) Their additive predictions. No columns where there are too many classes to adjust for."""
+    ballots: Ballots | None = None
 
 
 def vote(
@@ -31,7 +41,10 @@ def vote(
     Also returns the way from a gradient by the votes to those by the weights and by γ.
     """
     weights, y, n_classes = weights.astype(np.float64), targets.y[neighbours], targets.n_classes
-    if n_classes:
+    if targets.ballots:
+        votes, chosen = np.zeros((len(y), n_classes)), y.astype(np.int64)
+        kernels.count_ballots(targets.ballots, chosen, weights, votes)
+    elif n_classes:
         cells = np.arange(len(y))[:, None] * n_classes + y.astype(np.int64)
         votes = np.bincount(cells.ravel(), weights.ravel(), len(y) * n_classes).reshape(-1, n_classes)
     else:
@@ -45,7 +58,10 @@ def vote(
         votes += adjustment * shifts
 
     def backward(by_vote: Floats) -> tuple[Floats, float]:
-        by_weight = by_vote.ravel()[cells] if n_classes else by_vote * y
+        if targets.ballots:
+            kernels.count_ballots_gradient(targets.ballots, chosen, by_vote, by_weight := np.zeros(y.shape))
+        else:
+            by_weight = by_vote.ravel()[cells] if n_classes else by_vote * y
         by_rest = (by_vote @ targets.prior)[:, None]
         if not adjusted:
             return by_weight - by_rest, 0.0
@@ -110,6 +126,7 @@ class Gradients(NamedTuple):
     queries: Array
     references: Array
     shape: Floats
+    noise: Array
 
 
 class Weighed(NamedTuple):
@@ -135,7 +152,8 @@ class Weighting(Protocol):
     def first_scale(self, distances: Array) -> float:
         """What to multiply these sorted distances by before learning."""
 
-    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed: ...
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats, noise: Array) -> Weighed:
+        """`noise` is, for each query, the logarithm of a factor by which its neighbours' labels are noisier."""
 
 
 def distances_to(queries: Array, references: Array, neighbours: Array, p: int) -> Array:
@@ -154,7 +172,7 @@ class Exponential(NamedTuple):
     def first_scale(self, distances: Array) -> float:
         return 4 / max(float(np.mean(distances[:, -1] - distances[:, 0])), 1e-2)
 
-    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats) -> Weighed:
+    def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats, noise: Array) -> Weighed:
         distances = distances_to(queries, references, neighbours, self.p)
         if self.p == 2:
             distances = np.sqrt(distances**2 + SOFTENING)
@@ -162,7 +180,8 @@ class Exponential(NamedTuple):
         rows, nearest = np.arange(len(distances)), distances.argmin(axis=1)
         closeness = np.exp(np.maximum(distances[rows, nearest, None] - distances, -30)) * (neighbours >= 0)
         prior_count = float(np.exp(shape[0]))
-        totals = closeness.sum(axis=1, keepdims=True) + prior_count
+        factors = np.exp(noise)[:, None]
+        totals = closeness.sum(axis=1, keepdims=True) + prior_count * factors
         weights = closeness / totals
 
         def backward(by_weight: Array) -> Gradients:
@@ -174,6 +193,9 @@ class Exponential(NamedTuple):
             by_query, by_reference = np.zeros_like(queries), np.zeros_like(references)
             found = neighbours.clip(min=0)
             kernels.pair_gradient(queries, references, found, self.p == 1, slopes, by_query, by_reference)
-            return Gradients(by_query, by_reference, np.array([-prior_count * (mean / totals).sum()]))
+            by_count = -mean / totals * factors
+            return Gradients(
+                by_query, by_reference, np.array([prior_count * by_count.sum()]), prior_count * by_count[:, 0]
+            )
 
         return Weighed(weights, backward)

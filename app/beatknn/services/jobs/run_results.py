@@ -64,7 +64,7 @@ def describe(data: LoadedDataset, protocol: Protocol, baseline: Baseline) -> Sto
         model_in_words=words,
         settings_in_words=words,
         features=[
-            Importance(name=data.table.features[feature.column].name, importance=feature.importance)
+            Importance(name=feature.name(data.table.features), importance=feature.importance)
             for feature in baseline.model.features()[:_LISTED_FEATURES]
         ],
         ensemble=ensemble

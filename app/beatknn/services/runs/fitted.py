@@ -26,6 +26,8 @@ from beatknn.store import blobs
 from beatknn.table import Feature, Table
 
 _USUAL_FOLDS = 10
+_LAST_SECOND = 2.5e11
+"""Of the year 9999."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,8 @@ def spelled(feature: Feature, value: float) -> Cell:
     """A cell as the file had it. None is a missing one, or a category that the dataset does not have."""
     if feature.kind == "nominal":
         return feature.levels[int(value)] if value < len(feature.levels) else None
+    if feature.unit == "date" and abs(value) < _LAST_SECOND:
+        return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00").replace("T", " ")
     return None if np.isnan(value) else float(value)
 
 
@@ -108,12 +112,13 @@ def features_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
     """A line for each point of each feature's curves."""
     table, curves = feature_curves(service, viewer, run_id)
     points = [len(curve.values) for curve in curves]
-    values = (spelled(table.features[curve.column], value) for curve in curves for value in curve.values)
+    named = (curve.points(table.features) for curve in curves)
+    values = (spelled(feature, value) for feature, own in named for value in own)
     positions = [np.full(len(curve.values), np.nan) if curve.positions is None else curve.positions for curve in curves]
     effects = np.concatenate([curve.effects for curve in curves])
     outputs = [f"effect.{label}" for label in table.classes] if table.classes else ["effect"]
     return [
-        Column("feature", np.repeat([curve.column for curve in curves], points), [f.name for f in table.features]),
+        Column("feature", np.repeat(np.arange(len(curves)), points), [curve.name(table.features) for curve in curves]),
         Column("importance", np.repeat([curve.importance for curve in curves], points)),
         Column.of("value", np.array(["" if value is None else str(value) for value in values])),
         Column("position", np.concatenate(positions)),

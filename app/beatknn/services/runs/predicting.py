@@ -240,6 +240,11 @@ class FilePredictor:
 
     def _unfamiliar(self, at: int, column: int) -> str:
         feature, training = self._table.features[column], self._table.problem.X[:, column]
+        if feature.unit == "date":
+            new, first, last = (
+                spelled(feature, each) for each in (self._rows.X[at, column], np.nanmin(training), np.nanmax(training))
+            )
+            return f"{feature.name} is {new}, and the dataset has {first} to {last}"
         if feature.kind == "numeric":
             span = f"{np.nanmin(training):.6g} to {np.nanmax(training):.6g}"
             return f"{feature.name} is {self._rows.X[at, column]:.6g}, and the dataset has {span}"
@@ -248,7 +253,7 @@ class FilePredictor:
 
     def _important(self, most: int) -> list[int]:
         """Columns, the most important first. A model without importances keeps the table's order."""
-        ranked = [feature.column for feature in self._model.features()]
+        ranked = [column for feature in self._model.features() for column in feature.columns]
         return list(dict.fromkeys([*ranked, *range(len(self._table.features))]))[:most]
 
     def _label(self, value: float) -> str | float:

@@ -38,6 +38,7 @@ from beatknn.web.pages.formats import gain_unit, held
 Drawing = partial[Figure]
 Chart = Callable[[Service, Viewer, Any], Drawing]
 
+_SECONDS_A_YEAR = 365.2425 * 86_400
 _MOST_INTERVALS = Paging(limit=30)
 
 
@@ -122,11 +123,18 @@ def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     lines = slice(1, 2) if len(names) == 2 else slice(MOST_LINES)
     panels = []
     for curve in curves[:MOST_FEATURES]:
-        feature = table.features[curve.column]
-        shown = curve.values[:MOST_LEVELS] if curve.nominal else curve.values
-        points = [str(fitted.spelled(feature, code) or "missing") for code in shown] if curve.nominal else shown
+        feature, values = curve.points(table.features)
+        shown = values[:MOST_LEVELS] if curve.nominal else values
+        points = [_level(fitted.spelled(feature, code)) for code in shown] if curve.nominal else shown
+        if feature.unit == "date" and not curve.nominal:
+            points = 1970 + shown / _SECONDS_A_YEAR
         panels.append(FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))
     return partial(effect_curves, panels, names[lines], "Higher favours" if table.classes else "The effect on")
+
+
+def _level(cell: str | float | None) -> str:
+    """A category, or a number that is read as one."""
+    return f"{cell:.6g}" if isinstance(cell, float) else cell or "missing"
 
 
 def _folds(service: Service, viewer: Viewer, submission_id: str) -> Drawing:

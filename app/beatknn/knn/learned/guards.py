@@ -1,0 +1,193 @@
+"""What keeps the k-NN sensible on awkward tables: equal rows, wild targets, impossible values and shifts over time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from beatknn.knn.copies import groups_of_copies
+from beatknn.knn.learned.encoding import Sample, power_of_two
+from beatknn.knn.learned.votes import Ballots
+from beatknn.knn.order import first_seen, mix_bits
+from beatknn.problem import Floats, Ints, Problem
+
+# Rows with equal features make up a *cell*. They vote as one, so that all of them have an equal say.
+
+_LARGE_CELL = 8
+
+
+def cells_of(X: Floats) -> Ints:
+    """Each row's cell, numbered in the order of their first rows."""
+    hashes = np.zeros(len(X), np.uint64)
+    for column in X.T:
+        hashes = mix_bits(hashes + np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64))
+    return first_seen(hashes.view(np.int64))
+
+
+def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[Floats, Ballots | None]:
+    """`TrainingTargets.y` and `.ballots` for these rows, such that each votes for its whole cell."""
+    cells = np.unique(cells, return_inverse=True)[1]
+    sizes = np.bincount(cells)
+    if n_classes:
+        keys, counts = np.unique(cells * n_classes + y.astype(np.int64), return_counts=True)
+        owners, classes = keys // n_classes, keys % n_classes
+        return cells * 1.0, Ballots(np.searchsorted(owners, np.arange(len(sizes) + 1)), classes, counts / sizes[owners])
+    if median:
+        ordered, starts = y[np.lexsort((y, cells))], np.cumsum(sizes) - sizes
+        return ((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)[cells], None
+    return (np.bincount(cells, y) / sizes)[cells], None
+
+
+def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floats, Ballots | None] | None:
+    """As `cell_labels` for each part in turn, from the rows that may validate it. None if no cell is large.
+
+    Nearly all rows of a small cell are found as neighbours anyway, so they keep their own labels.
+    """
+    large = (np.bincount(cells) >= _LARGE_CELL)[cells]
+    if not large.any():
+        return None
+    alone, n_rows = cells.max() + 1 + np.arange(sample.n_rows), sample.n_rows
+    views = [np.where(large & sample.validators(part), cells, alone) for part in range(sample.n_parts)]
+    keys = np.concatenate([view + 2 * n_rows * part for part, view in enumerate(views)])
+    return cell_labels(keys, np.tile(sample.y, sample.n_parts), sample.n_classes, median)
+
+
+# Copies of a record would predict each other, and teach the k-NN to trust its nearest neighbour. So it learns from one
+# row of each cell. A new row that equals a cell then gets that cell's labels too, as far as copies tend to agree.
+
+_COPY_SAYS = 2.0 ** np.arange(-6, 5)
+_FEWEST_RECORDS = 20
+_MOST_DISCORD = 0.4
+"""Copies differ in their targets at most this share as much as any two rows do."""
+
+
+def are_copies(ranked: Problem, cells: Ints) -> bool:
+    """Whether most repeated rows are copies of a record, not different cases that happen to agree."""
+    n_repeats = ranked.n_rows - (cells.max() + 1)
+    if not n_repeats or cells.max() < _FEWEST_RECORDS:
+        return False
+    y, firsts = ranked.y / power_of_two(np.abs(ranked.y).max()), np.unique(cells, return_index=True)[1]
+    if ranked.n_classes:
+        unlike, by_chance = (
+            np.count_nonzero(y != y[firsts[cells]]),
+            1 - np.square(np.bincount(ranked.labels) / len(y)).sum(),
+        )
+    else:
+        unlike, by_chance = np.square(y - y[firsts[cells]]).sum(), 2 * y.var()
+    if unlike > _MOST_DISCORD * by_chance * n_repeats:
+        return False
+    labels = np.unique(ranked.y, return_inverse=True)[1]
+    counts = np.unique(cells * ranked.n_rows + labels, return_counts=True)[1]
+    if np.gcd.reduce(counts) > 1:  # the whole table is there several times
+        return True
+    groups = groups_of_copies(list(ranked.X.T))
+    return groups is not None and bool(2 * (ranked.n_rows - len(np.unique(groups))) > n_repeats)
+
+
+def copy_chance(sample: Sample, n_copies: int) -> float:
+    """See `Learned.copy_chance`. New rows are taken to be copies a third as often as the training rows are."""
+    log_chances, own = np.zeros(sample.n_rows), sample.coding.columns < sample.coding.n_table_columns
+    for values in (sample.located.slots + sample.located.fractions.astype(np.float64)).T[own]:
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        log_chances += np.log((counts - 0.9) / sample.n_rows)[codes]  # a row's own value tells little of new ones
+    copied = n_copies / (sample.n_rows + n_copies) / 3
+    return float(copied / (copied + np.exp(log_chances).sum()))
+
+
+def copy_say(cells: Ints, y: Floats, n_classes: int, copies: Ints, voted: Floats) -> float:
+    """See `Learned.copy_say`. `voted` is what the neighbours, without its cell, say of each of `copies`."""
+    says, own = _COPY_SAYS[:, None], y[copies]
+    masses = 1 + says * (np.bincount(cells)[cells[copies]] - 1)
+    if n_classes:
+        _, alike, counts = np.unique(cells * n_classes + y, return_inverse=True, return_counts=True)
+        chances = voted[np.arange(len(own)), own.astype(np.int64)] + says * (counts[alike[copies]] - 1)
+        losses = -np.log(chances / masses).sum(axis=1)
+    else:
+        errors = (voted[:, 0] + says * (np.bincount(cells, y)[cells[copies]] - own)) / masses - own
+        losses = len(own) / 2 * np.log(np.square(errors).mean(axis=1) + 1e-3)
+    return float(_COPY_SAYS[np.argmin(losses + np.log(_COPY_SAYS) ** 2 / 4)])
+
+
+# Targets: what they can be, and which of them are wild.
+
+_TAIL = 0.05
+_GAP = 3.0
+
+
+def possible_range(y: Floats) -> tuple[float, float]:
+    """No target passes 0 if none did, nor an extreme value that many rows share, nor 1 or 100 if they stop there."""
+
+    def highest(y: Floats) -> float:
+        top = float(y.max())
+        if np.count_nonzero(y == top) >= max(3, len(y) / 100):
+            return top
+        ceilings = (limit for limit in (1.0, 100.0) if y.min() >= 0 and 0.95 * limit <= top <= limit)
+        return 0.0 if top <= 0 else next(ceilings, np.inf)
+
+    return 0.0 - highest(-y), highest(y)
+
+
+def tamed(y: Floats, robust: bool, expect: Callable[[Floats], Floats]) -> Floats:
+    """The targets, with each one that is far from the others, and not predictably so, moved towards them.
+
+    Absolute error is `robust`: it asks for the median, so the whole of a long tail may be tamed. Squared error asks for
+    the mean, so only a few targets beyond a wide gap are. `expect` gives held-out predictions of any target.
+    """
+    unit = float(power_of_two(np.abs(y).max()))
+    values = np.unique(y / unit)
+    if len(values) < 1 / _TAIL:
+        return y
+    low, centre, high = np.quantile(values, [_TAIL, 0.5, 1 - _TAIL])
+    fences = (2 * low - high, 2 * high - low) if robust else (-_before_gap(-values[::-1]), _before_gap(values))
+    fenced = (y / unit).clip(*fences)
+    if np.array_equal(fenced, y / unit):
+        return y
+    compressed = np.arcsinh((y / unit - centre) / (high - low))
+    expected = expect(compressed)
+    reach = 4 * np.abs(compressed - expected).mean()
+    moved = centre + (high - low) * np.sinh(compressed.clip(expected - reach, expected + reach))
+    bounds = np.minimum(fenced, y / unit), np.maximum(fenced, y / unit)
+    return np.asarray(np.where(fenced == y / unit, y, moved.clip(*bounds) * unit))
+
+
+def _before_gap(values: Floats) -> float:
+    """The last of the ascending values before the first gap, near their end, that is wider than all before it span."""
+    first = len(values) - 1 - max(2, len(values) // 100)
+    gaps = np.diff(values[first:]) > _GAP * (values[first:-1] - values[max(len(values) // 100, 2)])
+    return float(values[first + gaps.argmax()] if gaps.any() else values[-1])
+
+
+# Periods, or a few large groups, that each have their own level. Their rows are many, but they are few.
+
+_GUESS_SHARES = np.linspace(0, 1, 21)
+_ENOUGH_PARTS = 6
+"""Fewer levels can line up by chance."""
+
+
+def guess_share(sample: Sample, rows: Ints, predicted: Floats, in_sample: Floats) -> float:
+    """How much say the class shares, or the mean, get beside these held-out predictions of `rows`.
+
+    It is at least the share with the lowest loss. And unless the predictions beat guessing in each of many parts, it is
+    the share of the trend's variance that lies between the parts. `in_sample` is the trend of all rows.
+    """
+    parts, y = sample.part_of[rows], sample.y[rows]
+    guesses = np.array([_guess(sample, sample.validators(part)) for part in range(sample.n_parts)])[parts]
+    if sample.n_classes:
+        own = np.arange(len(rows)), sample.labels[rows]
+        losses = -np.log(predicted[own] + _GUESS_SHARES[:, None] * (guesses - predicted)[own])
+    else:
+        losses = np.square(predicted[:, 0] + _GUESS_SHARES[:, None] * (guesses - predicted)[:, 0] - y)
+    ours, theirs = (np.bincount(parts, each)[np.unique(parts)] + 1e-9 for each in losses[[0, -1]])
+    gains = np.log(theirs / ours).clip(-2, 1)
+    t = gains.mean() * np.sqrt(len(gains) / (gains.var() * len(gains) / max(len(gains) - 1, 1) + 0.1 / len(gains)))
+    doubt = float(np.clip(max((3.5 - t) / 1.5, (_ENOUGH_PARTS - len(gains)) / 3), 0, 1))
+
+    centred, sizes = in_sample - in_sample.mean(axis=0), np.bincount(sample.part_of)
+    between = sum(float((np.bincount(sample.part_of, each) ** 2 / sizes).sum()) for each in centred.T)
+    level_share = between / (float(np.square(centred).sum()) or 1.0)
+    return max(float(_GUESS_SHARES[losses.sum(axis=1).argmin()]), min(1.25 * level_share, 1.0) * doubt)
+
+
+def _guess(sample: Sample, known: np.ndarray) -> Floats:
+    if not sample.n_classes:
+        return np.array([sample.y[known].sum() / max(known.sum(), 1)])
+    return (np.bincount(sample.labels[known], minlength=sample.n_classes) + sample.prior) / (known.sum() + 1)

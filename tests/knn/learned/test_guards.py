@@ -1,0 +1,95 @@
+"""Protocol 3 is never silly: on ties, repeated rows, shifting periods, bounded targets and wild ones."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+from beatknn.knn.learned import guards
+from beatknn.knn.order import with_columns
+from beatknn.knn.protocols import NEWEST
+from beatknn.staged import run_here
+from tests.knn.learned import awkward_tables as awkward
+from tests.knn.learned.learning import adds_up, fit, stored_and_loaded
+from tests.knn.problems import numeric
+
+
+def loss_over_guessing(make, metric, seed=0):
+    training, new = awkward.awkward_table(make, metric, seed)
+    model = stored_and_loaded(fit(training, metric))
+    answer = model.predict(new.X)
+    assert adds_up(model, np.r_[training.X[:6], new.X[:6]])
+    ours = awkward.loss(metric, new, answer.confidences[:, 1] if new.n_classes else answer.values)
+    return ours / awkward.loss(metric, new, awkward.guess(metric, training))
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "rmse"])
+@pytest.mark.parametrize(
+    "make", [awkward.repeated_rows, awkward.repeated_answers, awkward.periods, awkward.periods_by_day]
+)
+def test_it_is_hardly_worse_than_guessing(make, metric):
+    assert max(loss_over_guessing(make, metric, seed) for seed in range(2)) < 1.15
+
+
+@pytest.mark.parametrize(
+    ("make", "metric", "most"),
+    [(awkward.wild_target, "mae", 0.2), (awkward.wild_target, "rmse", 0.2), (awkward.luxury, "mae", 0.3)],
+)
+def test_a_wild_target_is_tamed_and_a_predictable_one_is_not(make, metric, most):
+    assert loss_over_guessing(make, metric) < most
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "rmse"])
+def test_all_tied_rows_have_an_equal_say(metric):
+    training, _ = awkward.awkward_table(awkward.flags, metric, 0)
+    model, cells = fit(training, metric), np.unique(training.X, axis=0)
+    answer = model.predict(cells)
+    predictions = answer.confidences[:, 1] if training.n_classes else answer.values
+    for cell, prediction, explanation in zip(cells, predictions, model.explain(cells), strict=True):
+        tied = np.flatnonzero((cell == training.X).all(axis=1))
+        assert prediction == pytest.approx(training.y[tied].mean(), abs=0.03 if training.n_classes else 0.06)
+        weights = dict(zip(explanation.neighbours, explanation.weights, strict=True))
+        assert len({weights[row] for row in tied}) == 1
+    assert adds_up(model, cells)
+
+
+def test_a_new_copy_of_a_repeated_record_gets_its_label():
+    training, _ = awkward.awkward_table(awkward.repeated_rows, "log_loss", 0)
+    model = fit(training)
+    assert model.predict(training.X).confidences[np.arange(600), training.labels].min() > 0.9
+    nearest = model.neighbours(training.X[:5], 600).indices
+    np.testing.assert_array_equal(np.sort(nearest), np.tile(np.arange(600), (5, 1)))
+
+
+def test_an_amount_is_never_predicted_below_zero():
+    training, new = awkward.awkward_table(awkward.mostly_zero, "rmse", 0)
+    model = fit(training)
+    assert model.predict(new.X).values.min() == 0
+    assert adds_up(model, new.X[:40])
+
+
+@pytest.mark.parametrize(
+    ("y", "expected"),
+    [
+        ([-2, 1, 7], (-np.inf, np.inf)),
+        ([3, 4, 7], (0, np.inf)),
+        ([-3, -1], (-np.inf, 0)),
+        ([0.2, 0.99], (0, 1)),
+        ([1, 1, 1, 3, 5, 5, 5], (1, 5)),
+    ],
+)
+def test_what_a_target_can_be(y, expected):
+    assert guards.possible_range(np.array(y, float)) == expected
+
+
+def test_mirrored_classes_score_alike_under_any_names_and_order_of_columns():
+    X = np.array(list(product(range(1, 4), repeat=4)), float)
+    scale = numeric(X, 1 + np.sign(X[:, 0] * X[:, 1] - X[:, 2] * X[:, 3]), 3)
+    losses = []
+    for names, columns in [((0, 1, 2), (0, 1, 2, 3)), ((1, 0, 2), (2, 0, 3, 1)), ((2, 0, 1), (0, 1, 2, 3))]:
+        problem = with_columns(replace(scale, y=np.array(names, float)[scale.labels]), np.array(columns))
+        folds = NEWEST.make_folds(problem, folds=2)[0]
+        confidences = run_here(NEWEST.cross_validate(problem, folds, metric="accuracy"), 1).predictions.confidences
+        losses.append(np.sort(confidences[0, np.arange(len(X)), problem.labels]))
+    np.testing.assert_array_equal(losses[1:], [losses[0]] * 2)
