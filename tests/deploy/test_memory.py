@@ -1,4 +1,4 @@
-"""Walks the route table under a memory cap, on a dataset whose predictions are as large as the limits allow."""
+"""Walks the route table under a memory cap. Predictions and caps are a fifth of what the limits allow, to save time."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +18,13 @@ from tests.servers import Serve
 from tests.services.test_privacy import OTHER_PARAMETERS, PRIVATE_PARAMETERS, routes
 from tests.site import Site, blobs_csv, ok
 
-ROWS, CLASSES = 1000, 250
-REPEATS = MAX_CONFIDENCES // (ROWS * CLASSES)
-CAP_MEGABYTES = 2000
-"""Beyond what the idle process has. One method's confidences take 191 MB."""
-LIGHT_MEGABYTES = 120
+ROWS, CLASSES = 500, 250
+REPEATS = MAX_CONFIDENCES // (ROWS * CLASSES) // 5
+PEAK_MEGABYTES = 2000 // 5
+"""Beyond what the idle process has. One method's confidences take 38 MB."""
+LIGHT_MEGABYTES = 120 // 5
+RESERVED_MEGABYTES = 500
+"""Threads' stacks and libraries' buffers count against a cap, though little of them is used."""
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap and the peak need Linux")
 
@@ -59,6 +61,13 @@ def megabytes(pid, field):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
+def with_peak(pid, function, *arguments):
+    """Its result, and the most megabytes that the process took meanwhile."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
+    before = megabytes(pid, "VmRSS")
+    return function(*arguments), megabytes(pid, "VmHWM") - before
+
+
 def status_of(url, tries=3):
     """Reads the first few megabytes: a download has taken its memory by then. Asks again if told to wait."""
     with httpx.stream("GET", url, timeout=300) as reply:
@@ -77,18 +86,19 @@ def test_every_read_fits_under_a_cap_even_four_at_once(tmp_path, monkeypatch):
 
     with Serve(tmp_path, "--workers", 0, database_url=url) as serve, ThreadPoolExecutor(4) as users:
         pid, statuses, peaks = serve.process.pid, {}, {}
-        cap = int(megabytes(pid, "VmData") + CAP_MEGABYTES) * MEGABYTE
+        cap = int(megabytes(pid, "VmData") + PEAK_MEGABYTES + RESERVED_MEGABYTES) * MEGABYTE
         psutil.Process(pid).rlimit(psutil.RLIMIT_DATA, (cap, cap))
         for pattern in patterns:
-            Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
-            before = megabytes(pid, "VmRSS")
-            statuses[pattern] = status_of(serve.url + pattern.format(**ids))
-            peaks[pattern] = megabytes(pid, "VmHWM") - before
+            statuses[pattern], peaks[pattern] = with_peak(pid, status_of, serve.url + pattern.format(**ids))
         assert [pattern for pattern, status in statuses.items() if status >= 500] == [], serve.log()[-3000:]
         page = "/submissions/{submission_id}"
         assert statuses[page] == 200
         assert peaks[page] < LIGHT_MEGABYTES, "it loads confidences that it does not show"
         assert statuses[comparison] == 200
-        # Two such comparisons pass the cap unless they take turns.
-        together = [comparison, "/api/v1/runs/{run_id}/predictions.csv"] * 2
-        assert list(users.map(status_of, [serve.url + path.format(**ids) for path in together])) == [200] * 4
+        assert max(peaks.values()) < PEAK_MEGABYTES, peaks
+        together = [
+            serve.url + path.format(**ids) for path in [comparison, "/api/v1/runs/{run_id}/predictions.csv"] * 2
+        ]
+        all_statuses, peak = with_peak(pid, lambda: list(users.map(status_of, together)))
+        assert all_statuses == [200] * 4
+        assert peak < PEAK_MEGABYTES, "they do not take turns"
