@@ -17,7 +17,10 @@ CELERY = (sys.executable, "-m", "celery", "-A", "beatknn_workers")
 
 def test_a_worker_of_the_small_queue_runs_small_jobs_alone(postgres, redis_server, tmp_path):
     settings = {"database_url": postgres.new_database(), "broker_url": redis_server.url}
-    env, command = environment(**settings, reference_seconds=0), [*CELERY, "worker", "-Q", SMALL, "-c", 1]
+    env, command = (
+        environment(**settings, reference_seconds=0),
+        [*CELERY, "worker", "-Q", SMALL, "-c", 1, "-n", "small@here"],
+    )
     with (
         closing(Site(**settings)) as site,
         redis.Redis.from_url(redis_server.url) as client,
@@ -31,6 +34,8 @@ def test_a_worker_of_the_small_queue_runs_small_jobs_alone(postgres, redis_serve
         leases.sweep(site.service)
         assert (stored_job(site.service, large).status, client.llen(LARGE)) == ("queued", 1)
         assert worker.log().count("worker ready") == 1, "it needs no spare process"
+        asking = [*CELERY, "inspect", "--timeout=60", "--destination=small@here", "active_queues"]
+        assert SMALL in subprocess.check_output(asking, env=env, text=True)
         assert worker.stop() == 0
         assert "Traceback" not in worker.log()
 

@@ -123,6 +123,8 @@ class QueueChoice(priority_cycle):  # type: ignore[misc]
     concurrency = 1
 
     def consume(self, n: int) -> list[str]:
+        if set(self.items).isdisjoint(QUEUES):  # `inspect` and Flower read their replies through this class too
+            return list(self.items)
         running = [request.delivery_info["routing_key"] for request in tuple(state.reserved_requests)]
         if running.count(SMALL) >= self.concurrency:
             return []
