@@ -12,7 +12,8 @@
 # COMMIT                      the version of your code; for a suite, the default is a name for this run alone
 # AGAINST                     another method's name or, on one dataset, a submission's id; default: tuned k-NN
 # AGAINST_COMMIT              a commit of AGAINST, or else of METHOD itself
-# SEEDS                       such as "0 1 2": COMMAND runs once for each, with SEED set, and the mean counts
+# SEEDS                       such as "0 1 2": COMMAND runs once for each, with SEED set, and the mean counts;
+#                             default: those three for `no_regression`, unless you set SEED yourself
 # METRIC, MARGIN              default: each dataset's metric, and one point or 1% of an error
 # TIMEOUT                     seconds to wait for the verdict; default: 3600
 #
@@ -95,6 +96,9 @@ else
         datasets=$(sed 's/.*"datasets":\[\([^]]*\)].*/\1/' "$work/reply" | tr '",' '  ')
     fi
 fi
+
+# One run cannot tell a worse method from an unlucky seed.
+[ "${REQUIRE:-}" != no_regression ] || [ -n "${SEEDS:-}${SEED:-}" ] || SEEDS="0 1 2"
 
 # One submission has a gate of its own. Anything more is compared by its commit, so that no older result can count.
 commit=${COMMIT:-}

@@ -1,11 +1,13 @@
 """A stand-in for your method: `python my_method.py data.csv folds.csv predictions.csv`."""
 
+import os
 import sys
 
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier
 
 data_file, folds_file, predictions_file = sys.argv[1:]
+seed = int(os.environ.get("SEED", 0))
 # Only an empty cell is missing: "NA" may be a class.
 data = pd.read_csv(data_file, index_col="row_id", keep_default_na=False, na_values=[""])
 X, y = pd.get_dummies(data.iloc[:, :-1]), data.iloc[:, -1]
@@ -18,7 +20,7 @@ predictions = []
 for (_, number), fold in folds.groupby(["repeat", "fold"]):
     tested = fold["row_id"]
     unseen = folds["row_id"][folds["fold"] >= number] if in_time_order else tested
-    model = ExtraTreesClassifier(random_state=0).fit(X.drop(unseen), y.drop(unseen))
+    model = ExtraTreesClassifier(random_state=seed).fit(X.drop(unseen), y.drop(unseen))
     # Confidences are optional, but AUC, log loss and the Brier score need them.
     confidences = zip(model.classes_, model.predict_proba(X.loc[tested]).T, strict=True)
     columns = {f"confidence.{label}": confidence for label, confidence in confidences}

@@ -156,7 +156,8 @@ def test_the_script_gates_a_suite_commit_against_commit(access, client, tmp_path
     assert [one["against_seeds"] for one in json.loads(passed.stdout.splitlines()[-1])["datasets"]] == [2, 2]
     broken = gate(AGAINST_COMMIT="main", BREAK=blobs_csv(gap=3, seed=32).split()[1].split(b",")[1].decode())
     assert (broken.returncode, json.loads(broken.stderr.splitlines()[-1])["regressions"]) == (1, ["table 32"])
-    assert gate(AGAINST_COMMIT="never ran").returncode == gate("no such suite").returncode == 2
+    assert broken.stdout.count("/submissions/") == 6  # three seeds, unasked
+    assert gate(AGAINST_COMMIT="never ran", SEED="0").returncode == gate("no such suite").returncode == 2
 
 
 @needs_shared

@@ -96,9 +96,9 @@ class OpenML:
         config = self._package.config
         key = config.apikey
         # The key is for the user's usual server, and no other.
-        settings = {"server": self._server, "apikey": key if self._server == config.server.rstrip("/") else ""}
+        sent_key = key if self._server == config.server.rstrip("/") else ""
         try:
-            with patch.multiple(config, **settings), _giving_up_on_silence():
+            with patch.multiple(config, server=self._server, apikey=sent_key), _giving_up_on_silence():
                 yield
         except BeatknnError:
             raise

@@ -211,7 +211,7 @@ def _ranked_within_folds(folds: Folds, given: Predictions) -> Predictions:
             _, level_of, counts = np.unique(column, return_inverse=True, return_counts=True)
             quantiles[repeat, tested, code] = ((counts.cumsum() - counts / 2) / len(column))[level_of]
     # A last column, of no class, brings each row's sum to 1. Rescaling the rows would change their ranks.
-    quantiles /= quantiles.shape[2]
+    quantiles /= quantiles.shape[-1]
     return replace(given, confidences=np.dstack([quantiles, 1 - quantiles.sum(axis=2)]))
 
 

@@ -93,7 +93,7 @@ class FrameCoding:
         codes: Any = [self._code_of[at].get(text) for text in texts]
         if None in codes:
             codes = code_new_values(texts, feature.name, feature.levels, self._markers)
-        return np.array([*codes, len(feature.levels)], float)[which]
+        return np.asarray(np.array([*codes, len(feature.levels)], float)[which])
 
     def _numbers(self, column: pd.Series, feature: Feature) -> Floats:
         try:

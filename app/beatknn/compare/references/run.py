@@ -34,10 +34,12 @@ class FittedReference:
         self._metric, self._n_classes = metric, train.n_classes
         self._encoder = models.Encoder(train, reference.most_levels, keeps_gaps=reference.boosts)
         # Classes are coded by first appearance, so that their names cannot break a tie.
-        self._classes = train.labels[np.unique(first_seen(train.y), return_index=True)[1]] if train.n_classes else None
+        self._classes = (
+            train.labels[np.unique(first_seen(train.labels), return_index=True)[1]] if train.n_classes else None
+        )
         self._centre, spread = models.centre_and_spread(train.y)
         self._spread = spread or 1.0
-        training = models.Training(*self._coded(train), metric, seed, held and self._coded(held))
+        training = models.Training(*self._coded(train), metric, seed, self._coded(held) if held else None)
         learns = training.X.width > 0 and train.y.min() < train.y.max() and reference.fit is not models.constant
         self.model = reference.fit(training, **options) if learns else models.constant(training)
         sizes = np.bincount(training.y.astype(np.int64)) if train.n_classes and learns else np.ones(1)
