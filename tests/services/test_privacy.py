@@ -33,6 +33,8 @@ def stock(site, alice):
     dataset = alice.upload(blobs_csv(labels=("secret-a", "secret-b"), gap=1), name="secret-data")
     run = ok(alice.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]}))
     site.work()
+    ok(alice.post(f"datasets/{dataset['id']}/learning-curve"))
+    site.work()
     entry = ok(alice.send_predictions(dataset["id"], "secret-method", alice.true_predictions(dataset["id"])))
     ok(alice.post("suites", json={"name": "secret-suite", "datasets": [dataset["id"]]}))
     report = ok(alice.post("reports", json={"suite": "secret-suite", "methods": ["secret-method"]}))

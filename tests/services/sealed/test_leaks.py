@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 from beatknn.compare.references import REFERENCES
+from beatknn.compare.references import run as reference_run
 from beatknn.knn.grid import trade_off
+from beatknn.knn.learned import cross_validation
 from beatknn.web.exports.files import ChartCache
 from tests.sealed_sets import TRAINING, answers, as_file, rows_of, send_sealed
 from tests.services.test_privacy import parameters, routes
@@ -42,8 +44,9 @@ def charts_as_their_numbers(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def nothing_hangs_on_the_clock(monkeypatch):
-    """A reduced set's speed is always the same."""
-    monkeypatch.setattr(trade_off, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    """A reduced set's speed, and the times of fits, are always the same."""
+    for module in (trade_off, cross_validation, reference_run):
+        monkeypatch.setattr(module, "time", SimpleNamespace(thread_time=itertools.count().__next__))
 
 
 def entry(test_rows, seed, regression):
