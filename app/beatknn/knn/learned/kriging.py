@@ -16,10 +16,11 @@ from scipy.special import expit
 from beatknn.jit import kernel
 from beatknn.knn.learned.kernels import REORDER_SUMS, SOFTENING, Array
 from beatknn.knn.learned.votes import Gradients, Weighed
+from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, vectorised, when
 from beatknn.problem import Floats
 
 SMALLEST_NUGGET = 1e-4
-_SYSTEMS_AT_ONCE = 64
+_SYSTEMS_AT_ONCE = 16
 _VECTOR = 32
 _FARTHEST = 30.0
 _NEAR = 8.0
@@ -234,47 +235,54 @@ def covariances_gradient(
     return by_smoothness
 
 
-@kernel(fastmath=REORDER_SUMS)
+# The systems of a chunk lie along the last axis, so that one vector instruction serves them all.
+
+
+def _entry(matrices: Memory, a: Value, b: Value) -> Value:
+    return matrices.row(a).load(b * _SYSTEMS_AT_ONCE, _SYSTEMS_AT_ONCE)
+
+
+def _less_product(total: Variable, one: Value, other: Value) -> None:
+    total.value = (one * -1).times_plus(other, total.value)
+
+
+@vectorised()
+def _factor(matrices: Memory, smallest_pivot: Value) -> None:
+    for a in loop(0, matrices.shape[0]):
+        for b in loop(0, a + 1):
+            total = Variable(_entry(matrices, a, b))
+            for c in loop(0, b):
+                _less_product(total, _entry(matrices, a, c), _entry(matrices, b, c))
+            with when(b < a):
+                matrices.row(a).store(b * _SYSTEMS_AT_ONCE, total.value * _entry(matrices, b, b))
+            with when(b.equals(a)):
+                pivot = total.value.like(smallest_pivot).max(total.value)
+                matrices.row(a).store(b * _SYSTEMS_AT_ONCE, pivot.like(1) / pivot.sqrt())
+
+
+@vectorised()
+def _substitute(factors: Memory, vectors: Memory) -> None:
+    size = vectors.shape[0]
+    for a in loop(0, size):
+        total = Variable(vectors.row(a).load(0, _SYSTEMS_AT_ONCE))
+        for c in loop(0, a):
+            _less_product(total, _entry(factors, a, c), vectors.row(c).load(0, _SYSTEMS_AT_ONCE))
+        vectors.row(a).store(0, total.value * _entry(factors, a, a))
+    for step in loop(1, size + 1):
+        a = size - step
+        total = Variable(vectors.row(a).load(0, _SYSTEMS_AT_ONCE))
+        for c in loop(a + 1, size):
+            _less_product(total, _entry(factors, c, a), vectors.row(c).load(0, _SYSTEMS_AT_ONCE))
+        vectors.row(a).store(0, total.value * _entry(factors, a, a))
+
+
+@bare_kernel
 def cholesky(matrices: Array, smallest_pivot: Any) -> None:
-    """Factors each matrix of (size, size, batch) in place, into its lower triangle, with 1 / the diagonal.
-
-    The batch is the last axis, so that one vector instruction serves several matrices.
-    """
-    size, _, batch = matrices.shape
-    total = np.empty(batch, matrices.dtype)
-    for a in range(size):
-        for b in range(a + 1):
-            for i in range(batch):
-                total[i] = matrices[a, b, i]
-            for c in range(b):
-                for i in range(batch):
-                    total[i] -= matrices[a, c, i] * matrices[b, c, i]
-            if b < a:
-                for i in range(batch):
-                    matrices[a, b, i] = total[i] * matrices[b, b, i]
-            else:
-                for i in range(batch):
-                    matrices[a, a, i] = 1 / np.sqrt(max(total[i], smallest_pivot))
+    """Factors each matrix of (size, size, chunk) in place, into its lower triangle, with 1 / the diagonal."""
+    _factor(matrices, smallest_pivot)
 
 
-@kernel(fastmath=REORDER_SUMS)
+@bare_kernel
 def cholesky_solve(factors: Array, vectors: Array) -> None:
-    """Solves each system of `cholesky` in place, for `vectors` of (size, batch)."""
-    size, batch = vectors.shape
-    total = np.empty(batch, vectors.dtype)
-    for a in range(size):
-        for i in range(batch):
-            total[i] = vectors[a, i]
-        for c in range(a):
-            for i in range(batch):
-                total[i] -= factors[a, c, i] * vectors[c, i]
-        for i in range(batch):
-            vectors[a, i] = total[i] * factors[a, a, i]
-    for a in range(size - 1, -1, -1):
-        for i in range(batch):
-            total[i] = vectors[a, i]
-        for c in range(a + 1, size):
-            for i in range(batch):
-                total[i] -= factors[c, a, i] * vectors[c, i]
-        for i in range(batch):
-            vectors[a, i] = total[i] * factors[a, a, i]
+    """Solves each system of `cholesky` in place, for `vectors` of (size, chunk)."""
+    _substitute(factors, vectors)

@@ -197,7 +197,7 @@ def register_lanes(bits: int) -> int:
 
 def bitmask_of(truths: Sequence[Value]) -> Value:
     """`Value.bitmask` of several vectors, one after another."""
-    return reduce(Value.__or__, (part.bitmask() << at * part.lanes for at, part in enumerate(truths)))
+    return reduce(lambda low, high: low | high, (part.bitmask() << at * part.lanes for at, part in enumerate(truths)))
 
 
 def lane_numbers(lanes: int) -> Value:
