@@ -28,6 +28,8 @@ def unfold(page):
     """Opens what is folded, and waits for the images. Of the API's many alike entries, each group's first will do."""
     folds = page.locator("details:not(details[id] + *, #schemas details + *)")
     folds.evaluate_all("(folds) => folds.forEach((fold) => (fold.open = true))")
+    # Checks skip what is still folded, but would take long to walk through it.
+    page.locator("details:not([open]) > :not(summary)").evaluate_all("(parts) => parts.forEach((one) => one.remove())")
     page.evaluate("for (const image of document.images) image.loading = 'eager'")
     page.wait_for_function("() => [...document.images].every((image) => image.complete)")
 

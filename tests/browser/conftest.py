@@ -75,7 +75,7 @@ def make_web(browser, request, monkeypatch):
 def web(make_web, request):
     site = request.getfixturevalue(f"live_on_{request.param}")
     site.cancel_jobs()
-    return make_web(site, with_axe=request.param == "sqlite")
+    return make_web(site, checks_looks=request.param == "sqlite")
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def notice(page):
 
 def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(web):
     alice = web.member()
-    method = f"{alice.name}’s oracle"
+    method = f"{alice.name}’s method"
     table = blobs_csv(90, labels=("a", "b", HOSTILE))
     dataset = alice.api.upload(table, name=HOSTILE, public="true", tune="false", folds=3)
     page = alice.open(dataset["links"]["page"])
@@ -42,7 +42,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     expect(in_a_live_part).to_be_focused()
     expect(page.get_by_label("Method’s name")).to_have_value(method)
 
-    truth = alice.api.true_predictions(dataset["id"])
+    truth = alice.api.true_predictions(dataset["id"], wrong=9)
     page.get_by_label("Predictions", exact=True).set_input_files(as_file(b"\n".join(truth.splitlines()[:-2])))
     alice.press("Get the verdict")
     expect(page.locator("#submit").get_by_role("alert")).to_contain_text("88")
@@ -86,7 +86,7 @@ def test_a_regression_says_that_lower_is_better_and_lists_no_measure_of_classes(
     dataset = alice.api.upload(blobs_csv(40, labels=None), folds=2)
     sqlite_web.work()
     page = alice.open(dataset["links"]["page"])
-    expect(page.locator("#gold")).to_contain_text("RMSE: lower is better")
+    expect(page.locator("#gold")).to_contain_text("RMSE on new rows: lower is better")
     expect(page.locator("#complexity")).to_contain_text("D2")
     expect(page.locator("#complexity")).not_to_contain_text("compares classes")
 

@@ -82,8 +82,8 @@ class Person:
         checks.unfold(page)
         checks.check_words(page)
         checks.check_images(page)
-        checks.check_on_a_phone(page)
-        if self.web.with_axe:
+        if self.web.checks_looks:
+            checks.check_on_a_phone(page)
             checks.check_with_axe(page)
             self.web.used.update(controls.PAGE_MARK.findall(page.content()))
 
@@ -94,8 +94,9 @@ class Web:
     PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", 60_000))
     """Only stops a hang. A shorter one makes a failing test quicker to work on."""
 
-    def __init__(self, browser, site, with_axe=True):
-        self.browser, self.site, self.with_axe = browser, site, with_axe
+    def __init__(self, browser, site, checks_looks=True):
+        """How a page looks does not depend on the database, so a test that runs on both checks it once."""
+        self.browser, self.site, self.checks_looks = browser, site, checks_looks
         self.used, self.faults, self._contexts = set(), [], []
 
     def work(self):
