@@ -16,9 +16,27 @@ _FOR_PROGRAMS = re.compile(
     r"`|Bearer|Field required|Input should|String should|Value error|should match pattern|\^\[|\b[a-z]+=(true|false)\b"
     r"|\b(fold|group|time)_column\b|\b(test_file|skip_rows|header_rows|closes_at)\b"
 )
-_AXE = """async () => (await axe.run({ resultTypes: ["violations"], ...%s })).violations
-  .filter((found) => ["serious", "critical"].includes(found.impact))
-  .flatMap((found) => found.nodes.slice(0, 3).map((node) => `${found.id}: ${node.html} ${node.failureSummary}`))"""
+_AXE = """async (options) => {
+  // Contrast is slow to measure, and the same for all text in one style on one background. Two of each will do.
+  const backdrop = (node) => {
+    if (!node) return "";
+    const { backgroundColor, opacity } = getComputedStyle(node);
+    const own = backgroundColor === "rgba(0, 0, 0, 0)" && opacity === "1" ? "" : backgroundColor + opacity;
+    return own + backdrop(node.parentElement);
+  };
+  const hasText = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim());
+  const texts = [...document.body.querySelectorAll("*")]
+    .filter((node) => (hasText(node) || node.matches("input, select, textarea")) && node.checkVisibility());
+  const alike = Map.groupBy(texts, (node) => {
+    const { color, fontSize, fontWeight } = getComputedStyle(node);
+    return [node.tagName, color, fontSize, fontWeight, backdrop(node)].join();
+  });
+  const samples = [...alike.values()].flatMap((nodes) => [nodes[0], nodes.at(-1)]);
+  const find = async (where, rules) => (await axe.run(where, { resultTypes: ["violations"], ...rules })).violations;
+  return [...(await find(document, options)), ...(await find(samples, { runOnly: ["color-contrast"] }))]
+    .filter((found) => ["serious", "critical"].includes(found.impact))
+    .flatMap((found) => found.nodes.slice(0, 3).map((node) => `${found.id}: ${node.html} ${node.failureSummary}`));
+}"""
 _OFF_SCREEN_VERDICTS = """[...document.querySelectorAll(".verdict")]
   .filter((verdict) => verdict.getBoundingClientRect().right > innerWidth)
   .map((verdict) => verdict.closest("tr, p").innerText)"""
@@ -56,9 +74,9 @@ def check_on_a_phone(page):
 def check_with_axe(page):
     """No serious finding. Only colours differ in the dark, so only their contrast is checked again."""
     page.evaluate(AXE_SCRIPT)
-    assert page.evaluate(_AXE % "{}") == [], page.url
+    assert page.evaluate(_AXE, {"rules": {"color-contrast": {"enabled": False}}}) == [], page.url
     # Drawing each chart again would only take time.
     page.evaluate("for (const source of document.querySelectorAll('picture source')) source.media = 'not all'")
     page.emulate_media(color_scheme="dark")
-    assert page.evaluate(_AXE % "{ runOnly: ['color-contrast', 'link-in-text-block'] }") == [], f"{page.url}, dark"
+    assert page.evaluate(_AXE, {"runOnly": ["link-in-text-block"]}) == [], f"{page.url}, dark"
     page.emulate_media(color_scheme="light")

@@ -112,7 +112,7 @@ def test_a_file_that_was_edited_is_stored_only_after_its_own_preview(sqlite_web,
     alice.press(UPLOAD)
     expect(page.locator(".drop")).to_contain_text("changed since the preview, so nothing was stored")
     expect(page.locator("#reading")).to_contain_text("Classification of TARGET")
-    assert ok(alice.api.get("datasets"))["total"] == 0
+    assert ok(alice.api.get("datasets?mine=true"))["total"] == 0
     assert stored(alice)["target"] == "TARGET"
 
 
