@@ -7,7 +7,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from beatknn.services.accounts import accounts
-from tests.site import ORIGIN, blobs_csv, ok
+from tests.site import ORIGIN, blobs_csv, ok, to_csv
 
 # A route with a parameter that is in neither of these fails the walk, until it is put in one.
 PRIVATE_PARAMETERS = ("dataset_id", "run_id", "submission_id", "method_id", "token_id", "job_id", "report_id")
@@ -35,7 +35,10 @@ def stock(site, alice):
     site.work()
     ok(alice.post(f"datasets/{dataset['id']}/learning-curve"))
     site.work()
-    entry = ok(alice.send_predictions(dataset["id"], "secret-method", alice.true_predictions(dataset["id"])))
+    truths = [line.split(",") for line in alice.true_predictions(dataset["id"]).decode().split()[1:]]
+    sure = [(row_id, int(label == "secret-a"), int(label == "secret-b")) for row_id, label in truths]
+    confidences = to_csv([("row_id", "confidence.secret-a", "confidence.secret-b"), *sure])
+    entry = ok(alice.send_predictions(dataset["id"], "secret-method", confidences))
     ok(alice.post("suites", json={"name": "secret-suite", "datasets": [dataset["id"]]}))
     report = ok(alice.post("reports", json={"suite": "secret-suite", "methods": ["secret-method"]}))
     token = ok(alice.post("tokens", json={"label": "secret-label"}))
