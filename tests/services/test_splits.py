@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyRegressor
 
-from beatknn.client.out_of_fold import predict_out_of_fold
+from beatknn.client.out_of_fold import DatasetRows
 from tests.site import blobs_csv, ok, refused, to_csv
 
 DAYS = np.random.default_rng(0).permutation(60) // 2
@@ -30,8 +30,9 @@ def test_in_time_order_nothing_trains_on_the_future(site, protocol):
     for row in ok(site.api.get(f"runs/{dataset['baseline']['id']}/predictions.csv")):
         assert float(row["prediction"]) < 10 * int(row["fold"]) + 12
 
-    data, folds = (site.api.get(f"datasets/{dataset['id']}/{name}.csv").content for name in ("data", "folds"))
-    predictions = predict_out_of_fold(DummyRegressor(strategy="quantile", quantile=1), dataset, data, folds, True)
+    files = (site.api.get(f"datasets/{dataset['id']}/{name}.csv").content for name in ("data", "folds", "groups"))
+    latest = DummyRegressor(strategy="quantile", quantile=1)
+    predictions, _ = DatasetRows.read(dataset, *files).predict_out_of_fold(latest, encode=True)
     sent = ok(site.api.send_predictions(dataset["id"], "latest", predictions))
     scored = ok(site.api.get(f"submissions/{sent['id']}/predictions.csv"))
     assert {(row["fold"], int(float(row["prediction"]))) for row in scored} == {("0", 9), ("1", 19)}
