@@ -156,7 +156,7 @@ _MOST_CELLS = 16_000_000
 _GRAM_PRODUCTS = 1e9
 """Rows × columns² × fits that the bends and rare levels may fill."""
 _MOST_SHIFTS = 32_000_000
-_MOST_COLUMNS = 1500
+MOST_COLUMNS = 1500
 _MOST_BENDS = 16
 _TREND, _BEND, _LEVEL, _MISSING = range(4)
 
@@ -175,6 +175,21 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class LogLink:
+    """For scores that stand for the standardised logarithm of a positive target."""
+
+    zero: float
+    """Where 0 lies on the scale of the standardised target."""
+    factor: float
+    deviation: float
+    highest: float
+    """Scores are cut off here, since exp would blow up an extrapolation."""
+
+    def invert(self, scores: Floats) -> Floats:
+        return np.asarray(self.zero + self.factor * np.exp(self.deviation * np.minimum(scores, self.highest)))
+
+
+@dataclass(frozen=True, eq=False)
 class Additive:
     effects: Floats
     """(slots + 1, outputs) Two classes and regression have one output; otherwise each class has its own."""
@@ -187,6 +202,7 @@ class Additive:
     projection: Floats
     """(outputs, coordinates) Takes the scores to a few coordinates with a total variance of 1."""
     pairs: PairEffects = field(default_factory=PairEffects)
+    log_link: LogLink | None = None
 
     def predict(self, located: Located) -> Floats:
         """(rows, classes) probabilities, or (rows, 1) numbers."""
@@ -199,7 +215,7 @@ class Additive:
 
     def from_scores(self, scores: Floats) -> Floats:
         if not self.n_classes:
-            return scores
+            return self.log_link.invert(scores) if self.log_link else scores
         return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic, self.n_classes), axis=1))
 
     @property
@@ -236,8 +252,8 @@ def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST
     n_rows = min(sample.n_rows, most_rows, _MOST_CELLS // max(4 * n_outputs, coding.n_features))
     width = int(np.sqrt(_GRAM_PRODUCTS * (most_rows / MOST_ROWS) / (n_rows * (n_outputs if logistic else 0.25))))
     basis, blocks, families = _basis(sample, min(width, 2 * n_rows, 600))
-    if len(basis) > _MOST_COLUMNS:
-        n_rows, logistic = min(n_rows, _MOST_COLUMNS), False
+    if len(basis) > MOST_COLUMNS:
+        n_rows, logistic = min(n_rows, MOST_COLUMNS), False
     columns = basis.at(coding, sample.located.take(slice(n_rows))).astype(np.float64)
     centres = columns.mean(axis=0)
     columns -= centres

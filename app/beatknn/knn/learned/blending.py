@@ -17,7 +17,6 @@ _EVEN_PULL = 5.0
 _TREND_PULL = 8.0
 """The trend's loss is not flattered. So it counts for more, unless a member is far better."""
 _MOST_TREND = 0.5
-_SHARPNESS = 0.9, 1.15
 _NEWTON_STEPS = 15
 _MEDIAN_SHARES = (0.0, 0.5, 1.0)
 
@@ -74,7 +73,9 @@ def blend(trained: list[Trained], with_trend: bool, guarded: bool) -> Blend:
         trend = layout.references.expected if layout.references.expected.size else layout.references.sums
         guess = guards.guess_share(sample, rows, mixed, trend)
     if sample.n_classes and not guess:
-        sharpness = float(np.clip(sharpness_for(np.log(mixed), sample.labels[rows]), *_SHARPNESS))
+        # The less skill there is, the more of it is flattery, and the less the probabilities may be sharpened.
+        skill = max(1 - np.log(outcomes(mixed[None])).mean() / (sample.prior @ np.log(sample.prior) or -1.0), 0.0)
+        sharpness = float(np.clip(sharpness_for(np.log(mixed), sample.labels[rows]), 0.9, 1 + 0.5 * skill**2))
     shares *= 1 - guess
     return Blend(members, shares[: len(members)], float(shares[len(members) :].sum()), guess, sharpness)
 

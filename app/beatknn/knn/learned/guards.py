@@ -8,7 +8,7 @@ from beatknn.knn.copies import groups_of_copies
 from beatknn.knn.learned.encoding import Sample, power_of_two
 from beatknn.knn.learned.votes import Ballots
 from beatknn.knn.order import first_seen, mix_bits
-from beatknn.problem import Floats, Ints, Problem
+from beatknn.problem import Bools, Floats, Ints, Problem
 
 # Rows with equal features make up a *cell*. They vote as one, so that all of them have an equal say.
 
@@ -159,6 +159,7 @@ def _before_gap(values: Floats) -> float:
 # Periods, or a few large groups, that each have their own level. Their rows are many, but they are few.
 
 _GUESS_SHARES = np.linspace(0, 1, 21)
+_TIME_BLOCKS = 32
 _ENOUGH_PARTS = 6
 """Fewer levels can line up by chance."""
 
@@ -166,8 +167,9 @@ _ENOUGH_PARTS = 6
 def guess_share(sample: Sample, rows: Ints, predicted: Floats, in_sample: Floats) -> float:
     """How much say the class shares, or the mean, get beside these held-out predictions of `rows`.
 
-    It is at least the share with the lowest loss. And unless the predictions beat guessing in each of many parts, it is
-    the share of the trend's variance that lies between the parts. `in_sample` is the trend of all rows.
+    It is at least the share with the lowest loss. If the trend moves through time in a few steps, the next step is
+    anyone's guess. The share is then that of the trend's variance between the parts, unless the predictions beat
+    guessing in each of many parts. `in_sample` is the trend of all rows.
     """
     parts, y = sample.part_of[rows], sample.y[rows]
     guesses = np.array([_guess(sample, sample.validators(part)) for part in range(sample.n_parts)])[parts]
@@ -176,18 +178,31 @@ def guess_share(sample: Sample, rows: Ints, predicted: Floats, in_sample: Floats
         losses = -np.log(predicted[own] + _GUESS_SHARES[:, None] * (guesses - predicted)[own])
     else:
         losses = np.square(predicted[:, 0] + _GUESS_SHARES[:, None] * (guesses - predicted)[:, 0] - y)
+    best = float(_GUESS_SHARES[losses.sum(axis=1).argmin()])
+    if sample.times is None:
+        return best
     ours, theirs = (np.bincount(parts, each)[np.unique(parts)] + 1e-9 for each in losses[[0, -1]])
     gains = np.log(theirs / ours).clip(-2, 1)
     t = gains.mean() * np.sqrt(len(gains) / (gains.var() * len(gains) / max(len(gains) - 1, 1) + 0.1 / len(gains)))
     doubt = float(np.clip(max((3.5 - t) / 1.5, (_ENOUGH_PARTS - len(gains)) / 3), 0, 1))
-
-    centred, sizes = in_sample - in_sample.mean(axis=0), np.bincount(sample.part_of)
-    between = sum(float((np.bincount(sample.part_of, each) ** 2 / sizes).sum()) for each in centred.T)
-    level_share = between / (float(np.square(centred).sum()) or 1.0)
-    return max(float(_GUESS_SHARES[losses.sum(axis=1).argmin()]), min(1.25 * level_share, 1.0) * doubt)
+    centred = in_sample - in_sample.mean(axis=0)
+    between = float(np.square(_means(centred, sample.part_of)[sample.part_of]).sum() / (np.square(centred).sum() or 1))
+    return max(best, min(1.25 * between, 1.0) * doubt * _stepwise(centred, sample.times))
 
 
-def _guess(sample: Sample, known: np.ndarray) -> Floats:
+def _stepwise(values: Floats, times: Ints) -> float:
+    """From 1 where a few jumps make up the change of the values over time, to 0 where they drift all the time."""
+    blocks = np.searchsorted(np.sort(times), times) * _TIME_BLOCKS // len(times)
+    jumps = np.square(np.diff(_means(values, np.unique(blocks, return_inverse=True)[1]), axis=0)).sum(axis=1)
+    n_jumps = jumps.sum() ** 2 / (np.square(jumps).sum() or 1.0)
+    return float(np.clip((8 - n_jumps) / 2, 0, 1))
+
+
+def _means(values: Floats, codes: Ints) -> Floats:
+    return np.asarray(np.column_stack([np.bincount(codes, each) for each in values.T]) / np.bincount(codes)[:, None])
+
+
+def _guess(sample: Sample, known: Bools) -> Floats:
     if not sample.n_classes:
         return np.array([sample.y[known].sum() / max(known.sum(), 1)])
     return (np.bincount(sample.labels[known], minlength=sample.n_classes) + sample.prior) / (known.sum() + 1)

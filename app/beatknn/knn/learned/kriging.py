@@ -49,14 +49,15 @@ class Kriging(NamedTuple):
         points, by_point = np.zeros((2, k + 1, -(-queries.shape[1] // _VECTOR) * _VECTOR), real)
         work = np.empty((k + 1, k + 1), real)
         # Whole chunks, so that a system is solved by the same instructions wherever it stands.
-        at_once = _SYSTEMS_AT_ONCE
-        n_chunks = -(-n_queries // at_once)
+        n_chunks = -(-n_queries // _SYSTEMS_AT_ONCE)
         distances = np.empty((n_queries, k + 1, k + 1), real)
-        systems = np.zeros((n_chunks, k + 1, k, at_once), real)
+        systems = np.zeros((n_chunks, k + 1, k, _SYSTEMS_AT_ONCE), real)
         covariances(*pairs, self.exact, constant, smoothness, points, work, distances, systems)
-        factors = np.ones(n_chunks * at_once, real)
+        factors = np.ones(n_chunks * _SYSTEMS_AT_ONCE, real)
         factors[:n_queries] = np.exp(noise)
-        systems[:, np.arange(k), np.arange(k)] += nugget * factors.reshape(n_chunks, 1, at_once) + real(SMALLEST_NUGGET)
+        systems[:, np.arange(k), np.arange(k)] += nugget * factors.reshape(n_chunks, 1, _SYSTEMS_AT_ONCE) + real(
+            SMALLEST_NUGGET
+        )
         for chunk in systems:
             cholesky(chunk[:k], real(SMALLEST_NUGGET))
 
@@ -69,7 +70,7 @@ class Kriging(NamedTuple):
 
         def backward(by_weight: Array) -> Gradients:
             """With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ."""
-            padded = np.zeros((n_chunks * at_once, k), real)
+            padded = np.zeros((n_chunks * _SYSTEMS_AT_ONCE, k), real)
             padded[:n_queries] = by_weight * (neighbours >= 0)
             solved = solve(padded.reshape(n_chunks, -1, k).transpose(0, 2, 1).copy())
             left, right = np.zeros((2, n_queries, k + 1), real)

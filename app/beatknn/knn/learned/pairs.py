@@ -23,7 +23,7 @@ _BINS = MOST_KNOTS + 1
 """A number's bin ends at a knot, and a gap has its own. The rarer levels of a nominal feature share the last bin."""
 _CUTS_SKIPPED = 4
 """A step tries every fourth cut of its first feature, from a random start. That is quicker, and smooths the table."""
-_MOST_CELLS = 400_000
+MOST_CELLS = 400_000
 _MOST_SUMS = 2e7
 """Rows × pairs × outputs."""
 _ROUNDS, _STEPS, _RATE = 120, 25, 0.12
@@ -122,7 +122,7 @@ def _candidates(relevance: Floats, sizes: Ints, n_rows: int, n_outputs: int) -> 
     features = np.argsort(-relevance, kind="stable")[:200]
     pairs = features[np.column_stack(np.triu_indices(len(features), 1))]
     pairs = pairs[np.argsort(-(relevance[pairs] + 0.1 / len(relevance)).prod(axis=1), kind="stable")]
-    fitting = np.searchsorted(np.cumsum(sizes[pairs].prod(axis=1)), _MOST_CELLS // n_outputs)
+    fitting = np.searchsorted(np.cumsum(sizes[pairs].prod(axis=1)), MOST_CELLS // n_outputs)
     return np.array(pairs[: min(int(fitting), int(_MOST_SUMS / n_rows / n_outputs), n_rows // 2)], order="C")
 
 

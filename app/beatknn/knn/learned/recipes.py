@@ -43,9 +43,24 @@ _MEMBERS_BY_ROWS = ((100, 2), (800, 3), (30_000, 4), (200_000, 3), (math.inf, 1)
 _CELLS_IN_ALL_MEMBERS = 6_000_000
 
 
-def _brief_members(n_rows: int, n_features: int, has_classes: bool) -> list[MemberRecipe]:
+def _four_members(n_rows: int) -> list[MemberRecipe]:
     """Members differ in distance, vote and start, so that their errors partly cancel. The first is the strongest."""
     small = n_rows < 1000
+    start = Start(freedom=0.7 if small else 1.0)
+    members = [
+        MemberRecipe("euclidean kriging", 31, 63, True, start._replace(mapped=True)),
+        MemberRecipe("manhattan", 64, 96, False, start),
+        MemberRecipe("manhattan kriging", 31, 63, True, start),
+        MemberRecipe("euclidean kriging", 31, 63, False, start._replace(relevance=0.25)),
+    ]
+    rounds = 1 if n_rows < 100 else 3 if small else 4
+    # Few steps also keep a small table from being overfitted.
+    steps = min(max(round(0.2 * math.sqrt(n_rows)), 8), 18)
+    return [member._replace(rounds=rounds, steps=steps, batch=128 if small else 192) for member in members]
+
+
+def _brief_members(n_rows: int, n_features: int, has_classes: bool) -> list[MemberRecipe]:
+    """Fewer where the table is tiny or large."""
     if n_features > MOST_CURVED_FEATURES:
         # Only Euclidean distance can be searched by matrix products.
         start = Start(relevance=0.0, freedom=0.3)
@@ -54,43 +69,35 @@ def _brief_members(n_rows: int, n_features: int, has_classes: bool) -> list[Memb
             MemberRecipe("euclidean", 64, 128, False, start),
         ]
         return [member._replace(rounds=2, steps=10, batch=128) for member in wide]
-    start = Start(freedom=0.7 if small else 1.0)
-    members = [
-        MemberRecipe("euclidean kriging", 31, 63, True, start._replace(mapped=True)),
-        MemberRecipe("manhattan", 64, 96, False, start),
-        MemberRecipe("manhattan kriging", 31, 63, True, start),
-        MemberRecipe("euclidean kriging", 31, 63, False, start._replace(relevance=0.25)),
-    ]
     n_members = next(count for most_rows, count in _MEMBERS_BY_ROWS if n_rows < most_rows)
-    n_members = min(n_members, max(_CELLS_IN_ALL_MEMBERS // (n_rows * n_features), 1))
-    rounds = 1 if n_rows < 100 else 3 if small else 4
-    # Few steps also keep a small table from being overfitted.
-    steps = min(max(round(0.2 * math.sqrt(n_rows)), 8), 18)
-    return [member._replace(rounds=rounds, steps=steps, batch=128 if small else 192) for member in members[:n_members]]
+    return _four_members(n_rows)[: min(n_members, max(_CELLS_IN_ALL_MEMBERS // (n_rows * n_features), 1))]
 
 
 def _members_by_task(n_rows: int, n_features: int, has_classes: bool) -> list[MemberRecipe]:
-    """Labels are noisy, so classes get many neighbours. Numbers say more, so they repay longer learning."""
-    members = _brief_members(n_rows, n_features, has_classes)
+    """As many members as `_brief_members`, suited to the target."""
+    brief = _brief_members(n_rows, n_features, has_classes)
     if n_features > MOST_CURVED_FEATURES:
-        return members
-    if n_rows < 900:  # the trend's time is saved here
-        members = [member._replace(rounds=min(member.rounds, 2), steps=9) for member in members[:3]]
-    if has_classes:
-        k, final_k = (64, 160) if n_rows < 1000 else (96, 320)
-        kriging = {"caution": 0.5, "final_k": 63 if n_rows < 1000 else 95}
-        changes = [
-            kriging,
-            {"adjusted": True, "caution": 0.5, "k": k, "final_k": final_k},
-            kriging,
-            {"weighting": "euclidean", "k": k, "final_k": final_k},
+        return brief
+    members, n_members = _four_members(n_rows), len(brief)
+    if n_rows < 900:  # this saves the time that the trend takes
+        members, n_members = [each._replace(rounds=min(each.rounds, 2), steps=9) for each in members], min(n_members, 3)
+    mapped, plain, manhattan, last = members
+    if has_classes and n_rows < 1000:
+        members = [mapped._replace(caution=0.5), plain._replace(final_k=160), manhattan]
+        members.append(last._replace(weighting="euclidean", k=64, final_k=160))
+    elif has_classes:
+        # A class says little, so many neighbours must vote.
+        members = [
+            mapped._replace(final_k=95, caution=0.5),
+            plain._replace(k=96, final_k=320, adjusted=True, caution=0.5),
+            last._replace(weighting="euclidean", k=96, final_k=320),
+            manhattan._replace(final_k=95),
         ]
-        members = [member._replace(**change) for member, change in zip(members, changes, strict=False)]
     elif n_rows >= 1000:
-        longer = {"rounds": 5, "steps": members[0].steps * 3 // 2, "rate": 0.2}
-        members = [member._replace(**longer) if "kriging" in member.weighting else member for member in members]
-        members[3:] = [each._replace(start=each.start._replace(maps_all=True, mixing=1.0)) for each in members[3:]]
-    return members
+        # A number says more, and so repays longer learning.
+        krigings = mapped, manhattan, last._replace(start=last.start._replace(maps_all=True, mixing=1.0))
+        members = [*(each._replace(rounds=5, steps=each.steps * 3 // 2, rate=0.2) for each in krigings), plain]
+    return members[:n_members]
 
 
 PROTOCOL_2 = Recipe(_brief_members)

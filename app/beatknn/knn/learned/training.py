@@ -85,7 +85,8 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
         problem = _to_learn_from(problem, n_copies)
 
     form, chosen = choose_form(problem), recipe.members(problem.n_rows, problem.n_features, problem.n_classes > 0)
-    sample, additive, trend = fit_trend(problem, form, recipe, seed, lambda: tick(0.0))
+    zero = np.inf if problem.n_classes else float(target.encode(np.zeros(1))[0])
+    sample, additive, trend = fit_trend(problem, form, recipe, seed, lambda: tick(0.0), zero)
     del problem  # a large table's copy is not kept while learning
     layout = Layout(sample, additive.model, trend)
     voters = _voters(layout, trend, cells[: sample.n_rows], robust)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from beatknn.knn.learned.additive import MOST_ROWS, AdditiveFit, calibrated, fit_additive, relevance_of
+from beatknn.knn.learned.additive import MOST_ROWS, AdditiveFit, LogLink, calibrated, fit_additive, relevance_of
 from beatknn.knn.learned.derived import Derived, find_derived
 from beatknn.knn.learned.encoding import MOST_LEVELS, Coding, Sample, VectorForm
 from beatknn.knn.learned.pairs import fit_pairs
@@ -24,15 +24,19 @@ MOST_BOOSTED_ROWS = 100_000
 _MOST_LEVEL_EFFECTS = 4_000_000
 _MOST_SCORES = 2_000_000
 """Rows × outputs, up to which the k-NN learns with each part's own trend."""
-_FEWEST_ROWS = 200
+FEWEST_ROWS = 200
 """For each output."""
+_CLEARLY_LOWER = 0.9
 _MOST_DERIVED, _DERIVED_OUTPUTS = 8, 3
 
 
 def fit_trend(
-    ranked: Problem, form: VectorForm, recipe: Recipe, seed: int, tick: Callable[[], None]
+    ranked: Problem, form: VectorForm, recipe: Recipe, seed: int, tick: Callable[[], None], zero: float = np.inf
 ) -> tuple[Sample, AdditiveFit, AdditiveFit]:
-    """The sample with any derived features, the additive model, and the trend, which may be that model itself."""
+    """The sample with any derived features, the additive model, and the trend, which may be that model itself.
+
+    `zero` is where 0 lies on the scale of a standardised target.
+    """
     sample = _sample(ranked, form, Derived())
     derives = recipe.derives and not form.common_scale and sample.coding.curved
     on_fewer_rows = derives and sample.n_rows > SCREENING_ROWS
@@ -43,8 +47,21 @@ def fit_trend(
     if len(derived) or on_fewer_rows:
         additive = fit_additive(sample, tick)
     if recipe.pairs and not form.common_scale and _suits_pairs(sample, additive):
-        return sample, additive, _add_pairs(sample, additive, random_stream(seed, 22), tick)
+        start = _on_log_scale(sample, additive, zero, tick) if zero < sample.y.min() and sample.y.any() else additive
+        return sample, additive, _add_pairs(sample, start, random_stream(seed, 22), tick)
     return sample, additive, additive
+
+
+def _on_log_scale(sample: Sample, plain: AdditiveFit, zero: float, tick: Callable[[], None]) -> AdditiveFit:
+    """The additive model of the target's logarithm, if it predicts the target clearly better, as it does prices."""
+    logs = np.log(sample.y - zero)
+    standard = (logs - logs.mean()) / (logs.std() or 1.0)
+    fit, rows = fit_additive(replace(sample, y=standard), tick), sample.predictable(len(plain.scores))
+    link = LogLink(zero, float(np.exp(logs.mean())), float(logs.std()), float(standard.max()))
+    errors = [np.square(each[rows, 0] - sample.y[rows]).sum() for each in (link.invert(fit.scores), plain.scores)]
+    if errors[0] >= _CLEARLY_LOWER * errors[1]:
+        return plain
+    return fit._replace(model=replace(fit.model, log_link=link), shifts=plain.shifts)
 
 
 def _sample(ranked: Problem, form: VectorForm, derived: Derived) -> Sample:
@@ -56,7 +73,7 @@ def _sample(ranked: Problem, form: VectorForm, derived: Derived) -> Sample:
 
 def _suits_pairs(sample: Sample, fit: AdditiveFit) -> bool:
     """Tiny tables and those with many features or classes are left to the additive model alone."""
-    enough = len(sample.predictable(len(fit.scores))) >= _FEWEST_ROWS * fit.scores.shape[1]
+    enough = len(sample.predictable(len(fit.scores))) >= FEWEST_ROWS * fit.scores.shape[1]
     return enough and sample.coding.curved and (fit.model.logistic or not sample.n_classes)
 
 
