@@ -16,6 +16,7 @@ import numpy as np
 from beatknn.errors import InputError
 from beatknn.knn.baseline import model_from_arrays
 from beatknn.knn.folds import left_out_together
+from beatknn.knn.learned.additive import additive_regression
 from beatknn.knn.models import Model
 from beatknn.problem import Bools, Floats, Folds, Ints, Problem
 from beatknn.staged import Arrays
@@ -29,6 +30,8 @@ _FAR = 0.5
 _NEIGHBOURS, _MOST_NEIGHBOURS = 30, 200
 _MEAN_ERROR_ROWS = 3
 """The mean error of all rows counts as this many neighbours, so that no interval shrinks to nothing by chance."""
+_LEAST_ERROR = 0.25
+"""The additive model expects at least this share of the mean error."""
 _MOST_CALIBRATION_ROWS = 2000
 
 _FORMAT = 1
@@ -40,8 +43,9 @@ class Intervals:
     """Prediction intervals by conformal prediction, with errors that are scaled by how much the neighbours disagree.
 
     A training row's out-of-fold error is how far it disagrees with its own neighbours. The *scale* of a row is the
-    mean of these errors around it. An interval reaches as many scales to each side as would have been enough for the
-    share `coverage` of the training rows.
+    mean of these errors around it, adjusted by an additive model of them: k-NN's space ignores a feature that only
+    changes the noise. An interval reaches as many scales to each side as would have been enough for the share
+    `coverage` of the training rows.
 
     Each training row gets its scale from rows outside its fold, or before it in time, just as it got its prediction.
     Where the rows of a group or a period err alike, they count as fewer rows.
@@ -64,23 +68,29 @@ class Intervals:
         neighbours = model.neighbours(problem.X[rows], self._k, (apart, apart[rows])).indices
         if folds.forward:
             neighbours = np.where(fold_of[neighbours] < fold_of[rows, None], neighbours, -1)
-        self._ratios = np.sort(self._errors[rows] / self._scales(neighbours))
+        in_groups = None if problem.groups is None and not folds.forward else together[rows]
+        sizes = Problem(problem.X[rows], problem.nominal, self._errors[rows] / self._mean_error, 0, in_groups)
+        self._expected, held_out = additive_regression(sizes)
+        self._expected_of_training = self._expected(problem.X).clip(min=_LEAST_ERROR)
+        self._ratios = np.sort(self._errors[rows] / self._scales(neighbours, held_out))
         self._n_independent = min(size, len(tested) / rows_as_one)
 
     def around(self, X: Floats, predictions: Floats, coverage: float) -> tuple[Floats, Floats]:
         """The lower and the upper ends. They are infinite if there are too few training rows for this coverage."""
         if not 0 < coverage < 1:
             raise InputError(f"`coverage` is {coverage}. Give a share between 0 and 1, such as 0.9.")
-        reach = self._ratio_for(coverage) * self._scales(self._model.neighbours(X, self._k).indices)
+        reach = self._ratio_for(coverage) * self._scales(self._model.neighbours(X, self._k).indices, self._expected(X))
         lower, upper, y = predictions - reach, predictions + reach, self._model.problem.y
         if y.min() >= 0:
             lower = np.maximum(lower, np.minimum(predictions, 0))
         return lower, upper
 
-    def _scales(self, neighbours: Any) -> Floats:
-        errors = np.where(neighbours >= 0, self._errors[neighbours], np.nan)
-        total = np.nansum(errors, axis=1) + self._mean_error_rows * self._mean_error
-        return np.asarray(total / (np.isfinite(errors).sum(axis=1) + self._mean_error_rows))
+    def _scales(self, neighbours: Any, expected: Floats) -> Floats:
+        """`expected` are the additive model's errors, as multiples of the mean error."""
+        known, rows = (neighbours >= 0) & np.isfinite(self._errors[neighbours]), self._mean_error_rows
+        found = (known * np.nan_to_num(self._errors[neighbours])).sum(axis=1) + rows * self._mean_error
+        theirs = (known * self._expected_of_training[neighbours]).sum(axis=1) + rows
+        return np.asarray(expected.clip(min=_LEAST_ERROR) * found / theirs)
 
     def _ratio_for(self, coverage: float) -> float:
         """Conformal prediction's quantile, which makes room for one more independent row."""

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.special import expit, log_expit, softmax
 
 from beatknn.knn.learned import kernels
-from beatknn.knn.learned.encoding import Curves, Located, Sample, missing_flags
+from beatknn.knn.learned.encoding import Coding, Curves, Located, Sample, missing_flags
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.pairs import PairEffects
-from beatknn.problem import Floats, Ints
+from beatknn.knn.order import row_rank
+from beatknn.problem import Floats, Ints, Problem
 
 # Ridge and logistic regression whose penalties are set by the evidence (MacKay 1992), not by a search.
 
@@ -244,6 +245,10 @@ class AdditiveFit(NamedTuple):
     by_part: Floats | None = None
     """(parts, rows, outputs) Every row's score, if the pair effects are fitted without each part."""
 
+    def all_scores(self, sample: Sample, n_rows: int | None = None) -> Floats:
+        """As `scores`, with the rows that it was not fitted on."""
+        return np.vstack([self.scores, self.model.scores(sample.located.take(slice(len(self.scores), n_rows)))])
+
 
 def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST_ROWS) -> AdditiveFit:
     coding, n_classes = sample.coding, sample.n_classes
@@ -283,6 +288,16 @@ def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST
     intercept = coefficients[0] - centres @ slopes
     additive = Additive(effects.astype(np.float64), intercept, n_classes, logistic, 0.0, np.zeros((n_outputs, 0)))
     return AdditiveFit(calibrated(additive, held_out, sample), targets, held_out, shifts)
+
+
+def additive_regression(problem: Problem) -> tuple[Callable[[Floats], Floats], Floats]:
+    """The additive model alone, for a target of moderate size: what predicts new rows, and the held-out values."""
+    rank = row_rank(problem, 0)
+    ranked = problem.take(np.argsort(rank))
+    coding, mean = Coding.fit(ranked.X, ranked.nominal), ranked.y.mean()
+    sample = Sample(coding, coding.locate(ranked.X), ranked.y - mean, 0, ranked.groups, ranked.times)
+    fit = fit_additive(sample, lambda: None)
+    return lambda X: mean + fit.model.scores(coding.locate(X))[:, 0], mean + fit.all_scores(sample)[rank, 0]
 
 
 def calibrated(model: Additive, held_out: Floats, sample: Sample) -> Additive:

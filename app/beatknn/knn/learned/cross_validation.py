@@ -175,6 +175,6 @@ def _report(tick: Tick, before: float, own: float, share: float) -> None:
 
 def warm_up() -> None:
     """Compile or load every kernel."""
-    X = np.random.default_rng(0).integers(0, 4, (220, 2)) * 1.0
+    X = np.random.default_rng(0).integers(0, 4, (220, 2)).astype(np.float64)
     problem, metric = Problem(X, np.zeros(2, bool), (X[:, 0] == X[:, 1]) * 1.0, 2), get_metric("accuracy")
     LearnedKNN(learn(problem, metric, PROTOCOL_3, 0), problem).predict(X[:2])

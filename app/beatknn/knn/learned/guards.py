@@ -30,7 +30,8 @@ def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[F
     if n_classes:
         keys, counts = np.unique(cells * n_classes + y.astype(np.int64), return_counts=True)
         owners, classes = keys // n_classes, keys % n_classes
-        return cells * 1.0, Ballots(np.searchsorted(owners, np.arange(len(sizes) + 1)), classes, counts / sizes[owners])
+        starts = np.searchsorted(owners, np.arange(len(sizes) + 1))
+        return cells.astype(np.float64), Ballots(starts, classes, counts / sizes[owners])
     if median:
         ordered, starts = y[np.lexsort((y, cells))], np.cumsum(sizes) - sizes
         return ((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)[cells], None
@@ -205,4 +206,5 @@ def _means(values: Floats, codes: Ints) -> Floats:
 def _guess(sample: Sample, known: Bools) -> Floats:
     if not sample.n_classes:
         return np.array([sample.y[known].sum() / max(known.sum(), 1)])
-    return (np.bincount(sample.labels[known], minlength=sample.n_classes) + sample.prior) / (known.sum() + 1)
+    counts = np.bincount(sample.labels[known], minlength=sample.n_classes)
+    return np.asarray((counts + sample.prior) / (known.sum() + 1))

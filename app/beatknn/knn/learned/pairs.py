@@ -10,7 +10,7 @@ each row a held-out score. The model is the mean of the sets.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -263,7 +263,7 @@ def _best_blocks(
 
 
 @kernel(fastmath=REORDER_SUMS)
-def _best_cut(sums: Array, size: int, nominal: bool, ridge: float) -> tuple[float, int, float, float]:
+def _best_cut(sums: Array, size: int, nominal: bool, ridge: float) -> tuple[float, int, Any, Any]:
     """The gain of the best split of the bins in two, its place, and the Newton steps inside and outside.
 
     Inside is one level of a nominal feature, or a numeric feature's bins up to the place.

@@ -139,8 +139,7 @@ def _code_target(ranked: Problem, recipe: Recipe, robust: bool, seed: int) -> tu
 def _held_out_trend(ranked: Problem, recipe: Recipe, seed: int, y: Floats) -> Floats:
     standard = replace(ranked, y=(y - y.mean()) / y.std(), times=None)
     sample, _, trend = fit_trend(standard, VectorForm(), recipe._replace(derives=False), seed, lambda: None)
-    scores = np.vstack([trend.scores, trend.model.scores(sample.located.take(slice(len(trend.scores), None)))])
-    return np.asarray(y.mean() + y.std() * scores[:, 0])
+    return np.asarray(y.mean() + y.std() * trend.all_scores(sample)[:, 0])
 
 
 def _voters(layout: Layout, trend: AdditiveFit, cells: Ints, median: bool) -> Voters:

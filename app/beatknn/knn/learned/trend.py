@@ -105,8 +105,7 @@ def _add_pairs(
     """
     additive, n_rows = fit.model, min(sample.n_rows, MOST_BOOSTED_ROWS, _MOST_SCORES // fit.scores.shape[1])
     n_rows = max(n_rows, len(fit.scores))
-    unseen = additive.scores(sample.located.take(slice(len(fit.scores), n_rows)))
-    scores, targets = np.vstack([fit.scores, unseen]), fit.targets[:n_rows]
+    scores, targets = fit.all_scores(sample, n_rows), fit.targets[:n_rows]
     centre = scores.mean(axis=0)
     start = centre + 0.5 * (scores - centre)
     boosted = fit_pairs(sample, targets, start, additive.logistic, relevance_of(sample, additive), random, tick)

@@ -41,6 +41,7 @@ def vote(
     Also returns the way from a gradient by the votes to those by the weights and by γ.
     """
     weights, y, n_classes = weights.astype(np.float64), targets.y[neighbours], targets.n_classes
+    votes: Array
     if targets.ballots:
         votes, chosen = np.zeros((len(y), n_classes)), y.astype(np.int64)
         kernels.count_ballots(targets.ballots, chosen, weights, votes)
