@@ -1,8 +1,13 @@
 """Protocol 2 in the service, and what becomes of a dataset that was stored under protocol 1."""
 
+import io
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 
+from beatknn import load_model
 from beatknn.store.tables import Method
 from tests.site import blobs_csv, ok, refused, to_csv
 
@@ -121,3 +126,30 @@ def test_the_new_baseline_can_be_asked_for_before_the_old_one_is_done(make_site,
 def test_a_dataset_cannot_go_back_to_an_older_protocol(site):
     dataset = site.api.upload(tune=False)
     assert "protocol=1" in refused(site.api.post(f"datasets/{dataset['id']}/runs", json={"protocol": 1}), 409)
+
+
+def test_derived_features_and_dates_are_readable_in_the_csv_on_the_page_and_in_the_model_file(site):
+    random, size = np.random.default_rng(0), 420
+    assets, days = random.lognormal(0, 3, size), random.integers(0, 3000, size)
+    frame = pd.DataFrame({"debt": assets * random.random(size), "assets": assets})
+    frame["founded"] = (np.datetime64("2001-01-01") + days).astype(str)
+    frame["region"], frame["sector"] = random.choice(["north", "south"], size), random.choice(["farm", "shop"], size)
+    alike = (frame.region == "north") == (frame.sector == "farm")
+    frame["risk"] = np.sin(9 * frame.debt / frame.assets) + alike + days / 3000 + random.normal(0, 0.1, size)
+    content = frame.to_csv(index=False).encode()
+    dataset = site.api.upload(content, folds=2)
+    site.work()
+
+    run = f"runs/{dataset['baseline']['id']}"
+    points = pd.DataFrame(ok(site.api.get(f"{run}/features.csv"))).groupby("feature")["value"].agg(list)
+    [ratio], [cross] = (points.filter(like=sign).index for sign in (" / ", " & "))
+    assert set(ratio.split(" / ")) == {"debt", "assets"}
+    assert {"north & farm", "farm & north"} & set(points[cross])
+    assert points["founded"][0] == frame.founded.min()
+    assert ratio in site.api.page(dataset["links"]["page"]).text
+    assert ratio in site.api.page(f"/{run}/charts/features.svg").text
+
+    served = ok(site.api.post(f"{run}/predict", files={"file": content}))
+    loaded = load_model(io.BytesIO(site.api.get(f"{run}/model.npz").content))
+    for model in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert model.predict(frame) == pytest.approx([float(each["prediction"]) for each in served], abs=1e-6)
