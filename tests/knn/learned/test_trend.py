@@ -90,3 +90,5 @@ def test_a_number_that_is_a_code_is_also_read_as_a_category():
     y = random.normal(size=80)[codes] + random.normal(0, 0.3, 800)
     model = fit(numeric(np.c_[codes, random.normal(size=800)], y, 0))
     assert "age as a category" in [each.name(FEATURES) for each in model.features()[:2]]
+    of_subjects = trend_of(replace(model.problem, y=(y - y.mean()) / y.std(), groups=codes))[0]
+    assert not of_subjects.coding.derived.nominal.any()

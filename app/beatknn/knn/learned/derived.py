@@ -71,16 +71,25 @@ class Derived:
 
 
 def find_derived(
-    X: Floats, numeric: Ints, nominal: Ints, residuals: Floats, variances: Floats, inflation: float, most: int
+    X: Floats,
+    numeric: Ints,
+    nominal: Ints,
+    residuals: Floats,
+    variances: Floats,
+    units: Ints,
+    inflation: float,
+    most: int,
 ) -> Derived:
     """`numeric` and `nominal` list the columns to use, the most relevant first.
 
-    `residuals` and their expected `variances` are (outputs, rows), for the first rows of X. Where rows depend on each
-    other, chance explains `inflation` times as much.
+    `residuals` and their expected `variances` are (outputs, rows), for the first rows of X. Rows of one of the `units`
+    depend on each other, and chance then explains `inflation` times as much.
     """
     n_rows = min(residuals.shape[1], _MOST_ROWS)
     X, residuals, variances = np.asfortranarray(X[:n_rows]), residuals[:, :n_rows].copy(), variances[:, :n_rows].copy()
-    categories = np.array([at for at in numeric[:100] if _acts_as_category(X[:, at], residuals[0], inflation)][:2], int)
+    categories = np.array(
+        [at for at in numeric[:100] if _acts_as_category(X[:, at], residuals[0], units[:n_rows])][:2], int
+    )
     n_pairs = int(min(_MOST_VALUES / n_rows, 2 * n_rows)) // _CATEGORY
     (numbers, number_bins), (crosses, cross_bins) = _numbers(X, _pairs(numeric, n_pairs)), _crosses(X, nominal, n_pairs)
     chosen = _choose(np.vstack([number_bins, cross_bins]), residuals, variances, inflation, most)
@@ -114,16 +123,23 @@ def _crosses(X: Floats, nominal: Ints, most: int) -> tuple[Derived, Array]:
     return Derived(np.array(pairs, np.int64).reshape(-1, 2), np.full(len(pairs), CROSS)), bins
 
 
-def _acts_as_category(column: Floats, residuals: Floats, inflation: float) -> bool:
-    """Whether rows with equal values have more alike residuals than rows with the next value have."""
+def _acts_as_category(column: Floats, residuals: Floats, units: Ints) -> bool:
+    """Whether rows with equal values have more alike residuals than rows with the next value have.
+
+    Rows of one unit do not count: a number that only tells the subjects apart says nothing of new ones.
+    """
     _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
     if np.count_nonzero(counts > 1) < _FEWEST_CATEGORIES:
         return False
-    sums, squares = np.bincount(codes, residuals), np.bincount(codes, residuals**2)
+    keys, alike = np.unique(codes * (units.max() + 1) + units, return_inverse=True)
+    sums, squares = (
+        np.bincount(codes, residuals),
+        np.bincount(keys // (units.max() + 1), np.bincount(alike, residuals) ** 2),
+    )
     within = (sums**2 - squares) / counts
     across = sums[1:] * sums[:-1] / np.sqrt(counts[1:] * counts[:-1])
     deviation = np.sqrt(2 * np.sum(squares**2 * (counts - 1) / counts**3))
-    return bool(within.sum() - max(across.sum(), 0) > _CATEGORY_Z * inflation * deviation)
+    return bool(within.sum() - max(across.sum(), 0) > _CATEGORY_Z * deviation)
 
 
 def _choose(bins: Array, residuals: Floats, variances: Floats, inflation: float, most: int) -> Ints:

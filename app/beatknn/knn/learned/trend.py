@@ -93,7 +93,8 @@ def _derive(X: Floats, sample: Sample, fit: AdditiveFit) -> Derived:
         residuals = (residuals / (residuals.std() or 1.0)).clip(-3, 3)
         residuals = (residuals - residuals.mean()) / (residuals.std() or 1.0)
         variances = np.ones_like(residuals)
-    return find_derived(X[rows], numeric, nominal, residuals.T, variances.T, sample.design_effect, _MOST_DERIVED)
+    units = rows if sample.parts is None else sample.parts[rows]
+    return find_derived(X[rows], numeric, nominal, residuals.T, variances.T, units, sample.design_effect, _MOST_DERIVED)
 
 
 def _add_pairs(
