@@ -34,7 +34,7 @@ def test_it_fits_beside_found_subjects_and_a_warning(sqlite_web):
 
 def test_the_answer_follows_the_board_and_tells_alike_names_apart(sqlite_web):
     alice, bob = sqlite_web.member(), sqlite_web.member()
-    [dataset_id] = upload_tables(alice.api, 1, public="true")
+    [dataset_id] = upload_tables(alice.api, 1, public="true", protocol=2)
     sqlite_web.work()
     wrong = round(60 * (1 - ok(alice.api.get(f"datasets/{dataset_id}"))["baseline"]["score"]))
     enter(alice.api, dataset_id, "leaked", 0)
