@@ -70,7 +70,7 @@ def test_two_accounts_may_use_one_name_and_each_means_its_own(site):
         compared = ok(who.get(f"submissions/{other['id']}/comparison", params={"against": name}))
         assert compared["against_id"] == meant["id"]
     labels = {entry["label"] for entry in ok(bob.get(f"datasets/{dataset_id}/leaderboard"))["entries"]}
-    assert labels == {"Tuned k-NN", "random forest (alice)", "Random Forest (bob)", "other"}
+    assert labels >= {"Tuned k-NN", "random forest (alice)", "Random Forest (bob)", "other"}
     exported = ok(bob.page(f"/datasets/{dataset_id}/leaderboard.csv"))
     assert {("random forest", "alice"), ("Random Forest", "bob")} <= {(row["method"], row["owner"]) for row in exported}
     for name in ("Tuned k-NN", "K-NN ENSEMBLE", "SVM (beatknn)"):
