@@ -34,7 +34,7 @@ lowest: .venv/has-requirements-dev
 	$(BIN)/uv pip install -q --python .venv/lowest --no-deps --reinstall-package beatknn .
 	$(LOWEST)/python .ci/main_job.py
 	$(BIN)/uv pip install -q --python .venv/lowest pytest pytest-timeout psutil
-	$(LOWEST)/pytest -q tests/services/jobs/test_broker.py tests/deploy/test_connections.py -k "not forty"
+	$(LOWEST)/pytest -q tests/services/jobs/test_broker.py tests/workers/test_celery.py tests/deploy/test_connections.py -k "not forty"
 
 # The locks hold for every platform, and name no index.
 lock:

@@ -148,7 +148,7 @@ def _turn_to_start(node: Node) -> Iterator[int]:
 def _load_kernels(turn: int) -> None:
     from beatknn_workers.kernels import warm_up
 
-    message = "compiling kernels: once after an install, a minute or so; uploads wait"
+    message = "loading kernels; after an install they are compiled first, which takes a minute or so"
     notice = threading.Timer(_SLOW_START_SECONDS, log.info, [message])
     notice.daemon = True
     notice.start()
