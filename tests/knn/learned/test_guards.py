@@ -48,7 +48,7 @@ def test_all_tied_rows_have_an_equal_say(metric):
     predictions = answer.confidences[:, 1] if training.n_classes else answer.values
     for cell, prediction, explanation in zip(cells, predictions, model.explain(cells), strict=True):
         tied = np.flatnonzero((cell == training.X).all(axis=1))
-        assert prediction == pytest.approx(training.y[tied].mean(), abs=0.03 if training.n_classes else 0.06)
+        assert prediction == pytest.approx(training.y[tied].mean(), abs=0.015 if training.n_classes else 0.04)
         weights = dict(zip(explanation.neighbours, explanation.weights, strict=True))
         assert len({weights[row] for row in tied}) == 1
     assert adds_up(model, cells)

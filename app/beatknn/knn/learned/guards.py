@@ -38,6 +38,12 @@ def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[F
     return (np.bincount(cells, y) / sizes)[cells], None
 
 
+def in_common_cells(sample: Sample, cells: Ints) -> Ints:
+    """The rows whose cell is large and in several parts. New rows will fall right into such a cell."""
+    n_parts = np.bincount(np.unique(cells * sample.n_parts + sample.part_of) // sample.n_parts)
+    return np.flatnonzero(((np.bincount(cells) >= _LARGE_CELL) & (n_parts >= 3))[cells])
+
+
 def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floats, Ballots | None] | None:
     """As `cell_labels` for each part in turn, from the rows that may validate it. None if no cell is large.
 

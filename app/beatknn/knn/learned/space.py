@@ -71,6 +71,11 @@ class Layout:
         self.above = 1 - (ranks[:, 1:] + ranks[:, :-1]) / 2
         """The share of the rows above each interval between knots."""
 
+    def place_as_references(self, rows: Ints) -> None:
+        """For rows that have many equals. Held-out values would set them apart from these, as no new row is."""
+        rows = rows[rows < len(self.query_values)]
+        self.query_values[rows] = self.reference_values[rows]
+
 
 def _with_sources(coding: Coding, relevance: Floats) -> Floats:
     """A derived feature shares its relevance equally with its two columns, from which it took much of it."""

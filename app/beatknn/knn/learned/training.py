@@ -89,6 +89,8 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
     sample, additive, trend = fit_trend(problem, form, recipe, seed, lambda: tick(0.0), zero)
     del problem  # a large table's copy is not kept while learning
     layout = Layout(sample, additive.model, trend)
+    if len(cells):
+        layout.place_as_references(guards.in_common_cells(sample, cells[: sample.n_rows]))
     voters = _voters(layout, trend, cells[: sample.n_rows], robust)
     trained, steps, n_steps = [], count(1), sum(each.rounds * each.steps for each in chosen)
     for index, each in enumerate(chosen):
