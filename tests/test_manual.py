@@ -39,7 +39,7 @@ def walk(text, folder, **env):
 
 
 def test_one_table_to_a_score(tmp_path):
-    printed = walk(ONE_TABLE, tmp_path)
+    printed = walk(ONE_TABLE, tmp_path, BEATKNN_REFERENCE_SECONDS="1")
     for line in blocks(ONE_TABLE, "text")[0].splitlines():
         assert re.search(".*".join(map(re.escape, line.split("…"))), printed), printed
     assert "new values of" in (tmp_path / "visits.html").read_text("utf-8")
@@ -47,7 +47,7 @@ def test_one_table_to_a_score(tmp_path):
 
 def test_a_method_to_a_paper(tmp_path):
     # With this little time the tuned rivals are skipped, which the report must say.
-    printed = walk(PAPER, tmp_path, BEATKNN_REFERENCE_SECONDS="2")
+    printed = walk(PAPER, tmp_path, BEATKNN_REFERENCE_SECONDS="1")
     assert "My trees" in printed and "±" in printed and "skipped" in printed
     assert "My trees" in "".join(path.read_text("utf-8") for path in tmp_path.glob("paper/*.tex"))
     assert (tmp_path / "paper/recompute.py").exists()
