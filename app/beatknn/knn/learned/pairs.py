@@ -16,7 +16,7 @@ import numpy as np
 
 from beatknn.jit import kernel
 from beatknn.knn.learned.encoding import MOST_KNOTS, Located, Sample
-from beatknn.knn.learned.kernels import REORDER_SUMS, Array
+from beatknn.knn.learned.kernels import Array
 from beatknn.problem import Bools, Floats, Ints
 
 _BINS = MOST_KNOTS + 1
@@ -183,6 +183,10 @@ class _TableSet:
         return slopes
 
 
+# These kernels may not reorder their sums. They call each other, and would then round differently when they are
+# compiled and when they are loaded from the cache.
+
+
 @kernel()
 def _boost(
     grids: _Grids,
@@ -226,7 +230,7 @@ def _boost(
             scores[i] += step[first[i], second[i]]
 
 
-@kernel(fastmath=REORDER_SUMS)
+@kernel()
 def _best_blocks(
     grids: _Grids, a: int, b: int, slopes: Array, ridge: float, offset: int, sums: Array, step: Array
 ) -> float:
@@ -262,7 +266,7 @@ def _best_blocks(
     return max(low[0] + high[0], 0.0)
 
 
-@kernel(fastmath=REORDER_SUMS)
+@kernel()
 def _best_cut(sums: Array, size: int, nominal: bool, ridge: float) -> tuple[float, int, Any, Any]:
     """The gain of the best split of the bins in two, its place, and the Newton steps inside and outside.
 
