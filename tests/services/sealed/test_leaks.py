@@ -195,12 +195,7 @@ def test_private_targets_change_nothing_that_a_stranger_gets(new_site, monkeypat
     quickest = {"Naive Bayes": REFERENCES["classification"]["Naive Bayes"]}
     monkeypatch.setitem(REFERENCES, "classification", quickest)
     for version in (rows, with_targets(rows, private_rows(new_site(), rows), others)):
-        twin = Twin(
-            new_site(reference_seconds=0 if regression else 600, reference_methods="LDA,1-NN"),
-            monkeypatch,
-            version,
-            regression,
-        )
+        twin = Twin(new_site(reference_seconds=0 if regression else 600), monkeypatch, version, regression)
         seen.append(twin.all_that_is_seen(writes=not regression))
     assert_alike(*seen)
 
