@@ -141,8 +141,8 @@ def test_datasets_are_paged_and_searched(site):
     rest = ok(site.api.page(first["next"]))
     assert [item["name"] for item in first["items"] + rest["items"]] == names[::-1]
     assert rest["next"] is None
-    for query in ("éMILE", "%"):
-        assert [item["name"] for item in ok(site.api.get("datasets", params={"q": query}))["items"]] == names[:1]
+    for query, found in (("éMILE", ["emile", "Émile 100%"]), ("%", ["Émile 100%"])):
+        assert [item["name"] for item in ok(site.api.get("datasets", params={"q": query}))["items"]] == found
 
 
 def test_text_stays_text_in_a_spreadsheet_and_our_own_files_read_back(site):
