@@ -150,7 +150,10 @@ class WithScoreByRows(_SideBySide[Baseline, LearnedResult | TuningResult]):
 
 def _as_ensemble(model: LearnedKNN, predictions: Predictions) -> Ensemble:
     """The learned k-NN is itself an average of votes."""
-    shares = sorted(zip(model.learned.member_shares, model.learned.members, strict=True), key=lambda pair: -pair[0])
+    learned = model.learned
+    total = 1 - learned.trend_share - learned.guess_share
+    among_members = learned.member_shares / total if total > 1e-9 else [1 / len(learned.members)] * len(learned.members)
+    shares = sorted(zip(among_members, learned.members, strict=True), key=lambda pair: -pair[0])
     members = [Setting(each.k, each.p, each.weighting, "learned", "learned") for _, each in shares]
     return Ensemble(members, [float(share) for share, _ in shares], predictions)
 

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from beatknn.knn.folds import make_folds
+from beatknn.knn.learned.costs import LearningCosts
 from beatknn.knn.learned.cross_validation import Learning
 from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
 from beatknn.problem import Folds, Problem
@@ -100,3 +101,13 @@ def test_a_shard_ticks_up_to_its_end(first_run):
     assert len(ticks) > 10
     assert np.diff(ticks).min() > -1e-9
     assert ticks[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("recipe", [PROTOCOL_2, PROTOCOL_3])
+def test_the_estimate_counts_the_logistic_fits_of_many_nominal_columns(recipe):
+    """Four fits each form a matrix of 1,110 columns ten times, and no core does 10¹¹ products a second."""
+    X = np.random.default_rng(0).integers(0, 3, (20_000, 370)) * 1.0
+    classes, numbers = (
+        LearningCosts.of(Problem(X, np.ones(370, bool), X[:, 0], n_classes), recipe).fit(20_000) for n_classes in (4, 0)
+    )
+    assert classes - numbers > 4 * 10 * 20_000 * 1110**2 / 2 / 1e11

@@ -146,7 +146,7 @@ class LeaveOneOutLoss:
         both = np.concatenate([queries, references])
         fixed = self.layout.reference_values.take(both, axis=0)
         fixed[: len(queries)] = self.layout.query_values[queries]
-        bent = Located(*(each[both, : self.layout.n_bent] for each in self.layout.sample.located))
+        bent = Located(*(each.take(both, axis=0) for each in self.layout.bent))
         points, backward = self.space.place(parameters, bent, fixed)
         return points[: len(queries)], points[len(queries) :], backward
 

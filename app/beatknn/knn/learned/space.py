@@ -41,6 +41,7 @@ class Layout:
         self.held_out = held_out = trend.model.rows_from(sample.located.take(slice(len(trend.scores))), trend.scores)
         self.relevance = _with_sources(coding, relevance_of(sample, additive))
         self.n_bent = coding.n_numeric if coding.curved else 0
+        self.bent = Located(*(np.ascontiguousarray(each[:, : self.n_bent]) for each in sample.located))
 
         straight = np.arange(self.n_bent, coding.n_numeric)
         room = MOST_CELLS // sample.n_rows - coding.n_numeric
