@@ -497,7 +497,9 @@ def _has_sizes_of_subjects(key: _Key) -> bool:
     """Whether there are several levels, most rows share theirs, and no level is far larger than the others."""
     fewest_repeated = 0.2 if key.is_named_id or _counts_from_one(key) or key.column.kind == "nominal" else 0.5
     largest, repeated = key.sizes.max() / key.table.n_rows, key.repeated_share >= fewest_repeated
-    return bool(key.n_levels >= MIN_SUBJECTS and repeated and largest <= 0.25 and key.unevenness < 2)
+    # Among a few levels, a large one suggests an ordinary category.
+    most = 0.25 if key.n_levels < 10 else 0.4
+    return bool(key.n_levels >= MIN_SUBJECTS and repeated and largest <= most and key.unevenness < 2)
 
 
 def _smoothness(key: _Key) -> float:
