@@ -85,7 +85,7 @@ def test_every_metric_tunes_a_grid_and_says_what_its_scores_are():
         labels[name] = result.grid_metric
     assert labels == {
         **{name: name for name in METRICS},
-        **dict.fromkeys(["auc", "average_precision", "log_loss"], "brier"),
+        **dict.fromkeys(["auc", "weighted_auc", "average_precision", "log_loss"], "brier"),
         "macro_f1": "accuracy",
     }
 

@@ -104,7 +104,8 @@ def test_a_class_of_one_row_runs_and_is_named():
 def test_a_constant_column_changes_nothing(scaling):
     problem, grid = smooth(), Grid(scaling=(scaling,), feature_weights=("none", "correlation"))
     padded = numeric(np.c_[problem.X, np.full(80, 0.1), np.full(80, np.nan)], problem.y, 3)
-    np.testing.assert_array_equal(tune(problem, grid).grid_scores, tune(padded, grid).grid_scores)
+    folds = make_folds(problem, folds=3)[0]
+    np.testing.assert_array_equal(tune(problem, grid, folds).grid_scores, tune(padded, grid, folds).grid_scores)
 
 
 @pytest.mark.parametrize(
