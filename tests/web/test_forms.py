@@ -120,4 +120,4 @@ def test_an_error_that_speaks_of_the_api_has_other_words_for_a_page():
             if is_raised and "on_page" not in [keyword.arg for keyword in node.exc.keywords]:
                 message = re.sub("`[^`]*`", "", ast.unparse(node.exc.args[0]))
                 found |= {path.name} if of_the_api.search(message) else set()
-    assert found == {"gate.py"}  # which no page calls
+    assert found == {"gates.py"}  # which no page calls

@@ -204,7 +204,7 @@ def _has_shift(problem: Problem, folds: Folds) -> bool:
 def _ranked_within_folds(folds: Folds, given: Predictions) -> Predictions:
     """Each confidence replaced by its quantile among those of its fold, so that every fold's model has one scale."""
     assert given.confidences is not None
-    quantiles = np.full(given.confidences.shape, np.nan)
+    quantiles: Floats = np.full(given.confidences.shape, np.nan)
     for repeat, fold in folds.splits():
         tested = folds.test_mask(repeat, fold)
         for code, column in enumerate(as_probabilities(given.confidences[repeat, tested]).T):

@@ -568,7 +568,7 @@ def _is_subject(key: _Key, found: _Evidence) -> bool:
     by_likeness = repeated and (
         (n_levels >= 10 and found.likeness >= 0.3 and uneven < 0.6)
         or (n_levels >= 13 and _counts_from_one(key) and found.likeness >= 0.1 and uneven < 0.3)
-        or (many and found.likeness >= 0.5 and uneven < 1.2)
+        or (many and found.likeness >= (0.5 if uneven < 1.2 else 0.8))
         or (many and found.likeness >= (0.08 if numbered and smoothness < 0.3 else 0.15) and uneven < 0.85)
         or (counted and found.resemblance >= 0.03 and uneven < 1.3)
     )

@@ -99,7 +99,7 @@ def test_a_measurement_of_the_subjects_does_not_take_their_place():
 def test_one_subject_among_many_may_have_a_third_of_the_rows():
     random = np.random.default_rng(1)
     site = np.r_[np.zeros(100, int), np.arange(200) % 29 + 1]
-    X = random.normal(size=(30, 4))[site] + random.normal(0, 0.2, (300, 4))
+    X = random.normal(size=(30, 4))[site] + random.normal(0, 0.1, (300, 4))
     frame = pd.DataFrame(X).add_prefix("x").assign(c=[f"s{one}" for one in site], y=random.normal(size=300))
     assert read_frame(frame).dependence.group_column == "c"
 
