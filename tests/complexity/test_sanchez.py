@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from beatknn.complexity.neighbours import running_votes
-from beatknn.ingest import read_dataset
+from beatknn.ingest import ReadOptions, read_dataset
 from tests.complexity.cases import blobs, gaps, measured, messy, problem_of, ranked_and_filled
 from tests.shared_data import SHARED, needs_shared
 
@@ -129,7 +129,7 @@ def test_volumes_that_fit_no_float_keep_their_logarithm():
     ],
 )
 def test_the_papers_sets_match_an_independent_implementation(file, exact, with_ties):
-    table = read_dataset((SHARED / "datasets/papers" / f"{file}.csv").read_bytes())
+    table = read_dataset((SHARED / "datasets/papers" / f"{file}.csv").read_bytes(), ReadOptions(split="rows"))
     measures = measured(table.problem, lorena=False).summary["sanchez2007"]
     assert {key: measures[key] for key in exact} == pytest.approx(exact, rel=0.003)
     assert {key: measures[key] for key in with_ties} == pytest.approx(with_ties, rel=0.05)

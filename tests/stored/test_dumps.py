@@ -40,6 +40,17 @@ def as_far_as(old, new, within=1e-9):
     return pytest.approx(new, rel=within) if isinstance(new, float) else new
 
 
+def as_stored(replies):
+    """Without what is worked out anew for every request: the complexity's prose, and the places across datasets."""
+    for path, reply in replies.items():
+        if path.endswith("/complexity"):
+            assert reply.pop("explanation")
+        elif path.startswith("leaderboard?"):
+            for entry in (*reply["entries"], *reply.get("unranked", ())):
+                entry.pop("place", None)
+    return replies
+
+
 def load(kind, sql, request, folder):
     if kind == "sqlite":
         with closing(sqlite3.connect(folder / "old.sqlite3")) as connection:
@@ -55,7 +66,7 @@ def load(kind, sql, request, folder):
 def test_a_dump_opens_whole_and_its_queued_work_ends(name, request, tmp_path):
     dump = json.loads(lzma.decompress((DUMPS / name).read_bytes()))
     with closing(Site(load(name.partition("-")[0], dump["sql"], request, tmp_path), auth="token")) as site:
-        old = dump["replies"]
+        old = as_stored(dump["replies"])
         assert as_far_as(old, all_replies(site, dump["token"], old)) == old
         assert accounts.sign_in(site.service, "alice", PASSWORD)
         site.work()

@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 from sqlalchemy import event
 
+from beatknn.knn.protocols import NEWEST
 from beatknn_workers.worker import Worker
 from tests.site import Site, ok
 
@@ -32,7 +33,7 @@ def upload_and_submit(site):
 def upgrade(site):
     dataset = upload_and_submit(site)
     site.work()
-    ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"protocol": 2}))
+    ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"protocol": NEWEST.number}))
     return dataset
 
 
@@ -40,7 +41,7 @@ def judge_again(site):
     """The new baseline is in force, and the entries wait for their verdicts."""
     dataset = upgrade(site)
     once_upgraded = threading.Event()
-    once_upgraded.is_set = lambda: ok(site.api.get(f"datasets/{dataset['id']}"))["protocol"] == 2
+    once_upgraded.is_set = lambda: ok(site.api.get(f"datasets/{dataset['id']}"))["protocol"] == NEWEST.number
     Worker(site.service, "test").work(stop=once_upgraded)
     return dataset
 
