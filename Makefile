@@ -19,7 +19,7 @@ kernels: .venv/has-requirements-dev
 	$(BIN)/python -m beatknn_workers.kernels
 
 test: kernels
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-requirements-dev
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -25,6 +26,16 @@ def pytest_configure(config):
         from tests.browser.controls import EveryControl
 
         config.pluginmanager.register(EveryControl())
+
+
+_SLOWEST_FIRST = ("faults", "deploy", "contract", "cli", "test_manual.py", "browser", "workers", "services", "web")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The quick files come last, so that all processes end together."""
+    turns = {name: turn for turn, name in enumerate(_SLOWEST_FIRST)}
+    items.sort(key=lambda item: turns.get(item.path.relative_to(config.rootpath / "tests").parts[0], len(turns)))
+    gc.freeze()  # otherwise every full collection walks all that was imported
 
 
 def pytest_sessionfinish(session):

@@ -2,10 +2,15 @@
 
 import csv
 import io
+from unittest.mock import patch
 
+import joblib
 import numpy as np
+from cachetools import LRUCache, cached
 from fastapi.testclient import TestClient
 
+from beatknn.knn.learned import cross_validation
+from beatknn.knn.learned.training import learn
 from beatknn.services.accounts import accounts, passwords
 from beatknn.services.context import Service
 from beatknn.settings import Settings
@@ -85,6 +90,15 @@ class Caller(TestClient):
         return to_csv([("row_id", "repeat", "prediction"), *rows])
 
 
+@cached(
+    LRUCache(1000),
+    key=lambda problem, metric, recipe, seed, tick: (joblib.hash(problem), metric.name, id(recipe), seed),
+)
+def _learn_once(problem, metric, recipe, seed, tick):
+    """Hundreds of tests upload the same few tables, and equal inputs give an equal model."""
+    return learn(problem, metric, recipe, seed, tick)
+
+
 class Site:
     def __init__(self, database_url, **settings):
         """The reference methods and the learning curve are off unless their budgets are given."""
@@ -102,7 +116,8 @@ class Site:
 
     def work(self):
         """Runs every queued job to its end."""
-        Worker(self.service, "test").work(idle_limit=0)
+        with patch.object(cross_validation, "learn", _learn_once):
+            Worker(self.service, "test").work(idle_limit=0)
 
     def close(self):
         self.service.close()

@@ -1,8 +1,8 @@
 """From data files and estimators to a paper's results section, in one call.
 
 A study is a client of a service: it uploads, evaluates, and asks for a report. With no service to use, it runs one of
-its own, whose database lies in the output folder. What that service has stored is the only record of progress, so an
-interrupted study goes on where it stopped.
+its own, whose database lies beside the output folder. What that service has stored is the only record of progress,
+so an interrupted study goes on where it stopped.
 """
 
 import hashlib
@@ -47,7 +47,6 @@ Workers = Callable[[], AbstractContextManager[object]]
 """The service's jobs run while its result is entered."""
 
 USUAL_RIVALS = (*(name for name, each in REFERENCES["regression"].items() if each.random_trials), "Linear model")
-STATE_FOLDER = ".beatknn-study"
 _PATIENCE_SECONDS = 3600
 """A shared service's queue may be full for a long time."""
 
@@ -104,8 +103,9 @@ def run_study(
             f"An OpenML task has its own target, columns and folds. Leave out: {', '.join(sorted(unused))}."
         )
     chosen, folder = [_rival_named(name) for name in rivals], Path(output)
-    (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-    (folder / STATE_FOLDER / ".gitignore").write_text("*\n")  # it holds copies of the data
+    folder.mkdir(parents=True, exist_ok=True)
+    _state_of(folder).mkdir(mode=0o700, exist_ok=True)
+    (_state_of(folder) / ".gitignore").write_text("*\n")
     with _service(url, token, folder, chosen or USUAL_RIVALS) as (client, workers):
         study = _Study(client, progress)
         datasets = study.upload(files, openml_suite, options)
@@ -120,6 +120,11 @@ def run_study(
             report = client.report([*methods, *rival_ids], ids, title=title, control=next(iter(methods)))
         _unpack(client.report_archive(report["id"]), folder, progress)
     return report
+
+
+def _state_of(output: Path) -> Path:
+    """Where progress is kept. It has copies of the data, so it is not in the folder that people share."""
+    return output.resolve().parent / f".{output.resolve().name}.beatknn-study"
 
 
 def _rival_named(name: str) -> str:
@@ -252,7 +257,7 @@ def _service(
         sorted(set(rivals) & {*installed_references("classification"), *installed_references("regression")})
     )
     own = {
-        "data_dir": output / STATE_FOLDER / hashlib.sha256(installed.encode()).hexdigest()[:8],
+        "data_dir": _state_of(output) / hashlib.sha256(installed.encode()).hexdigest()[:8],
         "reference_methods": installed or "none",
         "database_url": None,
         "broker_url": None,
@@ -290,7 +295,7 @@ def _served(service: Service) -> Iterator[str]:
 
 def _unpack(archive: bytes, folder: Path, progress: Callable[[str], object]) -> None:
     """Writes the report's files. One that a person has made or edited is first put aside."""
-    record = folder / STATE_FOLDER / "written.json"
+    record = _state_of(folder) / "written.json"
     written = json.loads(record.read_text()) if record.exists() else {}
     with zipfile.ZipFile(io.BytesIO(archive)) as files:
         new = {name: hashlib.sha256(files.read(name)).hexdigest() for name in files.namelist()}

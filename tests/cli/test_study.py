@@ -58,6 +58,7 @@ def test_a_study_with_no_server_goes_on_after_a_crash_and_writes_the_papers_file
     assert all(seconds > 0 for row in report["fit_seconds"] for seconds in row)
     assert "\\documentclass" in (folder / "paper/report.tex").read_text()
     assert [path.read_text() for path in folder.glob("paper/report-before-*.tex")] == ["My own words."]
+    assert list(folder.glob(".paper.beatknn-study/**/*.sqlite3")) and not list(folder.glob("paper/**/*.sqlite3"))
     subprocess.run([sys.executable, "recompute.py"], cwd=folder / "paper", check=True, capture_output=True)
 
 
@@ -80,7 +81,7 @@ def test_a_study_on_a_service_runs_again_only_what_was_edited(folder, monkeypatc
         (folder / "mine.py").write_text(MODULE + "# an edit")
         assert "done before" not in study()
         assert len(ok(alice.get("datasets"))["items"]) == 1
-    assert not list(folder.glob("paper/**/*.sqlite3")) and not list(folder.glob("paper/*-before-*"))
+    assert not list(folder.glob(".*/**/*.sqlite3")) and not list(folder.glob("paper/*-before-*"))
 
 
 def test_mistakes_are_named_before_anything_is_tuned(folder, monkeypatch):

@@ -181,10 +181,10 @@ def _datasets(found: Findings, margin: float) -> list[VersusDataset]:
 
 
 def _datasets_with_one_class(choice: Choice, column: int) -> set[str]:
-    """Those on which the method predicts one class for every row. That is known for the declared metric only."""
+    """Those on which the method predicts one class for every row. It is known if the declared metric scores labels."""
     return {
         one.dataset.id
         for one in choice.datasets
         for attempt in one.entries[column]
-        if one.metric.name == one.dataset.metric and attempt.comparison and attempt.comparison.predicts_one_class
+        if not one.metric.needs_confidences and attempt.comparison and attempt.comparison.predicts_one_class
     }
