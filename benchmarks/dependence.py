@@ -21,7 +21,7 @@ import pandas as pd
 from beatknn.compare.fairness import choose_metric
 from beatknn.compare.scores import pooled_score
 from beatknn.ingest import read_dataset
-from beatknn.knn.dependence import Column, find_dependence
+from beatknn.knn.dependence import SearchedColumn, find_dependence
 from beatknn.knn.protocols import NEWEST
 from beatknn.options import UploadOptions
 from beatknn.staged import available_cores, run_here
@@ -121,7 +121,7 @@ def cost(_shared):
     for name, column in kinds.items():
         seconds = []
         for rows, width in shapes:
-            columns, start = [Column(column(rows, at), "numeric") for at in range(width)], time.process_time()
+            columns, start = [SearchedColumn(column(rows, at), "numeric") for at in range(width)], time.process_time()
             find_dependence(columns)
             seconds.append(f"{time.process_time() - start:.2f}")
         row(name, *seconds)

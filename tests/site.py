@@ -2,7 +2,7 @@
 
 import csv
 import io
-from unittest.mock import patch
+from contextvars import ContextVar
 
 import joblib
 import numpy as np
@@ -99,6 +99,11 @@ def _learn_once(problem, metric, recipe, seed, tick):
     return learn(problem, metric, recipe, seed, tick)
 
 
+_LEARN = ContextVar("learn", default=learn)
+"""Only `Site.work` learns once. It may run on several threads, so it cannot patch and unpatch."""
+cross_validation.learn = lambda *arguments: _LEARN.get()(*arguments)
+
+
 class Site:
     def __init__(self, database_url, **settings):
         """The reference methods and the learning curve are off unless their budgets are given."""
@@ -116,8 +121,11 @@ class Site:
 
     def work(self):
         """Runs every queued job to its end."""
-        with patch.object(cross_validation, "learn", _learn_once):
+        before = _LEARN.set(_learn_once)
+        try:
             Worker(self.service, "test").work(idle_limit=0)
+        finally:
+            _LEARN.reset(before)
 
     def close(self):
         self.service.close()

@@ -47,7 +47,7 @@ def test_long_names_stay_distinct():
 
 
 def board_chart(names):
-    return comparison.intervals([comparison.Difference(name, 0.01, (0, 0.02), None) for name in names], "accuracy")
+    return comparison.intervals([comparison.DrawnDifference(name, 0.01, (0, 0.02), None) for name in names], "accuracy")
 
 
 def test_long_names_push_no_text_out_of_the_file():

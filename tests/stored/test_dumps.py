@@ -41,13 +41,14 @@ def as_far_as(old, new, within=1e-9):
 
 
 def as_stored(replies):
-    """Without what is worked out anew for every request: the complexity's prose, and the places across datasets."""
+    """Without what is worked out anew for every request: the complexity's prose, and the order across datasets."""
     for path, reply in replies.items():
         if path.endswith("/complexity"):
             assert reply.pop("explanation")
         elif path.startswith("leaderboard?"):
             for entry in (*reply["entries"], *reply.get("unranked", ())):
-                entry.pop("place", None)
+                for name in ("place", "rating"):
+                    entry.pop(name, None)
     return replies
 
 

@@ -39,14 +39,14 @@ _FAN_DEPTH, _BAR_SPACING = 0.7, 0.6
 """In lines of text."""
 
 
-class Difference(NamedTuple):
+class DrawnDifference(NamedTuple):
     method: str
     value: float
     interval: tuple[float, float] | None
     verdict: str | None
 
 
-def intervals(differences: Sequence[Difference], metric: MetricName) -> Figure:
+def intervals(differences: Sequence[DrawnDifference], metric: MetricName) -> Figure:
     figure, axes = plot_area((6.4, 0.9 + 0.27 * len(differences)))
     for row, difference in enumerate(differences):
         colour = _VERDICT_COLOURS.get(difference.verdict or "", GREY)

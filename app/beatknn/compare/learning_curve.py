@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
     predictions: Predictions
 
 
-class _Piece(NamedTuple):
+class _PartialFit(NamedTuple):
     split: int
     share: float
     seconds: float
@@ -74,7 +74,7 @@ class PartialFits:
         self._metric, self._seed, self._shares, self._splits = METRICS[metric], seed, shares, folds.splits()
         one_fit = estimated_seconds(protocol.cross_validate(problem, folds, metric=metric)) / (len(self._splits) + 1)
         # A fit has fixed costs too, which matter most on few rows.
-        pieces = [_Piece(at, share, one_fit * share**0.7) for at in range(len(self._splits)) for share in shares]
+        pieces = [_PartialFit(at, share, one_fit * share**0.7) for at in range(len(self._splits)) for share in shares]
         self._shards = plan.pack(pieces, None)
 
     @property

@@ -211,7 +211,7 @@ class Disagreement:
 
 
 @dataclass(frozen=True)
-class Disagreements:
+class DisagreementCounts:
     """Counts of predictions, over all repeats. In regression the nearer prediction is the right one."""
 
     compared: int
@@ -225,7 +225,7 @@ class Disagreements:
 
 def disagreements(
     problem: Problem, folds: Folds, method: Predictions, baseline: Predictions, limit: int = 20
-) -> Disagreements:
+) -> DisagreementCounts:
     repeats, rows = np.nonzero(folds.tested & (method.values != baseline.values))
     truth, ours, theirs = problem.y[rows], method.values[repeats, rows], baseline.values[repeats, rows]
     if problem.n_classes:
@@ -235,7 +235,7 @@ def disagreements(
         lead = np.abs(theirs - truth) - np.abs(ours - truth)
         method_right, baseline_right = lead > 0, lead < 0
         first = np.argsort(-np.abs(ours - theirs), kind="stable")[:limit]
-    return Disagreements(
+    return DisagreementCounts(
         compared=int(folds.tested.sum()),
         differing=len(rows),
         method_right=int(method_right.sum()),

@@ -42,7 +42,7 @@ Role = Literal["subject", "id", "time"]
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class SearchedColumn:
     """A column of the table, other than the target."""
 
     values: Floats
@@ -54,7 +54,7 @@ class Column:
     """What its name suggests: a person, an id of anything, or a time. Less evidence is then needed, but never none."""
 
     @classmethod
-    def of(cls, feature: Feature, values: Floats) -> "Column":
+    def of(cls, feature: Feature, values: Floats) -> "SearchedColumn":
         """A column of `Problem.X`."""
         if feature.kind == "nominal":
             return cls(np.where(values == len(feature.levels), np.nan, values), "nominal")
@@ -92,14 +92,14 @@ class Finding:
         return Dependence()
 
 
-def find_dependence(columns: Sequence[Column]) -> Finding:
+def find_dependence(columns: Sequence[SearchedColumn]) -> Finding:
     """The subjects of a table or, failing that, its time order or, failing that, its copies.
 
     Examples
     --------
     >>> patient, visit = np.divmod(np.arange(120.0), 4)
     >>> age = np.random.default_rng(0).integers(20, 80, 30).repeat(4).astype(float)
-    >>> found = find_dependence([Column(values, "numeric") for values in (visit, patient, age)])
+    >>> found = find_dependence([SearchedColumn(values, "numeric") for values in (visit, patient, age)])
     >>> found.subject, found.time
     ((1,), (0,))
     """
@@ -141,7 +141,7 @@ class _Table:
     The *witnesses* are the columns in which pairs of rows are compared. Most arrays here have an entry for each.
     """
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[SearchedColumn]) -> None:
         self.columns, self.n_rows = columns, len(columns[0].values)
         self.row_hashes, of_others = np.zeros((2, self.n_rows), np.uint64)
         marks = []
@@ -215,7 +215,7 @@ def _are_evenly_spaced(levels: Floats) -> bool:
     return bool((np.abs(steps - usual) <= 0.2 * usual).mean() >= 0.75)
 
 
-def _is_calendar(column: Column, levels: Floats) -> bool:
+def _is_calendar(column: SearchedColumn, levels: Floats) -> bool:
     """Whether the column holds dates, also as numbers: 1987, 1987.25, 198703, 19870315, or seconds since 1970."""
     if column.kind != "numeric" or len(levels) < 2:
         return column.kind == "date"

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from beatknn.errors import InputError
 from beatknn.knn import old_pickles
-from beatknn.knn.dependence import Column, find_dependence
+from beatknn.knn.dependence import SearchedColumn, find_dependence
 from beatknn.knn.frames import ANY_UNIT, FrameCoding, as_pandas
 from beatknn.knn.grid.settings import Grid
 from beatknn.knn.grid.tuning import Tuning
@@ -413,7 +413,7 @@ class _RowReader:
 def _following_its_rows(table: Table) -> Table:
     """The table with the groups or times that its features show. Every column stays a feature."""
     features = zip(table.features, table.problem.X.T, strict=True)
-    found = find_dependence([Column.of(feature, values) for feature, values in features])
+    found = find_dependence([SearchedColumn.of(feature, values) for feature, values in features])
     problem = replace(table.problem, groups=found.groups, times=found.times)
     return replace(table, problem=problem, dependence=found.described([feature.name for feature in table.features]))
 

@@ -177,7 +177,14 @@ def new_site(tmp_path):
     names = itertools.count()
     with ExitStack() as sites:
         yield lambda **settings: sites.enter_context(
-            closing(Site(f"sqlite:///{tmp_path / str(next(names))}.sqlite3", auth="token", **settings))
+            closing(
+                Site(
+                    f"sqlite:///{tmp_path / str(next(names))}.sqlite3",
+                    auth="token",
+                    writes_per_minute=10**6,
+                    **settings,
+                )
+            )
         )
 
 

@@ -13,7 +13,7 @@ from beatknn.ingest.datasets.file import DatasetFile
 from beatknn.ingest.numbers import MONTH, is_numeric
 from beatknn.ingest.raw import as_ints, joined, spread_sample
 from beatknn.ingest.times import looks_like_date, rank_times
-from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, Column, find_dependence
+from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, SearchedColumn, find_dependence
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
 
@@ -56,11 +56,11 @@ def search_file(file: DatasetFile, table: Table, used: Bools, identifiers: froze
 def search_stored(table: Table) -> Found:
     """A stored table lacks the columns that were left out. The file's order stands in for a date or a row number."""
     ordered = any(column.reason in (DATE, ROW_NUMBER) for column in table.dropped)
-    rows = Column(np.arange(table.problem.n_rows, dtype=np.float64), "numeric", feature=False)
+    rows = SearchedColumn(np.arange(table.problem.n_rows, dtype=np.float64), "numeric", feature=False)
     return _search(table, {"": rows} if ordered else {})
 
 
-def _search(table: Table, further: Mapping[str, Column], left_out: frozenset[str] = frozenset()) -> Found:
+def _search(table: Table, further: Mapping[str, SearchedColumn], left_out: frozenset[str] = frozenset()) -> Found:
     left_out = left_out if len(left_out) < len(table.features) else frozenset()
     features = zip(table.features, table.problem.X.T, strict=True)
     columns = {feature.name: _column(feature, values, feature.name not in left_out) for feature, values in features}
@@ -70,10 +70,10 @@ def _search(table: Table, further: Mapping[str, Column], left_out: frozenset[str
     return Found(finding.described(list(columns)), finding.groups, finding.times)
 
 
-def _column(feature: Feature, values: Floats, is_feature: bool) -> Column:
+def _column(feature: Feature, values: Floats, is_feature: bool) -> SearchedColumn:
     periods = feature.kind == "nominal" and all(map(_PERIOD.fullmatch, feature.levels))
     role = "time" if periods else suggested_role(feature.name)
-    return replace(Column.of(feature, values), feature=is_feature, named_as=role)
+    return replace(SearchedColumn.of(feature, values), feature=is_feature, named_as=role)
 
 
 def _holds_periods(feature: Feature, values: Floats) -> bool:
@@ -90,9 +90,9 @@ def _holds_periods(feature: Feature, values: Floats) -> bool:
     return in_years and {11, 12} <= {*np.rint(100 * fraction)} <= _MONTHS_AS_DECIMALS
 
 
-def _further_columns(file: DatasetFile, table: Table, positions: list[int], used: Bools) -> dict[str, Column]:
+def _further_columns(file: DatasetFile, table: Table, positions: list[int], used: Bools) -> dict[str, SearchedColumn]:
     """The columns that were left out, as dates and names are, but may still tell subjects or times."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, SearchedColumn] = {}
     for at in positions:
         cells, gaps, role = file.raw.text(at).filter(used), file.missing(at)[used], suggested_role(file.names[at])
         if gaps.mean() > 0.1:
@@ -101,13 +101,13 @@ def _further_columns(file: DatasetFile, table: Table, positions: list[int], used
         if looks_like_date(sample).mean() >= 0.9 or all(map(_PERIOD.fullmatch, sample.to_pylist())):
             room = sum(column.kind == "date" for column in columns.values()) < _MOST_DATE_COLUMNS
             if room and not gaps.any() and (ranks := _ranks_in_time(file, table, at, used)) is not None:
-                columns[file.name(at)] = Column(ranks.astype(np.float64), "date", False)
+                columns[file.name(at)] = SearchedColumn(ranks.astype(np.float64), "date", False)
         elif is_numeric(numbers := file.reader.read(cells), cells):
             values = np.where(np.isinf(numbers.values), np.nan, numbers.values)
-            columns[file.name(at)] = Column(values, "numeric", False, role)
+            columns[file.name(at)] = SearchedColumn(values, "numeric", False, role)
         elif pc.count_distinct(cells).as_py() < 0.9 * len(cells):
             codes = as_ints(pc.rank(joined(cells), tiebreaker="dense"))
-            columns[file.name(at)] = Column(np.where(gaps, np.nan, codes), "nominal", False, role)
+            columns[file.name(at)] = SearchedColumn(np.where(gaps, np.nan, codes), "nominal", False, role)
     return columns
 
 

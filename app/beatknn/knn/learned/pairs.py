@@ -66,7 +66,7 @@ def _look_up(bins: Array, sizes: Ints, pairs: Ints, values: Array, scores: Float
         start += sizes[a] * sizes[b]
 
 
-class Boosted(NamedTuple):
+class BoostedPairs(NamedTuple):
     pairs: PairEffects
     levels: Floats
     """(slots + 1, outputs) The effects of single levels."""
@@ -82,7 +82,7 @@ def fit_pairs(
     relevance: Floats,
     random: np.random.RandomState,
     tick: Callable[[], None],
-) -> Boosted:
+) -> BoostedPairs:
     """Boosts from the scores `start` of the sample's first rows. Pairs of features with most `relevance` go first."""
     coding, (n_rows, n_outputs) = sample.coding, start.shape
     firsts, sizes = coding.starts[:-1], np.diff(coding.starts).clip(max=_BINS)
@@ -114,7 +114,7 @@ def fit_pairs(
         used = np.bincount(np.repeat(np.arange(len(pairs)), cells), values != 0, len(pairs)) > 0
         kept_pairs.append(np.c_[pairs[used], np.full(used.sum(), output)])
         kept_values.append(values[np.repeat(used, cells)])
-    return Boosted(PairEffects(firsts, sizes, np.vstack(kept_pairs), np.concatenate(kept_values)), levels, scores)
+    return BoostedPairs(PairEffects(firsts, sizes, np.vstack(kept_pairs), np.concatenate(kept_values)), levels, scores)
 
 
 def _candidates(relevance: Floats, sizes: Ints, n_rows: int, n_outputs: int) -> Ints:

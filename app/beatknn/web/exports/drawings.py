@@ -57,7 +57,7 @@ def _by_k_and_p(draw: Callable[..., Figure], service: Service, viewer: Viewer, d
 def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     board = leaderboards.dataset_board(service, viewer, dataset_id, _MOST_INTERVALS)
     differences = [
-        comparison.Difference(
+        comparison.DrawnDifference(
             "(implausible) " * bool(entry.flags) + entry.method,
             entry.difference or 0.0,
             entry.interval,

@@ -1,6 +1,6 @@
 """A report as files for a paper: its tables, charts, paragraph and citation, and a whole LaTeX document.
 
-The report's page shows the same `Grid`s, so that the two cannot differ.
+The report's page shows the same `PaperTable`s, so that the two cannot differ.
 """
 
 import re
@@ -58,25 +58,27 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Grid:
+class PaperTable:
     caption: str
     rows: list[tuple[str, list[Cell]]]
     has_summary_row: bool = False
 
 
-def scores(report: ReportView) -> Grid:
+def scores(report: ReportView) -> PaperTable:
     metrics = [dataset.metric for dataset in report.datasets]
     rows = _score_rows(report, metrics, report.scores, report.deviations, report.pairs)
     ranks = [Cell(formats.NOTHING if rank is None else f"{rank:.2f}") for rank in report.mean_ranks]
-    return Grid(_scores_caption(report, metrics), [*rows, ("Mean rank", ranks)], has_summary_row=True)
+    return PaperTable(_scores_caption(report, metrics), [*rows, ("Mean rank", ranks)], has_summary_row=True)
 
 
-def proper_scores(report: ReportView) -> Grid | None:
+def proper_scores(report: ReportView) -> PaperTable | None:
     if (proper := report.proper) is None:
         return None
     rows = _score_rows(report, [proper.metric] * len(report.datasets), proper.scores, proper.deviations, proper.pairs)
     caption = _scores_caption(report, [proper.metric])
-    return Grid(f"A proper score, not the declared metric. {caption} A dash marks a method without confidences.", rows)
+    return PaperTable(
+        f"A proper score, not the declared metric. {caption} A dash marks a method without confidences.", rows
+    )
 
 
 def _score_rows(
@@ -128,7 +130,7 @@ def flagged_methods(report: ReportView) -> set[str]:
     return {name for row in report.attempts for name, attempt in zip(report.methods, row, strict=True) if attempt.flags}
 
 
-def times(report: ReportView) -> Grid | None:
+def times(report: ReportView) -> PaperTable | None:
     """None if no method was timed."""
     rows, timed = [], set()
     for dataset, *figures in zip(
@@ -150,14 +152,14 @@ def times(report: ReportView) -> Grid | None:
         others = f"; the others are from {_SERVICES_MACHINE}" * (len(own) < len(timed))
         named = listed(own) if len(listed(own)) <= _LONGEST_NAMES else "the submitted methods"
         whose = f"The times of {named} are from the author's own machine, and are not checked{others}."
-    return Grid(f"Seconds to fit / to predict one fold, with any tuning, as a mean over the folds. {whose}", rows)
+    return PaperTable(f"Seconds to fit / to predict one fold, with any tuning, as a mean over the folds. {whose}", rows)
 
 
 def _machine(report: ReportView, column: int) -> str:
     return _SERVICES_MACHINE if report.attempts[0][column].evidence == "server" else _AUTHORS_MACHINE
 
 
-def _grid_as_latex(report: ReportView, name: str, grid: Grid | None) -> str | None:
+def _grid_as_latex(report: ReportView, name: str, grid: PaperTable | None) -> str | None:
     if grid is None:
         return None
     names, cells = zip(*grid.rows, strict=True)
