@@ -48,7 +48,7 @@ def stock(site, alice):
 
 @pytest.fixture
 def site(make_site):
-    return make_site(auth="token")
+    return make_site(auth="token", writes_per_minute=10**6)
 
 
 def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
