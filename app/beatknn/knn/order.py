@@ -65,6 +65,12 @@ def first_seen(codes: Ints) -> Ints:
     return np.argsort(np.argsort(first))[inverse]
 
 
+def by_frequency(codes: NDArray[Any]) -> NDArray[Any]:
+    """The different codes by frequency, then by first appearance, so that their names have no effect."""
+    seen, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    return np.asarray(seen[np.lexsort((first, -counts))])
+
+
 def _feature_key(problem: Problem) -> Ints:
     """Equal for rows with equal features, and for no others."""
     key = np.zeros(problem.n_rows, np.int64)

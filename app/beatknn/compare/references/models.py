@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from beatknn.knn.order import by_frequency
 from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Problem
 
@@ -69,7 +70,7 @@ class Encoder:
         self._medians = np.nanmedian(numbers, axis=0) if np.isnan(numbers).any() else np.median(numbers, axis=0)
         self._centre, spread = centre_and_spread(np.where(np.isnan(numbers), self._medians, numbers))
         self._spread = np.where(spread > 0, spread, 1.0)
-        self._kept = [_by_frequency(column)[:most_levels] for column in train.X[:, self._nominal].T.astype(np.int64)]
+        self._kept = [by_frequency(column)[:most_levels] for column in train.X[:, self._nominal].T.astype(np.int64)]
 
     def design(self, X: Floats) -> Design:
         numbers, codes = X[:, self._numeric], X[:, self._nominal].astype(np.int64)
@@ -87,12 +88,6 @@ def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
     """Means and standard deviations down the first axis, safe from overflow in the squares."""
     size = np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
     return (values / size).mean(axis=0) * size, (values / size).std(axis=0) * size
-
-
-def _by_frequency(column: Ints) -> Ints:
-    """The values by frequency, then by first appearance, so that their spelling has no effect."""
-    seen, first, counts = np.unique(column, return_index=True, return_counts=True)
-    return np.asarray(seen[np.lexsort((first, -counts))])
 
 
 @dataclass(frozen=True, eq=False)

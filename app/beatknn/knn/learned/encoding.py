@@ -17,7 +17,7 @@ from beatknn.knn.folds import left_out_together
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.derived import Derived
 from beatknn.knn.learned.kernels import Array
-from beatknn.knn.order import first_seen
+from beatknn.knn.order import by_frequency, first_seen
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 MOST_KNOTS = 33
@@ -198,8 +198,7 @@ def _knots(column: Floats) -> tuple[Floats, Floats]:
 
 
 def _frequent_levels(codes: Floats) -> Floats:
-    levels, first, counts = np.unique(codes[~np.isnan(codes)], return_index=True, return_counts=True)
-    return np.asarray(levels[np.lexsort((first, -counts))])
+    return by_frequency(codes[~np.isnan(codes)])
 
 
 # Sets of piecewise-linear curves, each a function of one feature.
