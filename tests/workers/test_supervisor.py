@@ -1,5 +1,6 @@
 """Heartbeats, what a supervisor makes of them, and what users see of it."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -107,3 +108,18 @@ def test_a_memory_cap_that_the_system_refuses_does_not_stop_the_worker(monkeypat
     process.configure_logs("text")
     process._limit_resources(Settings(worker_memory_mb=1000))
     assert "BEATKNN_WORKER_MEMORY_MB" in capsys.readouterr().err
+
+
+def test_only_the_workers_get_the_workers_environment(tmp_path, monkeypatch):
+    inherited = []
+
+    def new_process(**_):
+        start = lambda: inherited.append(os.environ.copy())  # noqa: E731
+        return SimpleNamespace(start=start, pid=None, is_alive=lambda: True, kill=lambda: None, join=lambda: None)
+
+    monkeypatch.setattr(supervisor.multiprocessing, "get_context", lambda _: SimpleNamespace(Process=new_process))
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    with closing(Site(f"sqlite:///{tmp_path}/db")) as site, supervisor.embedded_workers(site.service, 1):
+        assert (os.environ["OMP_NUM_THREADS"], os.environ.get("PYTHONSAFEPATH")) == ("7", None)
+    assert [(each["OMP_NUM_THREADS"], each["PYTHONSAFEPATH"]) for each in inherited] == [("1", "1")]

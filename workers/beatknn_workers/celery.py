@@ -157,6 +157,7 @@ class Supervision(bootsteps.StartStopStep):  # type: ignore[misc]
             spare = process.spare_processes(QueueChoice.concurrency)
             worker.concurrency, worker.min_concurrency = worker.concurrency + spare, worker.min_concurrency + spare
             worker.max_concurrency = worker.max_concurrency and worker.max_concurrency + spare
+        os.environ.update(process.ENVIRONMENT)
         self._node = process.Node.create()
         self._supervisor: Supervisor | None = None
         # The pool's processes get a copy of the configuration.

@@ -31,8 +31,8 @@ LONGEST_START_SECONDS = 3600
 """A start may include compiling, on a machine that is throttled. Only a far longer one is taken for a hang."""
 _NICENESS, _FURTHER_NICENESS = 5, 9
 """On a shared machine requests go first, then small jobs, and then large ones."""
-_ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONSAFEPATH"), "1")
-"""One thread a process, and no file in the user's folder stands in for a module."""
+ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONSAFEPATH"), "1")
+"""What a worker process must inherit: one thread, and no file in the user's folder stands in for a module."""
 _SLOW_START_SECONDS = 5
 _HEARTBEAT_SECONDS = 0.25
 
@@ -47,10 +47,8 @@ class Node:
 
     @classmethod
     def create(cls) -> "Node":
-        """Call it before the pool starts: it also sets the environment that the pool's processes inherit."""
         from beatknn.staged import available_cores
 
-        os.environ.update(_ENVIRONMENT)
         return cls(Path(tempfile.mkdtemp(prefix=f"beatknn-{secrets.token_hex(4)}")), available_cores())
 
     def heartbeat_file(self, pid: int) -> Path:

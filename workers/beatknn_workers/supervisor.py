@@ -22,7 +22,7 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import leases
 from beatknn.services.queue import LiveWorkers
 from beatknn.store.database import DATABASE_AWAY
-from beatknn_workers.process import LONGEST_START_SECONDS, Node, run_embedded, spare_processes
+from beatknn_workers.process import ENVIRONMENT, LONGEST_START_SECONDS, Node, run_embedded, spare_processes
 
 SILENCE_SECONDS = 20
 """A worker that has sent no heartbeat for this long past a lease is replaced."""
@@ -139,6 +139,19 @@ def _kill(pid: int) -> None:
         os.kill(pid, _KILL)
 
 
+@contextmanager
+def _worker_environment() -> Iterator[None]:
+    """Set only while a worker is started: in a study this process is the user's own, and starts their programs too."""
+    before = {name: os.environ[name] for name in ENVIRONMENT if name in os.environ}
+    os.environ.update(ENVIRONMENT)
+    try:
+        yield
+    finally:
+        for name in ENVIRONMENT.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 class _EmbeddedPool:
     """Stands in for Celery's pool where there is no broker. Its processes poll the database."""
 
@@ -164,7 +177,8 @@ class _EmbeddedPool:
     def _start(self, slot: int) -> tuple[BaseProcess, float]:
         arguments = self._service.settings, self._node, slot >= self._size
         process = multiprocessing.get_context("spawn").Process(target=run_embedded, args=arguments)
-        process.start()
+        with _worker_environment():
+            process.start()
         log.info("worker started", pid=process.pid)
         return process, time.monotonic()
 
