@@ -21,6 +21,9 @@ def numeric_task(targets: Floats, *, named_class: bool = False) -> tuple[Task, s
     consecutive = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
     # Weka calls any target `class`, so the name counts only where the numbers could be codes.
     dense = values[-1] - values[0] < 2 * len(values) and (values[0] in (0, 1) or (counts == 1).sum() < 3)
+    # Dozens of neighbouring numbers that start elsewhere, with uneven rows, are ages or years rather than codes.
+    is_range = len(values) > _FEW_CLASSES and values[0] not in (0, 1) and values[-1] - values[0] < 2 * len(values)
+    named_class &= not is_range or counts.min() >= 0.5 * counts.mean()
     if (named_class and (dense or np.median(counts) >= 4)) or (consecutive and len(values) <= 5):
         like_classes = counts.mean() >= 1.5
     elif len(values) <= _FEW_CLASSES:

@@ -72,11 +72,17 @@ def rank_times(
             f"{describe(int(unread[codes].argmax()))}, which is no date, or is not written as the others are. "
             "Write dates as 2024-01-31 or 2024-01-31 14:30, or give numbers."
         )
+    is_clock = _all_match(texts, rf"(?i)^{_TIME}$")
     if not numbers.words.any():
         # Years, and days in minutes, in hhmm and in seconds.
         fitting += _turned(fitting[0].values, [*10.0 ** np.arange(2, 7), 1440, 2400, 86_400])
-    elif _all_match(texts, rf"(?i)^{_TIME}$"):
+    elif is_clock:
         fitting += _turned(fitting[0].values % 86_400, [86_400])
+    if is_clock and not series and (row := _next_day(fitting[0].values[codes])):
+        raise InputError(
+            f"{describe(row)}, which is ambiguous: the clock seems to start again there, and nothing shows the "
+            "day. Write each time with its date, as 2024-01-31 14:30."
+        )
     first, *others = (np.unique(reading.values, return_inverse=True)[1] for reading in fitting)
     if series and others:
         return min((ranks[codes] for ranks in (first, *others)), key=lambda ranks: _roughness(series, ranks))
@@ -170,6 +176,14 @@ def _turned(values: Floats, cycles: Sequence[float]) -> list[_Reading]:
         if 0 < across <= 0.05 * cycle and widest > max(0.2 * cycle, 5 * second):
             return [_Reading(np.where(values > ordered[steps.argmax()], values - cycle, values), _TURN)]
     return []
+
+
+def _next_day(clock: Floats) -> int:
+    """In a file whose times of day mostly run one way, the first row where they jump far back. Otherwise 0."""
+    steps = np.diff(clock)
+    trend = np.sign(steps).sum()
+    jumps = np.flatnonzero(steps * np.sign(trend) < -np.ptp(clock) / 2)
+    return int(jumps[0]) + 1 if len(jumps) and abs(trend) >= 0.5 * np.count_nonzero(steps) else 0
 
 
 def _all_match(texts: Cells, pattern: str) -> bool:

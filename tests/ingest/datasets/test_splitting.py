@@ -99,6 +99,8 @@ def test_rows_in_fold_minus_one_only_train():
         (cycled(98307, 99120, 99350, "00020", "01190"), "century"),
         (cycled("22:10", "23:40", "0:15", "1:30"), "start again from zero"),
         (cycled("10:10 PM", "11:40 PM", "12:15 AM", "1:30 AM"), "start again from zero"),
+        (cycled(*(f"{hour}:00" for hour in range(8, 18))), "the clock seems to start again"),
+        (cycled(*(f"{hour}:30 PM" for hour in range(9, 1, -1))), "the clock seems to start again"),
         (cycled("2024-01-01 10:00 IST", "2024-01-01 09:00 CST"), "time zone"),
         (cycled("2024-01-01 10:00", "2024-01-01 09:00-05:00"), "time zone"),
         (cycled("Dec 28", "Jan 3"), "no date"),

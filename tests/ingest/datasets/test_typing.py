@@ -205,6 +205,8 @@ def test_a_column_that_is_named_as_a_target_is_taken_or_asked_about(header, targ
         ("Class", lambda random: random.normal(40, 9, 150).round(), "regression"),
         ("class", lambda random: random.gamma(3, 5, 400).round(), "regression"),
         ("Class", lambda random: random.normal(11, 3, 2000).round().clip(0, 18), "regression"),
+        ("Class", lambda random: random.integers(20, 90, 400), "regression"),
+        ("class", lambda random: random.integers(65, 91, 2000), "classification"),
         ("class", lambda random: random.integers(40, size=300), "classification"),
         ("kind", lambda random: random.integers(12, size=100), "classification"),
         ("kind", lambda random: np.repeat(range(1, 8), [900, 5, 9, 200, 70, 2, 3]), "classification"),
@@ -223,3 +225,10 @@ def test_a_column_of_remarks_after_the_target_is_not_taken_for_it(name, cause):
         ["size", "kind", name], list(zip(SIZES, CLASSES, cycled("", "odd", "", "redo", ""), strict=True))
     )
     assert cause in refusal(content) and read(content, target="kind").problem.n_rows == N
+
+
+def test_na_among_two_letter_classes_is_refused_and_both_cures_work():
+    content = delimited(["size", "region"], list(zip(SIZES, cycled("EU", "NA", "AS", "AF"), strict=True)))
+    assert "could be a class or a gap" in refusal(content)
+    assert read(content, missing="?").classes == ("AF", "AS", "EU", "NA")
+    assert read(content, missing="NA").classes == ("AF", "AS", "EU")

@@ -63,6 +63,7 @@ def read_target(file: DatasetFile) -> Target:
     nominal = at in file.roles.nominal or file.is_declared_nominal(at)
     if file.options.missing or (not nominal and is_numeric(numbers, cells)):
         missing = missing | (np.isnan(numbers.values) & ~numbers.words)
+    _check_na_is_a_gap(file, missing)
     used = _rows_with_target(file, missing)
     _check_not_too_many(file, pc.count_distinct(cells.filter(used)).as_py() // 4, len(used))
     classes = _merge_spellings(file, Categories.of(cells.filter(used), missing[used]))
@@ -99,6 +100,18 @@ def _remove_row_endings(file: DatasetFile) -> None:
         file.notes.add(
             f"The full stop that ends a label, as in {quoted(labels[int(ended.argmax())].as_py())}, was taken off "
             "with anything after it. Naming the target in `keep` keeps it."
+        )
+
+
+def _check_na_is_a_gap(file: DatasetFile, missing: Bools) -> None:
+    """Beside EU and AS, NA may be North America. Its rows must not be left out on a guess."""
+    at = file.roles.target
+    gaps, labels = (pc.unique(file.raw.text(at).filter(rows)) for rows in (missing, ~missing))
+    are_codes = len(labels) > 1 and pc.all(pc.match_substring_regex(labels, "^[A-Z]{2}$")).as_py()
+    if are_codes and not file.options.missing and "NA" in gaps.to_pylist():
+        raise InputError(
+            f"The target {quoted(file.name(at))} has 'NA' among codes such as {quoted(labels[0].as_py())}, so it could "
+            "be a class or a gap. If it is a gap, set `missing=NA`. If it is a class, set `missing=?`."
         )
 
 
