@@ -21,7 +21,7 @@ def test_a_blob_of_many_parts_is_read_by_the_array_and_counted_first(site, monke
     monkeypatch.setattr(blobs, "PART_BYTES", 1000)
     monkeypatch.setattr(metering, "SMALL_READ_BYTES", 5000)
     dataset_id, database, random = site.api.upload(tune="false")["id"], site.service.db, np.random.default_rng(0)
-    arrays = {"few": random.random(300), "many": random.random((40, 50)), "none": np.zeros(0)}
+    arrays = {"few": random.random(300), "many": random.random((60, 50)), "none": np.zeros(0)}
     with database.write() as session:
         blobs.put(session, dataset_id, "test", blobs.pack(arrays))
     calls = []

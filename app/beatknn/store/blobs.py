@@ -1,12 +1,18 @@
-"""Bundles of arrays in the database: NumPy's .npz without pickle, cut into Zstandard-compressed parts."""
+"""Bundles of arrays in the database: NumPy's .npz without pickle, cut into Zstandard-compressed parts.
+
+NumPy takes a tenth of a millisecond to read a member of the archive, and a model has hundreds of tiny arrays. So the
+small ones share one member, and an index says where each lies. A blob with no index has a member for every array.
+"""
 
 import io
+import json
 import zipfile
 from collections.abc import Collection
 from typing import IO, Any, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from sqlalchemy import bindparam, delete, func, insert, select
 from sqlalchemy.orm import Session
 
@@ -18,6 +24,8 @@ from beatknn.store.tables import Blob
 
 PART_BYTES = 8 * 2**20
 """Every part but the last has this size before compression. Stored blobs depend on it."""
+_SMALL_BYTES = 16 * 2**10
+_INDEX, _SHARED = "__index__", "__shared__"
 
 _OF_BLOB = (Blob.dataset_id == bindparam("dataset")) & (Blob.name == bindparam("name"))
 _TOTAL_SIZE = select(func.sum(Blob.size)).where(_OF_BLOB).correlate(None).scalar_subquery()
@@ -32,11 +40,24 @@ Packed = list[tuple[int, bytes]]
 def pack(arrays: Arrays) -> Packed:
     """The slow half of storing, done before the transaction opens."""
     buffer = io.BytesIO()
-    named: dict[str, Any] = arrays
-    np.savez(buffer, allow_pickle=False, **named)
+    np.savez(buffer, allow_pickle=False, **_as_members(arrays))
     whole = buffer.getbuffer()
     parts = (whole[start : start + PART_BYTES] for start in range(0, len(whole), PART_BYTES))
     return [(len(part), pa.compress(part, "zstd", asbytes=True)) for part in parts]
+
+
+def _as_members(arrays: Arrays) -> dict[str, Any]:
+    """The index has every name, in order: with a small array's dtype, shape and offset, and otherwise with None."""
+    members, shared, index = Arrays(), bytearray(), dict[str, Any]()
+    for key, value in arrays.items():
+        array = np.asarray(value)
+        if array.nbytes <= _SMALL_BYTES and array.dtype.kind in "biufU" and not np.isfortran(array):
+            index[key] = array.dtype.str, array.shape, len(shared)
+            shared += array.tobytes()
+        else:
+            index[key], members[key] = None, array
+    as_bytes = {_INDEX: json.dumps(index).encode(), _SHARED: bytes(shared)}
+    return members | {key: np.frombuffer(content, np.uint8) for key, content in as_bytes.items()}
 
 
 def packed_size(packed: Packed) -> int:
@@ -78,7 +99,8 @@ class _BlobFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        start = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        self._position = max(start + offset, 0)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
@@ -105,9 +127,17 @@ def load(database: Database, dataset_id: str, name: str, *, without: Collection[
     try:
         file = cast(IO[bytes], _BlobFile(database, dataset_id, name))
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as bundle:
-            keys = [key for key in bundle.files if key not in without]
+            index = json.loads(bundle[_INDEX].tobytes()) if _INDEX in bundle else dict.fromkeys(bundle.files)
+            places = {key: place for key, place in index.items() if key not in without}
+            members = {_SHARED if place else key for key, place in places.items()}
             assert bundle.zip is not None
-            metering.count(dataset_id, name, sum(bundle.zip.getinfo(f"{key}.npy").file_size for key in keys))
-            return {key: bundle[key] for key in keys}
+            metering.count(dataset_id, name, sum(bundle.zip.getinfo(f"{key}.npy").file_size for key in members))
+            read = {key: bundle[key] for key in members}
     except zipfile.BadZipFile:
         raise _deleted() from None
+    return {key: _cut_out(read[_SHARED], *place) if place else read[key] for key, place in places.items()}
+
+
+def _cut_out(shared: NDArray[np.uint8], dtype: str, shape: list[int], offset: int) -> NDArray[Any]:
+    """A copy, since the kernels need arrays that are aligned."""
+    return np.ndarray(shape, dtype, shared, offset).copy()
