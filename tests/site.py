@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 
 from beatknn.knn.learned import cross_validation
 from beatknn.knn.learned.training import learn
-from beatknn.services.accounts import accounts, passwords
+from beatknn.services import accounts
 from beatknn.services.context import Service
 from beatknn.settings import Settings
-from beatknn.store.migrate import migrate
+from beatknn.store.database import migrate
 from beatknn.web.app import create_app
 from beatknn_workers.worker import Worker
 
@@ -117,7 +117,7 @@ class Site:
     def account(self, name, *, admin=False):
         viewer = accounts.operator(self.service, name)
         accounts.change_account(self.service, viewer, name, admin=admin)
-        return Caller(self.app, passwords.create_token(self.service, viewer).token)
+        return Caller(self.app, accounts.create_token(self.service, viewer).token)
 
     def work(self):
         """Runs every queued job to its end."""

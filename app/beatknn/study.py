@@ -32,11 +32,11 @@ from beatknn.compare.references import REFERENCES, installed_references
 from beatknn.errors import BeatknnError, InputError
 from beatknn.job_status import ACTIVE
 from beatknn.logs import configure_logs
-from beatknn.services.accounts import accounts, passwords
+from beatknn.services import accounts
 from beatknn.services.context import Service
 from beatknn.settings import load_settings
 from beatknn.staged import available_cores
-from beatknn.store.migrate import migrate
+from beatknn.store.database import migrate
 from beatknn.web.app import create_app
 from beatknn_workers.supervisor import embedded_workers
 
@@ -272,9 +272,9 @@ def _service(
     with closing(Service(load_settings().model_copy(update=own))) as service:
         migrate(service.db)
         operator = accounts.operator(service)
-        for earlier in passwords.list_tokens(service, operator):
-            passwords.revoke_token(service, operator, earlier.id)
-        with _served(service) as address, Client(address, passwords.create_token(service, operator).token) as client:
+        for earlier in accounts.list_tokens(service, operator):
+            accounts.revoke_token(service, operator, earlier.id)
+        with _served(service) as address, Client(address, accounts.create_token(service, operator).token) as client:
             yield client, partial(embedded_workers, service, available_cores())
 
 

@@ -1,4 +1,4 @@
-"""Runs on the connection that `beatknn.store.migrate` opens, inside its transaction."""
+"""Runs on the connection that `beatknn.store.database` opens, inside its transaction."""
 
 from alembic import context
 

@@ -18,7 +18,7 @@ import pytest
 from argon2 import PasswordHasher, profiles
 from playwright.sync_api import expect, sync_playwright
 
-from beatknn.services.accounts import accounts
+from beatknn.services import accounts
 from beatknn.web.pages.rendering import templates
 from tests.browser import controls
 from tests.browser.web import LiveSite, Web

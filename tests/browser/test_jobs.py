@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from beatknn.cli import main
-from beatknn.compare.references.run import ReferenceRun
+from beatknn.compare.reference_runs import ReferenceRun
 from beatknn.services import queue
 from tests.browser.web import LiveSite
 from tests.site import blobs_csv, ok

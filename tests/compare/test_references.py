@@ -13,9 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from beatknn.compare.references import REFERENCES, Reference, ReferenceRun, models, run
-from beatknn.compare.references.models import Boosted, Encoder, quiet
-from beatknn.compare.references.run import Tuner
+from beatknn.compare import reference_runs, references
+from beatknn.compare.reference_runs import ReferenceRun, Tuner
+from beatknn.compare.references import REFERENCES, Boosted, Encoder, Reference, quiet
 from beatknn.compare.scores import pooled_score
 from beatknn.errors import InputError
 from beatknn.metrics import default_metric, metrics_for
@@ -28,9 +28,9 @@ EVERY_METHOD = [(task, name) for task, methods in REFERENCES.items() for name in
 
 @pytest.fixture(autouse=True)
 def brief_searches(monkeypatch):
-    monkeypatch.setattr(run, "MOST_ROUNDS", 30)
-    monkeypatch.setattr(models, "TREES", 20)
-    monkeypatch.setattr(models, "TREES_IN_A_TRIAL", 5)
+    monkeypatch.setattr(reference_runs, "MOST_ROUNDS", 30)
+    monkeypatch.setattr(references, "TREES", 20)
+    monkeypatch.setattr(references, "TREES_IN_A_TRIAL", 5)
     for task, methods in REFERENCES.items():
         brief = {name: replace(each, random_trials=each.random_trials and 2) for name, each in methods.items()}
         monkeypatch.setitem(REFERENCES, task, brief)
@@ -109,7 +109,7 @@ def test_matches_a_scikit_learn_pipeline_in_one_shard_or_many(name, model, monke
     pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), model)
     expected = [cross_val_predict(pipeline, X, y, cv=PredefinedSplit(fold_of)) for fold_of in folds.fold_of]
     for limit, shards in ((10, 1), (0, 6)):
-        monkeypatch.setattr(run, "ONE_SHARD_SECONDS", limit)
+        monkeypatch.setattr(reference_runs, "ONE_SHARD_SECONDS", limit)
         work = ReferenceRun(name, problem, folds, metric="accuracy")
         assert len(work.stages[0]) == shards
         np.testing.assert_array_equal(run_here(work, 2).predictions.values, expected)

@@ -6,7 +6,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from beatknn.complexity.neighbours import running_votes
+from beatknn.complexity.sanchez import running_votes
 from beatknn.ingest import ReadOptions, read_dataset
 from tests.complexity.cases import blobs, gaps, measured, messy, problem_of, ranked_and_filled
 from tests.shared_data import SHARED, needs_shared

@@ -11,7 +11,7 @@ from sqlalchemy import select, update
 from structlog.testing import capture_logs
 
 from beatknn.errors import ForbiddenError, UnauthenticatedError
-from beatknn.services.accounts import accounts, passwords
+from beatknn.services import accounts
 from beatknn.store.tables import Base, Token, utc_now
 from beatknn.web.problems import in_time
 from tests.site import ORIGIN, Caller, blobs_csv, ok, refused
@@ -79,7 +79,7 @@ def test_whoever_broke_in_is_put_out(site, remedy):
     refused(intruder.get("account"), 401)
     assert accounts.identify(site.service, session, "session") is None
     with pytest.raises(UnauthenticatedError):
-        passwords.create_token(site.service, admitted)
+        accounts.create_token(site.service, admitted)
     ok(root.get("account"))
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from beatknn.services.accounts import accounts
+from beatknn.services import accounts
 from tests.site import ORIGIN, blobs_csv, ok, to_csv
 
 # A route with a parameter that is in neither of these fails the walk, until it is put in one.

@@ -2,7 +2,7 @@
 
 import re
 
-from beatknn.services.accounts import accounts
+from beatknn.services import accounts
 from tests.site import Caller, blobs_csv, ok, to_csv
 
 PASSWORD = "a password of the fixture"

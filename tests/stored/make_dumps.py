@@ -10,7 +10,7 @@ from pathlib import Path
 
 from alembic.script import ScriptDirectory
 
-from beatknn.store.migrate import alembic_config
+from beatknn.store.database import alembic_config
 from tests.servers import Postgres, postgres_folder
 from tests.site import Site
 from tests.stored.contents import all_replies, fill

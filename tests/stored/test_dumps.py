@@ -17,8 +17,8 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
 from beatknn.errors import ConflictError
-from beatknn.services.accounts import accounts
-from beatknn.store.migrate import migrate
+from beatknn.services import accounts
+from beatknn.store.database import migrate
 from beatknn.store.tables import Base
 from tests.site import Caller, Site, blobs_csv, ok
 from tests.stored.contents import PASSWORD, all_replies

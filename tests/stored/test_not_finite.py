@@ -16,7 +16,7 @@ from beatknn.services import stored
 from beatknn.services.context import Service
 from beatknn.settings import Settings
 from beatknn.store import blobs
-from beatknn.store.migrate import alembic_config
+from beatknn.store.database import alembic_config
 from tests.site import Caller, Site, blobs_csv, ok
 from tests.stored.make_dumps import DUMPS
 from tests.stored.test_dumps import as_far_as, load

@@ -11,8 +11,8 @@ from starlette.datastructures import FormData
 import beatknn
 from beatknn.errors import InputError
 from beatknn.options import UPLOAD_FIELDS
+from beatknn.services.schemas.boards import SubmissionOptions
 from beatknn.services.schemas.datasets import DatasetChange
-from beatknn.services.schemas.submissions import SubmissionOptions
 from beatknn.web.api.datasets import UploadForm
 from beatknn.web.forms import LABELS, Typed, in_words
 from tests.site import ORIGIN

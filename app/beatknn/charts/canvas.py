@@ -7,6 +7,7 @@ in matplotlib's defaults once, at import: swapping it in around each chart would
 import io
 import logging
 import os
+import re
 import threading
 import unicodedata
 import warnings
@@ -184,3 +185,21 @@ def zero_line(axes: Axes, *, upright: bool = False) -> None:
 
 def legend_below(figure: Figure, columns: int) -> None:
     figure.legend(loc="outside lower center", ncols=columns, columnspacing=1.1, handletextpad=0.4)
+
+
+# The same chart on a dark page.
+
+
+_DARK = {
+    b"#ffffff": b"#171c24",  # paper
+    b"#1f2933": b"#e3e8ef",  # ink
+    b"#222222": b"#e3e8ef",
+    b"#e4e7eb": b"#2b3340",  # grid lines
+    b"#0072b2": b"#4aa3e0",
+    b"#8c6d31": b"#b99a5b",
+}
+_PAINT = re.compile(rb"((?:fill|stroke): )(#[0-9a-f]{6})")
+
+
+def darken(svg: bytes) -> bytes:
+    return _PAINT.sub(lambda paint: paint[1] + _DARK.get(paint[2], paint[2]), svg)

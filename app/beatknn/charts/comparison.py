@@ -27,7 +27,6 @@ from beatknn.charts.canvas import (
     score_ticks,
     zero_line,
 )
-from beatknn.charts.theme import metric_name
 from beatknn.compare.scores import ClassCurves, Curve
 from beatknn.metrics import METRICS, MetricName
 
@@ -70,7 +69,7 @@ def folds(method: str, scores: Sequence[float], baseline: Sequence[float], metri
     axes.plot(places, scores, "o", color=BLUE, markersize=size, label=label(method))
     hollow: Style = {"markerfacecolor": "none", "markeredgewidth": 1.4, "markersize": size + 2}
     axes.plot(places, baseline, "s", color=ORANGE, label="Tuned k-NN", **hollow)
-    axes.set(xlabel="Test fold", ylabel=f"Fold's {metric_name(metric)}")
+    axes.set(xlabel="Test fold", ylabel=f"Fold's {METRICS[metric].label}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     score_ticks(axes.yaxis, metric)
     legend_below(figure, 2)

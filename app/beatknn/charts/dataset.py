@@ -27,7 +27,6 @@ from beatknn.charts.canvas import (
     score_ticks,
     zero_line,
 )
-from beatknn.charts.theme import metric_name
 from beatknn.complexity.hardness import OVERLAP_LEVEL, OVERLAPPING
 from beatknn.metrics import METRICS, MetricName
 from beatknn.problem import Floats, Ints
@@ -65,7 +64,7 @@ def curves(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: str)
         _plain_log_ticks(axes.xaxis)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="Neighbours, k", ylabel=f"Cross-validated {metric_name(metric)}")
+    axes.set(xlabel="Neighbours, k", ylabel=f"Cross-validated {METRICS[metric].label}")
     axes.set_title(title, size=9, weight="normal")
     score_ticks(axes.yaxis, metric)
     legend_below(figure, 3 if len(ps) <= 6 else 4)
@@ -95,7 +94,7 @@ def heat_map(ks: Ints, ps: Floats, scores: Floats, metric: MetricName, title: st
     axes.set(xlabel="Neighbours, k", ylabel="Minkowski power, p")
     axes.set_title(title, size=9, weight="normal")
     axes.grid(False)
-    bar = figure.colorbar(cells, extend="min" if upward else "max", label=f"Cross-validated {metric_name(metric)}")
+    bar = figure.colorbar(cells, extend="min" if upward else "max", label=f"Cross-validated {METRICS[metric].label}")
     score_ticks(bar.ax.yaxis, metric)
     legend_below(figure, 1)
     return figure
@@ -111,7 +110,7 @@ def tradeoffs(variants: Sequence[Tradeoff], metric: MetricName) -> Figure:
         hollow: Style = {"markerfacecolor": "none", "markeredgewidth": 1.6, **style}
         by_rows.plot(100 * variant.kept_share, variant.score, label=label(variant.title, 40), **hollow)
         by_time.plot(1e6 * variant.seconds_per_row, variant.score, **hollow)
-    by_rows.set(xlabel="Training rows kept (%)", ylabel=f"Nested {metric_name(metric)}", xlim=(-4, 104))
+    by_rows.set(xlabel="Training rows kept (%)", ylabel=f"Nested {METRICS[metric].label}", xlim=(-4, 104))
     by_time.set(xlabel="Prediction time (µs a row)")
     by_time.set_xlim(left=0)
     score_ticks(by_rows.yaxis, metric)

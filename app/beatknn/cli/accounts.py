@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _as_operator(data_dir: Path | None, name: str | None = None) -> Iterator[tuple["Service", "Viewer"]]:
-    from beatknn.cli.opening import opened
-    from beatknn.services.accounts import accounts
+    from beatknn.cli.serving import opened
+    from beatknn.services import accounts
     from beatknn.settings import load_settings
 
     with opened(load_settings(data_dir=data_dir)) as service:
@@ -42,7 +42,7 @@ def token() -> None:
 @options.data_dir
 def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> None:
     """Print a new token for the account NAME, which is made if need be."""
-    from beatknn.services.accounts import accounts, passwords
+    from beatknn.services import accounts
 
     with _as_operator(data_dir, name) as (service, viewer):
         found = accounts.summarise_account(service, viewer, name)
@@ -53,7 +53,7 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
                     f"person, promote it with `beatknn account {found.name} --admin`. If not, choose another name."
                 )
             accounts.change_account(service, viewer, name, admin=True)
-        click.echo(passwords.create_token(service, viewer, printing.printable(label)).token)
+        click.echo(accounts.create_token(service, viewer, printing.printable(label)).token)
     if admin and not found.has_password:
         click.echo(f"For a browser, first run `beatknn account {found.name} --password --keep-tokens`.", err=True)
 
@@ -63,10 +63,10 @@ def create_token(name: str, admin: bool, label: str, data_dir: Path | None) -> N
 @options.data_dir
 def list_tokens(name: str | None, data_dir: Path | None) -> None:
     """List every account's tokens, or NAME's. Their secrets are not stored."""
-    from beatknn.services.accounts import passwords
+    from beatknn.services import accounts
 
     with _as_operator(data_dir) as (service, viewer):
-        held = passwords.list_tokens(service, viewer, everyones=True)
+        held = accounts.list_tokens(service, viewer, everyones=True)
     rows = (
         (each.id, each.account, _minute(each.created_at), each.prefix or "-", _minute(each.last_used_at), each.label)
         for each in held
@@ -80,10 +80,10 @@ def list_tokens(name: str | None, data_dir: Path | None) -> None:
 @options.data_dir
 def revoke_token(id_or_token: str, data_dir: Path | None) -> None:
     """Revoke a token, given its id or the token itself."""
-    from beatknn.services.accounts import passwords
+    from beatknn.services import accounts
 
     with _as_operator(data_dir) as (service, viewer):
-        passwords.revoke_token(service, viewer, id_or_token)
+        accounts.revoke_token(service, viewer, id_or_token)
     click.echo("Revoked.")
 
 
@@ -111,8 +111,7 @@ def account(
     data_dir: Path | None,
 ) -> None:
     """Make, change or delete the account NAME."""
-    from beatknn.services import administration
-    from beatknn.services.accounts import accounts, passwords
+    from beatknn.services import accounts, administration
     from beatknn.web.links import links
 
     if delete == (create or admin is not None or blocked is not None or password or link):
@@ -137,7 +136,7 @@ def account(
             keep_tokens=keep_tokens,
         )
         if link:
-            click.echo(url.rstrip("/") + links(passwords.create_link(service, viewer, name))["page"])
+            click.echo(url.rstrip("/") + links(accounts.create_link(service, viewer, name))["page"])
         else:
             click.echo("Made." if create else "Changed.")
 
@@ -146,7 +145,7 @@ def account(
 @options.data_dir
 def list_accounts(data_dir: Path | None) -> None:
     """List every account."""
-    from beatknn.services.accounts import accounts
+    from beatknn.services import accounts
     from beatknn.services.schemas.accounts import AccountQuery
 
     with _as_operator(data_dir) as (service, viewer):

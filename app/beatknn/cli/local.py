@@ -1,15 +1,53 @@
-"""The commands that need no server: tune, predict."""
+"""The commands that need no server: tune, predict, complexity."""
 
+import atexit
+import gc
 import json
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 from typing import Any
 
 import click
 
 from beatknn.cli import options, printing
-from beatknn.cli.options import refuse_overwrite
-from beatknn.cli.starting import quick_imports
+from beatknn.cli.options import checked, refuse_overwrite
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector is spared searching them, now and at exit."""
+    gc.disable()
+    try:
+        _start_arrow_without_pandas()
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
+class _WithoutPandas(MetaPathFinder):
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(name=fullname)
+
+
+def _start_arrow_without_pandas() -> None:
+    """Arrow imports pandas on its first array, only to ask whether it was given a Series. No reader gives it one."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+# The commands
+
 
 _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "public", "hidden", "editable"}
 """Fields that mean nothing once the command has ended."""
@@ -36,7 +74,7 @@ def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None
         measured = complexity.peek_complexity(service, viewer, dataset.id)
         board = scratch.board(dataset.id) if as_json or references else {}
         if report:
-            from beatknn.web.pages.dataset_view import dataset_report
+            from beatknn.web.pages.dataset import dataset_report
 
             learning_curves.start_curve(service, viewer, dataset.id)
             scratch.finish(dataset.id)
@@ -109,7 +147,7 @@ def _predict_here(
         from beatknn.ingest import read_rows
         from beatknn.knn.tuned_model import TunedModel, is_model_file
         from beatknn.services import stored
-        from beatknn.services.runs import fitted
+        from beatknn.services.runs import predicting
         from beatknn.services.runs.predicting import FilePredictor
         from beatknn.services.schemas.runs import PredictRequest
 
@@ -124,6 +162,52 @@ def _predict_here(
             read_rows(rows, stored.load_data(service, dataset.id).table, service.limits)  # fail before the tuning
             run = scratch.finish(dataset.id)
             printing.show(printing.tuned(run.model_dump()["result"], dataset.model_dump()), err=True)
-            tuned = fitted.load(service, scratch.viewer, run.id).restore()
+            tuned = predicting.load_model(service, scratch.viewer, run.id).restore()
     predictor = FilePredictor(tuned, rows, service.limits)
     return (piece.content for piece in (predictor.as_json if explain else predictor.as_csv)(PredictRequest(**asked)))
+
+
+@click.command("complexity", context_settings={"show_default": True})
+@click.argument("file", type=options.EXISTING_FILE)
+@options.read_options
+@click.option("--k", default=5, help="Neighbours in D2, D3 and each row's hardness.")
+@click.option("--scaling", default="none", help="none, minmax or zscore, for Sánchez's measures.")
+@click.option("--squared/--plain", default=True, help="The distance in Sánchez's F1 and N2.")
+@click.option("--sample", default=10_000, help="The most rows in Lorena's measures N1 to Hubs.")
+@click.option("--seed", default=0, help="Breaks ties and draws the samples.")
+@click.option("--rows", type=options.NEW_FILE, help="Write each row's hardness to this CSV file.")
+@options.as_json
+def measure(file: Path, options: dict[str, Any], seed: int, rows: Path | None, as_json: bool, **measuring: Any) -> None:
+    """Measure how hard FILE is for k-NN, and say why."""
+    from tqdm import tqdm
+
+    from beatknn.complexity import ComplexityRun, Options, explain, hardness_table
+    from beatknn.complexity.explanation import describe
+    from beatknn.ingest import Limits, read_dataset
+    from beatknn.spreadsheet import Column, csv_chunks
+    from beatknn.staged import run_here
+
+    chosen = Options(**measuring)
+    refuse_overwrite(rows, file)
+    Limits().check_bytes(file.stat().st_size)
+    table = read_dataset(file.read_bytes(), checked(options))
+    left_out = [f"Left out {column.name!r}: {column.reason}" for column in table.dropped]
+    printing.show([f"Target: {table.target!r} ({table.problem.task})", *left_out, *table.notes], err=True)
+
+    names = [feature.name for feature in table.features]
+    work = ComplexityRun(table.problem, table.classes, names, seed=seed, options=chosen)
+    layout = "Measuring {percentage:3.0f}% |{bar}| {elapsed}"
+    with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
+
+        def advance(share: float) -> None:
+            bar.update(share - bar.n)
+
+        result = run_here(work, tick=advance)
+    if rows:
+        columns = hardness_table(result.rows, table.problem, table.classes, table.row_ids)
+        with rows.open("wb") as output:
+            output.writelines(csv_chunks([Column.of(*column) for column in columns.items()]))
+    if as_json:
+        printing.show_json(result.summary | {"explanation": explain(result.summary)})
+    else:
+        printing.show(describe(result.summary))

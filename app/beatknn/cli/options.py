@@ -56,7 +56,7 @@ remote_upload_options = _gathered("reading", "scoring", "service")
 
 def checked(options: dict[str, Any]) -> UploadOptions:
     """The options that a command was given, but its further files."""
-    from beatknn.services.schemas.common import explain_invalid
+    from beatknn.services.schemas import explain_invalid
 
     try:
         return UploadOptions(**{name: options[name] for name in options.keys() - FurtherFiles.model_fields.keys()})

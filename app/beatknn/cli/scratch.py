@@ -17,12 +17,12 @@ from beatknn.errors import BeatknnError
 from beatknn.jit import watching_compiler
 from beatknn.logs import configure_logs
 from beatknn.options import FurtherFiles
+from beatknn.services import accounts, runs
 from beatknn.services.access import Viewer
-from beatknn.services.accounts import accounts
 from beatknn.services.context import Service
 from beatknn.services.queue import dataset_is_busy, dataset_progress
-from beatknn.services.runs import runs, uploads
-from beatknn.services.schemas.common import Paging
+from beatknn.services.runs import uploads
+from beatknn.services.schemas import Paging
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunView
 from beatknn.settings import load_settings

@@ -3,12 +3,34 @@
 import os
 import signal
 import sys
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from beatknn.cli import options
+from beatknn.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from beatknn.services.context import Service
+    from beatknn.settings import Settings
+
+
+@contextmanager
+def opened(settings: "Settings", *, isolate: bool = False) -> Iterator["Service"]:
+    """The service that these settings describe, with its database migrated."""
+    from beatknn.services.context import Service
+    from beatknn.store.database import DATABASE_AWAY, migrate
+
+    with closing(Service(settings, isolate=isolate)) as service:
+        try:
+            migrate(service.db)
+            yield service
+        except DATABASE_AWAY as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise UnavailableError(f"Cannot use the database: {cause}") from None
 
 
 @click.command()
@@ -29,10 +51,10 @@ def serve(
     demo_study: bool,
 ) -> None:
     """Run the service. With no broker set, it runs its own workers."""
-    from beatknn.cli.opening import opened
+
     from beatknn.complexity.experiment import catalogue
     from beatknn.logs import configure_logs, log
-    from beatknn.services.demo import bundled_sets, load_demo
+    from beatknn.services.administration import bundled_sets, load_demo
     from beatknn.services.runs.uploads import warm_up_reader
     from beatknn.settings import load_settings
     from beatknn.staged import available_cores
@@ -44,7 +66,7 @@ def serve(
     local_workers = 0 if settings.broker_url else available_cores() if workers is None else workers
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), shared_counts(settings), ExitStack() as stack:
-        from beatknn.web.server import Server, listen
+        from beatknn.web.app import Server, listen
 
         socket = stack.enter_context(listen(settings))
         service = stack.enter_context(opened(settings, isolate=True))
@@ -94,7 +116,7 @@ def worker(concurrency: int | None, check: bool, celery_options: tuple[str, ...]
 @options.data_dir
 def migrate(data_dir: Path | None) -> None:
     """Bring the database to the current schema."""
-    from beatknn.cli.opening import opened
+
     from beatknn.settings import load_settings
 
     with opened(load_settings(data_dir=data_dir)):

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from beatknn.client.api import Client, Json, ServiceError
+from beatknn.client import Client, Json, ServiceError
 from beatknn.errors import BeatknnError, InputError
 from beatknn.job_status import ACTIVE
 from beatknn.metrics import MetricName, get_metric

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from beatknn import metrics
 from beatknn.compare.fairness import BETTER_METRICS, doubts
 from beatknn.compare.significance import (
     ALPHA,
@@ -19,7 +20,7 @@ from beatknn.compare.significance import (
 )
 from beatknn.errors import InputError
 from beatknn.knn.protocols import NEWEST
-from beatknn.metrics import Metric, MetricName, Scored, TestRows, get_metric, scorers
+from beatknn.metrics import Metric, MetricName, Scored, TestRows, get_metric
 from beatknn.problem import Folds, Predictions, Problem, Verdict
 
 IMPLAUSIBLE_ERROR_SHARE = 0.1
@@ -276,14 +277,14 @@ def implausibility_flags(
             repeats = repeats_of(problem, folds, one, confidences=confidences)
             yield float(np.mean([scorer(rows).score for rows in repeats]))
 
-    guessing, (ours, theirs) = 1 / problem.n_classes, of_both(scorers.balanced_accuracy)
+    guessing, (ours, theirs) = 1 / problem.n_classes, of_both(metrics.balanced_accuracy)
     # Predicting a rare class too often has a low accuracy too, but only swapped labels fail on every class.
     if ours < guessing:
-        ours, theirs = (ours, theirs) if metric.balanced else of_both(scorers.accuracy)
+        ours, theirs = (ours, theirs) if metric.balanced else of_both(metrics.accuracy)
         if 2 * ours < guessing < theirs / 1.5:
             return ["Implausibly poor: under half of what guessing would score. Check that the labels are not swapped."]
     if metric.needs_confidences and all(np.ptp(problem.y[tested]) for tested in folds.tested):
-        ours, theirs = of_both(scorers.auc, confidences=True)
+        ours, theirs = of_both(metrics.auc, confidences=True)
         if 2 * ours < 0.5 < theirs / 1.5:
             return [
                 "Implausibly poor: the confidences rank the rows backwards. Check that each confidence column is "

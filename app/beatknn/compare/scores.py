@@ -14,8 +14,16 @@ from beatknn.compare.fairness import is_unfair
 from beatknn.compare.significance import ALPHA, TESTS, Estimate, Pooled, fold_scores, pool, repeats_of
 from beatknn.errors import UndefinedMetricError
 from beatknn.knn.protocols import NEWEST
-from beatknn.metrics import Metric, MetricName, TestRows, get_metric, metrics_for
-from beatknn.metrics.scorers import balancing_weights, rmse, root_mean_square
+from beatknn.metrics import (
+    Metric,
+    MetricName,
+    TestRows,
+    balancing_weights,
+    get_metric,
+    metrics_for,
+    rmse,
+    root_mean_square,
+)
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 
 MAX_CONFUSION_CLASSES = 30

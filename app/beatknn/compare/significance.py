@@ -1,7 +1,7 @@
 """Significance tests: the standard error and degrees of freedom of a pooled score, or of a difference between two.
 
 A mean of fold scores is not the pooled score when folds are uneven, when a fold lacks a class, or for RMSE and AUC. So
-the tests work from each row's influence on its repeat's pooled score (see `beatknn.metrics.scorers`). Influences sum to
+the tests work from each row's influence on its repeat's pooled score (see `beatknn.metrics`). Influences sum to
 zero, and an interval made from them is centred on the very figure that is reported.
 
 Rows give a variance with hundreds of degrees of freedom, where ten folds give nine. But their losses are not
@@ -23,8 +23,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from beatknn.errors import InputError, UndefinedMetricError
-from beatknn.metrics import Metric, TestRows
-from beatknn.metrics.scorers import root_mean_square
+from beatknn.metrics import Metric, TestRows, root_mean_square
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 
 MAX_ERROR = 1e300

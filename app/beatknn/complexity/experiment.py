@@ -7,8 +7,8 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from beatknn.complexity.data import Options, class_members
-from beatknn.complexity.neighbours import PAPER_KS, running_votes
 from beatknn.complexity.run import ComplexityResult, ComplexityRun
+from beatknn.complexity.sanchez import PAPER_KS, running_votes
 from beatknn.errors import InputError, TooLargeError
 from beatknn.knn.order import first_seen, random_stream, row_rank
 from beatknn.knn.search import nearest

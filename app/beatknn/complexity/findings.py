@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from beatknn.complexity.data import MAX_LEVELS, NEEDS_CLASSES, PreparedData, UndefinedError, blocks, commonest
-from beatknn.complexity.neighbours import PAPER_KS, Neighbourhoods, NeighbourVotes
-from beatknn.complexity.sanchez import row_separability
+from beatknn.complexity.sanchez import PAPER_KS, Neighbourhoods, NeighbourVotes, row_separability
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 

@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from beatknn.complexity.data import PreparedData, affordable_rows, number_width, standardised
 from beatknn.complexity.findings import percent
-from beatknn.complexity.neighbours import Neighbourhoods, NeighbourVotes
-from beatknn.complexity.sanchez import in_overlap, row_separability
-from beatknn.metrics import MetricName, default_metric, get_metric
-from beatknn.metrics.scorers import TestRows
+from beatknn.complexity.sanchez import Neighbourhoods, NeighbourVotes, in_overlap, row_separability
+from beatknn.metrics import MetricName, TestRows, default_metric, get_metric
 from beatknn.problem import Bools, Floats, Ints, Predictions, Problem
 from beatknn.staged import Arrays
 

@@ -7,16 +7,16 @@
 For a bad file, every function here raises `InputError` or `TooLargeError`, and nothing else.
 """
 
+from beatknn.ingest.datasets import FirstRows, preview, read_dataset, warm_up
 from beatknn.ingest.datasets.file import named_columns
-from beatknn.ingest.datasets.reading import FirstRows, preview, read_dataset, warm_up
-from beatknn.ingest.options import Limits, ReadOptions
-from beatknn.ingest.predictions.reading import (
+from beatknn.ingest.predictions import (
     PredictionFile,
     check_predictions_will_fit,
     read_prediction_file,
     read_predictions,
 )
 from beatknn.ingest.predictions.tools import TOOLS, lines_for
+from beatknn.ingest.raw import Limits, ReadOptions
 from beatknn.ingest.rows import read_rows
 
 __all__ = [

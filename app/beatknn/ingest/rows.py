@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells import MISSING_MARKERS, NumberReader, Numbers, look_up, looks_numeric, read_in_unit
 from beatknn.ingest.datasets.features import DATE
 from beatknn.ingest.datasets.file import column_names, placeholder, tidy_name
 from beatknn.ingest.formats import libsvm, load
-from beatknn.ingest.labels import look_up
-from beatknn.ingest.layout.table import transposed
-from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, Numbers, looks_numeric, read_in_unit
-from beatknn.ingest.options import DEFAULT_LIMITS, NO_OPTIONS, Limits
+from beatknn.ingest.layout import transposed
 from beatknn.ingest.raw import (
+    DEFAULT_LIMITS,
+    NO_OPTIONS,
     Cells,
+    Limits,
     RawTable,
     ReadRequest,
     as_cells,
@@ -31,7 +32,7 @@ from beatknn.ingest.raw import (
 )
 from beatknn.ingest.times import read_dates
 from beatknn.problem import Floats, Ints
-from beatknn.spelling import code_new_values, truth_of
+from beatknn.reading_rules import code_new_values, truth_of
 from beatknn.table import ROW_ID, Feature, Table, unused_name
 
 _MOST_CARRIED = 5

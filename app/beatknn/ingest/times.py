@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.numbers import MONTH, NumberReader, read_measurements
+from beatknn.ingest.cells import MONTH, NumberReader, read_measurements
 from beatknn.ingest.raw import Cells, as_ints, as_mask, distinct
 from beatknn.problem import Bools, Floats, Ints
 

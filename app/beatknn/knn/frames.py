@@ -12,7 +12,7 @@ from pandas.api import types
 
 from beatknn.errors import InputError
 from beatknn.problem import Bools, Floats
-from beatknn.spelling import code_new_values, truth_of
+from beatknn.reading_rules import code_new_values, truth_of
 from beatknn.table import Feature
 
 DATE, DURATION, ANY_UNIT = "date", "duration", "any"

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.sql.base import ExecutableOption
 
 from beatknn.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from beatknn.services.schemas.common import Item, Page, Paging
+from beatknn.services.schemas import Item, Page, Paging
 from beatknn.store.tables import Dataset
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])

@@ -1,9 +1,8 @@
-"""What an operator or an administrator does across the whole service.
+"""What an operator or an administrator does across the whole service."""
 
-Its datasets, suites, private reports and secrets go, and its name is free again. What it added to other people's
-datasets stays, without its name: those results may be cited, and nobody may erase a bad attempt from a board.
-"""
-
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import delete, func, select, update
@@ -11,16 +10,19 @@ from sqlalchemy.orm import Session
 
 from beatknn.errors import ConflictError, UnavailableError
 from beatknn.job_status import ACTIVE
-from beatknn.services import queue, stored
+from beatknn.options import UploadOptions
+from beatknn.services import accounts, queue, stored
 from beatknn.services.access import Viewer, lock_dataset, not_found, page_of, visible
-from beatknn.services.accounts import accounts, passwords
 from beatknn.services.boards.dataset_changes import remove_dataset
 from beatknn.services.context import Service
+from beatknn.services.datasets import suites
 from beatknn.services.queue import LiveWorkers, live_workers, progress_of
-from beatknn.services.reports.reports import delete_private_reports
-from beatknn.services.schemas.common import JobQuery, JobSummary, JobView, Page
+from beatknn.services.reports import delete_private_reports
+from beatknn.services.runs import uploads
+from beatknn.services.schemas import JobQuery, JobSummary, JobView, Page
+from beatknn.services.schemas.boards import SuiteChange
+from beatknn.spreadsheet import csv_text
 from beatknn.store import database
-from beatknn.store.migrate import is_current
 from beatknn.store.tables import Account, Dataset, Job, Method, Report, Run, Shard, Submission, Suite, Token, utc_now
 
 
@@ -64,13 +66,14 @@ def cancel_job(service: Service, viewer: Viewer, job_id: str) -> JobView:
         return JobView(**dict(progress_of(session, job)), id=job.id, dataset_id=job.dataset_id)
 
 
-# Deleting an account.
+# Deleting an account. Its datasets, suites, private reports and secrets go, and its name is free again. What it added
+# to other people's datasets stays, without its name: those results may be cited, and nobody may erase a bad attempt.
 
 
 def delete_own_account(service: Service, viewer: Viewer, password: str) -> None:
-    confirmed = passwords.confirm(service, viewer, password)
+    confirmed = accounts.confirm(service, viewer, password)
     with service.transaction() as session:
-        account = passwords.lock_confirmed(session, viewer, confirmed)
+        account = accounts.lock_confirmed(session, viewer, confirmed)
         accounts.keep_an_administrator(session, account)
         dataset_ids = _erase(session, account)
     _forget(service, dataset_ids)
@@ -175,7 +178,11 @@ def ping(service: Service) -> None:
 
 def database_fault(service: Service) -> str | None:
     try:
-        return None if is_current(service.db) else "The database's schema is not this version's. Run `beatknn migrate`."
+        return (
+            None
+            if database.is_current(service.db)
+            else "The database's schema is not this version's. Run `beatknn migrate`."
+        )
     except DATABASE_AWAY:
         return "The database is unreachable."
 
@@ -186,3 +193,34 @@ def faults(service: Service) -> list[str]:
     if service.broker and not service.broker.is_reachable():
         found.append("The broker is unreachable.")
     return found
+
+
+# Public datasets for a service that would otherwise start empty.
+
+
+DemoSet = tuple[str, str, bytes]
+"""A suite's name, a dataset's name, and its CSV."""
+
+
+def bundled_sets() -> Iterator[DemoSet]:
+    """The small sets that come with scikit-learn."""
+    from sklearn import datasets
+
+    for name in ("iris", "wine", "breast_cancer", "digits", "diabetes"):
+        bunch = getattr(datasets, f"load_{name}")()
+        names = bunch.get("target_names")
+        targets = bunch.target if names is None else names[bunch.target]
+        rows = ([*row, target] for row, target in zip(bunch.data.tolist(), targets.tolist(), strict=True))
+        yield "demo", name, csv_text([[*bunch.feature_names, "target"], *rows]).encode()
+
+
+def load_demo(service: Service, sets: Iterable[DemoSet]) -> None:
+    """Loading them again changes nothing."""
+    owner = accounts.operator(service, accounts.DEMO)
+    members = defaultdict(list)
+    for suite, name, content in sets:
+        dataset, _ = uploads.upload(service, owner, content, None, UploadOptions(name=name, public=True))
+        members[suite].append(dataset.id)
+    for suite, dataset_ids in members.items():
+        with suppress(ConflictError):  # loaded before, or a user's own suite has the name
+            suites.save_suite(service, owner, suite, SuiteChange(datasets=dataset_ids), replace=False)

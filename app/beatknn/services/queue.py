@@ -15,7 +15,7 @@ from beatknn import __version__
 from beatknn.job_status import ACTIVE, LARGE, SMALL, Status
 from beatknn.logs import log
 from beatknn.services.context import NEW_SHARDS, Service
-from beatknn.services.schemas.common import Progress
+from beatknn.services.schemas import Progress
 from beatknn.staged import Staged
 from beatknn.store import blobs
 from beatknn.store.database import clock_of

@@ -1,4 +1,4 @@
-"""Connections and transactions, with the differences between SQLite and Postgres settled here."""
+"""Connections, transactions and migrations, with the differences between SQLite and Postgres settled here."""
 
 import selectors
 import sqlite3
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import (
     URL,
@@ -19,13 +19,18 @@ from sqlalchemy import (
     create_engine,
     event,
     exc,
+    func,
     literal_column,
     make_url,
+    select,
 )
 from sqlalchemy.orm import Session
 
-from beatknn.errors import InputError
+from beatknn.errors import ConflictError, InputError
 from beatknn.store.tables import Base
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 """Errors that say nothing about the request, and that may be gone at the next try."""
@@ -169,3 +174,42 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
         self.read_engine.dispose()
+
+
+# Migrations. Alembic is slow to import, and local commands do without it.
+
+
+_ADVISORY_LOCK = 0x626B6E6E
+
+
+def alembic_config() -> "Config":
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", "beatknn_migrations:.")
+    return config
+
+
+def migrate(database: Database) -> None:
+    """Safe to call from several processes at once: one migrates while the others wait."""
+    from alembic import command
+    from alembic.util import CommandError
+
+    config = alembic_config()
+    with database.engine.begin() as connection:
+        if not database.is_sqlite:
+            connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        config.attributes["connection"] = connection
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise ConflictError(f"A newer beatknn wrote this database; upgrade to open it. ({error})") from None
+
+
+def is_current(database: Database) -> bool:
+    from alembic.runtime.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
+    with database.read_engine.connect() as connection:
+        revision = MigrationContext.configure(connection).get_current_revision()
+    return revision == ScriptDirectory.from_config(alembic_config()).get_current_head()

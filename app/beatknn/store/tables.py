@@ -32,9 +32,9 @@ from beatknn.store.documents import (
     StoredFinalResult,
     StoredReading,
     StoredReport,
+    StoredRun,
     StoredSealing,
 )
-from beatknn.store.run_results import StoredRun
 
 Json = dict[str, Any]
 Evidence = Literal["server", "sealed", "scored", "reported"]

@@ -23,7 +23,7 @@ from beatknn.errors import UnavailableError
 from beatknn.logs import log
 from beatknn.metering import metered
 from beatknn.services.access import ANONYMOUS
-from beatknn.services.datasets.datasets import names_of
+from beatknn.services.datasets import names_of
 from beatknn.web import problems
 from beatknn.web.security import Gatekeeper
 

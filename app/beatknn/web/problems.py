@@ -18,7 +18,7 @@ from beatknn.compare.gate import ClosedGateError
 from beatknn.complexity.findings import counted
 from beatknn.logs import log
 from beatknn.services.administration import DATABASE_AWAY, as_unavailable, disk_full
-from beatknn.services.schemas.common import explain_invalid
+from beatknn.services.schemas import explain_invalid
 
 PROBLEM_JSON = "application/problem+json"
 

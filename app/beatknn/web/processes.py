@@ -22,7 +22,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     from beatknn.services.context import Service
     from beatknn.services.offload import exit_with_parent
     from beatknn.services.runs.uploads import warm_up_reader
-    from beatknn.web.server import Server
+    from beatknn.web.app import Server
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the server handles it
     exit_with_parent()

@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import select
 
+from beatknn.compare.reference_runs import ReferenceRun
 from beatknn.compare.references import REFERENCES
-from beatknn.compare.references.run import ReferenceRun
 from beatknn.store.tables import Account, Blob
 from beatknn_workers.worker import Worker
 from tests.site import blobs_csv, ok, refused

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from beatknn.compare import reference_runs as reference_run
 from beatknn.compare.references import REFERENCES
-from beatknn.compare.references import run as reference_run
 from beatknn.knn.grid import trade_off
 from beatknn.knn.learned import cross_validation
 from beatknn.web.exports.files import ChartCache

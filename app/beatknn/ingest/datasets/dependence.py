@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells import MONTH, is_numeric
 from beatknn.ingest.datasets.features import DATE, ROW_NUMBER, suggested_role
 from beatknn.ingest.datasets.file import DatasetFile
-from beatknn.ingest.numbers import MONTH, is_numeric
 from beatknn.ingest.raw import as_ints, joined, spread_sample
 from beatknn.ingest.times import looks_like_date, rank_times
 from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, SearchedColumn, find_dependence

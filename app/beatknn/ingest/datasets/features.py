@@ -6,14 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
+from beatknn.ingest.cells import (
+    DURATION,
+    Categories,
+    Numbers,
+    is_numeric,
+    may_be_times_of_day,
+    read_measurements,
+    units_among,
+)
 from beatknn.ingest.datasets.file import DatasetFile
-from beatknn.ingest.labels import Categories
-from beatknn.ingest.numbers import DURATION, Numbers, is_numeric, may_be_times_of_day, read_measurements, units_among
 from beatknn.ingest.raw import Cells, counted, listed, quoted, spread_sample
 from beatknn.ingest.times import looks_like_date, read_dates
 from beatknn.knn.dependence import Role
 from beatknn.problem import Bools, Floats
-from beatknn.spelling import loose_key, number_key, spacing_key
+from beatknn.reading_rules import loose_key, number_key, spacing_key
 from beatknn.table import Dropped, Feature
 
 DATE, ROW_NUMBER = "date", "row number"

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.numbers import MISSING_MARKERS, NumberReader, Numbers
-from beatknn.ingest.options import ReadOptions
-from beatknn.ingest.raw import MAX_NAME, NO_WEIGHTS, WEIGHTS, RawTable, as_mask, listed, quoted, tidy
+from beatknn.ingest.cells import MISSING_MARKERS, NumberReader, Numbers
+from beatknn.ingest.raw import MAX_NAME, NO_WEIGHTS, WEIGHTS, RawTable, ReadOptions, as_mask, listed, quoted, tidy
 from beatknn.problem import Bools, Floats
 from beatknn.table import ROW_ID, unused_name
 

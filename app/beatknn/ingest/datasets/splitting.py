@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells import Categories, NumberReader, look_up
 from beatknn.ingest.datasets.file import DatasetFile, column_names, tidy_name
 from beatknn.ingest.formats import libsvm, load
-from beatknn.ingest.labels import Categories, look_up
-from beatknn.ingest.numbers import NumberReader
-from beatknn.ingest.options import NO_OPTIONS, Limits
 from beatknn.ingest.raw import (
+    NO_OPTIONS,
     Cells,
+    Limits,
     RawTable,
     ReadRequest,
     as_cells,
@@ -30,7 +30,7 @@ from beatknn.ingest.raw import (
 )
 from beatknn.ingest.times import rank_times
 from beatknn.problem import MAX_FOLDS, NEVER_TESTED, Bools, Ints
-from beatknn.spelling import loose_key, number_key
+from beatknn.reading_rules import loose_key, number_key
 
 _SPLIT = {"train": NEVER_TESTED, "training": NEVER_TESTED, "test": 0, "testing": 0}
 

@@ -7,14 +7,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells import Categories, Numbers, is_numeric, look_up, read_measurements
 from beatknn.ingest.datasets.features import mark_gap_codes
 from beatknn.ingest.datasets.file import DatasetFile, Notes
-from beatknn.ingest.labels import Categories, look_up
-from beatknn.ingest.numbers import Numbers, is_numeric, read_measurements
 from beatknn.ingest.raw import Cells, as_mask, counted, listed, quoted
 from beatknn.problem import Bools, Floats
-from beatknn.spelling import ROW_ENDING, loose_key, number_key, spacing_key
-from beatknn.task import MAX_CLASSES, numeric_task
+from beatknn.reading_rules import MAX_CLASSES, ROW_ENDING, loose_key, number_key, numeric_task, spacing_key
 
 MIN_ROWS = 4
 _FEW_CLASSES = 20

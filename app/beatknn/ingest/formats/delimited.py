@@ -10,10 +10,10 @@ from collections import Counter
 from itertools import islice
 
 from beatknn.errors import InputError
+from beatknn.ingest.cells import MISSING_MARKERS, looks_numeric
 from beatknn.ingest.formats.unpacking import NOT_A_TABLE
+from beatknn.ingest.layout import COMMENT, find_table_either_way
 from beatknn.ingest.layout.records import SPACES, Records, check_lines, csv_rows, lines_of, split
-from beatknn.ingest.layout.table import COMMENT, find_table_either_way
-from beatknn.ingest.numbers import MISSING_MARKERS, looks_numeric
 from beatknn.ingest.raw import RawTable, ReadRequest, as_cells, quoted
 from beatknn.ingest.times import looks_like_date
 

@@ -15,8 +15,7 @@ from numpy.lib import format as npy
 from beatknn.errors import InputError
 from beatknn.ingest.formats.unpacking import check_method, refusing_damage
 from beatknn.ingest.layout.records import BLANKS
-from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_text, listed, quoted, storable
+from beatknn.ingest.raw import Cells, Limits, RawTable, ReadRequest, as_cells, as_text, listed, quoted, storable
 
 _FORM = "Save it with numpy.savez(file, X=X, y=y), where X is rows × features."
 _MOST_ARRAYS = 100

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.ingest.formats.unpacking import refusing_damage
+from beatknn.ingest.layout import transposed
 from beatknn.ingest.layout.records import BLANKS
-from beatknn.ingest.layout.table import transposed
-from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import Cells, RawTable, ReadRequest, as_cells, as_ints, as_mask, as_text
+from beatknn.ingest.raw import Cells, Limits, RawTable, ReadRequest, as_cells, as_ints, as_mask, as_text
 
 _BATCH_CELLS = 500_000
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.ingest.formats.unpacking import refusing_damage
+from beatknn.ingest.layout import find_table_either_way
 from beatknn.ingest.layout.records import Records, split, without_first_lines
-from beatknn.ingest.layout.table import find_table_either_way
 from beatknn.ingest.raw import RawTable, ReadRequest, listed, quoted
 
 _XLS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"

@@ -8,7 +8,7 @@ from itertools import pairwise, zip_longest
 
 import pyarrow.compute as pc
 
-from beatknn.ingest.numbers import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
+from beatknn.ingest.cells import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric
 from beatknn.ingest.raw import RawTable, as_cells
 
 _MOST_COLUMNS = 60

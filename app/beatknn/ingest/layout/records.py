@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError, TooLargeError
-from beatknn.ingest.options import Limits
-from beatknn.ingest.raw import Cells, as_cells, as_ints, as_mask
+from beatknn.ingest.raw import Cells, Limits, as_cells, as_ints, as_mask
 from beatknn.problem import Bools, Ints
 
 SPACES = " "

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.labels import look_up
-from beatknn.ingest.predictions.columns import TRUTH_NAMES, PredictionColumns, prediction_names
+from beatknn.ingest.cells import look_up
+from beatknn.ingest.predictions.tools import TRUTH_NAMES, PredictionColumns, prediction_names
 from beatknn.ingest.raw import Cells, as_cells, as_mask, listed, quoted
 from beatknn.problem import Bools, Floats, Ints
 from beatknn.table import Table

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.predictions.columns import INDEX_NAMES, ROW_NAMES, PredictionColumns
-from beatknn.ingest.predictions.tools import TOOLS, lines_for
+from beatknn.ingest.predictions.tools import INDEX_NAMES, ROW_NAMES, TOOLS, PredictionColumns, lines_for
 from beatknn.ingest.raw import counted, distinct, listed, quoted
 from beatknn.problem import Bools, Floats, Folds, Ints
 from beatknn.table import Table

@@ -7,7 +7,7 @@ from beatknn.services import stored
 from beatknn.services.access import Viewer, lock_dataset
 from beatknn.services.boards import attempts, seals
 from beatknn.services.context import Service
-from beatknn.services.datasets.datasets import get_dataset
+from beatknn.services.datasets import get_dataset
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
 from beatknn.store.tables import Dataset, Submission
 

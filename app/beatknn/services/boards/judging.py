@@ -18,8 +18,8 @@ from beatknn.store.documents import (
     StoredComparison,
     StoredEarlierVerdict,
     StoredEvaluation,
+    StoredRun,
 )
-from beatknn.store.run_results import StoredRun
 from beatknn.store.tables import Run, Submission
 
 

@@ -20,8 +20,8 @@ from beatknn.services.access import Viewer, built_once, find_dataset, page_of
 from beatknn.services.boards.methods import told_apart
 from beatknn.services.boards.submissions import submissions_seen_by, summary_of
 from beatknn.services.context import Service
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.leaderboards import Board, Entry
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import Board, Entry
 from beatknn.store.tables import Submission
 
 _MOST_PENDING = 100

@@ -15,9 +15,16 @@ from beatknn.services.boards.standings import DatasetChoice, board_datasets, sta
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
 from beatknn.services.runs import complexity
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.complexity import Breakdown, MeasureQuery, MeasureRanking, RankedDataset
-from beatknn.services.schemas.leaderboards import ComplexityBand, LackedDataset, MethodResults
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import (
+    Breakdown,
+    ComplexityBand,
+    LackedDataset,
+    MeasureQuery,
+    MeasureRanking,
+    MethodResults,
+    RankedDataset,
+)
 from beatknn.store.tables import Complexity, Dataset, Run, Submission
 
 _MOST_LACKED = 100

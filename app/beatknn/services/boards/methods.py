@@ -18,8 +18,8 @@ from beatknn.knn.baseline import CLASSIC, ENSEMBLE
 from beatknn.services.access import ANONYMOUS, Viewer, not_found, page_of, visible
 from beatknn.services.boards import attempts
 from beatknn.services.context import Service
-from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.submissions import MethodChange, MethodView
+from beatknn.services.schemas import Page, Paging
+from beatknn.services.schemas.boards import MethodChange, MethodView
 from beatknn.store.tables import Dataset, Method, Submission, utc_now
 
 BASELINE = "Tuned k-NN"

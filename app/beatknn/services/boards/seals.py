@@ -12,8 +12,8 @@ from beatknn.errors import ConflictError, ForbiddenError, InputError, NotFoundEr
 from beatknn.ingest.raw import listed, quoted
 from beatknn.logs import log
 from beatknn.metrics import METRICS
+from beatknn.services import accounts, quotas
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
-from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.datasets.kinds import SealedDataset
 from beatknn.services.datasets.sealed_scores import (

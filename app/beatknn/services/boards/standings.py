@@ -36,8 +36,8 @@ from beatknn.services.boards.methods import BASELINE, told_apart
 from beatknn.services.context import Service
 from beatknn.services.datasets.kinds import HAS_VERDICTS
 from beatknn.services.datasets.suites import id_of_suite, in_suite
-from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.leaderboards import Entry, Standing, Standings, StandingsQuery
+from beatknn.services.schemas import Page, Paging
+from beatknn.services.schemas.boards import Entry, Standing, Standings, StandingsQuery
 from beatknn.store.tables import Account, Dataset, Job, Method, Run, Submission
 
 MOST_IN_THE_DIAGRAM = 25

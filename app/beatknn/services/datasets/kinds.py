@@ -24,8 +24,7 @@ from beatknn.services.datasets.sealing import SealedTargets, load_targets
 from beatknn.services.schemas.datasets import OwnAttempt, SealView
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
-from beatknn.store.documents import StoredFinalResult, StoredSealing
-from beatknn.store.run_results import StoredRun
+from beatknn.store.documents import StoredFinalResult, StoredRun, StoredSealing
 from beatknn.store.tables import Dataset, Entrant, Evidence, Submission, utc_now
 from beatknn.table import Table
 

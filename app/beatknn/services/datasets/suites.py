@@ -6,8 +6,8 @@ from sqlalchemy.orm import Session
 from beatknn.errors import ConflictError, InputError
 from beatknn.services.access import Viewer, built_once, not_found, page_of, visible
 from beatknn.services.context import Service
-from beatknn.services.schemas.common import Page, Paging
-from beatknn.services.schemas.leaderboards import SuiteChange, SuiteSummary, SuiteView
+from beatknn.services.schemas import Page, Paging
+from beatknn.services.schemas.boards import SuiteChange, SuiteSummary, SuiteView
 from beatknn.store.tables import Dataset, Suite, SuiteMember, new_id
 
 _MOST_SUITES = 200

@@ -3,7 +3,8 @@
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
-from beatknn.compare.references import REFERENCES, ReferenceResult, ReferenceRun, installed_references
+from beatknn.compare.reference_runs import ReferenceResult, ReferenceRun
+from beatknn.compare.references import REFERENCES, installed_references
 from beatknn.errors import ConflictError
 from beatknn.knn.baseline import Baseline
 from beatknn.services import queue, stored

@@ -7,9 +7,8 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from beatknn import complexity
-from beatknn.services import queue, stored
+from beatknn.services import accounts, queue, quotas, stored
 from beatknn.services.access import Viewer
-from beatknn.services.accounts import accounts, quotas
 from beatknn.services.context import Service
 from beatknn.services.runs.complexity import complexity_work
 from beatknn.services.stored import LoadedDataset

@@ -5,14 +5,12 @@ from sqlalchemy.orm import Session
 
 from beatknn.errors import ConflictError
 from beatknn.job_status import STOPPED
-from beatknn.services import queue
+from beatknn.services import queue, quotas, runs
 from beatknn.services.access import Viewer, lock_dataset, not_found, visible
-from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.jobs import entries
 from beatknn.services.queue import progress_of
-from beatknn.services.runs import runs
-from beatknn.services.schemas.common import JobView
+from beatknn.services.schemas import JobView
 from beatknn.store.tables import Dataset, Job, Run
 
 

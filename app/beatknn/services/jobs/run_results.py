@@ -17,7 +17,7 @@ from beatknn.services import stored
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.run_results import BestOfGrid, EnsembleResult, Importance, KnnSettings, StoredRun, VariantResult
+from beatknn.store.documents import BestOfGrid, EnsembleResult, Importance, KnnSettings, StoredRun, VariantResult
 
 _LISTED_FEATURES = 20
 _OF_TRAINING_ROWS = "The test rows are sealed, so this run's figures come from cross-validation on the training rows."

@@ -14,13 +14,13 @@ from beatknn.services.context import Service
 from beatknn.services.jobs import run_results
 from beatknn.services.jobs.entries import prepare_board
 from beatknn.services.jobs.kind import Commit, Kind
+from beatknn.services.runs import tuning_work
 from beatknn.services.runs.learning_curves import curve_blob, curve_work, enqueue_curve, pack_curve, plan_curve
-from beatknn.services.runs.runs import tuning_work
 from beatknn.services.schemas.runs import RunRequest
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.run_results import StoredRun
+from beatknn.store.documents import StoredRun
 from beatknn.store.tables import Dataset, Job, Run, utc_now
 
 

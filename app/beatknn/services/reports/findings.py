@@ -34,7 +34,7 @@ from beatknn.problem import Predictions
 from beatknn.services import stored
 from beatknn.services.boards.leaderboards import mean_time
 from beatknn.services.context import Service
-from beatknn.services.datasets.datasets import reading_of
+from beatknn.services.datasets import reading_of
 from beatknn.services.reports import paragraph
 from beatknn.services.reports.choosing import Choice, ChosenDataset, is_skipped
 from beatknn.services.stored import LoadedDataset

@@ -19,8 +19,8 @@ from beatknn.services.context import Service
 from beatknn.services.reports.choosing import Choice, Named, choose_two
 from beatknn.services.reports.findings import estimate_of, findings_of, score_dataset
 from beatknn.services.reports.paragraph import dependence_warning, gain_unit_of, has_seeds, scope_of
+from beatknn.services.schemas.boards import ComparisonQuery, ComparisonView, GateView, SubmissionView
 from beatknn.services.schemas.reports import MOST_DATASETS, VersusDataset, VersusQuery, VersusView
-from beatknn.services.schemas.submissions import ComparisonQuery, ComparisonView, GateView, SubmissionView
 from beatknn.store.documents import Findings
 from beatknn.store.tables import Submission
 

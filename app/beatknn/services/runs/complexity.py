@@ -14,16 +14,15 @@ from beatknn.errors import ConflictError
 from beatknn.job_status import STOPPED
 from beatknn.metrics import METRICS, MetricName, default_metric
 from beatknn.problem import Problem
-from beatknn.services import queue, stored
+from beatknn.services import queue, quotas, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, visible
-from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
 from beatknn.services.queue import progress_of
-from beatknn.services.schemas.complexity import ComplexityOptions, ComplexityView
+from beatknn.services.schemas.runs import ComplexityOptions, ComplexityView
 from beatknn.services.stored import LoadedDataset
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.run_results import StoredRun
+from beatknn.store.documents import StoredRun
 from beatknn.store.tables import Complexity, Dataset, Json, Run, new_id
 
 DEFAULTS = ComplexityOptions()

@@ -10,11 +10,10 @@ from beatknn.compare.learning_curve import SHARES, LearningCurve, PartialFits
 from beatknn.errors import ConflictError
 from beatknn.job_status import STOPPED
 from beatknn.knn.protocols import PROTOCOLS, Protocol
-from beatknn.services import queue, stored
+from beatknn.services import queue, quotas, stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset
-from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.schemas.complexity import LearningCurveView
+from beatknn.services.schemas.runs import LearningCurveView
 from beatknn.services.stored import LoadedDataset
 from beatknn.store import blobs
 from beatknn.store.tables import Job, Run

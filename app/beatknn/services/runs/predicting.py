@@ -1,29 +1,147 @@
-"""Predicts the rows of a file with a run's model: as CSV, as JSON that explains each row, or for a page."""
+"""A run's model, fitted on all of its dataset: downloading it, what it learned of each feature, and its predictions."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from beatknn.errors import InputError, TooLargeError
+from beatknn.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from beatknn.ingest import Limits
 from beatknn.ingest.raw import tidy
 from beatknn.ingest.rows import read_new_rows
-from beatknn.knn.baseline import predict_seconds
-from beatknn.knn.models import Explanation
+from beatknn.knn.baseline import model_from_arrays, predict_seconds
+from beatknn.knn.models import Explanation, FeatureSummary
+from beatknn.knn.protocols import PROTOCOLS
 from beatknn.knn.tuned_model import TunedModel
 from beatknn.problem import Floats
+from beatknn.services import runs, stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.runs import fitted
-from beatknn.services.runs.fitted import StoredModel, spelled
-from beatknn.services.schemas.runs import Cell, ExplainedRow, Explanations, NeighbourView, PageRequest, PredictRequest
+from beatknn.services.datasets.kinds import load_kind
+from beatknn.services.schemas.runs import (
+    Cell,
+    ExplainedRow,
+    Explanations,
+    NeighbourView,
+    PageRequest,
+    PredictRequest,
+    RunRequest,
+    RunResult,
+)
+from beatknn.services.stored import LoadedDataset
 from beatknn.settings import MEGABYTE, Settings
 from beatknn.spreadsheet import Column, csv_chunks
-from beatknn.table import ROW_ID, Table, unused_name
+from beatknn.staged import Arrays
+from beatknn.store import blobs
+from beatknn.table import ROW_ID, Feature, Table, unused_name
+
+_USUAL_FOLDS = 10
+_LAST_SECOND = 2.5e11
+"""Of the year 9999."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """All that is stored of a run's model. A helper process gets this, and does the slow part."""
+
+    dataset_id: str
+    data: LoadedDataset
+    request: RunRequest
+    result: RunResult
+    arrays: Arrays
+
+    def restore(self) -> TunedModel:
+        data, result, grid = self.data, self.result, self.request.engine_grid()
+        if self.arrays.keys() - {"out_of_fold"}:
+            model = model_from_arrays(self.arrays, data.problem)
+        else:
+            model = PROTOCOLS[result.protocol].fit(data.problem, result.settings.setting(), seed=data.seed)
+        facts = {
+            **result.model_dump(include={"protocol", "metric", "settings", "notes"}),
+            "nested_score": result.score,
+            "folds": data.folds.n_folds if data.folds.n_folds > 1 else _USUAL_FOLDS,
+            "seed": data.seed,
+            "grid": grid and grid.as_dict(),
+        }
+        return TunedModel(data.table, model, facts, data.folds, self.arrays.get("out_of_fold"))
+
+
+def load_model(service: Service, viewer: Viewer, run_id: str) -> StoredModel:
+    """Version 0.1 stored no model for a setting from a grid, and kept no out-of-fold predictions with a model."""
+    dataset_id, result = runs.finished_run(service, viewer, run_id)
+    run, data = runs.get_run(service, viewer, run_id), stored.load_data(service, dataset_id)
+    try:
+        arrays = blobs.load(service.db, dataset_id, stored.model_blob(run_id))
+    except NotFoundError:
+        runs.get_run(service, viewer, run_id)  # raises if it has been deleted meanwhile
+        arrays = {}
+    if not data.problem.n_classes and "out_of_fold" not in arrays and not (run.baseline and data.sealed):
+        arrays["out_of_fold"] = stored.load_unchecked_predictions(service, dataset_id, run_id).values[0]
+    return StoredModel(dataset_id, data, run.request, result, arrays)
+
+
+def written_by_helper(service: Service, size: int, write: Callable[..., None], *arguments: Any) -> IO[bytes]:
+    """A temporary file that `write(path, *arguments)` has filled, so that no process holds a whole reply in memory."""
+    with tempfile.NamedTemporaryFile() as named:
+        service.offloader.run(size, write, Path(named.name), *arguments)
+        return Path(named.name).open("rb")
+
+
+def model_file(service: Service, viewer: Viewer, run_id: str) -> IO[bytes]:
+    """It holds the training rows, so it is for those who may read them."""
+    model = load_model(service, viewer, run_id)
+    load_kind(service, model.dataset_id).table_for(service, viewer)
+    return written_by_helper(service, model.data.nbytes, _save, model)
+
+
+def _save(path: Path, model: StoredModel) -> None:
+    with path.open("wb") as file:
+        model.restore().save(file)
+
+
+def feature_curves(service: Service, viewer: Viewer, run_id: str) -> tuple[Table, list[FeatureSummary]]:
+    """Each feature's importance and curves, the most important first."""
+    if not runs.finished_run(service, viewer, run_id)[1].features:
+        raise ConflictError(
+            "This run chose one setting from a grid, and has no learned space. A newer protocol's baseline has one."
+        )
+    tuned = load_model(service, viewer, run_id).restore()
+    return tuned.table, tuned.model.features()
+
+
+def spelled(feature: Feature, value: float) -> Cell:
+    """A cell as the file had it. None is a missing one, or a category that the dataset does not have."""
+    if feature.kind == "nominal":
+        return feature.levels[int(value)] if value < len(feature.levels) else None
+    if feature.unit == "date" and abs(value) < _LAST_SECOND:
+        return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00").replace("T", " ")
+    return None if np.isnan(value) else float(value)
+
+
+def features_csv(service: Service, viewer: Viewer, run_id: str) -> list[Column]:
+    """A line for each point of each feature's curves."""
+    table, curves = feature_curves(service, viewer, run_id)
+    points = [len(curve.values) for curve in curves]
+    named = (curve.points(table.features) for curve in curves)
+    values = (spelled(feature, value) for feature, own in named for value in own)
+    positions = [np.full(len(curve.values), np.nan) if curve.positions is None else curve.positions for curve in curves]
+    effects = np.concatenate([curve.effects for curve in curves])
+    outputs = [f"effect.{label}" for label in table.classes] if table.classes else ["effect"]
+    return [
+        Column("feature", np.repeat(np.arange(len(curves)), points), [curve.name(table.features) for curve in curves]),
+        Column("importance", np.repeat([curve.importance for curve in curves], points)),
+        Column.of("value", np.array(["" if value is None else str(value) for value in values])),
+        Column("position", np.concatenate(positions)),
+        *(Column(name, effects[:, output]) for output, name in enumerate(outputs)),
+    ]
+
+
+# Predicting the rows of a file: as CSV, as JSON that explains each row, or for a page.
+
 
 _CELLS_AT_ONCE = 250_000
 _EXPLAINED_AT_ONCE = 32
@@ -45,7 +163,7 @@ def explain(service: Service, viewer: Viewer, run_id: str, content: bytes) -> IO
 
 
 def predict_for_page(service: Service, viewer: Viewer, run_id: str, content: bytes, request: PageRequest) -> "Shown":
-    model = fitted.load(service, viewer, run_id)
+    model = load_model(service, viewer, run_id)
     return service.offloader.run(len(content) + model.data.nbytes, _show, model, content, service.limits, request)
 
 
@@ -281,11 +399,11 @@ _Format = Callable[[FilePredictor, PredictRequest], Iterator[Piece]]
 def _reply(
     service: Service, viewer: Viewer, run_id: str, content: bytes, request: PredictRequest, pieces: _Format
 ) -> IO[bytes]:
-    model, settings = fitted.load(service, viewer, run_id), service.settings
+    model, settings = load_model(service, viewer, run_id), service.settings
     # As `Limits`, the reply's limit is tightened in the lane for small work, so a long reply moves to the other lane.
     limits = service.limits, Limits(max_bytes=int(settings.max_reply_mb * MEGABYTE))
     size = len(content) + model.data.nbytes
-    return fitted.written_by_helper(service, size, _write, model, content, request, pieces, settings, *limits)
+    return written_by_helper(service, size, _write, model, content, request, pieces, settings, *limits)
 
 
 def _write(

@@ -17,15 +17,13 @@ from beatknn.ingest.datasets import dependence
 from beatknn.ingest.raw import quoted
 from beatknn.knn.protocols import NEWEST, protocol_numbered
 from beatknn.options import NO_FURTHER_FILES, FurtherFiles, UploadOptions
-from beatknn.services import stored
+from beatknn.services import quotas, runs, stored
 from beatknn.services.access import Viewer, find_dataset
-from beatknn.services.accounts import quotas
 from beatknn.services.context import Service
-from beatknn.services.datasets import sealing, suites
-from beatknn.services.datasets.datasets import get_dataset, reading_view
+from beatknn.services.datasets import get_dataset, reading_view, sealing, suites
 from beatknn.services.datasets.sealing import TARGETS_BLOB
 from beatknn.services.queue import Plan
-from beatknn.services.runs import complexity, runs
+from beatknn.services.runs import complexity
 from beatknn.services.schemas.datasets import CopyRequest, DatasetView, PreviewView
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings

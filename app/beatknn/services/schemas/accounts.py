@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from beatknn.services.schemas.common import Name, Paging, StrictRequest
+from beatknn.services.schemas import Name, Paging, StrictRequest
 
 Secret = Annotated[str, StringConstraints(max_length=2000)]
 

@@ -9,7 +9,7 @@ from beatknn.job_status import Status
 from beatknn.metrics import MetricName
 from beatknn.options import DailyAttempts, Description, Entrants, Line, Moment
 from beatknn.problem import Task, Verdict
-from beatknn.services.schemas.common import Name, Paging, Prose, StrictRequest, View
+from beatknn.services.schemas import Name, Paging, Prose, StrictRequest, View
 from beatknn.store.tables import SealStatus
 from beatknn.table import Dependence, Folding
 

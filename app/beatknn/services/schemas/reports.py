@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 from beatknn.compare.gate import Requirement
 from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
-from beatknn.services.schemas.common import Name, Prose, StrictRequest
+from beatknn.services.schemas import Name, Prose, StrictRequest
 from beatknn.store.documents import DatasetDifference, Findings, MeanDifference
 from beatknn.store.documents import Figures as Figures
 from beatknn.store.documents import MethodPair as MethodPair

@@ -1,18 +1,21 @@
-"""What a run is asked for, how it is shown, and its predictions taken apart."""
+"""What is computed for a dataset: runs and their predictions, its complexity, and its learning curve."""
 
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
 
+from beatknn.compare.learning_curve import Point
+from beatknn.complexity.data import MAX_K
 from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.grid.trade_off import SEARCHES
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.knn.tuned_model import DEFAULT_COVERAGE
-from beatknn.services.schemas.common import Progress, StrictRequest
-from beatknn.store.run_results import RunResult as RunResult
-from beatknn.store.run_results import VariantResult as VariantResult
+from beatknn.metrics import MetricName
+from beatknn.services.schemas import Progress, StrictRequest
+from beatknn.store.documents import RunResult as RunResult
+from beatknn.store.documents import VariantResult as VariantResult
 
 
 def _names(registry: Any, description: str | None = None) -> Any:
@@ -109,3 +112,60 @@ class Explanations(BaseModel):
     features: list[str] = Field(description="The most important first; of a wide table, only the first 50.")
     classes: list[str] | None
     rows: list[ExplainedRow]
+
+
+# Complexity, and the learning curve.
+
+
+class ComplexityOptions(BaseModel):
+    """Of Sánchez's measures. The defaults reproduce the paper's Table 1."""
+
+    k: int = Field(5, ge=1, le=MAX_K, description="Neighbours in D2 and D3.")
+    scaling: Literal["none", "minmax", "zscore"] = "none"
+    squared: bool = Field(True, description="Squared or plain distances in F1 and N2.")
+
+
+class Sanchez(BaseModel):
+    F1: float | None
+    F2: float | None
+    N2: float | None
+    D2: float | None
+    D3: dict[str, int] | None = Field(description="Rows in the overlap region, by class.")
+    D3_star: float | None = Field(description="A percentage of all rows.")
+
+
+class MeasuresView(BaseModel):
+    """docs/complexity.md describes the further keys: accuracy, distributions, findings and the rest."""
+
+    model_config = ConfigDict(extra="allow")
+
+    sanchez2007: Sanchez
+    lorena2019: dict[str, float | None]
+    reasons: dict[str, str] = Field(description="Why a measure is null.")
+    sampled: dict[str, Any] = Field(description="The measures that were estimated from a sample.")
+
+
+class PlacementView(BaseModel):
+    value: float | None
+    harder_than: int
+    easier_than: int
+    among: int
+    text: str
+
+
+class ComplexityView(Progress):
+    id: str
+    dataset_id: str
+    result: MeasuresView | None
+    explanation: list[str] = Field([], description="Why this dataset is easy or hard for k-NN.")
+    placements: dict[str, PlacementView] = Field({}, description="Among the other datasets that you can see.")
+
+
+class LearningCurveView(Progress):
+    """Tuned k-NN's score when it is fitted on an eighth, a quarter, a half and all of each training fold."""
+
+    id: str
+    run_id: str = Field(description="Of the baseline.")
+    metric: MetricName
+    points: list[Point] = Field([], description="Empty until it is done.")
+    summary: str | None = Field(None, description="Whether more rows would help.")

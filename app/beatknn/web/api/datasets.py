@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import create_model
 
-from beatknn.ingest.options import Limits
+from beatknn.ingest.raw import Limits
 from beatknn.options import FurtherFiles, UploadOptions, described, option
-from beatknn.services import downloads
+from beatknn.services import datasets, downloads
 from beatknn.services.boards import dataset_changes
-from beatknn.services.datasets import datasets
 from beatknn.services.runs import uploads
-from beatknn.services.schemas.common import Page
+from beatknn.services.schemas import Page
 from beatknn.services.schemas.datasets import (
     CopyRequest,
     DatasetChange,
@@ -20,12 +19,8 @@ from beatknn.services.schemas.datasets import (
     DatasetView,
     PreviewView,
 )
-from beatknn.web.api.replies import (
-    DatasetItem,
-    DatasetReply,
-)
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, Wait, content_of
-from beatknn.web.links import links
+from beatknn.web.links import DatasetItem, DatasetReply, links
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 

@@ -11,14 +11,14 @@ from starlette.concurrency import run_in_threadpool
 
 from beatknn.compare.gate import Requirement
 from beatknn.errors import UnavailableError
-from beatknn.services.reports import gates, reports
+from beatknn.services import reports
+from beatknn.services.reports import gates
 from beatknn.services.reports.choosing import StillRunningError
-from beatknn.services.schemas.common import Page
+from beatknn.services.schemas import Page
 from beatknn.services.schemas.reports import ReportRequest, ReportSummary, ReportView, VersusQuery, VersusView
-from beatknn.web.api.replies import Linked
 from beatknn.web.dependencies import Call, Caller, PagingQuery, Result, Wait
 from beatknn.web.exports.files import ZipResponse, archive_of
-from beatknn.web.links import links
+from beatknn.web.links import Linked, links
 
 router = APIRouter(tags=["Reports"])
 

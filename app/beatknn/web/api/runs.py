@@ -1,17 +1,27 @@
-"""Runs: starting one, its files, and predicting with its model."""
+"""What is computed for a dataset: runs and their models, its complexity, and the jobs that do the work."""
 
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Form, Query, Response, UploadFile
 
-from beatknn.services import downloads
-from beatknn.services.runs import fitted, predicting, runs, upgrading
-from beatknn.services.schemas.common import Page, StrictRequest
-from beatknn.services.schemas.runs import Explanations, PredictRequest, RunRequest, RunView
-from beatknn.web.api.replies import RunReply
+from beatknn.services import administration, downloads, runs
+from beatknn.services.boards import method_results
+from beatknn.services.jobs import retrying
+from beatknn.services.runs import complexity, learning_curves, predicting
+from beatknn.services.schemas import JobQuery, JobSummary, JobView, Page, StrictRequest
+from beatknn.services.schemas.boards import Breakdown, MeasureQuery, MeasureRanking
+from beatknn.services.schemas.runs import (
+    ComplexityOptions,
+    ComplexityView,
+    Explanations,
+    LearningCurveView,
+    PredictRequest,
+    RunRequest,
+    RunView,
+)
 from beatknn.web.dependencies import CSV, MULTIPART, Call, CsvResponse, OpenFileResponse, PagingQuery, Wait
-from beatknn.web.links import links
+from beatknn.web.links import RunReply, links
 
 router = APIRouter(tags=["Runs"])
 
@@ -32,7 +42,7 @@ def start_run(call: Call, dataset_id: str, response: Response, request: RunReque
 
     With `grid` it is your own experiment on the same folds.
     """
-    run = upgrading.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
+    run = runs.start_run(call.service, call.viewer, dataset_id, request or runs.BASELINE_REQUEST)
     response.headers["Location"] = links(run)["self"]
     return run
 
@@ -97,10 +107,89 @@ async def explain(call: Call, run_id: str, form: Annotated[RowsForm, Form(media_
 @router.get("/runs/{run_id}/model.npz", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
 def download_model(call: Call, run_id: str) -> Response:
     """The fitted model with its training rows, for `beatknn.load_model` and `beatknn predict`."""
-    return OpenFileResponse(fitted.model_file(call.service, call.viewer, run_id), _BINARY, "model.npz")
+    return OpenFileResponse(predicting.model_file(call.service, call.viewer, run_id), _BINARY, "model.npz")
 
 
 @router.get("/runs/{run_id}/features.csv", **CSV)
 def download_features(call: Call, run_id: str) -> CsvResponse:
     """Each feature's importance in the learned space, where its values lie there, and its additive effect."""
-    return CsvResponse(fitted.features_csv(call.service, call.viewer, run_id))
+    return CsvResponse(predicting.features_csv(call.service, call.viewer, run_id))
+
+
+# Complexity, and the learning curve.
+
+
+complexity_router = APIRouter(tags=["Complexity"])
+
+
+class ComplexityQuery(ComplexityOptions):
+    wait: Wait = 0
+
+
+@complexity_router.get("/datasets/{dataset_id}/complexity")
+async def get_complexity(call: Call, dataset_id: str, query: Annotated[ComplexityQuery, Query()]) -> ComplexityView:
+    """The measures and what they mean. Asking starts them if nothing has; other options need an account."""
+    options = ComplexityOptions(**query.model_dump(exclude={"wait"}))
+    return await call.waited(
+        lambda: complexity.get_complexity(call.service, call.viewer, dataset_id, options), query.wait
+    )
+
+
+@complexity_router.post("/datasets/{dataset_id}/complexity", status_code=202)
+def restart_complexity(call: Call, dataset_id: str, options: Annotated[ComplexityOptions, Query()]) -> ComplexityView:
+    """Start the measures, or start them again if they failed or were cancelled."""
+    return complexity.get_complexity(call.service, call.viewer, dataset_id, options, retry=True)
+
+
+@complexity_router.get("/datasets/{dataset_id}/hardness.csv", **CSV)
+def download_hardness(call: Call, dataset_id: str) -> CsvResponse:
+    """Each row's hardness, the likely mislabelled first."""
+    return CsvResponse(downloads.hardness_csv(call.service, call.viewer, dataset_id))
+
+
+@complexity_router.get("/datasets/{dataset_id}/learning-curve")
+async def get_learning_curve(call: Call, dataset_id: str, wait: Wait = 0) -> LearningCurveView:
+    """Whether more rows would help tuned k-NN. It is computed after the baseline."""
+    return await call.waited(lambda: learning_curves.get_curve(call.service, call.viewer, dataset_id), wait)
+
+
+@complexity_router.post("/datasets/{dataset_id}/learning-curve", status_code=202)
+def start_learning_curve(call: Call, dataset_id: str) -> LearningCurveView:
+    """Start it, if it did not follow the baseline by itself or has stopped."""
+    return learning_curves.start_curve(call.service, call.viewer, dataset_id)
+
+
+@complexity_router.get("/submissions/{submission_id}/breakdown")
+def get_breakdown(call: Call, submission_id: str) -> Breakdown:
+    """Its gain over k-NN by class, and on safe, borderline and overlapping rows. Descriptive only."""
+    return method_results.breakdown(call.service, call.viewer, submission_id)
+
+
+@complexity_router.get("/complexity")
+def rank_by_measure(call: Call, query: Annotated[MeasureQuery, Query()]) -> MeasureRanking:
+    """Datasets from easiest to hardest by one measure, with a method's gain on each."""
+    return method_results.rank_by_measure(call.service, call.viewer, query)
+
+
+# Jobs. Each has the id of the run, submission or complexity that it computes.
+
+
+jobs_router = APIRouter(tags=["Jobs"])
+
+
+@jobs_router.post("/jobs/{job_id}/retry", status_code=202)
+def retry_job(call: Call, job_id: str) -> JobView:
+    """Run a failed or cancelled job again. `job_id` is the id of a run, a reference method's entry or a complexity."""
+    return retrying.retry_job(call.service, call.viewer, job_id)
+
+
+@jobs_router.get("/jobs")
+def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> Page[JobSummary]:
+    """The queue, or with `status=failed` the failed jobs. Administrators only."""
+    return call.with_next(administration.list_jobs(call.service, call.viewer, query), query)
+
+
+@jobs_router.post("/jobs/{job_id}/cancel")
+def cancel_job(call: Call, job_id: str) -> JobView:
+    """Stop any job. Administrators only: others cancel their runs under /runs."""
+    return administration.cancel_job(call.service, call.viewer, job_id)

@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Response
 
 from beatknn.services.boards import seals
-from beatknn.services.datasets.datasets import get_dataset
-from beatknn.services.schemas.common import Page
+from beatknn.services.datasets import get_dataset
+from beatknn.services.schemas import Page
 from beatknn.services.schemas.datasets import DatasetView, EntrantsRequest, EntrantView, FinalistsRequest, JoinRequest
-from beatknn.web.api.replies import DatasetReply
 from beatknn.web.dependencies import CSV, Call
+from beatknn.web.links import DatasetReply
 
 router = APIRouter(prefix="/datasets/{dataset_id}", tags=["Sealed datasets"])
 

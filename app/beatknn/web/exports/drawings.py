@@ -20,7 +20,7 @@ from beatknn.charts.dataset import (
 from beatknn.complexity import MEASURES
 from beatknn.errors import NotFoundError
 from beatknn.knn.grid.validation import grid_metric
-from beatknn.services import downloads
+from beatknn.services import datasets, downloads, runs
 from beatknn.services.access import Viewer
 from beatknn.services.boards import leaderboards
 from beatknn.services.boards.comparisons import curves_beside_baseline
@@ -28,11 +28,9 @@ from beatknn.services.boards.method_results import rank_by_measure
 from beatknn.services.boards.standings import standings
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.datasets import datasets
-from beatknn.services.runs import complexity, fitted, grids, learning_curves, runs
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.complexity import MeasureQuery
-from beatknn.services.schemas.leaderboards import StandingsQuery
+from beatknn.services.runs import complexity, grids, learning_curves, predicting
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import MeasureQuery, StandingsQuery
 from beatknn.web.pages.formats import gain_unit, held
 
 Drawing = partial[Figure]
@@ -117,7 +115,7 @@ def _tradeoffs(service: Service, viewer: Viewer, run_id: str) -> Drawing:
 
 
 def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
-    table, curves = fitted.feature_curves(service, viewer, run_id)
+    table, curves = predicting.feature_curves(service, viewer, run_id)
     names = table.classes or (table.target,)
     # The curves of two classes mirror each other, so one says it all.
     lines = slice(1, 2) if len(names) == 2 else slice(MOST_LINES)
@@ -125,7 +123,7 @@ def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     for curve in curves[:MOST_FEATURES]:
         feature, values = curve.points(table.features)
         shown = values[:MOST_LEVELS] if curve.nominal else values
-        points = [_level(fitted.spelled(feature, code)) for code in shown] if curve.nominal else shown
+        points = [_level(predicting.spelled(feature, code)) for code in shown] if curve.nominal else shown
         if feature.unit == "date" and not curve.nominal:
             points = 1970 + shown / _SECONDS_A_YEAR
         panels.append(FeatureCurve(feature.name, curve.importance, points, curve.effects[: len(shown), lines]))

@@ -14,26 +14,22 @@ from cachetools import LRUCache
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from beatknn.charts.canvas import MEDIA_TYPES, Format, render
-from beatknn.charts.theme import darken, metric_name
+from beatknn.charts.canvas import MEDIA_TYPES, Format, darken, render
 from beatknn.errors import ConflictError, NotFoundError
 from beatknn.metrics import METRICS
+from beatknn.services import reports, runs
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.reports import reports
-from beatknn.services.runs import runs
-from beatknn.services.schemas.complexity import MeasureQuery
-from beatknn.services.schemas.leaderboards import StandingsQuery
+from beatknn.services.schemas.boards import MeasureQuery, StandingsQuery, SubmissionView
 from beatknn.services.schemas.reports import ReportView
-from beatknn.services.schemas.submissions import SubmissionView
 from beatknn.settings import MEGABYTE
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import drawings, paragraph, sheets
 from beatknn.web.exports.report import CHARTS, TEXT_FILES, latex_document
 from beatknn.web.exports.tables import Sheet
+from beatknn.web.forms import query_as
 from beatknn.web.pages import formats
 from beatknn.web.pages.dataset import Dataset
-from beatknn.web.pages.inputs import query_as
 from beatknn.web.pages.rendering import origin_of, templates
 from beatknn.web.pages.submission import Submission, methods_paragraph
 
@@ -157,7 +153,7 @@ def dataset_badge(dataset: Dataset) -> Response:
     baseline = dataset.baseline
     if baseline is None or baseline.score is None:
         return _badge("tuned k-NN", baseline.status if baseline else "not run")
-    finding = f"{metric_name(dataset.metric)} {formats.score(baseline.score, dataset.metric)}"
+    finding = f"{METRICS[dataset.metric].label} {formats.score(baseline.score, dataset.metric)}"
     return _badge("tuned k-NN", f"{finding} on the training rows" if dataset.sealed else finding)
 
 

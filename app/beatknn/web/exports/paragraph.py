@@ -1,12 +1,11 @@
 """The methods paragraph, to paste into a paper."""
 
-from beatknn.charts.theme import metric_name
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS
 from beatknn.services.reports.paragraph import UNTOLD_TUNING, tuning_in_full
+from beatknn.services.schemas.boards import SubmissionView
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunResult
-from beatknn.services.schemas.submissions import SubmissionView
 from beatknn.web.pages.formats import difference, interval, number, p_value, score, validation
 
 
@@ -31,7 +30,7 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
         f"As a baseline on {dataset.name} ({dataset.rows:,} rows, {dataset.n_features:,} features) we used "
         f"k-nearest neighbours, tuned by beatknn {result.version} (protocol {result.protocol}) and evaluated by "
         f"{validation(dataset)}{split}.{_plain(grouping)} {PROTOCOLS[result.protocol].words} No test label took part "
-        f"in any fit or choice. {pooling}{averaging}, its {metric_name(metric)} was {score(result.score, metric)}"
+        f"in any fit or choice. {pooling}{averaging}, its {METRICS[metric].label} was {score(result.score, metric)}"
         f"{spread}. {scope_sentences(dataset)}{_plain(by_rows)} {closing}{_credit(dataset)}"
     )
 

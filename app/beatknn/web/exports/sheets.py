@@ -2,24 +2,22 @@
 
 from functools import partial
 
-from beatknn.charts.theme import metric_name
 from beatknn.errors import ConflictError
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS, with_deviation
+from beatknn.services import datasets
 from beatknn.services.boards import leaderboards, method_results, submissions
 from beatknn.services.boards.attempts import says_skipped
 from beatknn.services.boards.methods import BASELINE
 from beatknn.services.boards.standings import service_methods, standings
-from beatknn.services.datasets import datasets
 from beatknn.services.reports.paragraph import listed, tuning_in_brief
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.complexity import MeasureQuery
-from beatknn.services.schemas.leaderboards import Entry, StandingsQuery
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import Entry, MeasureQuery, StandingsQuery
 from beatknn.web.dependencies import Caller
 from beatknn.web.exports.paragraph import scope_sentences
 from beatknn.web.exports.tables import Heading, Sheet
+from beatknn.web.forms import query_as
 from beatknn.web.pages import formats
-from beatknn.web.pages.inputs import query_as
 
 _WHOLE_BOARD = Paging.model_construct(limit=100_000, offset=0)
 FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
@@ -154,7 +152,9 @@ def folds(call: Caller) -> Sheet:
     tuning = {found.method: found.source} if found.evidence == "server" and found.source else {}
     score, change = (partial(shown, metric=found.metric) for shown in (formats.score, formats.difference))
     columns = [found.fold_scores, found.baseline_fold_scores, found.fold_differences, *filter(None, [found.fold_terms])]
-    subject = f"{formats.sentence(metric_name(found.metric))} of {found.method} and tuned k-NN on {found.dataset_name}."
+    subject = (
+        f"{formats.sentence(METRICS[found.metric].label)} of {found.method} and tuned k-NN on {found.dataset_name}."
+    )
     return Sheet(
         " ".join([subject, scope_sentences(dataset), *found.flags]),
         [

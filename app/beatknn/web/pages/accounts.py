@@ -3,18 +3,14 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from beatknn.services import administration
-from beatknn.services.accounts import accounts, passwords
-from beatknn.services.accounts.accounts import SESSION_LIFETIME, SHORTEST_PASSWORD
+from beatknn.services import accounts, administration, datasets
+from beatknn.services.accounts import SESSION_LIFETIME, SHORTEST_PASSWORD
 from beatknn.services.boards import submissions
-from beatknn.services.datasets import datasets
 from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenRequest
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
-from beatknn.web.forms import own_path
-from beatknn.web.pages.inputs import PageNumber, Posted, back, code_in, done, require_confirmation, see, show_once
-from beatknn.web.pages.rendering import Pager, sign_in_first
-from beatknn.web.pages.rendering import page as render
+from beatknn.web.forms import PageNumber, Posted, back, code_in, done, own_path, require_confirmation, see, show_once
+from beatknn.web.pages.rendering import Pager, render_page, sign_in_first
 from beatknn.web.security import SESSION_COOKIE, limit_guesses
 
 router = APIRouter()
@@ -26,7 +22,7 @@ def _entry_page(call: Caller, joining: bool) -> Response:
         return see(onward)
     closed = joining and not call.service.settings.signup
     status, shortest = 403 if closed else 200, SHORTEST_PASSWORD
-    return render(call.request, "account/enter.html", status, joining=joining, onward=onward, shortest=shortest)
+    return render_page(call.request, "account/enter.html", status, joining=joining, onward=onward, shortest=shortest)
 
 
 def _signed_in(call: Caller, reply: RedirectResponse, secret: str) -> RedirectResponse:
@@ -62,7 +58,7 @@ def log_in(call: Call, form: Posted) -> Response:
 @router.post("/signup")
 def sign_up(call: Call, form: Posted) -> Response:
     accounts.require_token_mode(call.service)
-    secret, code = passwords.join(call.service, form["name"], form["password"])
+    secret, code = accounts.join(call.service, form["name"], form["password"])
     return show_once(
         call.request, _signed_in(call, see(own_path(form["next"])), secret), "recovery", code.recovery_code
     )
@@ -70,7 +66,7 @@ def sign_up(call: Call, form: Posted) -> Response:
 
 @router.get("/recover")
 def recover_page(call: Call) -> Response:
-    reply = render(call.request, "account/recover.html", shortest=SHORTEST_PASSWORD)
+    reply = render_page(call.request, "account/recover.html", shortest=SHORTEST_PASSWORD)
     reply.headers["Cache-Control"] = "no-store"
     return reply
 
@@ -89,7 +85,7 @@ def _with_new_password(
 def recover_from_page(call: Call, form: Posted) -> Response:
     recovery = form.parse(Recovery, code=code_in(form["code"]))
     with limit_guesses(call.request, "recoveries", recovery.name):
-        code = passwords.recover(call.service, recovery)
+        code = accounts.recover(call.service, recovery)
     return _with_new_password(call, recovery.name, recovery.new_password, code.recovery_code)
 
 
@@ -107,11 +103,11 @@ def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Resp
     if viewer.account_id is None:
         return sign_in_first(call.request)
     owned, submitted = Pager("page", page, 20), Pager("sent", sent, 20)
-    reply = render(
+    reply = render_page(
         call.request,
         "account/page.html",
         account=accounts.get_account(service, viewer),
-        tokens=passwords.list_tokens(service, viewer),
+        tokens=accounts.list_tokens(service, viewer),
         shortest=SHORTEST_PASSWORD,
         datasets=datasets.list_datasets(service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())),
         datasets_pager=owned,
@@ -124,26 +120,26 @@ def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Resp
 
 @router.post("/account")
 def create_token_from_page(call: Call, form: Posted) -> Response:
-    made = passwords.create_token(call.service, call.viewer, form.parse(TokenRequest).label or "")
+    made = accounts.create_token(call.service, call.viewer, form.parse(TokenRequest).label or "")
     return show_once(call.request, see("/account"), "token", made.token)
 
 
 @router.post("/account/tokens/{token_id}/revoke")
 def revoke_token_from_page(call: Call, token_id: str, form: Posted) -> Response:
-    passwords.revoke_token(call.service, call.viewer, token_id)
+    accounts.revoke_token(call.service, call.viewer, token_id)
     return done(back(form, "tokens"), "The token is revoked.")
 
 
 @router.post("/account/password")
 def change_password_from_page(call: Call, form: Posted) -> Response:
     change = form.parse(PasswordChange)
-    code = passwords.change_password(call.service, call.viewer, change)
+    code = accounts.change_password(call.service, call.viewer, change)
     return _with_new_password(call, call.viewer.name or "", change.new_password, code.recovery_code, change.keep_tokens)
 
 
 @router.post("/account/recovery-code")
 def renew_recovery_code_from_page(call: Call, form: Posted) -> Response:
-    code = passwords.renew_recovery_code(call.service, call.viewer, form["password"])
+    code = accounts.renew_recovery_code(call.service, call.viewer, form["password"])
     return show_once(call.request, see("/account"), "recovery", code.recovery_code)
 
 

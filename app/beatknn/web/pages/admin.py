@@ -2,18 +2,16 @@
 
 from fastapi import APIRouter, Response
 
-from beatknn.services import administration
-from beatknn.services.accounts import accounts, passwords
+from beatknn.services import accounts, administration, datasets
 from beatknn.services.boards import submissions
-from beatknn.services.datasets import datasets
 from beatknn.services.jobs import retrying
+from beatknn.services.schemas import JobQuery
 from beatknn.services.schemas.accounts import AccountChange, AccountQuery, AccountRequest
-from beatknn.services.schemas.common import JobQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
+from beatknn.web.forms import Asked, PageNumber, Posted, back, done, require_confirmation, show_once
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Asked, PageNumber, Posted, back, done, require_confirmation, show_once
-from beatknn.web.pages.rendering import Pager, origin_of, page, sign_in_first
+from beatknn.web.pages.rendering import Pager, origin_of, render_page, sign_in_first
 
 router = APIRouter()
 
@@ -36,7 +34,7 @@ def admin_page(
     viewer.require_admin()
     numbers = {"failed": failed, "queue": queue, "data": data, "sent": sent, "people": people}
     pagers = {name: Pager(name, number, _ROWS) for name, number in numbers.items()}
-    return page(
+    return render_page(
         call.request,
         "admin/page.html",
         pagers=pagers,
@@ -64,11 +62,13 @@ def cancel_job_from_page(call: Call, job_id: str, form: Posted) -> Response:
 
 @router.get("/admin/accounts/{name}")
 def managed_account_page(call: Call, name: str) -> Response:
-    return page(call.request, "admin/account.html", account=accounts.summarise_account(call.service, call.viewer, name))
+    return render_page(
+        call.request, "admin/account.html", account=accounts.summarise_account(call.service, call.viewer, name)
+    )
 
 
 def _show_link(call: Caller, name: str, notice: str) -> Response:
-    link = passwords.create_link(call.service, call.viewer, name)
+    link = accounts.create_link(call.service, call.viewer, name)
     reply = done(f"/admin/accounts/{link.name}", notice)
     return show_once(call.request, reply, "link", origin_of(call.request) + links(link)["page"])
 

@@ -14,8 +14,8 @@ from beatknn.compare import results
 from beatknn.complexity.hardness import KINDS_IN_REGRESSION
 from beatknn.knn.grid.settings import DISTANCES, VOTES
 from beatknn.metrics import METRICS, MetricName
+from beatknn.services.schemas.boards import ComparisonView, SubmissionSummary
 from beatknn.services.schemas.datasets import DatasetView
-from beatknn.services.schemas.submissions import ComparisonView, SubmissionSummary
 
 NOTHING = "–"
 

@@ -4,18 +4,17 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from beatknn.complexity import MEASURES
+from beatknn.services import datasets
 from beatknn.services.boards import methods
 from beatknn.services.boards.method_results import method_results, rank_by_measure
 from beatknn.services.boards.standings import front_page
-from beatknn.services.datasets import datasets, suites
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.complexity import MeasureQuery
+from beatknn.services.datasets import suites
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import MeasureQuery, StandingsQuery
 from beatknn.services.schemas.datasets import DatasetQuery
-from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.web.dependencies import Call
-from beatknn.web.pages.inputs import PageNumber, query_as
-from beatknn.web.pages.rendering import Pager
-from beatknn.web.pages.rendering import page as render
+from beatknn.web.forms import PageNumber, query_as
+from beatknn.web.pages.rendering import Pager, render_page
 
 router = APIRouter()
 
@@ -29,7 +28,7 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1, places: Pa
     listed, won = Pager("page", page, 20), Pager("wins", wins, 8)
     search = query_as(DatasetQuery, call.request).model_copy(update=listed.paging.model_dump())
     board, winners = front_page(service, viewer, chosen, won.paging)
-    return render(
+    return render_page(
         call.request,
         "home.html",
         chosen=chosen,
@@ -47,7 +46,7 @@ def home_page(call: Call, page: PageNumber = 1, wins: PageNumber = 1, places: Pa
 @router.get("/methods/{method_id}")
 def method_page(call: Call, method_id: str, page: PageNumber = 1) -> HTMLResponse:
     chosen, pager = query_as(MeasureQuery, call.request), Pager("page", page, 50)
-    return render(
+    return render_page(
         call.request,
         "method/page.html",
         chosen=chosen,
@@ -64,7 +63,7 @@ def complexity_page(call: Call, page: PageNumber = 1) -> HTMLResponse:
     chosen = query_as(MeasureQuery, call.request)
     ranking = rank_by_measure(call.service, call.viewer, chosen)
     listed = methods.list_methods(call.service, call.viewer, _MOST_CHOICES).items
-    return render(
+    return render_page(
         call.request,
         "complexity.html",
         chosen=chosen,

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
-from beatknn.web.pages.rendering import page
+from beatknn.web.pages.rendering import render_page
 
 router = APIRouter()
 
@@ -105,4 +105,4 @@ def reference_page(request: Request) -> Response:
         (name, schema.get("description", ""), _properties(schema))
         for name, schema in document["components"]["schemas"].items()
     ]
-    return page(request, "reference.html", about=document["info"], groups=_operations(document), schemas=schemas)
+    return render_page(request, "reference.html", about=document["info"], groups=_operations(document), schemas=schemas)

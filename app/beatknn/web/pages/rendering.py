@@ -13,13 +13,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.datastructures import QueryParams
 
 from beatknn import __version__
-from beatknn.charts.theme import metric_name
 from beatknn.complexity.findings import counted, percent
 from beatknn.metrics import METRICS, with_deviation
-from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas import Paging
 from beatknn.web import problems
 from beatknn.web.forms import (
+    NOTICE_COOKIE,
     OWN_PATH,
+    SECRET_COOKIE,
     FormState,
     SentForm,
     ShownAgain,
@@ -28,11 +29,12 @@ from beatknn.web.forms import (
     errors_by_field,
     in_words,
     own_path,
+    secret_to_show,
+    see,
     with_labels,
 )
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
-from beatknn.web.pages.inputs import NOTICE_COOKIE, SECRET_COOKIE, secret_to_show, see
 from beatknn.web.security import csrf_token
 
 _WEB = Path(__file__).parents[1]
@@ -91,6 +93,7 @@ templates.globals.update(
 )
 templates.globals["metrics"] = METRICS
 templates.tests["percentage"] = lambda name: METRICS[name].percent
+templates.filters["metric_name"] = lambda name: METRICS[name].label
 templates.filters["metric_record"] = METRICS.__getitem__
 templates.filters.update(
     {
@@ -120,7 +123,6 @@ templates.filters.update(
             counted,
             digest,
             in_words,
-            metric_name,
             percent,
             shlex.quote,
         )
@@ -153,7 +155,7 @@ def _return_to(request: Request) -> str:
     return own_path(request.url.replace(scheme="", netloc="").components.geturl())
 
 
-def page(
+def render_page(
     request: Request, template: str, status: int = 200, /, sent: SentForm | None = None, **context: Any
 ) -> HTMLResponse:
     """`sent` is a form on this page to fill in as it was sent. A refused form needs none: see `error_page`."""
@@ -203,4 +205,4 @@ def error_page(request: Request, problem: problems.ProblemDetails, error: Except
         "came_from": _came_from(request),
         "is_a_form": request.method != "GET",
     }
-    return page(request, "error.html", problem.status, no_form, **context)
+    return render_page(request, "error.html", problem.status, no_form, **context)

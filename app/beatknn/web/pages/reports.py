@@ -8,22 +8,21 @@ from fastapi import APIRouter, Depends, Response
 from beatknn.compare.results import gain_unit
 from beatknn.errors import InputError, NotFoundError
 from beatknn.metrics import METRICS
+from beatknn.services import datasets, reports
 from beatknn.services.boards import methods
 from beatknn.services.boards.standings import standings
-from beatknn.services.datasets import datasets, suites
-from beatknn.services.reports import gates, reports
+from beatknn.services.datasets import suites
+from beatknn.services.reports import gates
 from beatknn.services.reports.paragraph import gain_unit_of, how_tuned
-from beatknn.services.schemas.common import Paging
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import StandingsQuery
 from beatknn.services.schemas.datasets import DatasetQuery
-from beatknn.services.schemas.leaderboards import StandingsQuery
 from beatknn.services.schemas.reports import MOST_DATASETS, ReportRequest, ReportView, VersusQuery
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import report as exports
-from beatknn.web.forms import typed_margin
+from beatknn.web.forms import Asked, PageNumber, Posted, done, query_as, typed_margin
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Asked, PageNumber, Posted, done, query_as
-from beatknn.web.pages.rendering import Pager, origin_of
-from beatknn.web.pages.rendering import page as render
+from beatknn.web.pages.rendering import Pager, origin_of, render_page
 
 router = APIRouter()
 
@@ -56,7 +55,7 @@ def reports_page(call: Call, page: PageNumber = 1) -> Response:
             line.label.casefold(),
         ),
     )
-    return render(
+    return render_page(
         call.request,
         "report/new.html",
         offered=in_order[: _MOST_CHOICES.limit],
@@ -83,7 +82,7 @@ def create_report_from_page(call: Call, form: Posted) -> Response:
 
 @router.get("/reports/{report_id}")
 def report_page(call: Call, found: VisibleReport) -> Response:
-    return render(
+    return render_page(
         call.request,
         "report/page.html",
         found=found,
@@ -132,7 +131,7 @@ def versus_page(call: Call, asked: Asked) -> Response:
         }
         report_link = "/reports?" + urlencode({name: value for name, value in kept.items() if value}, doseq=True)
     named = [(one.name, one.owner) for one in methods.list_methods(service, viewer, _MOST_CHOICES).items]
-    return render(
+    return render_page(
         call.request,
         "method/versus.html",
         found=found,

@@ -8,17 +8,17 @@ from beatknn.services.boards import dataset_changes, seals
 from beatknn.services.datasets import sealing
 from beatknn.services.schemas.datasets import DatasetChange, EntrantsRequest
 from beatknn.web.dependencies import Call
+from beatknn.web.forms import Posted, code_in, done, require_confirmation
 from beatknn.web.links import links
 from beatknn.web.pages.dataset import Dataset
-from beatknn.web.pages.inputs import Posted, code_in, done, require_confirmation
-from beatknn.web.pages.rendering import page
+from beatknn.web.pages.rendering import render_page
 
 router = APIRouter(prefix="/datasets/{dataset_id}")
 
 
 @router.get("/join")
 def join_page(call: Call, dataset: Dataset) -> Response:
-    return page(call.request, "dataset/join.html", dataset=dataset)
+    return render_page(call.request, "dataset/join.html", dataset=dataset)
 
 
 @router.post("/join")
@@ -30,7 +30,7 @@ def join_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
 @router.get("/entrants")
 def entrants_page(call: Call, dataset: Dataset) -> Response:
     entrants = seals.list_entrants(call.service, call.viewer, dataset.id)
-    return page(call.request, "dataset/entrants.html", dataset=dataset, entrants=entrants)
+    return render_page(call.request, "dataset/entrants.html", dataset=dataset, entrants=entrants)
 
 
 @router.post("/entrants")

@@ -7,21 +7,19 @@ from fastapi import APIRouter, Depends, Response
 
 from beatknn.errors import ConflictError, InputError
 from beatknn.metrics import METRICS, metrics_for
+from beatknn.services import datasets, runs
 from beatknn.services.boards import comparisons, method_results, submissions
 from beatknn.services.boards.methods import told_apart
-from beatknn.services.datasets import datasets
 from beatknn.services.jobs import retrying
-from beatknn.services.runs import runs
-from beatknn.services.schemas.common import Paging
-from beatknn.services.schemas.submissions import ComparisonQuery, SubmissionChange, SubmissionSummary, SubmissionView
+from beatknn.services.schemas import Paging
+from beatknn.services.schemas.boards import ComparisonQuery, SubmissionChange, SubmissionSummary, SubmissionView
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
-from beatknn.web.forms import Typed, typed_margin
+from beatknn.web.forms import Asked, Posted, Typed, done, typed_margin
 from beatknn.web.links import links
 from beatknn.web.pages import formats
 from beatknn.web.pages.formats import Scale
-from beatknn.web.pages.inputs import Asked, Posted, done
-from beatknn.web.pages.rendering import page
+from beatknn.web.pages.rendering import render_page
 
 # What the submission page's "Compare" form offers, and what it found.
 
@@ -102,7 +100,7 @@ def submission_page(call: Call, submission: Submission, form: Asked) -> Response
     if submission.verdict:
         with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
             breakdown = method_results.breakdown(service, viewer, submission.id)
-    return page(
+    return render_page(
         call.request,
         "submission/page.html",
         submission=submission,

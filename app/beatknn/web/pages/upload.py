@@ -12,15 +12,14 @@ from pydantic import ValidationError
 from beatknn.errors import BeatknnError, ConflictError, InputError
 from beatknn.ingest import named_columns
 from beatknn.options import FOLDED_GROUPS, UPLOAD_FIELDS, FurtherFiles, UploadOptions
-from beatknn.services.datasets import datasets
+from beatknn.services import datasets
 from beatknn.services.runs import uploads
 from beatknn.services.schemas.datasets import DatasetView, PreviewView, ReadingView
 from beatknn.web import problems
 from beatknn.web.dependencies import Call, Caller, content_of
-from beatknn.web.forms import WHOLE_FORM, SentForm, Typed, errors_by_field
+from beatknn.web.forms import WHOLE_FORM, Posted, SentForm, Typed, done, errors_by_field
 from beatknn.web.links import links
-from beatknn.web.pages.inputs import Posted, done
-from beatknn.web.pages.rendering import page
+from beatknn.web.pages.rendering import render_page
 
 # The upload form's table of columns: how each is read, and which of the form's fields name it.
 
@@ -130,7 +129,7 @@ def _form_page(call: Caller, status: int = 200, sent: SentForm | None = None, **
         "folded": FOLDED_GROUPS,
         "has_error": bool(sent and sent.errors),
     }
-    return page(call.request, "upload/page.html", status, sent, **form | _NO_PREVIEW | shown)
+    return render_page(call.request, "upload/page.html", status, sent, **form | _NO_PREVIEW | shown)
 
 
 def _answer(call: Caller, form: Typed, error: Exception | None, shown: dict[str, Any], status: int = 0) -> Response:

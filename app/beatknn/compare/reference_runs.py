@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from beatknn.compare.references import models
-from beatknn.compare.references.catalogue import INNER_FOLDS, MOST_ROUNDS, REFERENCES, Reference, Size
+from beatknn.compare import references
+from beatknn.compare.references import INNER_FOLDS, MOST_ROUNDS, REFERENCES, Reference, Size
 from beatknn.errors import InputError, UndefinedMetricError
 from beatknn.knn.order import first_seen, row_rank
 from beatknn.metrics import Metric, MetricName, TestRows, get_metric
@@ -32,20 +32,20 @@ class FittedReference:
         self, reference: Reference, options: Options, train: Problem, metric: Metric, seed: int, held: Problem | None
     ) -> None:
         self._metric, self._n_classes = metric, train.n_classes
-        self._encoder = models.Encoder(train, reference.most_levels, keeps_gaps=reference.boosts)
+        self._encoder = references.Encoder(train, reference.most_levels, keeps_gaps=reference.boosts)
         # Classes are coded by first appearance, so that their names cannot break a tie.
         self._classes = (
             train.labels[np.unique(first_seen(train.labels), return_index=True)[1]] if train.n_classes else None
         )
-        self._centre, spread = models.centre_and_spread(train.y)
+        self._centre, spread = references.centre_and_spread(train.y)
         self._spread = spread or 1.0
-        training = models.Training(*self._coded(train), metric, seed, self._coded(held) if held else None)
-        learns = training.X.width > 0 and train.y.min() < train.y.max() and reference.fit is not models.constant
-        self.model = reference.fit(training, **options) if learns else models.constant(training)
+        training = references.Training(*self._coded(train), metric, seed, self._coded(held) if held else None)
+        learns = training.X.width > 0 and train.y.min() < train.y.max() and reference.fit is not references.constant
+        self.model = reference.fit(training, **options) if learns else references.constant(training)
         sizes = np.bincount(training.y.astype(np.int64)) if train.n_classes and learns else np.ones(1)
         self._class_weights = metric.class_weights(sizes)
 
-    def _coded(self, rows: Problem) -> tuple[models.Design, Floats]:
+    def _coded(self, rows: Problem) -> tuple[references.Design, Floats]:
         """Rows of a class that training lacks are left out: no method can be validated on them."""
         if self._classes is None:
             return self._encoder.design(rows.X), (rows.y - self._centre) / self._spread
@@ -123,7 +123,7 @@ class Tuner:
 
     def _stop_early(self, options: Options, splits: list[tuple[Problem, Problem]]) -> tuple[float, int]:
         fitted = (self._fit(options | {"rounds": MOST_ROUNDS}, train, held).model for train, held in splits)
-        curves = [model.losses for model in fitted if isinstance(model, models.Boosted) and model.losses]
+        curves = [model.losses for model in fitted if isinstance(model, references.Boosted) and model.losses]
         if not curves:
             return np.inf, _ROUNDS_WITHOUT_VALIDATION
         # The last fit has half as many rows again, which bear more rounds.
@@ -213,7 +213,7 @@ class ReferenceRun:
         # On small data, checking our own arguments would take longer than the fits.
         unchecked = import_module("sklearn").config_context(assume_finite=True, skip_parameter_validation=True)
         splits, arrays = self._shards[index], dict[str, Any]()
-        with threadpool_limits(1), models.quiet(), unchecked:
+        with threadpool_limits(1), references.quiet(), unchecked:
             for done, (repeat, fold) in enumerate(splits):
                 train, test = (
                     self._ranked(mask(repeat, fold)) for mask in (self._folds.train_mask, self._folds.test_mask)

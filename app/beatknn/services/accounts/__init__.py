@@ -1,1 +1,0 @@
-"""Accounts, their credentials and their quotas."""
