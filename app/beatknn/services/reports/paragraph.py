@@ -230,7 +230,8 @@ def tuning_of(entries: Sequence[list[Submission]]) -> str:
     if not texts:
         return UNTOLD_TUNING
     ways = [text + f" (on {count})" * (count < len(latest)) for text, count in texts.most_common(_MOST_WAYS_OF_TUNING)]
-    return "; ".join(ways + ["otherwise on the rest"] * (len(texts) > len(ways))) + "."
+    words = "; ".join(ways + ["otherwise on the rest"] * (len(texts) > len(ways)))
+    return words.replace(f"; {UNTOLD_TUNING} Its parameters were", "; or its parameters were") + "."
 
 
 def _own_words(attempt: Submission) -> str:
