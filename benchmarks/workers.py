@@ -5,11 +5,10 @@ import psutil
 
 from beatknn.knn.grid.settings import FIRST_GRID
 from beatknn.services import queue
-from beatknn.services.jobs import leases
-from beatknn.services.jobs.kind import store_within_quota
+from beatknn.services.jobs import leases, store_within_quota
 from beatknn.store import blobs
 from beatknn.store.tables import Dataset, new_id
-from beatknn_workers.runner import ShardRunner
+from beatknn_workers.worker import ShardRunner
 from benchmarks.common import finished, parser_for, real_file, row, seconds, table, warm_service
 from tests.servers import Postgres
 from tests.site import Site

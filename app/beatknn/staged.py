@@ -1,8 +1,10 @@
 """A computation cut into shards, so that threads here and workers elsewhere run the same code."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from itertools import accumulate, groupby
+from typing import Any, Generic, Protocol, TypeVar
 
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
@@ -40,6 +42,66 @@ class SizedStaged(Staged[Result_co], Protocol[Result_co]):
     @property
     def output_bytes(self) -> int:
         """The estimated size of all its shards' outputs, before compression."""
+
+
+def equal_batches(costs: Sequence[float], longest: float) -> list[list[int]]:
+    """The positions of the costs, in runs of about equal sums. A run is about `longest` at most, or a single cost."""
+    total = sum(costs)
+    count = math.ceil(total / longest - 1e-9)
+    # An even number keeps two workers busy to the end.
+    size = total / (count + count % 2) if count > 1 else math.inf
+    middles = [end - cost / 2 for end, cost in zip(accumulate(costs), costs, strict=True)]
+    return [list(batch) for _, batch in groupby(range(len(costs)), lambda at: int(middles[at] / size + 1e-9))]
+
+
+_BATCH_SECONDS = 0.5
+"""A shard's trip through the queue takes 0.01 to 0.03 core-seconds, which is little beside this."""
+_WORTH_SHARING_SECONDS = 0.1
+"""A stage that takes longer is cut in two, for two workers."""
+
+
+class Batched(Generic[Result_co]):
+    """The same work for the queue: short shards that follow one another run as one."""
+
+    def __init__(self, work: Staged[Result_co]) -> None:
+        self._work, self._costs = work, work.stages
+        self._batches = [
+            equal_batches(costs, min(_BATCH_SECONDS, max(sum(costs) / 2, _WORTH_SHARING_SECONDS)))
+            for costs in self._costs
+        ]
+
+    @property
+    def stages(self) -> list[list[float]]:
+        both = zip(self._costs, self._batches, strict=True)
+        return [[sum(costs[part] for part in batch) for batch in batches] for costs, batches in both]
+
+    def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
+        batch, output = self._batches[stage][index], Arrays()
+        for part, part_tick in zip(batch, part_ticks([self._costs[stage][part] for part in batch], tick), strict=True):
+            arrays = self._work.run_shard(stage, part, self._of_parts(outputs), part_tick)
+            output |= {f"{part}/{name}": array for name, array in arrays.items()}
+        return output
+
+    def finish(self, outputs: Outputs) -> Result_co:
+        return self._work.finish(self._of_parts(outputs))
+
+    def _of_parts(self, outputs: Outputs) -> Outputs:
+        def of_part(stage: int, part: int) -> Arrays:
+            index = next(index for index, batch in enumerate(self._batches[stage]) if part in batch)
+            prefix, arrays = f"{part}/", outputs(stage, index)
+            return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+        return of_part
+
+
+def part_ticks(costs: Sequence[float], tick: Tick) -> list[Tick]:
+    """For each part of some work, a tick that reports the part's progress as progress of the whole."""
+    total = sum(costs) or 1.0
+
+    def of_part(before: float, own: float) -> Tick:
+        return lambda share: tick(min(1.0, (before + own * share) / total))
+
+    return list(map(of_part, accumulate(costs, initial=0.0), costs))
 
 
 def no_tick(_share: float) -> None:

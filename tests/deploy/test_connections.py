@@ -13,8 +13,7 @@ from sqlalchemy import text
 from beatknn.services import administration
 from beatknn.services.context import Service
 from beatknn.store import database
-from beatknn_workers import runner
-from beatknn_workers.worker import Worker
+from beatknn_workers.worker import KINDS, Worker
 from tests.servers import PgBouncer, Postgres, Process, environment, pgbouncer_program, postgres_folder, until
 from tests.site import Site, ok, refused
 from tests.workers.toy_jobs import enqueue_toy, stored_job, toy_kind
@@ -75,7 +74,7 @@ def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
 @needs_pgbouncer
 def test_behind_pgbouncer_a_full_pool_or_an_outage_gives_503_and_workers_recover(needs_postgres, monkeypatch):
     monkeypatch.setattr(database, "_ANSWER_SECONDS", 1)
-    monkeypatch.setitem(runner.KINDS, "toy", toy_kind(lambda *_: None))
+    monkeypatch.setitem(KINDS, "toy", toy_kind(lambda *_: None))
     with Postgres("fsync=off") as postgres, PgBouncer(postgres, connections=1) as bouncer:
         url = bouncer.in_front_of(postgres.new_database())
         with closing(Site(url)) as site:

@@ -10,7 +10,7 @@ from celery import Celery
 from beatknn.job_status import LARGE
 from beatknn.services.broker import TASK
 from tests.faults.deployment import Deployment, is_running, outcome, task_events, undisturbed
-from tests.faults.sabotage.sitecustomize import CRASHES, DEVOURS
+from tests.faults.sabotage.sitecustomize import CRASHES, DEVOURS, NO_BATCHES
 from tests.servers import until
 from tests.site import Site, blobs_csv, ok, refused
 
@@ -181,13 +181,15 @@ def test_postgres_is_killed(service):
 
 
 @both_modes
-def test_sigterm_hands_the_work_back(service):
+def test_sigterm_hands_the_work_back(service, monkeypatch):
     """It comes last, so that nothing need be started again."""
     with service.mid_job() as dataset:
         before = [service.count_in_logs(event) for event in ("shard handed back", "lease lost")]
         assert service.supervisor.stop() == 0
         assert service.count_in_logs("shard handed back") >= before[0] + 2
         assert service.count_in_logs("lease lost") == before[1]
+    expected = undisturbed()
+    monkeypatch.setattr("beatknn.staged._BATCH_SECONDS", NO_BATCHES)
     with closing(Site(service.database_url)) as elsewhere:
         elsewhere.work()
-        assert outcome(elsewhere.api, ok(elsewhere.api.get(f"runs/{dataset['baseline']['id']}"))) == undisturbed()
+        assert outcome(elsewhere.api, ok(elsewhere.api.get(f"runs/{dataset['baseline']['id']}"))) == expected

@@ -1,6 +1,6 @@
 """`python -m tests.workers.swarm COUNT GATE`: that many workers of toy jobs, whose shards last while GATE exists.
 
-Each is made as a real worker process makes it. They are forked after the imports, and poll less often,
+Each is made as a real worker process makes it. They are forked after the imports, and renew leases less often,
 which spares most of the cost.
 """
 
@@ -14,7 +14,7 @@ import psycopg  # noqa: F401
 from sqlalchemy.orm import configure_mappers
 
 from beatknn.settings import Settings
-from beatknn_workers import runner, worker
+from beatknn_workers import worker
 from beatknn_workers.process import create_worker
 from tests.workers.toy_jobs import toy_kind
 
@@ -25,9 +25,8 @@ if __name__ == "__main__":
             tick(0.5)
             time.sleep(0.5)
 
-    runner.KINDS["toy"] = toy_kind(wait_at_gate)
+    worker.KINDS["toy"] = toy_kind(wait_at_gate)
     worker._RENEW_SECONDS = 1
-    worker._BUSY_POLL_SECONDS = 0.5
     configure_mappers()
     gc.freeze()
     for slot in range(int(sys.argv[1])):

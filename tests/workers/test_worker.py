@@ -11,16 +11,17 @@ import pytest
 from beatknn.job_status import LARGE, SMALL
 from beatknn.services import queue
 from beatknn.services.jobs import leases
-from beatknn_workers import runner, worker
+from beatknn_workers import worker
 from beatknn_workers.process import create_worker
 from beatknn_workers.worker import Worker
 from tests.servers import until
+from tests.site import blobs_csv, ok
 from tests.workers.toy_jobs import enqueue_toy, stored_job, toy_kind
 
 
 @pytest.fixture
 def on_shard(monkeypatch):
-    return lambda action: monkeypatch.setitem(runner.KINDS, "toy", toy_kind(action))
+    return lambda action: monkeypatch.setitem(worker.KINDS, "toy", toy_kind(action))
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_owners_take_turns_and_reference_methods_wait_for_everyone(make_site, on
     alice, bob, carol = (site.account(name).upload(tune="false")["id"] for name in ("alice", "bob", "carol"))
     # Alice comes first, with more jobs and shorter ones, which would otherwise all go ahead of Bob's.
     names = {enqueue_toy(site.service, alice, shards=3, cost=20.0): "alice" for _ in range(3)}
-    names[enqueue_toy(site.service, carol, shards=2, priority=queue.Priority.REFERENCE)] = "reference"
+    names[enqueue_toy(site.service, carol, shards=2, priority=queue.Priority.BACKGROUND)] = "reference"
     names[enqueue_toy(site.service, bob, shards=3)] = "bob"
     site.work()
     assert order == ["alice", "bob"] * 3 + ["alice"] * 6 + ["reference"] * 2
@@ -49,9 +50,36 @@ def test_small_jobs_go_in_the_order_they_came_and_large_ones_shortest_first(site
     assert order == [3, 1, 2, 60, 90]
 
 
+def test_short_shards_take_one_trip_through_the_queue_and_long_ones_each_their_own(site, dataset_id, on_shard):
+    parts, running = [], Worker(site.service, "test")
+    on_shard(lambda job, _: parts.append(job.id))
+    for shards, cost, batches in (5, 0.01, [5]), (6, 0.1, [3, 3]), (3, 1.0, [1, 1, 1]):
+        enqueue_toy(site.service, dataset_id, shards=shards, cost=cost)
+        for size in [*batches, 0]:  # the last trip stores the result
+            parts.clear()
+            assert running.run_next()
+            assert len(parts) == size
+
+
+def test_a_learning_curve_passes_longer_references_and_all_of_them_once_it_is_asked_for(make_site, on_shard):
+    site = make_site(learning_curve_seconds=300)
+    on_shard(lambda *_: None)
+    dataset, running = site.api.upload(blobs_csv(30), folds=2), Worker(site.service, "test")
+    enqueue_toy(site.service, dataset["id"], cost=100.0, priority=queue.Priority.BACKGROUND)
+    while running.run_next([SMALL]):
+        pass
+    with site.service.db.read() as session:
+        assert session.scalar(leases._next_job(LARGE)) == f"{dataset['baseline']['id']}-curve"
+    enqueue_toy(site.service, dataset["id"], cost=0.001, priority=queue.Priority.BACKGROUND)
+    ok(site.api.post(f"datasets/{dataset['id']}/learning-curve"))
+    while running.run_next([SMALL]):
+        pass
+    assert ok(site.api.get(f"datasets/{dataset['id']}/learning-curve"))["status"] == "done"
+
+
 def test_a_claim_keeps_to_its_queue_and_a_named_job_waits_for_its_turn(site, dataset_id):
     large, first, second = (enqueue_toy(site.service, dataset_id, cost=cost) for cost in (100.0, 1.0, 1.0))
-    reference = enqueue_toy(site.service, dataset_id, cost=1.0, priority=queue.Priority.REFERENCE)
+    reference = enqueue_toy(site.service, dataset_id, cost=1.0, priority=queue.Priority.BACKGROUND)
     assert leases.claim(site.service, "one", [SMALL], second) is None
     assert leases.claim(site.service, "one", [LARGE]).job.id == large
     assert [leases.claim(site.service, "one", [SMALL], job).job.id for job in (first, second)] == [first, second]
@@ -73,18 +101,18 @@ def test_a_job_that_another_version_began_starts_again(site, dataset_id, on_shar
     versions, stop = [], threading.Event()
 
     def note_version(_job, _tick):
-        versions.append(runner.__version__)
+        versions.append(worker.__version__)
         if len(versions) == 2:
             stop.set()
 
     on_shard(note_version)
     with monkeypatch.context() as older:
-        for module in (queue, runner):
+        for module in (queue, worker):
             older.setattr(module, "__version__", "0.0.1")
         job_id = enqueue_toy(site.service, dataset_id, shards=3)
         Worker(site.service, "older").work(stop=stop)
     site.work()
-    assert versions == ["0.0.1"] * 2 + [runner.__version__] * 3
+    assert versions == ["0.0.1"] * 2 + [worker.__version__] * 3
     assert stored_job(site.service, job_id).status == "done"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from beatknn.services import queue
-from beatknn.services.jobs.kind import Kind
+from beatknn.services.jobs import Kind
 from beatknn.store.tables import Dataset, Job, new_id
 
 

@@ -8,20 +8,40 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
 
+from sqlalchemy.orm import Session
 from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
+from beatknn import __version__
+from beatknn.errors import BeatknnError
 from beatknn.job_status import LARGE, QUEUES, SMALL
 from beatknn.logs import log
+from beatknn.services import queue, stored
 from beatknn.services.context import Service
-from beatknn.services.jobs import leases
-from beatknn.services.jobs.leases import Lease, LeaseLostError
-from beatknn.services.queue import queue_of
+from beatknn.services.jobs import COMPLEXITY, Commit, Kind, entries, leases, store_within_quota, tuning
+from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
+from beatknn.staged import Arrays, Batched, Staged, Tick
+from beatknn.store import blobs
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
-from beatknn_workers.runner import ShardRunner, failing
+from beatknn.store.tables import Job
 
+KINDS: dict[str, Kind] = {
+    "tune": tuning.TUNE,
+    "cheap": tuning.CHEAP,
+    "sealed": tuning.SEALED,
+    "learning_curve": tuning.LEARNING_CURVE,
+    "complexity": COMPLEXITY,
+    "reference": entries.REFERENCE,
+    "verdict": entries.VERDICT,
+}
+
+_RETRY_SECONDS = 0.5
+_MOST_RESTARTS = 5
 STUCK_SECONDS = 900
 STUCK_FACTOR = 30
 """A shard is stuck once it has run for STUCK_SECONDS and for this many times its estimate."""
@@ -30,8 +50,9 @@ STALL_SECONDS = 10
 _RENEW_SECONDS = 0.5
 """Far shorter than a lease, because a renewal also reports progress and notices a cancellation."""
 _LINGER_SECONDS = 1
-"""A job's next stage usually opens within this, so a worker keeps what it has prepared and looks often."""
-_BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.005, 0.025
+"""A job's next stage usually opens within this, so a worker keeps what it has prepared."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
+"""Between two looks for a shard. The pause grows with the time that the worker has been idle."""
 
 
 @dataclass
@@ -46,12 +67,12 @@ class Worker:
     def __init__(
         self, service: Service, name: str, on_stuck: Callable[[], None] = lambda: None, behind: Executor | None = None
     ) -> None:
-        """`behind` runs the shards of large jobs, at a lower priority.
+        """`behind` computes the shards of large jobs, at a lower priority.
 
         `on_stuck` is called once a stuck shard's job has been failed. Only ending the process stops that shard.
         """
-        self.service, self._name, self._on_stuck, self._behind = service, name, on_stuck, behind
-        self._runner, self._one_at_a_time = ShardRunner(service), threading.Lock()
+        self.service, self._name, self._on_stuck = service, name, on_stuck
+        self._runner, self._one_at_a_time = ShardRunner(service, behind), threading.Lock()
         self._shard: _RunningShard | None = None
         self._last_busy = time.monotonic()
         self._asking_since: dict[int, float] = {}
@@ -64,9 +85,7 @@ class Worker:
                 with self._asking_the_database():
                     lease = leases.claim(self.service, self._name, queues, job_id)
                     leases.offer_next(self.service, queues)
-                if lease and self._behind and queue_of(lease.job) == LARGE:
-                    self._behind.submit(self._run, lease).result()
-                elif lease:
+                if lease:
                     self._run(lease)
                 return lease
         except DATABASE_AWAY as error:
@@ -88,7 +107,7 @@ class Worker:
                 idle_seconds = time.monotonic() - self._last_busy
                 if idle_seconds >= idle_limit:
                     return
-                self._stop.wait(_BUSY_POLL_SECONDS if idle_seconds < _LINGER_SECONDS else _IDLE_POLL_SECONDS)
+                self._stop.wait(min(_SHORTEST_PAUSE + idle_seconds / 10, _LONGEST_PAUSE))
 
     @contextmanager
     def keeping_leases(self) -> Iterator[None]:
@@ -150,7 +169,7 @@ class Worker:
         if seconds > max(STUCK_SECONDS, STUCK_FACTOR * shard.lease.cost):
             reason = f"A piece of this job was stopped after {seconds:,.0f} s, far past its estimate."
             with suppress(LeaseLostError):
-                self._runner.store(shard.lease, failing(reason), seconds)
+                self._runner.store(shard.lease, _failing(reason), seconds)
             shard.lease_lost = True
             self._on_stuck()
         elif not shard.lease_lost:
@@ -174,3 +193,119 @@ def thread_workers(service: Service, count: int) -> Iterator[None]:
             stop.set()
         for thread in threads:
             thread.join()
+
+
+# Running one shard, and storing what came of it.
+
+
+def _failing(reason: str) -> Commit:
+    return lambda session, job: queue.end(session, job, "failed", reason)
+
+
+def _failing_with(error: Exception) -> Commit:
+    """A shard is deterministic: another attempt would meet the same error."""
+    if isinstance(error, BeatknnError):
+        return _failing(str(error))
+    if isinstance(error, MemoryError):
+        return _failing("This job needs more memory than a worker has. Try fewer rows or a smaller grid.")
+    if is_disk_full(error):
+        return _failing("The database's disk is full. Start this again once there is room.")
+    log.error("shard failed", exc_info=error)
+    return _failing(f"The service met an internal error ({type(error).__name__}). Its log has more.")
+
+
+def _restarting(plan: queue.Plan) -> Commit:
+    def commit(session: Session, job: Job) -> None:
+        restarts = job.parameters.get("restarts", 0) + 1
+        job.parameters = {**job.parameters, "restarts": restarts}
+        if restarts > _MOST_RESTARTS:
+            reason = "The workers run different versions of beatknn. Start this again once they agree."
+            queue.end(session, job, "failed", reason)
+        else:
+            log.info("job restarted: another version planned it")
+            queue.continue_as(session, job, job.kind, plan)
+
+    return commit
+
+
+@dataclass
+class ShardRunner:
+    service: Service
+    behind: Executor | None = None
+    _last_work: tuple[tuple[str, str], Staged[Any]] | None = None
+
+    def run(self, lease: Lease, tick: Tick) -> None:
+        started, compute = time.monotonic(), partial(self._patiently, lambda: self._compute(lease, tick))
+        behind = self.behind if queue.queue_of(lease.job) == LARGE else None
+        try:
+            try:
+                commit = behind.submit(copy_context().run, compute).result() if behind else compute()
+                # Always at the higher priority, since others wait for its locks.
+                self.store(lease, commit, time.monotonic() - started)
+            except Exception as error:
+                away = isinstance(error, DATABASE_AWAY) and not is_disk_full(error)
+                if away or isinstance(error, LeaseLostError):
+                    raise
+                self.forget()
+                self.store(lease, _failing_with(error), time.monotonic() - started)
+        except LeaseLostError:
+            log.info("shard dropped: its lease is gone")
+
+    def store(self, lease: Lease, commit: Commit, seconds: float) -> None:
+        """Result and state go in one transaction, and only while the lease is held."""
+
+        def write() -> None:
+            with self.service.transaction() as session:
+                commit(session, settle(session, lease, seconds))
+
+        self._patiently(write)
+
+    def forget(self) -> None:
+        self._last_work = None
+
+    def _patiently(self, step: Callable[[], Any]) -> Any:
+        """Waits out an absent database for as long as the lease could last."""
+        deadline = None
+        while True:
+            try:
+                return step()
+            except DATABASE_AWAY as error:
+                deadline = deadline or time.monotonic() + self.service.settings.lease_seconds
+                if is_disk_full(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+
+    def _work(self, job: Job, data: stored.LoadedDataset) -> Staged[Any]:
+        """Kept from one shard of a job to the next, with whatever it has prepared."""
+        last = self._last_work
+        if last is None or last[0] != (job.id, job.kind):
+            last = self._last_work = None  # its memory is free before the next is made
+            last = self._last_work = (job.id, job.kind), KINDS[job.kind].work(data, job)
+        return last[1]
+
+    def _compute(self, lease: Lease, tick: Tick) -> Commit:
+        job, data = lease.job, stored.load_data(self.service, lease.job.dataset_id)
+        unbatched = self._work(job, data)
+        work, plan = Batched(unbatched), queue.Plan.of(unbatched)
+        if job.plan["version"] != __version__ or [*map(len, job.plan["stages"])] != [*map(len, plan.stages)]:
+            return _restarting(plan)
+
+        @lru_cache(1)  # a batch's output is asked for once for each of its parts
+        def outputs(stage: int, position: int) -> Arrays:
+            return blobs.load(self.service.db, job.dataset_id, queue.output_blob(job.id, stage, position))
+
+        if lease.stage == len(plan.stages) - 1:
+            self.forget()
+            return KINDS[job.kind].conclude(self.service, data, job, work.finish(outputs))
+        packed = blobs.pack(work.run_shard(lease.stage, lease.position, outputs, tick))
+
+        def commit(session: Session, job: Job) -> None:
+            if job.spent_seconds > job.parameters.get("stop_after", float("inf")):
+                reason = f"Stopped after {job.spent_seconds:,.0f} core-seconds, far past its time budget."
+                queue.end(session, job, "cancelled", reason)
+                return
+            name = queue.output_blob(job.id, lease.stage, lease.position)
+            store_within_quota(session, self.service.settings, job, name, packed)
+            queue.advance(session, job, lease.stage)
+
+        return commit

@@ -16,26 +16,30 @@ from beatknn.job_status import ACTIVE, LARGE, SMALL, Status
 from beatknn.logs import log
 from beatknn.services.context import NEW_SHARDS, Service
 from beatknn.services.schemas import Progress
-from beatknn.staged import Staged
+from beatknn.staged import Batched, Staged
 from beatknn.store import blobs
 from beatknn.store.database import clock_of
 from beatknn.store.tables import Job, Json, Shard, WorkerReport, utc_now
 
 
 class Priority(IntEnum):
+    """The order of an owner's jobs."""
+
     AWAITED = 0
-    COMPLEXITY = 1
-    REFERENCE = 2
-    LEARNING_CURVE = 3
+    """A run, or a verdict."""
+    SECONDARY = 1
+    """The complexity, or a learning curve that was asked for."""
+    BACKGROUND = 2
+    """What the service starts unasked. It waits for everybody's other work, and uses no quota of the queue."""
 
 
 SMALL_SECONDS = 15
-IS_SMALL = (Job.total_cost <= SMALL_SECONDS) & (Job.priority < Priority.REFERENCE)
+IS_SMALL = (Job.total_cost <= SMALL_SECONDS) & (Job.priority < Priority.BACKGROUND)
 
 
 def queue_of(job: Job) -> str:
     """A job is small if it is quick and somebody waits for it. `IS_SMALL` says the same in SQL."""
-    return SMALL if job.total_cost <= SMALL_SECONDS and job.priority < Priority.REFERENCE else LARGE
+    return SMALL if job.total_cost <= SMALL_SECONDS and job.priority < Priority.BACKGROUND else LARGE
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Plan:
 
     @classmethod
     def of(cls, work: Staged[Any], output_bytes: int = 0) -> "Plan":
-        stages = [[float(cost) for cost in stage] for stage in work.stages]
+        stages = [[float(cost) for cost in stage] for stage in Batched(work).stages]
         return cls([*stages, [0.01 + 0.02 * sum(map(sum, stages))]], output_bytes)
 
     @classmethod

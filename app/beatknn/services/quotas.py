@@ -47,7 +47,7 @@ def queued_work(session: Session, account_id: str | None) -> tuple[int, float]:
     """Jobs and their estimated seconds. The reference methods are the service's idea, and free."""
     jobs, seconds = session.execute(
         select(func.count(), func.sum(Job.total_cost - Job.done_cost)).where(
-            Job.owner_id == account_id, Job.status.in_(ACTIVE), Job.priority < Priority.REFERENCE
+            Job.owner_id == account_id, Job.status.in_(ACTIVE), Job.priority < Priority.BACKGROUND
         )
     ).one()
     return jobs, seconds or 0.0

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 HELD, CRASHES, DEVOURS = 101, 102, 103
+NO_BATCHES = 1e-6
+"""So that a tiny job has enough shards to be held halfway."""
 
 
 def _troubled(work, seed):
@@ -32,7 +34,7 @@ def _troubled(work, seed):
 
 def _sabotage_in_place_of_warming_up(first):
     """The few kernels that these tests use are then loaded as they are needed."""
-    from beatknn_workers.runner import KINDS
+    from beatknn_workers.worker import KINDS
 
     tune = KINDS["tune"]
     KINDS["tune"] = replace(tune, work=lambda data, job: _troubled(tune.work(data, job), data.seed))
@@ -51,6 +53,9 @@ def _treat_held_jobs_as_large():
 
 
 if "GATE" in os.environ:
+    from beatknn import staged
+
+    staged._BATCH_SECONDS = NO_BATCHES
     os.nice = lambda _: 0  # or other tests that run meanwhile would starve these workers
     sys.modules["beatknn_workers.kernels"] = SimpleNamespace(warm_up=_sabotage_in_place_of_warming_up)
     if {"serve", "worker"} & set(sys.orig_argv):

@@ -23,6 +23,7 @@ from beatknn.knn.grid.spaces import DISTANCES, Space
 from beatknn.knn.grid.votes import VOTES
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
+from beatknn.staged import equal_batches
 
 # A grid regrouped by neighbour search, the slow step: one search serves every k and vote of a space and a p.
 
@@ -215,15 +216,8 @@ def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piec
     """Runs of adjacent pieces, of about equal cost."""
     total = sum(piece.seconds for piece in pieces)
     longest = min(_piece_seconds(total, PIECE_SECONDS), max(total / 2, _QUEUE_SECONDS))
-    count = math.ceil(total / (shard_seconds or longest) - 1e-9)
-    # An even number keeps two workers busy to the end.
-    size = total / (count + count % 2 if count > 1 else 1)
-    shards: dict[int, list[Piece]] = {}
-    before = 0.0
-    for piece in pieces:
-        shards.setdefault(int((before + piece.seconds / 2) / size), []).append(piece)
-        before += piece.seconds
-    return list(shards.values())
+    batches = equal_batches([piece.seconds for piece in pieces], shard_seconds or longest)
+    return [[pieces[at] for at in batch] for batch in batches]
 
 
 def _piece_seconds(total: float, longest: float) -> float:

@@ -11,9 +11,9 @@ Test losses serve only `grid_scores`; nothing is chosen by them but `best_of_gri
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -31,7 +31,7 @@ from beatknn.knn.grid.votes import Predictor, check_vote
 from beatknn.knn.order import with_columns
 from beatknn.metrics import MetricName, default_metric, get_metric
 from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Ints, Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Tick, run_here
+from beatknn.staged import Arrays, Outputs, Tick, part_ticks, run_here
 
 __all__ = ["MAX_CONFIDENCES", "MAX_LOSSES", "MIN_SAMPLE", "PROTOCOL", "Tuning", "TuningResult", "warm_up"]
 
@@ -168,7 +168,7 @@ class Tuning:
         picks, pieces = outputs(_SELECT, 0)["picks"], self._predictions[index]
         parts = [
             predict(self._data(), piece, [self._setting(i) for i in picks[piece.split]], self._confident, piece_tick)
-            for piece, piece_tick in zip(pieces, _piece_ticks([piece.seconds for piece in pieces], tick), strict=True)
+            for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True)
         ]
         return {key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]}
 
@@ -267,7 +267,7 @@ class Tuning:
     def _validate(self, pieces: Sequence[plan.ValidationPiece], tick: Tick) -> Arrays:
         data, fitted, parts = self._data(), None, []
         predictors: list[Predictor] = []
-        for piece, piece_tick in zip(pieces, _piece_ticks([piece.seconds for piece in pieces], tick), strict=True):
+        for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True):
             each = self.searches[piece.search]
             if fitted != (each.space, piece.splits):
                 fitted, predictors = (each.space, piece.splits), []  # freed before the next are made
@@ -297,17 +297,6 @@ class Tuning:
             values[:, repeats, output["rows"]] = output["values"]
             confidences[:, repeats, output["rows"]] = output["confidences"]
         return [Predictions(v, c if n_classes else None) for v, c in zip(values, confidences, strict=True)]
-
-
-def _piece_ticks(seconds: Sequence[float], tick: Tick) -> Iterator[Tick]:
-    """For each piece of a shard, a tick that reports the piece's progress as progress of the shard."""
-    total = sum(seconds)
-    for before, own in zip(itertools.accumulate(seconds, initial=0.0), seconds, strict=False):
-        yield partial(_report, tick, before / total, own / total)
-
-
-def _report(tick: Tick, before: float, own: float, share: float) -> None:
-    tick(min(1.0, before + own * share))
 
 
 def warm_up() -> None:

@@ -10,7 +10,6 @@ shards nor the number of workers can move a result.
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ from beatknn.knn.learned.training import Learned, learn
 from beatknn.knn.order import with_columns
 from beatknn.metrics import MetricName, get_metric
 from beatknn.problem import Folds, Ints, Predictions, Problem
-from beatknn.staged import Arrays, Outputs, Tick, no_tick
+from beatknn.staged import Arrays, Outputs, Tick, no_tick, part_ticks
 
 __all__ = ["LearnedResult", "Learning", "warm_up"]
 
@@ -92,14 +91,11 @@ class Learning:
         return (len(self._splits) + 1) * model_bytes(self._problem, self._recipe) + predictions
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
-        pieces, output, before = self._shards[stage][index], Arrays(), 0.0
-        total = sum(piece.seconds for piece in pieces)
-        for piece in pieces:
-            piece_tick = partial(_report, tick, before / total, piece.seconds / total)
+        pieces, output = self._shards[stage][index], Arrays()
+        for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True):
             started = time.thread_time()
             output |= self._learn(piece, piece_tick) if stage == _LEARN else self._predict(piece, outputs, piece_tick)
             output[f"seconds.{_name(piece)}"] = np.array(time.thread_time() - started)
-            before += piece.seconds
         return output
 
     def finish(self, outputs: Outputs) -> LearnedResult:
@@ -167,10 +163,6 @@ class Learning:
 
 def _name(piece: _Piece) -> str:
     return f"{piece.split}.{piece.rows.start}"
-
-
-def _report(tick: Tick, before: float, own: float, share: float) -> None:
-    tick(min(1.0, before + own * share))
 
 
 def warm_up() -> None:

@@ -12,7 +12,7 @@ from beatknn.services.access import not_found
 from beatknn.services.boards import methods
 from beatknn.services.boards.judging import FinishedBaseline, Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
-from beatknn.services.jobs.kind import Commit, Kind, NoWork, store_within_quota
+from beatknn.services.jobs import Commit, Kind, NoWork, store_within_quota
 from beatknn.services.stored import LoadedDataset
 from beatknn.settings import Settings
 from beatknn.store import blobs
@@ -121,7 +121,7 @@ def prepare_board(
                 dataset_id=dataset.id,
                 owner_id=dataset.owner_id,
                 plan=plan,
-                priority=queue.Priority.REFERENCE,
+                priority=queue.Priority.BACKGROUND,
                 parameters={"method": name, "baseline_id": job.id, "stop_after": OVERRUN * budget},
             )
             if plan.seconds > budget:

@@ -52,7 +52,7 @@ def _any_waiting(queues: tuple[str, ...]) -> Select[str]:
 
 
 def _next_shard(queues: tuple[str, ...]) -> Select[str]:
-    """The owner who was served longest ago goes next, but reference methods wait for everybody's other work.
+    """The owner who was served longest ago goes next, but background jobs wait for everybody's other work.
 
     An owner's jobs go by priority. Then small ones go in the order they came, which keeps their longest wait short,
     and large ones with the least left to do go first.
@@ -61,7 +61,7 @@ def _next_shard(queues: tuple[str, ...]) -> Select[str]:
     return (
         _waiting(queues)
         .join(Account, Account.id == Job.owner_id)
-        .order_by(Job.priority >= queue.Priority.REFERENCE, Account.served_at, Job.priority)
+        .order_by(Job.priority >= queue.Priority.BACKGROUND, Account.served_at, Job.priority)
         .order_by(left_to_do, Job.created_at, Job.id, Shard.position)
         .limit(1)
     )
@@ -128,12 +128,14 @@ def offer_next(service: Service, queues: Sequence[str] = QUEUES) -> None:
                 service.broker.offer(name, job_id)
 
 
-_LARGE_AND_HELD = select(Shard.id).join(Job, Job.id == Shard.job_id).where(Shard.worker.is_not(None), ~queue.IS_SMALL)
+_LARGE_AND_HELD = (
+    select(Shard.id).join(Job, Job.id == Shard.job_id).where(Shard.worker.is_not(None), ~queue.IS_SMALL).limit(1)
+)
 
 
 def large_job_is_running(service: Service) -> bool:
     with service.db.read() as session:
-        return session.scalar(_LARGE_AND_HELD.limit(1)) is not None
+        return session.scalar(_LARGE_AND_HELD) is not None
 
 
 def renew(service: Service, lease: Lease, progress: float) -> bool:

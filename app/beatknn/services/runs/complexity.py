@@ -62,7 +62,7 @@ def enqueue_complexity(
         dataset_id=dataset.id,
         owner_id=owner_id,
         plan=plan,
-        priority=queue.Priority.COMPLEXITY,
+        priority=queue.Priority.SECONDARY,
         parameters={"options": options.model_dump()},
     )
 

@@ -1,4 +1,4 @@
-"""The learning curve of a dataset's baseline: start it, read it. It is a job of its own, which runs last."""
+"""The learning curve of a dataset's baseline: start it, read it. It is a job of its own."""
 
 import json
 from dataclasses import asdict
@@ -42,7 +42,7 @@ def plan_curve(data: LoadedDataset, protocol: Protocol) -> queue.Plan:
     return queue.Plan.of(work, work.output_bytes)
 
 
-def enqueue_curve(session: Session, run: Run, payer_id: str, plan: queue.Plan) -> None:
+def enqueue_curve(session: Session, run: Run, payer_id: str, plan: queue.Plan, priority: queue.Priority) -> None:
     queue.discard(session, _job_id(run.id))
     queue.enqueue(
         session,
@@ -51,7 +51,7 @@ def enqueue_curve(session: Session, run: Run, payer_id: str, plan: queue.Plan) -
         dataset_id=run.dataset_id,
         owner_id=payer_id,
         plan=plan,
-        priority=queue.Priority.LEARNING_CURVE,
+        priority=priority,
         parameters={"run_id": run.id, "protocol": run.protocol},
     )
 
@@ -80,10 +80,10 @@ def get_curve(service: Service, viewer: Viewer, dataset_id: str) -> LearningCurv
 
 
 def start_curve(service: Service, viewer: Viewer, dataset_id: str) -> LearningCurveView:
-    """Starts it at the viewer's cost, unless it is done or under way."""
+    """Starts it at the viewer's cost, unless it is done or under way. One that waits in the background moves up."""
     viewer.require_account()
     found = peek_curve(service, viewer, dataset_id)
-    if found and found.status not in STOPPED:
+    if found and found.status in ("running", "done"):
         return found
     with service.db.read() as session:
         baseline_id = find_dataset(session, viewer, dataset_id).baseline_id
@@ -96,7 +96,7 @@ def start_curve(service: Service, viewer: Viewer, dataset_id: str) -> LearningCu
         payer_id = quotas.lock_account(session, viewer)
         lock_dataset(session, dataset_id, viewer)
         job = session.get(Job, _job_id(run.id))
-        if job is None or job.status in STOPPED:
+        if job is None or job.status in STOPPED or (job.status, job.priority) == ("queued", queue.Priority.BACKGROUND):
             quotas.check_room(session, service.settings, viewer, plan)
-            enqueue_curve(session, run, payer_id, plan)
+            enqueue_curve(session, run, payer_id, plan, queue.Priority.SECONDARY)
     return get_curve(service, viewer, dataset_id)
