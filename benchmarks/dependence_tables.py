@@ -46,6 +46,11 @@ def visits_of_patients(random):
     }
 
 
+def patients_who_seldom_return(random):
+    patient = _visits(random.geometric(0.75, 400))[0]
+    return {"who": patient + 1000, **_alike(random, patient, 0.8)}
+
+
 def recordings_with_no_time(random):
     speaker = _visits(random.integers(3, 12, 40))[0]
     return {"who": [f"S{code}" for code in speaker], **_alike(random, speaker, 0.6)}
@@ -254,6 +259,7 @@ INVENTED = {
     **dict.fromkeys(
         (
             visits_of_patients, recordings_with_no_time, few_people_many_rows, pupils_of_schools,
+            patients_who_seldom_return,
             customers_of_uneven_size, pairs_of_eyes, some_patients_twice, few_firms_many_days,
             numbered_rows_of_patients, a_few_patients_twice,
         ),

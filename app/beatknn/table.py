@@ -48,6 +48,8 @@ class Dependence:
     """The rows that have a copy."""
     panel_time: str | None = None
     """With subjects, a column that could put the rows in time order instead."""
+    by_stem: bool = False
+    """Whether the subject is the start of each row's name, as `S01` is of `S01_2`."""
 
     @property
     def decides_folds(self) -> bool:
@@ -106,7 +108,7 @@ class Dependence:
 
     @property
     def _named(self) -> str:
-        return " and ".join(f"`{name}`" for name in self.columns)
+        return " and ".join(f"`{name}`" for name in self.columns) + " (without its last number)" * self.by_stem
 
     @property
     def _new_subjects(self) -> str:

@@ -495,7 +495,7 @@ class _Evidence:
 
 def _has_sizes_of_subjects(key: _Key) -> bool:
     """Whether there are several levels, most rows share theirs, and no level is far larger than the others."""
-    fewest_repeated = 0.2 if key.is_named_id or _counts_from_one(key) or key.column.kind == "nominal" else 0.5
+    fewest_repeated = 0.2 if _looks_like_names(key) or _counts_from_one(key) else 0.5
     largest, repeated = key.sizes.max() / key.table.n_rows, key.repeated_share >= fewest_repeated
     # Among a few levels, a large one suggests an ordinary category.
     most = 0.25 if key.n_levels < 10 else 0.4
@@ -572,7 +572,9 @@ def _is_subject(key: _Key, found: _Evidence) -> bool:
         or (many and found.likeness >= (0.08 if numbered and smoothness < 0.3 else 0.15) and uneven < 0.85)
         or (counted and found.resemblance >= 0.03 and uneven < 1.3)
     )
-    return bool(by_design or by_attributes or by_likeness)
+    # Where most subjects come only once, the few that return must be very alike.
+    by_returns = numbered and smoothness < 0.3 and n_levels >= max(50, table.n_rows / 2) and found.likeness >= 0.5
+    return bool(by_design or by_attributes or by_likeness or by_returns)
 
 
 def _one_column_subject(keys: list[_Key]) -> _Key | None:

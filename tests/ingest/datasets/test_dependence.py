@@ -175,3 +175,13 @@ def test_a_feature_that_decides_the_target_is_named():
 def test_a_subjects_own_value_does_not_count_as_deciding():
     frame = invented(made.pupils_of_schools, seed=0)
     assert read_frame(frame.assign(y=frame["who"] % 2)).deciding_feature is None
+
+
+def test_a_subject_is_found_in_the_start_of_a_rows_name_but_a_class_is_not():
+    random, speaker = np.random.default_rng(0), np.arange(30).repeat(6)
+    frame = pd.DataFrame(random.normal(size=(30, 4))[speaker] + random.normal(0, 0.5, (180, 4)), columns=[*"abcd"])
+    frame["file"] = [f"R01_S{one:02}_{row % 6 + 1}.wav" for row, one in enumerate(speaker)]
+    table = read_frame(frame.assign(target=np.where(speaker % 3, "ill", "well")))
+    assert same_partition(table.problem.groups, speaker)
+    assert table.dependence.scope == "new values of `file` (without its last number)"
+    assert read_frame(frame.assign(target=[f"voice {one}" for one in speaker])).problem.groups is None

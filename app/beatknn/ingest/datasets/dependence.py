@@ -23,6 +23,7 @@ _PERIOD = re.compile(
     rf"(?i)(19|20)\d\d\W{{0,2}}[qmw]?\d\d?|q[1-4]\W*(19|20)?\d\d|{MONTH}(\W*\d{{2,4}})?"
     r"|(0?[1-9]|1[0-2])[/.-](19|20)\d\d|(0[1-9]|1[0-2])/\d\d"
 )
+_LAST_NUMBER = r"[-_ ./][0-9]{1,4}(\.[A-Za-z]\w{1,3})?$"
 _MONTHS_AS_DECIMALS = {*range(1, 13), *range(20, 100, 10)}
 _FEWEST_GIVEN_GROUPS = 10
 _MOST_DATE_COLUMNS = 4
@@ -45,7 +46,11 @@ def search_file(file: DatasetFile, table: Table, used: Bools, identifiers: froze
     features = zip(table.features, table.problem.X.T, strict=True)
     read = {position[feature.name] for feature, values in features if not _holds_periods(feature, values)}
     others = sorted({*position.values()} - read - {file.roles.target, file.roles.fold})
-    found = _search(table, _further_columns(file, table, others, used), identifiers)
+    further = _further_columns(file, table, others, used)
+    stems = _stems(file, table, [at for at in others if file.name(at) not in further], used)
+    found = _search(table, further | stems, identifiers)
+    if stems.keys() & found.dependence.columns:
+        return replace(found, dependence=replace(found.dependence, by_stem=True))
     if found.times is not None and len(found.dependence.columns) == 1:
         # The search sorts numbers by their size. As dates, 9912 comes before 0001.
         times = _ranks_in_time(file, table, position[found.dependence.columns[0]], used)
@@ -108,6 +113,20 @@ def _further_columns(file: DatasetFile, table: Table, positions: list[int], used
         elif pc.count_distinct(cells).as_py() < 0.9 * len(cells):
             codes = as_ints(pc.rank(joined(cells), tiebreaker="dense"))
             columns[file.name(at)] = SearchedColumn(np.where(gaps, np.nan, codes), "nominal", False, role)
+    return columns
+
+
+def _stems(file: DatasetFile, table: Table, positions: list[int], used: Bools) -> dict[str, SearchedColumn]:
+    """Rows' names without their last number, which may name a subject: `S01` in `S01_1.wav` and `S01_2.wav`."""
+    columns: dict[str, SearchedColumn] = {}
+    # The count of classes below would tell of a sealed dataset's test targets.
+    for at in () if file.options.sealed else positions:
+        cells = file.raw.text(at).filter(used)
+        if all(pc.all(pc.match_substring_regex(part, _LAST_NUMBER)).as_py() for part in (cells[:50], cells)):
+            codes = as_ints(pc.rank(joined(pc.replace_substring_regex(cells, _LAST_NUMBER, "")), tiebreaker="dense"))
+            # Files are as often named after their class, as in `oak_17.jpg`.
+            if codes.max() > 3 * table.problem.n_classes:
+                columns[file.name(at)] = SearchedColumn(codes.astype(np.float64), "nominal", False)
     return columns
 
 
