@@ -115,6 +115,8 @@ class _Games:
     def if_missing_tables_were_lost(self, strengths: Floats) -> Floats:
         """Each method's strength had it alone come last on those tables, found by bisection. An opponent there counts
         as no stronger than the baseline, since losing to a strong one would cost little."""
+        if not self.missed.any():
+            return strengths
         rivals, own_games = strengths[self.opponents], np.zeros(len(strengths))
         played, diagonal = self.played.copy(), (self.opponents, np.arange(len(self.opponents)))
         own_games[self.opponents], played[diagonal] = played[diagonal], 0

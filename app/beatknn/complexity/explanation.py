@@ -54,17 +54,18 @@ def flatten(summary: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in flat.items() if isinstance(value, int | float)}
 
 
-def place(flat: Flat, others: Iterable[Flat]) -> dict[str, Placement]:
-    """For each measure of a dataset, how many of the others are easier and harder.
+def place(flat: Flat, others: Iterable[Flat], family: str | None = None) -> dict[str, Placement]:
+    """For each measure of a dataset, or each of one family, how many of the others are easier and harder.
 
     Volumes are compared only between datasets with as many features.
     """
     placements, peers = {}, list(others)
+    as_wide = [other for other in peers if _dimension(other) == _dimension(flat)]
     for measure in MEASURES.values():
         own = _hardness(measure, flat)
-        if own is None:
+        if own is None or family not in (None, measure.family):
             continue
-        alike = [other for other in peers if _dimension(measure, other) == _dimension(measure, flat)]
+        alike = peers if measure.comparable else as_wide
         theirs = [value for other in alike if (value := _hardness(measure, other)) is not None]
         harder, easier = sum(own > value for value in theirs), sum(own < value for value in theirs)
         text = _in_words(harder, easier, len(theirs), "" if measure.comparable else " of the same dimension")
@@ -84,7 +85,7 @@ def rank_datasets(name: str, datasets: Mapping[str, Flat]) -> DatasetRanking:
         tied = entries and hardness[entries[-1].dataset] == hardness[dataset]
         entries.append(Ranked(entries[-1].rank if tied else position, dataset, datasets[dataset].get(name)))
     warning = None
-    if len({_dimension(measure, datasets[dataset]) for dataset in hardness}) > 1:
+    if not measure.comparable and len({_dimension(datasets[dataset]) for dataset in hardness}) > 1:
         warning = (
             f"{measure.key} is a product over the features, and these datasets differ in how many they have: "
             "this order says more about their dimension than about their difficulty."
@@ -102,8 +103,8 @@ def _hardness(measure: Measure, flat: Flat) -> float | None:
     return value if measure.harder == "higher" else -value
 
 
-def _dimension(measure: Measure, flat: Flat) -> tuple[float | None, ...]:
-    return () if measure.comparable else (flat.get("data.features"), flat.get("data.numeric_features"))
+def _dimension(flat: Flat) -> tuple[float | None, float | None]:
+    return flat.get("data.features"), flat.get("data.numeric_features")
 
 
 def _in_words(harder: int, easier: int, among: int, which: str) -> str:
@@ -146,7 +147,7 @@ def explain(summary: Summary, others: Sequence[Mapping[str, Any]] = (), tuned: T
     the dataset is, since the measures see only the raw features. The sentences quote the user's own class and feature
     names, so escape them before showing them.
     """
-    placed = place(flatten(summary), map(flatten, others))
+    placed = place(flatten(summary), map(flatten, others), "sanchez2007")
     sentences = list(_tuned(tuned)) if tuned else []
     is_judged = bool(sentences)
     sentences += _classes(summary, placed, is_judged) if summary["data"]["classes"] else _regression(summary, is_judged)

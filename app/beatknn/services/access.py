@@ -109,5 +109,5 @@ def page_of(
 ) -> Page[Item]:
     counted, limited = _counted_and_limited(rows)
     total = session.scalar(counted, bound) or 0
-    found = session.execute(limited, {**bound, "limit": paging.limit, "offset": paging.offset}).all()
+    found = session.execute(limited, {**bound, "limit": paging.limit, "offset": paging.offset}).all() if total else ()
     return Page(items=[view(*row) for row in found], total=total)

@@ -137,8 +137,8 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 CSV: dict[str, Any] = {"response_class": CsvResponse}
 
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
-_PAUSE_SHARE = 0.015
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.025, 0.2
+_PAUSE_SHARE = 0.04
 """Of the time since a job was first waited for: long jobs should not lose a core to being asked about."""
 
 

@@ -1,7 +1,6 @@
 """A dataset's complexity: start it, read it."""
 
 import math
-from dataclasses import asdict
 from functools import lru_cache
 
 import numpy as np
@@ -118,7 +117,7 @@ def peek_complexity(
         peers = session.scalars(_peers(viewer), {"dataset": dataset_id, "options": record.options_key})
         others = [measures for measures in peers if measures]
         baseline = session.scalar(select(Run.result).where(Run.id == dataset.baseline_id))
-    placements = {name: asdict(placement) for name, placement in place(record.measures, others).items()}
+    placements = {name: vars(placement) for name, placement in place(record.measures, others).items()}
     summary = record.summary.as_summary()
     return ComplexityView.model_validate(
         {
