@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -6,6 +7,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from beatknn.logs import configure_logs
+from beatknn.store.database import Database, migrate
+from tests import memo
 from tests.servers import Postgres, Redis, postgres_folder
 
 pytest.register_assert_rewrite("tests.site", "tests.browser.checks")
@@ -22,6 +25,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "afresh: no other test's computations are used (see tests/memo.py)")
+    gc.set_threshold(50_000)  # by default, looking for garbage takes a tenth of the time
     if config.getoption("--every-control") and not hasattr(config, "workerinput"):
         from tests.browser.controls import EveryControl
 
@@ -50,6 +55,23 @@ def logs_on_standard_error():
     configure_logs("text")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_computations(request, tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    memo.folder = (own.parent if hasattr(request.config, "workerinput") else own) / "computed"
+    memo.folder.mkdir(exist_ok=True)
+
+
+@pytest.fixture(autouse=True)
+def own_computations(request, shared_computations):
+    """A test that takes `monkeypatch` may compute otherwise, so it neither uses others' results nor leaves its own."""
+    shared = memo.folder
+    if request.node.get_closest_marker("afresh") or "monkeypatch" in inspect.signature(request.function).parameters:
+        memo.folder = request.getfixturevalue("tmp_path_factory").mktemp("computed")
+    yield
+    memo.folder = shared
+
+
 @pytest.fixture(scope="session")
 def needs_postgres():
     if postgres_folder() is None:
@@ -65,7 +87,7 @@ def needs_redis():
 @pytest.fixture(scope="session")
 def postgres(needs_postgres):
     """Shared by many tests: one that kills Postgres starts its own."""
-    with Postgres("fsync=off") as server:
+    with Postgres("fsync=off", "autovacuum=off", "jit=off") as server:
         yield server
 
 
@@ -75,11 +97,25 @@ def redis_server(needs_redis, tmp_path):
         yield server
 
 
+@pytest.fixture(scope="session")
+def new_postgres_database(postgres):
+    """Makes the URL of a database with empty tables. Copying a migrated one is quicker than migrating."""
+    with closing(Database(template := postgres.new_database())) as database:
+        migrate(database)
+    return lambda: postgres.new_database(like=template)
+
+
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def new_database(request, tmp_path_factory):
-    """Makes the URL of an empty database. A test that uses it runs on both kinds."""
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres").new_database
+def database_kind(request):
+    """A test that uses this, or a fixture that does, runs on both kinds."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def new_database(database_kind, request, tmp_path_factory):
+    """Makes the URL of a database for a `Site`."""
+    if database_kind == "postgres":
+        return request.getfixturevalue("new_postgres_database")
     return lambda: f"sqlite:///{tmp_path_factory.mktemp('sqlite') / 'test.sqlite3'}"
 
 

@@ -161,11 +161,11 @@ class Postgres(Process):
             return True
         return False
 
-    def new_database(self):
-        """The URL of an empty database."""
+    def new_database(self, like="template1"):
+        """The URL of an empty database, or of a copy of the one at the URL `like`."""
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(name)
 
 
@@ -236,7 +236,8 @@ class Serve(Process):
 
     def answers(self):
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz", trust_env=False).status_code == 200
+            # There is no TLS, and loading the certificates for each look would slow the start.
+            return httpx.get(f"{self.url}/healthz", trust_env=False, verify=False).status_code == 200
         return False
 
 

@@ -1,22 +1,27 @@
 """The whole service inside the test's process. Jobs run only when the test says `work()`."""
 
+import atexit
 import csv
 import io
-from contextvars import ContextVar
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import joblib
 import numpy as np
-from cachetools import LRUCache, cached
+from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
+from sqlalchemy import event
 
-from beatknn.knn.learned import cross_validation
-from beatknn.knn.learned.training import learn
 from beatknn.services import accounts
 from beatknn.services.context import Service
 from beatknn.settings import Settings
-from beatknn.store.database import migrate
+from beatknn.store.database import Database, migrate
 from beatknn.web.app import create_app
 from beatknn_workers.worker import Worker
+from tests import memo
 
 ORIGIN = "http://localhost"
 
@@ -57,12 +62,21 @@ def refused(response, status):
     return response.json()["detail"]
 
 
+@cache
+def _event_loop():
+    """One for all requests, as in a server. The test client would start a loop and its threads for each."""
+    ending = ExitStack()
+    atexit.register(ending.close)
+    return ending.enter_context(start_blocking_portal())
+
+
 class Caller(TestClient):
     """Relative paths are below /api/v1."""
 
     def __init__(self, app, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         super().__init__(app, base_url=f"{ORIGIN}/api/v1/", headers=headers)
+        self.portal = _event_loop()
 
     def page(self, path, **options):
         return self.get(ORIGIN + path, **options)
@@ -90,27 +104,46 @@ class Caller(TestClient):
         return to_csv([("row_id", "repeat", "prediction"), *rows])
 
 
-@cached(
-    LRUCache(1000),
-    key=lambda problem, metric, recipe, seed, tick: (joblib.hash(problem), metric.name, id(recipe), seed),
-)
-def _learn_once(problem, metric, recipe, seed, tick):
-    """Hundreds of tests upload the same few tables, and equal inputs give an equal model."""
-    return learn(problem, metric, recipe, seed, tick)
+@cache
+def _migrated_sqlite():
+    with TemporaryDirectory() as folder:
+        with closing(Database(f"sqlite:///{folder}/db")) as database:
+            migrate(database)
+        return Path(folder, "db").read_bytes()
 
 
-_LEARN = ContextVar("learn", default=learn)
-"""Only `Site.work` learns once. It may run on several threads, so it cannot patch and unpatch."""
-cross_validation.learn = lambda *arguments: _LEARN.get()(*arguments)
+def _migrate_quickly(database):
+    """A new SQLite file starts as a copy of a migrated one, and no commit waits for the disk."""
+    if not database.is_sqlite:
+        return migrate(database)
+    event.listen(database.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
+    try:
+        with Path(database.engine.url.database).open("xb") as file:
+            file.write(_migrated_sqlite())
+    except FileExistsError:
+        migrate(database)
+
+
+_first_app = None
+
+
+def _app_of(service):
+    """FastAPI takes a second to analyse the routes, which know no service. So all apps use the first one's."""
+    global _first_app
+    app = create_app(service)
+    _first_app = _first_app or app
+    app.router.routes, app.openapi = _first_app.router.routes, _first_app.openapi
+    app.state.chart_cache = memo.RememberedCharts(app.state.chart_cache)
+    return app
 
 
 class Site:
-    def __init__(self, database_url, **settings):
+    def __init__(self, database_url, *, isolate=False, **settings):
         """The reference methods and the learning curve are off unless their budgets are given."""
         settings = {"reference_seconds": 0, "learning_curve_seconds": 0, **settings}
-        self.service = Service(Settings(database_url=database_url, **settings))
-        migrate(self.service.db)
-        self.app = create_app(self.service)
+        self.service = Service(Settings(database_url=database_url, **settings), isolate=isolate)
+        _migrate_quickly(self.service.db)
+        self.app = _app_of(self.service)
         self.api = Caller(self.app)
         """With no token: the operator in open mode, and a stranger in token mode."""
 
@@ -121,11 +154,24 @@ class Site:
 
     def work(self):
         """Runs every queued job to its end."""
-        before = _LEARN.set(_learn_once)
-        try:
-            Worker(self.service, "test").work(idle_limit=0)
-        finally:
-            _LEARN.reset(before)
+        self._worker().work(idle_limit=0)
+
+    @contextmanager
+    def working(self):
+        """Inside, a thread runs jobs as they come."""
+        stop = threading.Event()
+        with ThreadPoolExecutor(1) as thread:
+            ended = thread.submit(self._worker().work, stop=stop)
+            try:
+                yield
+            finally:
+                stop.set()
+        ended.result()
+
+    def _worker(self):
+        worker = Worker(self.service, "test")
+        worker._runner = memo.RememberingRunner(self.service)
+        return worker
 
     def close(self):
         self.service.close()

@@ -19,6 +19,8 @@ def recorded(name):
     return lzma.decompress((Path(__file__).parent / name).read_bytes())
 
 
+pytestmark = pytest.mark.afresh
+
 GOLDEN_1 = json.loads(recorded("protocol-1.json.xz"))
 GOLDEN_2 = json.loads(recorded("protocol-2.json.xz"))
 

@@ -37,6 +37,7 @@ def test_an_upload_is_described_and_queued(site):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS.values(), ids=map(str, PROTOCOLS))
+@pytest.mark.afresh
 def test_the_result_is_the_engines_and_the_downloads_bear_it_out(site, protocol):
     dataset = site.api.upload(repeats=2, folds=4, seed=7, protocol=protocol.number)
     run = finished(site, dataset)

@@ -42,8 +42,10 @@ def restore_tied_rows(url, folder):
                     target.execute(table.insert(), {name: cell for name, cell in row.items() if cell is not None})
 
 
-def test_a_baseline_with_nan_is_run_again_and_its_board_is_judged_again(new_database, tmp_path):
-    restore_tied_rows(url := new_database(), tmp_path)
+def test_a_baseline_with_nan_is_run_again_and_its_board_is_judged_again(database_kind, request, tmp_path):
+    on_postgres = database_kind == "postgres"
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else f"sqlite:///{tmp_path}/db"
+    restore_tied_rows(url, tmp_path)
     with closing(Site(url)) as site:
         datasets = {each["name"]: each for each in ok(site.api.get("datasets"))["items"]}
         tied, sound = datasets["tied"], datasets["sound"]
