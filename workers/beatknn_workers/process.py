@@ -66,13 +66,16 @@ def spare_processes(concurrency: int) -> int:
 def start(settings: Settings, node: Node) -> "Worker":
     threading.excepthook = _exit_after_failure
     _limit_resources(settings)
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)  # the libraries' objects are many, and live for ever
     with _turn_to_start(node) as turn:
         from beatknn.services.offload import exit_with_parent
 
         exit_with_parent()
         _load_kernels(turn)
         worker = create_worker(settings, node.worker_name(os.getpid()))
-    gc.freeze()  # the libraries' objects are many, and live for ever
+    gc.freeze()
+    gc.set_threshold(*usual)
     threading.Thread(target=_send_heartbeats, args=(worker, node.heartbeat_file(os.getpid())), daemon=True).start()
     log.info("worker ready", pid=os.getpid())
     return worker

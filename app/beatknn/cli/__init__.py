@@ -1,5 +1,7 @@
 """The `beatknn` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -53,6 +55,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports make many objects and no garbage. Searching them, now and at exit, would take a third of a start.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except BeatknnError as error:

@@ -1,11 +1,8 @@
 """The commands that need no server: tune, predict, complexity."""
 
-import atexit
-import gc
 import json
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from importlib.abc import MetaPathFinder
 from pathlib import Path
 from typing import Any
@@ -14,19 +11,6 @@ import click
 
 from beatknn.cli import options, printing
 from beatknn.cli.options import checked, refuse_overwrite
-
-
-@contextmanager
-def quick_imports() -> Iterator[None]:
-    """Imports make many objects and no garbage, so the collector is spared searching them, now and at exit."""
-    gc.disable()
-    try:
-        _start_arrow_without_pandas()
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.freeze)
 
 
 class _WithoutPandas(MetaPathFinder):
@@ -61,9 +45,9 @@ _OF_ONE_RUN = {"id", "dataset_id", "created_at", "links", "owner", "baseline", "
 @click.option("--references/--no-references", default=None, help="Run the reference methods. Default: for a report.")
 def tune(file: Path, options: dict[str, Any], as_json: bool, report: Path | None, references: bool | None) -> None:
     """Tune k-NN on FILE and measure its complexity, with no server."""
-    with quick_imports():
-        from beatknn.cli.scratch import scratch_service
-        from beatknn.services.runs import complexity, learning_curves
+    _start_arrow_without_pandas()
+    from beatknn.cli.scratch import scratch_service
+    from beatknn.services.runs import complexity, learning_curves
 
     refuse_overwrite(report, file)
     references = report is not None if references is None else references
@@ -142,14 +126,14 @@ def predict(
 def _predict_here(
     source: Path, file: Path, options: dict[str, Any], asked: dict[str, Any], explain: bool
 ) -> Iterable[bytes]:
-    with quick_imports():
-        from beatknn.cli.scratch import scratch_service
-        from beatknn.ingest import read_rows
-        from beatknn.knn.tuned_model import TunedModel, is_model_file
-        from beatknn.services import stored
-        from beatknn.services.runs import predicting
-        from beatknn.services.runs.predicting import FilePredictor
-        from beatknn.services.schemas.runs import PredictRequest
+    _start_arrow_without_pandas()
+    from beatknn.cli.scratch import scratch_service
+    from beatknn.ingest import read_rows
+    from beatknn.knn.tuned_model import TunedModel, is_model_file
+    from beatknn.services import stored
+    from beatknn.services.runs import predicting
+    from beatknn.services.runs.predicting import FilePredictor
+    from beatknn.services.schemas.runs import PredictRequest
 
     if options and is_model_file(source):
         raise click.UsageError("A model is fitted already. Leave the upload options out.")
