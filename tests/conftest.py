@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from beatknn.logs import configure_logs
-from beatknn.store.database import Database, migrate
 from tests import memo
 from tests.servers import Postgres, Redis, postgres_folder
 
@@ -100,6 +99,8 @@ def redis_server(needs_redis, tmp_path):
 @pytest.fixture(scope="session")
 def new_postgres_database(postgres):
     """Makes the URL of a database with empty tables. Copying a migrated one is quicker than migrating."""
+    from beatknn.store.database import Database, migrate
+
     with closing(Database(template := postgres.new_database())) as database:
         migrate(database)
     return lambda: postgres.new_database(like=template)

@@ -11,7 +11,8 @@ from contextlib import suppress
 
 import joblib
 
-from beatknn_workers.runner import ShardRunner
+_KINDS = ("tune", "cheap", "sealed", "learning_curve", "complexity")
+"""A reference method's result also depends on its time budget."""
 
 folder = None
 
@@ -40,17 +41,14 @@ class _RememberedWork:
         return once(self._key, lambda: self._work.finish(outputs))
 
 
-class RememberingRunner(ShardRunner):
-    KINDS = ("tune", "cheap", "sealed", "learning_curve", "complexity")
-    _remembered = None
+def remembering(find_work):
+    """Wraps the method by which a worker gets a job's computation."""
 
-    def _work(self, job, data):
-        work = super()._work(job, data)
-        if folder is None or job.kind not in self.KINDS:
-            return work
-        if self._remembered is None or self._remembered._work is not work:
-            self._remembered = _RememberedWork(work, (job.kind, job.parameters, data))
-        return self._remembered
+    def find_remembered(job, data):
+        work = find_work(job, data)
+        return _RememberedWork(work, (job.kind, job.parameters, data)) if folder and job.kind in _KINDS else work
+
+    return find_remembered
 
 
 class RememberedCharts:

@@ -170,7 +170,7 @@ class Site:
 
     def _worker(self):
         worker = Worker(self.service, "test")
-        worker._runner = memo.RememberingRunner(self.service)
+        worker._runner._work = memo.remembering(worker._runner._work)
         return worker
 
     def close(self):
