@@ -17,8 +17,8 @@ from multiprocessing.process import BaseProcess
 
 from beatknn.logs import log
 from beatknn.services import queue
-from beatknn.services.boards import seals
 from beatknn.services.context import Service
+from beatknn.services.datasets import sealed
 from beatknn.services.jobs import leases
 from beatknn.services.queue import LiveWorkers
 from beatknn.store.database import DATABASE_AWAY
@@ -106,7 +106,7 @@ class Supervisor:
                 self._report()
                 if time.monotonic() >= sweep_from:
                     leases.sweep(self._service)
-                    seals.close_due(self._service)
+                    sealed.close_due(self._service)
             except DATABASE_AWAY:
                 sweep_from = time.monotonic() + 3
             except Exception:

@@ -47,7 +47,6 @@ def reading(dataset: Json) -> list[str]:
         *(f"  {sentence}" for sentence in _scope(dataset)),
         *(f"  left out {column['name']!r}: {column['reason']}" for column in dataset["dropped"]),
         *(f"  note: {note}" for note in dataset["notes"]),
-        *(f"  {line}" for line in seal(dataset)),
     ]
 
 
@@ -64,30 +63,16 @@ def cautions(dataset: Json) -> list[str]:
     return [f"  warning: {caution}" for caution in found]
 
 
-def seal(dataset: Json) -> list[str]:
-    found, closes_at = dataset.get("seal"), dataset.get("closes_at")
-    if not found:
-        return []
-    if found["status"] != "open":
-        return [
-            f"Closed at {closes_at}. The test targets are {'revealed' if found['status'] == 'revealed' else 'sealed'}."
-        ]
-    return [
-        f"Sealed until {closes_at or 'its owner closes it'}: {found['public_rows']:,} public and "
-        f"{found['private_rows']:,} private test rows, {found['attempts_per_day']} attempts a day.",
-        *([f"Entrants join at {dataset['links']['join']}, once it is public."] if found["join_code"] else []),
-    ]
-
-
 def _best_of_grid(best: Json, metric: str) -> str:
     own = best.get("metric", metric)
     return figure(best["score"], own) + ("" if own == metric else f" in {get_metric(own).label}")
 
 
-def tuned(result: Json, dataset: Json) -> list[str]:
+def tuned(result: Json, dataset: Json, rows: str | None = None) -> list[str]:
+    """`rows` says what the score is of, if the dataset's scope does not."""
     metric, interval = result["metric"], result["interval"]
     spread = f" (95% interval {figure(interval[0], metric)} to {figure(interval[1], metric)})" if interval else ""
-    scope = "the training rows" if dataset["sealed"] else dataset["scope"]
+    scope = rows or dataset["scope"]
     lines = [f"Tuned k-NN, nested {metric}: {figure(result['score'], metric)} on {scope}{spread}", *cautions(dataset)]
     if result["score_by_rows"] is not None:
         leak = Dependence(**dataset["dependence"]).leak

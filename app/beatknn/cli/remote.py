@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from beatknn.cli import comparing, options, printing
+from beatknn.cli import comparing, options, printing, sealing
 from beatknn.client import Client, ServiceError
 
 
@@ -24,11 +24,12 @@ def upload(file: Path, options: dict[str, Any], wait: bool, as_json: bool, url: 
     """Upload FILE. Its id goes to standard output, and how it was read to standard error."""
     with Client(url, token) as client:
         dataset = client.upload(file, **options)
-        printing.show([*printing.reading(dataset), client.url + dataset["links"]["page"]], err=True)
+        status = (f"  {line}" for line in sealing.status(dataset))
+        printing.show([*printing.reading(dataset), *status, client.url + dataset["links"]["page"]], err=True)
         if wait:
             run = client.run(client.start_run(dataset["id"])["id"])
             _require_done("baseline", run)
-            printing.show(printing.tuned(run["result"], dataset), err=True)
+            printing.show(printing.tuned(run["result"], dataset, sealing.baseline_rows(dataset)), err=True)
             dataset = client.dataset(dataset["id"])
         else:
             printing.show(printing.cautions(dataset), err=True)
@@ -140,7 +141,7 @@ def baseline(dataset_id: str, protocol: int | None, as_json: bool, url: str | No
     if as_json:
         printing.show_json(run)
     else:
-        printing.show(printing.tuned(run["result"], dataset))
+        printing.show(printing.tuned(run["result"], dataset, sealing.baseline_rows(dataset)))
 
 
 @click.group("import")

@@ -13,11 +13,31 @@ def command() -> None:
     """Run or enter a dataset that was uploaded with --sealed."""
 
 
+def status(dataset: dict[str, Any]) -> list[str]:
+    """Nothing for a dataset that is not sealed."""
+    found, closes_at = dataset.get("seal"), dataset.get("closes_at")
+    if not found:
+        return []
+    if found["status"] != "open":
+        return [
+            f"Closed at {closes_at}. The test targets are {'revealed' if found['status'] == 'revealed' else 'sealed'}."
+        ]
+    return [
+        f"Sealed until {closes_at or 'its owner closes it'}: {found['public_rows']:,} public and "
+        f"{found['private_rows']:,} private test rows, {found['attempts_per_day']} attempts a day.",
+        *([f"Entrants join at {dataset['links']['join']}, once it is public."] if found["join_code"] else []),
+    ]
+
+
+def baseline_rows(dataset: dict[str, Any]) -> str | None:
+    return "the training rows" if dataset["sealed"] else None
+
+
 def _show(dataset: dict[str, Any], as_json: bool) -> None:
     if as_json:
         printing.show_json(dataset)
     else:
-        printing.show(printing.seal(dataset))
+        printing.show(status(dataset))
 
 
 @command.command()

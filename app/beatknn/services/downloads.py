@@ -11,7 +11,8 @@ from beatknn.services import runs, stored
 from beatknn.services.access import Viewer, find_dataset, not_found
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import DatasetKind, kind_of
+from beatknn.services.datasets import kind_of
+from beatknn.services.datasets.kinds import DatasetKind
 from beatknn.services.runs.complexity import per_row_results
 from beatknn.services.runs.predicting import answer_columns
 from beatknn.services.stored import LoadedDataset

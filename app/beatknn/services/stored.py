@@ -1,7 +1,8 @@
 """How tables and predictions are laid out in blobs. Stored data must open for ever: add keys, change none."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from sqlalchemy import select
@@ -30,19 +31,19 @@ class UnlabelledRows:
 
 @dataclass(frozen=True, eq=False)
 class LoadedDataset:
-    """All that a computation needs of a dataset. It never changes, so it is cached.
-
-    Of a sealed dataset, `table` is the training rows and `folds` cross-validates them. It holds no test target.
-    """
+    """All that a computation needs of a dataset. It never changes, so it is cached."""
 
     table: Table
     folds: Folds
     metric: MetricName
     seed: int
-    sealed: UnlabelledRows | None = None
-    """The test rows of a sealed dataset. Their ids follow the training rows'."""
     folds_by_rows: Folds | None = None
     """Where `folds` follow dependence that was found: the folds that would ignore it, for `score_by_rows`."""
+
+    has_all_targets: ClassVar[bool] = True
+    """If not, entries predict other rows than `folds` test. So does the baseline, once it has been cross-validated."""
+    run_notes: ClassVar[tuple[str, ...]] = ()
+    """What every run on it says of its figures."""
 
     @property
     def problem(self) -> Problem:
@@ -50,22 +51,50 @@ class LoadedDataset:
 
     @property
     def nbytes(self) -> int:
-        test_bytes = self.sealed.X.nbytes if self.sealed else 0
-        return self.problem.X.nbytes + self.problem.y.nbytes * 3 + self.folds.fold_of.nbytes + test_bytes
+        return self.problem.X.nbytes + self.problem.y.nbytes * 3 + self.folds.fold_of.nbytes
 
-    def without_features(self) -> "LoadedDataset":
+    def without_features(self) -> Self:
         """Enough for scoring, and cheap to copy to a helper process."""
-        table = replace(self.table, problem=replace(self.problem, X=self.problem.X[:, :0]))
-        return replace(self, table=table, sealed=self.sealed and replace(self.sealed, X=self.sealed.X[:, :0]))
+        return replace(self, table=replace(self.table, problem=replace(self.problem, X=self.problem.X[:, :0])))
 
     def for_entries(self) -> "LoadedDataset":
-        """The rows and folds that the board's entries predict.
+        """The rows and folds that the board's entries predict."""
+        return self
 
-        For a sealed dataset that is its one split. Training targets fill the test rows, so a score on it means nothing.
-        """
-        if self.sealed is None:
-            return self
-        training, test = self.problem, self.sealed
+    def arrays(self) -> Arrays:
+        """What its blob holds."""
+        problem = self.problem
+        return _present(
+            X=problem.X,
+            y=problem.y,
+            row_ids=self.table.row_ids,
+            fold_of=self.folds.fold_of,
+            groups=problem.groups,
+            times=problem.times,
+            fold_by_rows=self.folds_by_rows.fold_of if self.folds_by_rows else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SealedData(LoadedDataset):
+    """`table` is the training rows, and `folds` cross-validates them. It holds no test target."""
+
+    test_rows: UnlabelledRows = field(kw_only=True)
+    """Their ids follow the training rows'."""
+
+    has_all_targets = False
+    run_notes = ("The test rows are sealed, so this run's figures come from cross-validation on the training rows.",)
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + self.test_rows.X.nbytes
+
+    def without_features(self) -> Self:
+        return replace(super().without_features(), test_rows=replace(self.test_rows, X=self.test_rows.X[:, :0]))
+
+    def for_entries(self) -> LoadedDataset:
+        """Its one split. Training targets fill the test rows, so a score on it means nothing."""
+        training, test = self.problem, self.test_rows
         n_rows = training.n_rows + len(test.X)
         problem = replace(
             training,
@@ -76,22 +105,13 @@ class LoadedDataset:
         )
         folds = Folds(np.where(np.arange(n_rows) < training.n_rows, NEVER_TESTED, 0)[None])
         table = replace(self.table, problem=problem, row_ids=np.arange(n_rows))
-        return replace(self, table=table, folds=folds, sealed=None)
+        return LoadedDataset(table, folds, self.metric, self.seed, self.folds_by_rows)
+
+    def arrays(self) -> Arrays:
+        return super().arrays() | _present(sealed_X=self.test_rows.X, sealed_groups=self.test_rows.groups)
 
 
-def table_arrays(data: LoadedDataset) -> Arrays:
-    problem, sealed = data.problem, data.sealed
-    arrays = {
-        "X": problem.X,
-        "y": problem.y,
-        "row_ids": data.table.row_ids,
-        "fold_of": data.folds.fold_of,
-        "groups": problem.groups,
-        "times": problem.times,
-        "fold_by_rows": data.folds_by_rows.fold_of if data.folds_by_rows else None,
-        "sealed_X": sealed.X if sealed else None,
-        "sealed_groups": sealed.groups if sealed else None,
-    }
+def _present(**arrays: Floats | Ints | None) -> Arrays:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -140,10 +160,12 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
         target_unit=reading.target_unit,
         dependence=reading.dependence,
     )
-    sealed = UnlabelledRows(arrays["sealed_X"], arrays.get("sealed_groups")) if dataset.seal else None
     folds = Folds(arrays["fold_of"], forward=reading.folding == "time")
     by_rows = Folds(arrays["fold_by_rows"]) if "fold_by_rows" in arrays else None
-    return LoadedDataset(table, folds, dataset.metric, dataset.seed, sealed, by_rows)
+    if "sealed_X" not in arrays:
+        return LoadedDataset(table, folds, dataset.metric, dataset.seed, by_rows)
+    test_rows = UnlabelledRows(arrays["sealed_X"], arrays.get("sealed_groups"))
+    return SealedData(table, folds, dataset.metric, dataset.seed, by_rows, test_rows=test_rows)
 
 
 def load_data(service: Service, dataset_id: str) -> LoadedDataset:

@@ -25,7 +25,7 @@ def links(subject: object) -> dict[str, str]:
 @links.register
 def _of_dataset(dataset: DatasetSummary) -> dict[str, str]:
     path = f"{API}/datasets/{dataset.id}"
-    code = isinstance(dataset, DatasetView) and dataset.seal and dataset.seal.join_code
+    code = isinstance(dataset, DatasetView) and dataset.join_code
     return {
         "self": path,
         "page": f"/datasets/{dataset.id}",

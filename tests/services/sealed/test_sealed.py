@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from beatknn.errors import SealedError
 from beatknn.services import stored
-from beatknn.services.boards import seals
+from beatknn.services.datasets.sealed import close_due
 from beatknn.store.tables import Dataset, Submission, utc_now
 from beatknn_workers.supervisor import embedded_workers
 from tests.sealed_sets import TEST, TRAINING, answers, as_file, predictions, rows_of, send_sealed
@@ -103,7 +103,7 @@ def test_a_test_file_is_sealed_as_a_fold_column_is(site, owner, bob):
 
 def test_what_jobs_and_routes_load_holds_no_test_target(site, exam):
     data = stored.load_data(site.service, exam.id)
-    assert data.problem.n_rows == TRAINING and data.sealed.X.shape == (TEST, 2)
+    assert data.problem.n_rows == TRAINING and data.test_rows.X.shape == (TEST, 2)
     with pytest.raises(SealedError):
         stored.load_predictions(site.service, exam.id, exam.board()["Tuned k-NN"]["id"])
 
@@ -284,7 +284,7 @@ def test_it_closes_when_its_time_comes_even_before_the_baseline_is_done(site, ow
     assert ok(owner.patch(exam.here, json={"closes_at": "2100-04-01"}))["closes_at"] == "2100-04-01T00:00:00Z"
     assert ok(owner.patch(exam.here, json={"name": "renamed"}))["closes_at"] == "2100-04-01T00:00:00Z"
     assert ok(exam.send(bob, "mine", wrong_private=7))["status"] == "queued"
-    seals.close_due(site.service)
+    close_due(site.service)
     assert ok(bob.get(exam.here))["seal"]["status"] == "open"
 
     exam.set(Dataset, closes_at=utc_now() - timedelta(seconds=1))

@@ -243,7 +243,8 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
             file.notes.about(name, "Kept, but looks like an identifier (`ignore` leaves it out)")
     if table.dependence.kind in ("none", "copies") and table.given_folds is None and file.options.split == "auto":
         _suggest_other_folds(file, table)
-    return table if file.options.sealed else dependence.with_deciding_feature(table, found)
+    # Naming a feature that decides the target would tell of the targets that are to be kept from entrants.
+    return dependence.with_deciding_feature(table, found) if table.unlabelled is None else table
 
 
 def _suggest_other_folds(file: DatasetFile, table: Table) -> None:

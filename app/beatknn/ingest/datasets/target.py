@@ -31,7 +31,7 @@ class Target:
     unit: str = ""
 
 
-def read_target(file: DatasetFile) -> Target:
+def read_target(file: DatasetFile, *, find_gap_codes: bool = True) -> Target:
     at = file.roles.target
     file.note_new_name(at)
     _remove_row_endings(file)
@@ -47,7 +47,7 @@ def read_target(file: DatasetFile) -> Target:
         cure = f"Mend the cell, or add it to `missing`{', or set `task=classification`' * could_be_classes}. "
         cure += _OTHER_TARGET
         values = file.values(at, numbers, cure)
-        values, _ = mark_gap_codes(file, at, values, replace=file.follows_data and not file.options.sealed)
+        values, _ = mark_gap_codes(file, at, values, replace=file.follows_data and find_gap_codes)
         used = _rows_with_target(file, np.isnan(values))
         if values[used].min() == values[used].max():
             raise InputError(
@@ -229,11 +229,11 @@ def read_sealed_target(file: DatasetFile, is_test: Bools) -> tuple[Target, Bools
     at, columns = file.roles.target, list(file.raw.columns)
     cells = file.raw.text(at)
     columns[at] = pc.if_else(is_test, "", cells)
-    training = read_target(replace(file, raw=replace(file.raw, columns=columns), notes=Notes()))
+    training = read_target(replace(file, raw=replace(file.raw, columns=columns), notes=Notes()), find_gap_codes=False)
     task = "classification" if training.classes else "regression"
     if not file.options.task:
         file.notes.add(f"The task is {task}, judged by the training rows' targets; `task` overrides this.")
-    whole = read_target(replace(file, options=file.options.model_copy(update={"task": task})))
+    whole = read_target(replace(file, options=file.options.model_copy(update={"task": task})), find_gap_codes=False)
 
     y, classes = np.full(len(is_test), training.y[0]), None
     if training.classes and whole.classes:

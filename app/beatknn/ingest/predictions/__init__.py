@@ -62,7 +62,7 @@ def read_prediction_file(
     raw = load(content, ReadRequest(NO_OPTIONS, limits, header_test(table), guess_layout=False))
     if table.classes and weka.is_from_weka(raw):
         weka.rewrite(raw, table.classes)
-    file = PredictionColumns(raw, table, is_sealed=not use_targets)
+    file = PredictionColumns(raw, table, use_targets=use_targets)
     places = find_places(file, table, folds)
     misplaced = len(file.faults)
     truth = table.problem.y[places.rows] if places and use_targets and not misplaced else None

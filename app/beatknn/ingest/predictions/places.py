@@ -39,7 +39,7 @@ class Places:
 
 def refusal(message: str, file: PredictionColumns, table: Table, folds: Folds) -> InputError:
     """The error, with the lines that make the file's tool use the dataset's folds. They need all targets."""
-    if file.tool not in TOOLS or file.is_sealed:
+    if file.tool not in TOOLS or not file.use_targets:
         return InputError(message)
     lines = lines_for(file.tool, classification=table.classes is not None, forward=folds.forward)
     return InputError(

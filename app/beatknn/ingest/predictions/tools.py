@@ -63,8 +63,8 @@ class PredictionColumns:
     guessed or left unused. A column is `used` once it has a purpose, and can then have no other.
     """
 
-    def __init__(self, raw: RawTable, table: Table, *, is_sealed: bool) -> None:
-        self.raw, self.names, self.is_sealed = raw, raw.names or [], is_sealed
+    def __init__(self, raw: RawTable, table: Table, *, use_targets: bool) -> None:
+        self.raw, self.names, self.use_targets = raw, raw.names or [], use_targets
         self._keys = [name_key(name) for name in self.names]
         self.reader = NumberReader(raw, markers=None)
         self.faults: list[str] = []

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session, undefer
 
 from beatknn.services import queue, stored
 from beatknn.services.access import lock_dataset
-from beatknn.services.datasets.kinds import kind_of
+from beatknn.services.datasets import kind_of
 from beatknn.store import blobs
 from beatknn.store.documents import StoredEvaluation, StoredFileRemarks
 from beatknn.store.tables import Dataset, Submission
@@ -39,8 +39,8 @@ def update_standing(session: Session, submission: Submission) -> None:
     kind = kind_of(session.get_one(Dataset, submission.dataset_id))
     shown = select(Submission.id, Submission.commit, Submission.seed).where(siblings, ~Submission.hidden)
     entry = entry_among(session.execute(shown.order_by(Submission.sent_at.desc(), Submission.id.desc())).all())
-    # Each seed on a sealed dataset would be one more look at its targets, and a reported score has no test to pool.
-    standing = entry if kind.shares_rows and submission.evidence != "reported" else entry[:1]
+    # A reported score has no test to pool.
+    standing = entry if kind.pools_seeds and submission.evidence != "reported" else entry[:1]
     session.execute(update(Submission).where(siblings).values(standing=Submission.id.in_([one.id for one in standing])))
     kind.narrow_standing(session, submission.owner_id)
 

@@ -18,7 +18,7 @@ from beatknn.services.access import Viewer
 from beatknn.services.boards import methods
 from beatknn.services.boards.submissions import find_submission, submissions_seen_by
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import kind_of
+from beatknn.services.datasets import kind_of
 from beatknn.services.schemas.boards import ComparisonQuery, ComparisonView
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column

@@ -5,9 +5,9 @@ from sqlalchemy.orm import Session
 
 from beatknn.services import stored
 from beatknn.services.access import Viewer, lock_dataset
-from beatknn.services.boards import attempts, seals
+from beatknn.services.boards import attempts
 from beatknn.services.context import Service
-from beatknn.services.datasets import get_dataset
+from beatknn.services.datasets import get_dataset, kind_of
 from beatknn.services.schemas.datasets import DatasetChange, DatasetView
 from beatknn.store.tables import Dataset, Submission
 
@@ -24,7 +24,7 @@ def change_dataset(service: Service, viewer: Viewer, dataset_id: str, change: Da
             dataset.public = change.public
         for field, text in change.model_dump(include={"description", "source", "licence"}, exclude_none=True).items():
             setattr(dataset, field, text)
-        seals.change_rules(session, dataset, change)
+        kind_of(dataset).change_rules(session, change)
         if change.name is not None:
             dataset.name = change.name
             session.execute(

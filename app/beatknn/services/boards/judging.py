@@ -11,7 +11,8 @@ from beatknn.metrics import METRICS
 from beatknn.problem import Predictions, Verdict
 from beatknn.services import queue, stored
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import AnswerKey, Outcome, load_kind
+from beatknn.services.datasets import load_kind
+from beatknn.services.datasets.kinds import AnswerKey, Outcome
 from beatknn.services.stored import LoadedDataset
 from beatknn.store.documents import (
     Disagreements,

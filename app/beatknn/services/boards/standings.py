@@ -34,7 +34,7 @@ from beatknn.services.boards.attempts import says_skipped
 from beatknn.services.boards.leaderboards import entry_of, latest_attempts, with_all_seeds
 from beatknn.services.boards.methods import BASELINE, told_apart
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import HAS_VERDICTS
+from beatknn.services.datasets import HAS_VERDICTS
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas import Page, Paging
 from beatknn.services.schemas.boards import Entry, Standing, Standings, StandingsQuery
@@ -126,7 +126,7 @@ class _Entries:
     degrees: Floats
     verdict: np.ndarray[Any, Any]
     flagged: Bools
-    sealed: Bools
+    evidence: np.ndarray[Any, Any]
 
     def matrix(self, values: Floats | Bools, methods: Sequence[int]) -> Floats:
         """A row a dataset and a column for each of `methods`, with NaN where there is no entry."""
@@ -161,7 +161,7 @@ def _read_entries(session: Session, viewer: Viewer, query: StandingsQuery) -> _E
     dataset = np.array([row_of[dataset_id] for dataset_id in of_dataset], np.int64)
     gain, error, degrees = np.array(figures, np.float64)
     error *= np.array([gain_scale(METRICS[row.metric], row.score) for row in datasets.rows])[dataset]
-    verdict, flagged, sealed = np.array(verdicts, object), np.array(flags, bool), np.array(evidence, object) == "sealed"
+    verdict, flagged = np.array(verdicts, object), np.array(flags, bool)
 
     # The first attempt of an entry with several seeds takes the figures of them all.
     cell = method * len(row_of) + dataset
@@ -174,7 +174,7 @@ def _read_entries(session: Session, viewer: Viewer, query: StandingsQuery) -> _E
         gain[first], flagged[first] = mean, flagged[seeds].any()
         error[first], degrees[first] = (test.standard_error, test.degrees_of_freedom) if test else (np.nan, np.nan)
         verdict[first] = verdict_over_seeds(test, 0.0, verdict[seeds].tolist())
-    columns: list[Any] = [method, dataset, gain, error, degrees, verdict, flagged, sealed]
+    columns: list[Any] = [method, dataset, gain, error, degrees, verdict, flagged, np.array(evidence, object)]
     return _Entries(datasets, list(index_of), *(column[order[starts]] for column in columns))
 
 
@@ -307,7 +307,7 @@ def _lines(entries: _Entries, shown: list[int], methods: Rows, results: Results,
         "better": share(entries.verdict == "better") == 1,
         "worse": share(entries.verdict == "worse") == 1,
         "flagged": flagged > 0,
-        "sealed": share(entries.sealed) > 0,
+        "sealed": share(entries.evidence == "sealed") > 0,
     }
     sums, mean_gains = (
         {name: holds.sum(axis=0).tolist() for name, holds in counts.items()},

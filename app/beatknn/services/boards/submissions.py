@@ -16,7 +16,8 @@ from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_foun
 from beatknn.services.boards import attempts, methods
 from beatknn.services.boards.judging import Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import Outcome, kind_of
+from beatknn.services.datasets import kind_of
+from beatknn.services.datasets.kinds import Outcome
 from beatknn.services.schemas import Page, Paging
 from beatknn.services.schemas.boards import (
     EarlierVerdict,
@@ -259,7 +260,7 @@ class _Read:
 
 def _read(content: bytes, data: LoadedDataset, limits: Limits, method: str, scorer: Scorer | None) -> _Read:
     entries = data.for_entries()
-    file = read_prediction_file(content, entries.table, entries.folds, limits, use_targets=data.sealed is None)
+    file = read_prediction_file(content, entries.table, entries.folds, limits, use_targets=data.has_all_targets)
     predictions, notes, metric = file.predictions, list(file.notes), METRICS[data.metric]
     if not file.labels_given:
         predictions = with_knn_rule(entries.problem, entries.folds, predictions, metric)

@@ -1,4 +1,4 @@
-"""Stored datasets: read and list them."""
+"""Stored datasets: which kind each is, and reading and listing them."""
 
 import hashlib
 import re
@@ -8,11 +8,13 @@ from sqlalchemy import Select, select, update
 from sqlalchemy.orm import joinedload, undefer
 
 from beatknn.ingest.datasets import dependence
+from beatknn.options import UploadOptions
 from beatknn.problem import Task
 from beatknn.services import stored
-from beatknn.services.access import Viewer, built_once, find_dataset, page_of, visible
+from beatknn.services.access import Viewer, built_once, find_dataset, not_found, page_of, visible
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import kind_of
+from beatknn.services.datasets.kinds import DatasetKind
+from beatknn.services.datasets.sealed import SealedDataset
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas import Page
 from beatknn.services.schemas.datasets import (
@@ -28,9 +30,28 @@ from beatknn.services.schemas.datasets import (
 from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset, Method, Run, Submission, search_key
 
+HAS_VERDICTS = Dataset.seal.is_distinct_from("open")
+"""For a query: whether a dataset's scores are final, so that ratings may use them."""
 _MOST_SEARCHED_WORDS = 20
 _WITH_SUMMARY = (joinedload(Dataset.owner), joinedload(Dataset.baseline))
 _WITH_READING = (undefer(Dataset.reading), undefer(Dataset.description), undefer(Dataset.sealing), *_WITH_SUMMARY)
+
+
+def kind_of(dataset: Dataset) -> DatasetKind:
+    return DatasetKind(dataset) if dataset.seal is None else SealedDataset(dataset)
+
+
+def kind_for(options: UploadOptions) -> type[DatasetKind]:
+    return SealedDataset if options.sealed else DatasetKind
+
+
+def load_kind(service: Service, dataset_id: str) -> DatasetKind:
+    """Checks no access: the caller has."""
+    with service.db.read() as session:
+        dataset = session.get(Dataset, dataset_id)
+    if dataset is None:
+        raise not_found("dataset")
+    return kind_of(dataset)
 
 
 def _summary(dataset: Dataset) -> DatasetSummary:
@@ -94,8 +115,7 @@ def reading_of(service: Service, dataset: Dataset) -> StoredReading:
         found = dependence.search_stored(table)
         given = data.folds.fold_of if reading.folding == "given" else None
         table = replace(table, dependence=dependence.unheeded(found, given))
-    # A sealed dataset's test targets are not loaded.
-    deciding = None if loaded.sealed else dependence.with_deciding_feature(table, found).deciding_feature
+    deciding = dependence.with_deciding_feature(table, found).deciding_feature if loaded.has_all_targets else None
     news = {"dependence": table.dependence, "deciding_feature": deciding, "inspected": True}
     reading = reading.model_copy(update=news)
     with service.db.write() as session:

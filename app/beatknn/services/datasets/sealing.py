@@ -2,7 +2,7 @@
 
 The test targets go into a blob of their own. What `stored.load_data` gives is the training rows alone, with folds for
 cross-validation, so runs, complexity, reduced sets and `predict` cannot tell of a test target. So that nothing scores
-an entry by accident, `stored.load_predictions` refuses a sealed dataset. Only `kinds.SealedDataset` loads the targets.
+an entry by accident, `stored.load_predictions` refuses a sealed dataset. Only `SealedDataset` loads the targets.
 
 What entrants get depends on no private target: not the classes, the rows' ids or order, or which rows are public.
 """
@@ -12,7 +12,6 @@ import hashlib
 import secrets
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,8 @@ from beatknn.options import UploadOptions
 from beatknn.problem import Bools, Floats, Folds, Ints, Predictions, Problem
 from beatknn.services import stored
 from beatknn.services.context import Service
-from beatknn.services.stored import LoadedDataset, UnlabelledRows
+from beatknn.services.datasets.kinds import StoredUpload
+from beatknn.services.stored import LoadedDataset, SealedData, UnlabelledRows
 from beatknn.store import blobs
 from beatknn.store.documents import StoredReading, StoredSealing
 from beatknn.store.tables import TestPart, utc_now
@@ -36,7 +36,6 @@ TARGETS_BLOB = "sealed/targets"
 FEWEST_ROWS_A_PART = 2
 _FEWEST_TRAINING_UNITS = 4
 _PARTS: tuple[TestPart, ...] = ("public", "private")
-_RULES = {"closes_at", "attempts_per_day", "public_share", "entrants"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +88,8 @@ def load_targets(service: Service, dataset_id: str) -> SealedTargets:
     return SealedTargets(arrays["y"], arrays["public"], arrays["file_rows"], tuple(arrays["unseen_classes"].tolist()))
 
 
-@dataclass(frozen=True)
-class SealedUpload:
-    data: LoadedDataset
-    targets: SealedTargets
-    columns: dict[str, Any]
-    """These replace the dataset's columns that would tell of the test targets."""
-
-
-def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions) -> SealedUpload | None:
-    """None unless the options ask for it."""
-    if not options.sealed:
-        if rules := options.model_dump(include=_RULES, exclude_defaults=True):
-            raise InputError(f"`{next(iter(rules))}` is for a sealed test set. Set `sealed=true`, or leave it out.")
-        return None
+def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions) -> StoredUpload:
+    """Takes the test targets out of the data, and out of each column of the dataset's row that would tell of them."""
     check_closing_time(options.closes_at)
     split = _split_off_targets(whole, options.public_share)
     problem = split.training.problem
@@ -141,9 +128,8 @@ def seal(whole: LoadedDataset, reading: StoredReading, sha256: str, options: Upl
         "closes_at": options.closes_at,
         "attempts_per_day": options.attempts_per_day,
     }
-    return SealedUpload(
-        replace(whole, table=split.training, folds=folds, sealed=split.test_rows), split.targets, columns
-    )
+    data = SealedData(split.training, folds, whole.metric, whole.seed, whole.folds_by_rows, test_rows=split.test_rows)
+    return StoredUpload(data, columns, {TARGETS_BLOB: split.targets.pack()})
 
 
 def new_join_code() -> str:

@@ -77,7 +77,7 @@ def _conclude_tuning(service: Service, data: LoadedDataset, job: Job, tuned: Bas
     following: tuple[str, queue.Plan] | None = None
     if request.asks_variants:
         following = "cheap", queue.Plan.of(_variants_work(data, request, result))
-    elif request.is_baseline and data.sealed:
+    elif request.is_baseline and not data.has_all_targets:
         following = "sealed", queue.Plan.of(SEALED.work(data, job))
     elif request.is_baseline:
         open_board = _after_baseline(service, data, job, baseline, tuned)
@@ -162,7 +162,6 @@ SEALED = Kind(lambda data, job: tuning_work(data.for_entries(), _request(job), _
 # What is stored of a run. A figure that is not finite is refused.
 
 _LISTED_FEATURES = 20
-_OF_TRAINING_ROWS = "The test rows are sealed, so this run's figures come from cross-validation on the training rows."
 _NOT_FINITE = (
     "k-NN gave a figure that is not a finite number, so no result was stored. If the table has numbers of an extreme "
     "size, rescale them. Otherwise this is a fault of beatknn: please report it."
@@ -225,7 +224,7 @@ def describe_run(data: LoadedDataset, protocol: Protocol, baseline: Baseline) ->
         grid_size=len(grid.grid_settings),
         sample=grid.sample,
         classic_score=classic and _score(data, classic),
-        notes=[_OF_TRAINING_ROWS, *baseline.notes] if data.sealed else baseline.notes,
+        notes=[*data.run_notes, *baseline.notes],
     )
     check_figures(result)
     return result

@@ -101,7 +101,7 @@ def frozen_files(service: Service, viewer: Viewer, report_id: str) -> Iterator[t
     with service.db.read() as session:
         report = _find(session, _one(viewer, report_id).options(undefer(Report.content)))
         names = sorted(session.scalars(select(ReportFile.name).where(ReportFile.report_id == report_id)))
-        withheld = {} if service.settings.is_open else _withheld(session, viewer, report.content)
+        withheld = {} if service.settings.is_open else _withheld(session, viewer, report.content, names)
     metering.count(report.id, "archive", report.size)
     # The script is frozen with the report, but one of release 0.1 cannot do without a dataset's rows.
     replaced = {"WITHHELD.txt": "\n".join([_WITHHELD, "", *withheld.values(), ""]).encode(), _SCRIPT: _script()}
@@ -119,14 +119,14 @@ def frozen_files(service: Service, viewer: Viewer, report_id: str) -> Iterator[t
     return read()
 
 
-def _withheld(session: Session, viewer: Viewer, report: StoredReport) -> dict[str, str]:
-    """The name of each dataset whose rows the viewer may no longer read, by the name of its file."""
+def _withheld(session: Session, viewer: Viewer, report: StoredReport, names: list[str]) -> dict[str, str]:
+    """The name of each dataset whose rows the viewer may no longer read, by its file among `names`."""
     ids = [dataset.id for dataset in report.datasets]
     readable = set(session.scalars(select(Dataset.id).where(Dataset.id.in_(ids), visible(viewer))))
     return {
         _rows_file(row): dataset.name
         for row, (dataset, owner_id) in enumerate(zip(report.datasets, report.dataset_owners, strict=True))
-        if not (dataset.sealed or dataset.id in readable or (owner_id and owner_id == viewer.account_id))
+        if _rows_file(row) in names and not (dataset.id in readable or (owner_id and owner_id == viewer.account_id))
     }
 
 

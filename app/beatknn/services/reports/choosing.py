@@ -16,7 +16,8 @@ from beatknn.metrics import METRICS, Metric
 from beatknn.services.access import Viewer, not_found, visible
 from beatknn.services.boards.attempts import entry_among, says_skipped
 from beatknn.services.boards.methods import BASELINE, find_method, labels, name_key
-from beatknn.services.datasets.kinds import kind_of
+from beatknn.services.datasets import kind_of
+from beatknn.services.datasets.kinds import DatasetKind
 from beatknn.services.datasets.suites import id_of_suite, in_suite
 from beatknn.services.schemas.reports import MOST_DATASETS, MOST_METHODS, DatasetsAndMetric, ReportRequest
 from beatknn.store.tables import Dataset, Job, Method, Submission
@@ -53,8 +54,8 @@ class ChosenDataset:
     """For each method an attempt a seed, the latest first. A skipped method has one attempt, with no score."""
 
     @property
-    def shares_rows(self) -> bool:
-        return kind_of(self.dataset).shares_rows
+    def kind(self) -> DatasetKind:
+        return kind_of(self.dataset)
 
 
 @dataclass(frozen=True)
@@ -147,13 +148,9 @@ def _metrics(datasets: list[Dataset], asked: DatasetsAndMetric) -> list[Metric]:
     """The metric of each dataset. It refuses datasets that have no final score under it."""
     metrics = [METRICS[asked.metric or dataset.metric] for dataset in datasets]
     for dataset, metric in zip(datasets, metrics, strict=True):
-        kind, declared = kind_of(dataset), METRICS[dataset.metric]
         if metric.task != dataset.task:
             raise InputError(f"`metric`: {metric.label} does not fit {dataset.name}, whose task is {dataset.task}.")
-        if not kind.has_verdicts:
-            raise InputError(f"{dataset.name} is sealed and still open, so its scores are not final. Leave it out.")
-        if metric != declared and not kind.shares_rows:
-            raise InputError(f"`metric`: {dataset.name} is sealed, so it is scored by {declared.label} only.")
+        kind_of(dataset).check_may_report(metric)
     for dataset in datasets:
         if dataset.baseline and _is_active(dataset.baseline.job):
             raise StillRunningError(f"{BASELINE} on {dataset.name}", dataset.baseline.id)

@@ -92,7 +92,7 @@ class ScoredDataset:
 def score_dataset(
     service: Service, chosen: ChosenDataset, pairs: list[Pair], *, with_proper: bool = False, with_arrays: bool = False
 ) -> ScoredDataset:
-    if not chosen.shares_rows:
+    if not chosen.kind.shares_rows:
         return ScoredDataset(_from_the_final_board(chosen, pairs))
     dataset, metric = chosen.dataset, chosen.metric
     data = stored.load_data(service, dataset.id).without_features()
@@ -160,7 +160,7 @@ def _from_predictions(data: LoadedDataset, entries: list[Seeds], asked: _Tests, 
 
 
 def _from_the_final_board(chosen: ChosenDataset, pairs: list[Pair]) -> Scores:
-    """Of a sealed dataset, a report knows only what its board shows. So only pairs with tuned k-NN have a test."""
+    """Without a dataset's rows, a report knows only what its board shows. So only pairs with tuned k-NN have a test."""
     attempts = [entry[0] for entry in chosen.entries]
     by_seed = [[] if attempt.score is None else [attempt.score] for attempt in attempts]
 
@@ -247,7 +247,7 @@ def findings_of(service: Service, choice: Choice, scored: list[ScoredDataset]) -
         proper=_proper_scores(choice, [one.proper for one in scored]),
         notes=[],
     )
-    return found.model_copy(update={"notes": paragraph.notes_on(found)})
+    return found.model_copy(update={"notes": paragraph.notes_on(found, chosen)})
 
 
 def _test(choice: Choice, metrics: Sequence[Metric], scored: Sequence[Scores]) -> tuple[Results, list[MethodPair]]:
@@ -313,13 +313,13 @@ def _dataset(service: Service, chosen: ChosenDataset, scores: Scores, table: int
     copied = ("id", "name", "task", "rows", "n_features", "protocol", "folds", "repeats", "seed")
     return ReportDataset(
         **{name: getattr(dataset, name) for name in copied},
-        sha256=dataset.sha256 if chosen.shares_rows else None,
+        sha256=dataset.sha256 if chosen.kind.shares_rows else None,
         metric=chosen.metric.name,
         declared_metric=dataset.metric,
         validation=paragraph.validation_of(chosen),
         test=scores.test,
         table=table,
-        sealed=not chosen.shares_rows,
+        sealed=not chosen.kind.shares_rows,
         credit=", ".join(filter(None, (dataset.source, dataset.licence))) or None,
         scope=dependence.scope,
         scope_warning=dependence.warning,

@@ -96,7 +96,7 @@ def _how_entered(found: Findings, column: int) -> list[str]:
     return sentences
 
 
-def notes_on(found: Findings) -> list[str]:
+def notes_on(found: Findings, chosen: Sequence[ChosenDataset]) -> list[str]:
     """What a reader must know so as not to be misled."""
     datasets, notes = found.datasets, []
     n_tables = len({dataset.table for dataset in datasets})
@@ -114,8 +114,7 @@ def notes_on(found: Findings) -> list[str]:
         notes.append(
             f"{METRICS[datasets[0].metric].title} is not the metric that every dataset declared at its upload."
         )
-    if any(dataset.sealed for dataset in datasets):
-        notes.append("A sealed dataset's figures are its final board's, which tests each method against k-NN alone.")
+    notes += dict.fromkeys(note for one in chosen for note in one.kind.report_notes)
     for method, attempts in zip(found.methods, zip(*found.attempts, strict=True), strict=True):
         if len({attempt.commit for attempt in attempts}) > 1:
             commits = _each_with_its_datasets([attempt.commit or "none" for attempt in attempts], datasets)
@@ -250,7 +249,7 @@ def validation_of(chosen: ChosenDataset) -> str:
     details = ["given with the data" if reading.folding == "given" else f"seed {dataset.seed}"]
     if reading.dependence.decides_folds:
         details.append("groups kept together" if reading.dependence.grouped else "copies kept together")
-    details += ["sealed test set"] * (not chosen.shares_rows)
+    details += chosen.kind.design_details
     return ", ".join([repeats + design, *details])
 
 

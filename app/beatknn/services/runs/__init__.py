@@ -13,7 +13,7 @@ from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.services import queue, quotas, stored
 from beatknn.services.access import Viewer, built_once, find_dataset, lock_dataset, not_found, page_of, visible
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import kind_of
+from beatknn.services.datasets import kind_of
 from beatknn.services.queue import progress_of
 from beatknn.services.schemas import Page, Paging
 from beatknn.services.schemas.runs import RunRequest, RunResult, RunView
@@ -40,7 +40,7 @@ def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) ->
 
 
 def later_seconds(data: LoadedDataset, request: RunRequest, protocol: Protocol) -> float:
-    if data.sealed and request.is_baseline:
+    if request.is_baseline and not data.has_all_targets:
         return queue.Plan.of(tuning_work(data.for_entries(), request, protocol)).seconds
     if not request.asks_variants:
         return 0.0

@@ -32,8 +32,8 @@ def pack_curve(curve: LearningCurve) -> blobs.Packed:
 
 
 def curve_work(data: LoadedDataset, protocol: Protocol) -> PartialFits:
-    """The last point is the baseline's own, except where its stored predictions are for sealed rows."""
-    shares = (*SHARES, 1.0) if data.sealed else SHARES
+    """The last point is the baseline's own, unless its stored predictions are for other rows than the folds'."""
+    shares = SHARES if data.has_all_targets else (*SHARES, 1.0)
     return PartialFits(protocol, data.problem, data.folds, metric=data.metric, seed=data.seed, shares=shares)
 
 

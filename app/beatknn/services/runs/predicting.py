@@ -21,7 +21,6 @@ from beatknn.problem import Floats
 from beatknn.services import runs, stored
 from beatknn.services.access import Viewer
 from beatknn.services.context import Service
-from beatknn.services.datasets.kinds import load_kind
 from beatknn.services.schemas.runs import (
     Cell,
     ExplainedRow,
@@ -48,7 +47,6 @@ _LAST_SECOND = 2.5e11
 class StoredModel:
     """All that is stored of a run's model. A helper process gets this, and does the slow part."""
 
-    dataset_id: str
     data: LoadedDataset
     request: RunRequest
     result: RunResult
@@ -79,9 +77,9 @@ def load_model(service: Service, viewer: Viewer, run_id: str) -> StoredModel:
     except NotFoundError:
         runs.get_run(service, viewer, run_id)  # raises if it has been deleted meanwhile
         arrays = {}
-    if not data.problem.n_classes and "out_of_fold" not in arrays and not (run.baseline and data.sealed):
+    if not data.problem.n_classes and "out_of_fold" not in arrays and (data.has_all_targets or not run.baseline):
         arrays["out_of_fold"] = stored.load_unchecked_predictions(service, dataset_id, run_id).values[0]
-    return StoredModel(dataset_id, data, run.request, result, arrays)
+    return StoredModel(data, run.request, result, arrays)
 
 
 def written_by_helper(service: Service, size: int, write: Callable[..., None], *arguments: Any) -> IO[bytes]:
@@ -92,9 +90,8 @@ def written_by_helper(service: Service, size: int, write: Callable[..., None], *
 
 
 def model_file(service: Service, viewer: Viewer, run_id: str) -> IO[bytes]:
-    """It holds the training rows, so it is for those who may read them."""
+    """It holds the training rows, which whoever can see the run may read."""
     model = load_model(service, viewer, run_id)
-    load_kind(service, model.dataset_id).table_for(service, viewer)
     return written_by_helper(service, model.data.nbytes, _save, model)
 
 

@@ -20,8 +20,7 @@ from beatknn.options import NO_FURTHER_FILES, FurtherFiles, UploadOptions
 from beatknn.services import quotas, runs, stored
 from beatknn.services.access import Viewer, find_dataset
 from beatknn.services.context import Service
-from beatknn.services.datasets import get_dataset, reading_view, sealing, suites
-from beatknn.services.datasets.sealing import TARGETS_BLOB
+from beatknn.services.datasets import get_dataset, kind_for, kind_of, load_kind, reading_view, suites
 from beatknn.services.queue import Plan
 from beatknn.services.runs import complexity
 from beatknn.services.schemas.datasets import CopyRequest, DatasetView, PreviewView
@@ -139,8 +138,8 @@ def _prepare_upload(
 def _prepare(
     whole: LoadedDataset, reading: StoredReading, sha256: str, options: UploadOptions, settings: Settings
 ) -> _Prepared:
-    sealed = sealing.seal(whole, reading, sha256, options)
-    data, problem = sealed.data if sealed else whole, whole.problem
+    kept = kind_for(options).prepare_upload(whole, reading, sha256, options)
+    data, problem = kept.data, whole.problem
     protocol = protocol_numbered(options.protocol)
     baseline = runs.plan_run(settings, data, runs.BASELINE_REQUEST, protocol)[0] if options.tune else None
     columns = {
@@ -158,12 +157,10 @@ def _prepare(
         "protocol": protocol.number,
         "sha256": sha256 or None,
         **options.model_dump(include={"description", "source", "licence"}),
-        **(sealed.columns if sealed else {}),
+        **kept.columns,
     }
     measures = complexity.plan_complexity(data) if options.tune else None
-    packed = {stored.TABLE_BLOB: blobs.pack(stored.table_arrays(data))}
-    if sealed:
-        packed[TARGETS_BLOB] = sealed.targets.pack()
+    packed = {stored.TABLE_BLOB: blobs.pack(data.arrays()), **kept.further_blobs}
     return _Prepared(columns, packed, baseline, measures)
 
 
@@ -212,9 +209,10 @@ def upload(
 
 def _keep_checksum(service: Service, dataset_id: str, content: bytes) -> None:
     """Schema 0001 kept no checksum of a file, so one is added when the file comes again."""
-    lacking = update(Dataset).where(Dataset.id == dataset_id, Dataset.sha256.is_(None), Dataset.seal.is_(None))
-    with service.db.write() as session:
-        session.execute(lacking.values(sha256=hashlib.sha256(content).hexdigest()))
+    lacking = update(Dataset).where(Dataset.id == dataset_id, Dataset.sha256.is_(None))
+    if load_kind(service, dataset_id).shares_rows:
+        with service.db.write() as session:
+            session.execute(lacking.values(sha256=hashlib.sha256(content).hexdigest()))
 
 
 def _store(
@@ -261,7 +259,8 @@ def copy_dataset(service: Service, viewer: Viewer, dataset_id: str, request: Cop
     if earlier_id:
         return get_dataset(service, viewer, earlier_id), False
     data, refold = stored.load_data(service, dataset_id), request.split == "auto"
-    _check_copy(original, data, request)
+    kind_of(row).check_may_copy()
+    _check_copy(original, request)
     changes = [f"on {replace(original.dependence, use='found').scope}"] * refold
     changes += [f"without {request.without}"] if request.without else []
     options = UploadOptions(
@@ -283,10 +282,8 @@ def copy_dataset(service: Service, viewer: Viewer, dataset_id: str, request: Cop
     return get_dataset(service, viewer, copy_id), earlier_id is None
 
 
-def _check_copy(original: DatasetView, data: LoadedDataset, request: CopyRequest) -> None:
+def _check_copy(original: DatasetView, request: CopyRequest) -> None:
     names = [feature.name for feature in original.features]
-    if data.sealed:
-        raise ConflictError("A sealed dataset cannot be copied. Upload its files again with other options.")
     if request.split == "auto" and not original.scope_warning:
         raise ConflictError("These folds ignore no subjects, series or copies, so a copy would need no others.")
     if request.split == "same" and not request.without:
@@ -324,7 +321,7 @@ def _preview(content: bytes, further: FurtherFiles, options: UploadOptions, limi
     reading, error = None, None
     try:
         data, described = _read(content, further, options, limits)
-        sealing.seal(data, described, "", options)  # for its refusals
+        kind_for(options).prepare_upload(data, described, "", options)  # for its refusals
         reading = reading_view(described, data.problem.task, data.table.target, data.problem.n_rows)
     except TooLargeError:
         raise

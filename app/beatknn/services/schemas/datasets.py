@@ -1,5 +1,6 @@
 """Datasets."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -24,6 +25,11 @@ class DatasetChange(StrictRequest):
     closes_at: Moment | None = Field(None, description="Of a sealed dataset. null: when you say. A past time: now.")
     attempts_per_day: DailyAttempts | None = None
     entrants: Entrants | None = Field(None, description="Who may enter a sealed dataset from now on.")
+
+    @property
+    def rules(self) -> list[str]:
+        """The names of the given fields that are about who may enter, and until when."""
+        return sorted(self.model_fields_set & {"closes_at", "attempts_per_day", "entrants"})
 
 
 class CopyRequest(StrictRequest):
@@ -165,9 +171,34 @@ class FinalistsRequest(StrictRequest):
     submissions: list[Name] = Field([], max_length=100, description="Your attempts' ids. None: the service picks.")
 
 
+@dataclass(frozen=True)
+class KindView:
+    """What the pages ask of a dataset's kind. The defaults are an ordinary dataset's answers. It is not in the API."""
+
+    takes_attempts: bool = True
+    needs_invitation: bool = False
+    """Whether this reader does, to send an attempt."""
+    has_verdicts: bool = True
+    has_all_targets: bool = True
+    """Whether its data is complete for everyone. A copy, a newer protocol and a reported score all need that."""
+    shows_targets: bool = True
+    """Whether this reader may download every target, and other people's predictions."""
+    baseline_rows: str | None = None
+    """In words, the rows that a run's score is of, if the board's scores are of others."""
+    board_rows: str | None = None
+    """Those others."""
+    board_title: str = "Leaderboard"
+    board_caption: str = ""
+
+
 class DatasetView(ReadingView, DatasetSummary):
     folding: Folding = Field(description="With time, a fold trains on the earlier folds and on the rows in no fold.")
     description: str
     seal: SealView | None
     entrants: Entrants | None = Field(description="Who may enter, if it is sealed.")
     editable: bool = Field(description="Whether the caller may change or delete it.")
+    kind: KindView = Field(KindView(), exclude=True)
+
+    @property
+    def join_code(self) -> str | None:
+        return self.seal.join_code if self.seal else None

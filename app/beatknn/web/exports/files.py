@@ -154,7 +154,8 @@ def dataset_badge(dataset: Dataset) -> Response:
     if baseline is None or baseline.score is None:
         return _badge("tuned k-NN", baseline.status if baseline else "not run")
     finding = f"{METRICS[dataset.metric].label} {formats.score(baseline.score, dataset.metric)}"
-    return _badge("tuned k-NN", f"{finding} on the training rows" if dataset.sealed else finding)
+    rows = dataset.kind.baseline_rows
+    return _badge("tuned k-NN", f"{finding} on {rows}" if rows else finding)
 
 
 @router.get("/submissions/{submission_id}/badge.svg")

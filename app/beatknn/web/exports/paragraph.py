@@ -15,8 +15,8 @@ def of_baseline(dataset: DatasetView, result: RunResult) -> str:
     grouping = f" {dataset.dependence.explanation}" if dataset.dependence.decides_folds else ""
     spread = f" (95% interval {' to '.join(score(end, metric) for end in result.interval)})" if result.interval else ""
     pooling = "On the test rows" if dataset.folds == 1 else "Over the pooled out-of-fold predictions"
-    if dataset.seal:
-        pooling = "By cross-validation on the training rows"
+    if dataset.kind.baseline_rows:
+        pooling = f"By cross-validation on {dataset.kind.baseline_rows}"
     averaging = ", averaged over the repeats" if dataset.repeats > 1 else ""
     grid = f"{result.grid_size:,} settings" + (f", on at most {result.sample:,} rows" if result.sample else "")
     closing = f"The choice was among {grid}; on all rows it gives {result.grid_choice_in_words}."
@@ -50,10 +50,10 @@ def _credit(dataset: DatasetView) -> str:
     return "".join(f" The data's {label} is {text.removesuffix('.')}." for label, text in parts.items() if text)
 
 
-def of_final_board(submission: SubmissionView, private_rows: int) -> str:
-    """Follows the baseline's paragraph on a sealed dataset, whose figures there are of the training rows."""
+def of_board_rows(submission: SubmissionView, rows: str) -> str:
+    """Follows the baseline's paragraph where the board is scored on other rows than the baseline's own figures."""
     baseline_score = score(submission.baseline_score, submission.metric)
-    return f"On the {private_rows:,} private rows of the sealed test set, tuned k-NN reached {baseline_score}."
+    return f"On {rows}, tuned k-NN reached {baseline_score}."
 
 
 def _test_figures(submission: SubmissionView) -> str:

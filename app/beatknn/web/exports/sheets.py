@@ -45,13 +45,11 @@ def dataset_board(call: Caller) -> Sheet:
     tuning = {one.method: one.source for one in entries if one.evidence == "server" and one.source}
     skipped = [one.method for one in board.pending if says_skipped(one.error)]
     score, difference = (partial(shown, metric=metric) for shown in (formats.score, formats.difference))
-    if seal := dataset.seal:
-        rows = f"{seal.public_rows:,} public" if seal.status == "open" else f"{seal.private_rows:,} private"
-        caption += f" Scores are on the {rows} rows of a sealed test set, whose targets sealed entries could not see."
-        if seal.status == "open":  # its scores have fewer digits
-            score, difference = partial(METRICS[metric].format), partial(METRICS[metric].format_difference)
+    if not dataset.kind.has_verdicts:  # such scores have fewer digits
+        score, difference = partial(METRICS[metric].format), partial(METRICS[metric].format_difference)
+    legend = FLAG_LEGEND * any(entry.flags for entry in entries)
     return Sheet.of(
-        f"{caption} {FLAG_LEGEND}" if any(entry.flags for entry in entries) else caption,
+        " ".join(filter(None, [caption, dataset.kind.board_caption, legend])),
         [
             Heading("rank", "Rank", str),
             Heading("method", None),
@@ -67,7 +65,7 @@ def dataset_board(call: Caller) -> Sheet:
             Heading("verdict", "Verdict"),
             Heading("attempts", None),
             Heading("flags", None, value=lambda entry: " ".join(entry.flags)),
-            *(Heading(name, None) for name in ("scored_on", "held") if dataset.sealed),
+            *(Heading(name, None) for name in ("scored_on", "held") if dataset.kind.board_rows),
             *(Heading(name, None) for name in ("seeds", "deviation", "fit_seconds", "predict_seconds", "source")),
             Heading("owner", None),
         ],

@@ -33,9 +33,9 @@ def _which_attempt(attempt: SubmissionSummary) -> str:
 
 def comparison_context(call: Caller, submission: SubmissionView, form: Typed) -> dict[str, Any]:
     """`rivals` is empty where there is nothing to compare: no predictions, or sealed targets."""
-    sealed = submission.scored_on is not None and submission.details is None
+    hides_targets = submission.scored_on is not None and submission.details is None
     lacking = submission.evidence == "reported" or (submission.evidence == "server" and submission.score is None)
-    if sealed or lacking or not submission.dataset_id:
+    if hides_targets or lacking or not submission.dataset_id:
         return {"rivals": []}
     listed = submissions.list_submissions(call.service, call.viewer, _NEWEST_RIVALS, dataset_id=submission.dataset_id)
     attempts = sorted(listed.items, key=lambda other: (not other.latest, other.method.casefold()))
@@ -85,8 +85,8 @@ def methods_paragraph(call: Caller, submission: SubmissionView) -> str | None:
     assert dataset.baseline is not None
     _, result = runs.finished_run(call.service, call.viewer, submission.baseline_run_id or dataset.baseline.id)
     baseline = paragraph.of_baseline(dataset, result)
-    if dataset.seal:
-        baseline += f" {paragraph.of_final_board(submission, dataset.seal.private_rows)}"
+    if dataset.kind.board_rows:
+        baseline += f" {paragraph.of_board_rows(submission, dataset.kind.board_rows)}"
     return baseline if submission.is_baseline else f"{baseline} {paragraph.of_comparison(submission)}"
 
 
