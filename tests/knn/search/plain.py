@@ -44,9 +44,11 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-8, atol=0)
 
 
-def all_lists(search, rows, size=512):
+def all_lists(search, rows, size=512, labels=None):
+    """(views, rows, k)"""
     blocks = [
-        (positions, found.indices.copy(), found.distances.copy()) for positions, found in search.blocks(rows, size)
+        (positions, *map(np.array, zip(*map(found.neighbours, range(found.keys.shape[1])), strict=True)))
+        for positions, found in search.blocks(rows, size, labels)
     ]
     positions, *arrays = zip(*blocks, strict=True)
     order = np.argsort(np.concatenate(positions))

@@ -65,6 +65,33 @@ def test_views_that_differ_only_in_their_training_rows(kind, k, p):
     check_views([replace(view, weights=views[0].weights) for view in views], k, p, n_queries=8)
 
 
+def spared_lists(views, k, p, labels):
+    """Checks that labels change no list but by emptying it, and only if it holds no other label."""
+    search, rows = FoldSearch(views, k, p), np.arange(len(labels))
+    whole, spared = (all_lists(search, rows, labels=given).indices for given in (None, labels))
+    empty = spared[..., 0] < 0
+    np.testing.assert_array_equal(spared[~empty], whole[~empty])
+    assert (labels[whole] == labels[:, None])[empty].all()
+    return empty
+
+
+@pytest.mark.parametrize("p", POWERS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_lists_of_one_label_are_left_empty(kind, p):
+    values, nominal = table(kind, 300, 5)
+    labels = (values[:, 0] > np.median(values[:, 0])) ^ (np.arange(300) % 40 == 0)
+    for noise in ({}, {"weight_noise": 1}, {"value_noise": 0.1}):
+        spared_lists(fold_views(values, nominal, **noise), 5, p, labels.astype(int))
+
+
+@pytest.mark.parametrize("n_views", [1, 11])
+def test_most_rows_far_from_other_labels_are_not_ranked(n_views):
+    values, nominal = table("smooth", 600, 3)
+    labels = np.arange(600) % 2
+    views = fold_views(values + 100 * labels[:, None], nominal, n_views=11)[:n_views]
+    assert spared_lists(views, 20, 2, labels).mean() > 0.5
+
+
 def test_groups_and_times_may_be_any_integers():
     points, small = table("smooth", 300, 3)[0], np.arange(300) % 40
     for in_time in (False, True):

@@ -200,7 +200,9 @@ class FeatureWeighting:
     supervised: bool = True
     """It reads the target."""
     by_descent: bool = False
-    """It lowers k-NN's own error by gradient descent, which is slow and makes the leave-one-out loss optimistic."""
+    """It lowers k-NN's own error by gradient descent, which is slow and makes the leave-one-out loss optimistic.
+
+    No other weighting may depend on the scaling's weights."""
 
     def __call__(self, train: Problem, scale: Floats) -> Floats:
         return self.fit(train, scale)

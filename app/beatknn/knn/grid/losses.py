@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.grid.votes import LANES, TIE, Predictor, Vote, weigh_list
-from beatknn.knn.search import Neighbours, prefetch_list
+from beatknn.knn.grid.votes import ADAPTIVE_REACH, LANES, TIE, Predictor, Vote, weigh_list
+from beatknn.knn.search import NO_KEY, Lists, read_keys
 from beatknn.knn.search.vectors import (
     F64,
     Memory,
@@ -19,6 +19,7 @@ from beatknn.knn.search.vectors import (
     bare_kernel,
     constant,
     loop,
+    transpose,
     vectorised,
     when,
 )
@@ -26,6 +27,7 @@ from beatknn.problem import Bools, Floats, Ints
 
 VOTES_AT_ONCE = 4
 _UNSEEN = 1e9
+_STEP = 4
 
 
 class LossSums(NamedTuple):
@@ -39,11 +41,15 @@ class LossSums(NamedTuple):
     """Whether any prior is not 1."""
     sums: Floats
     """(splits, leave-one-out | test, k, VOTES_AT_ONCE)"""
+    neighbours: Ints
+    """One list's rows. This and the rest are scratch."""
+    distances: Floats
     by_vote: Floats
-    """(VOTES_AT_ONCE, k and some spare) One row's weights. This and the rest are scratch."""
+    """(VOTES_AT_ONCE, k and some spare) The list's weights."""
     weights: Floats
     """(k and some spare, VOTES_AT_ONCE)"""
-    labels: Ints
+    is_other: Floats
+    """(classes,) 0 for the row's own class, and 1 for the others. To compare labels would cost a branch."""
     votes: Floats
     """(classes and one spare, VOTES_AT_ONCE) All 0 between rows."""
     first: Floats
@@ -65,9 +71,11 @@ class LossSums(NamedTuple):
             priors=priors,
             balanced=any(vote.balanced for vote in votes),
             sums=aligned((len(predictors), 2, k, VOTES_AT_ONCE), np.float64),
+            neighbours=aligned((padded + ADAPTIVE_REACH + _STEP,), np.int64),
+            distances=aligned((padded + ADAPTIVE_REACH + _STEP,), np.float64),
             by_vote=by_vote,
             weights=aligned((padded, VOTES_AT_ONCE), np.float64),
-            labels=np.zeros(k, np.int64),
+            is_other=np.ones(n_classes),
             votes=aligned((n_classes + 1, VOTES_AT_ONCE), np.float64),
             first=np.full(n_classes, _UNSEEN),
         )
@@ -76,13 +84,15 @@ class LossSums(NamedTuple):
 class ScoredRows(NamedTuple):
     """A block of validation rows, whose losses are summed."""
 
+    positions: Ints
+    """Of the block's rows in the arrays below."""
     truths: Floats
     train: Bools
     """(rows, splits)"""
     weights: Floats
     """(rows, splits)"""
-    short_lists: bool
-    """Whether a row may have fewer than k neighbours. Its list is then filled up at an infinite distance."""
+    squared_distances: bool
+    """Whether the votes take the squares of the lists' distances."""
 
 
 def _zeros() -> Variable:
@@ -94,31 +104,33 @@ def _add_to(sums: Memory, j: Value, loss: Value, row_weight: Value) -> None:
 
 
 @vectorised()
-def _interleave(by_vote: Memory, weights: Memory) -> None:
-    length, both = by_vote.shape[1], range(2 * LANES)
-    for at in loop(0, length, LANES):
-        a, b, c, d = (by_vote.load(length * position + at, LANES) for position in range(VOTES_AT_ONCE))
-        order = [position * LANES + j for j in range(LANES) for position in range(VOTES_AT_ONCE)]
-        weights.store(at * VOTES_AT_ONCE, a.shuffle(both, b).shuffle(order, c.shuffle(both, d)))
+def _read_list(keys: Memory, length: Value, squared: Value, totals: Any) -> None:
+    """A list that has run out is filled up with its first row, at an infinite distance."""
+    first = read_keys(keys, length.like(0), 0)[0]
+    for at in loop(0, length, _STEP):
+        rows, distances = read_keys(keys, at, _STEP)
+        totals.neighbours.store(at, (rows >= 0).choose(rows, first))
+        totals.distances.store(at, squared.choose(distances * distances, distances))
 
 
 @vectorised()
-def _apply_priors(totals: Any, split: Value) -> None:
-    for j in loop(0, totals.labels.shape[0]):
-        prior = totals.priors.row(split).load(totals.labels.load(j) * VOTES_AT_ONCE, VOTES_AT_ONCE)
+def _interleave(by_vote: Memory, k: Value, weights: Memory) -> None:
+    for at in loop(0, k, VOTES_AT_ONCE):
+        square = [by_vote.row(at.like(position)).load(at, VOTES_AT_ONCE) for position in range(VOTES_AT_ONCE)]
+        transpose(square)
+        for j, vector in enumerate(square):
+            weights.store((at + j) * VOTES_AT_ONCE, vector)
+
+
+@vectorised()
+def _apply_priors(totals: Any, labels: Memory, split: Value) -> None:
+    for j in loop(0, totals.sums.shape[2]):
+        prior = totals.priors.row(split).load(_label(totals, labels, j) * VOTES_AT_ONCE, VOTES_AT_ONCE)
         totals.weights.store(j * VOTES_AT_ONCE, _weight(totals, j) * prior)
 
 
-@vectorised("int64")
-def _read_labels(indices: Memory, all_labels: Memory, truth: Value, labels: Memory) -> Value:
-    """Returns the place of the first neighbour of another class, or k."""
-    k = labels.shape[0]
-    first = Variable(k)
-    for step in loop(1, k + 1):
-        label = all_labels.load(indices.load(k - step))
-        labels.store(k - step, label)
-        first.value = label.differs(truth).choose(k - step, first.value)
-    return first.value
+def _label(totals: Any, labels: Memory, j: Value) -> Value:
+    return labels.load(totals.neighbours.load(j))
 
 
 def _weight(totals: Any, j: Value) -> Value:
@@ -134,16 +146,18 @@ def _own_votes(totals: Any, start: Value) -> Variable:
 
 
 @vectorised()
-def _add_brier_scores(totals: Any, split: Value, part: Value, start: Value, truth: Value, row_weight: Value) -> None:
+def _add_brier_scores(
+    totals: Any, labels: Memory, split: Value, part: Value, start: Value, truth: Value, row_weight: Value
+) -> None:
     """With the other classes' votes v and their sum s, the score is (Σv² + s²) / (all votes)²."""
     n_classes, sums = totals.first.shape[0], totals.sums.row(split) + part * totals.sums.shape[2] * VOTES_AT_ONCE
     total, others, squares = _own_votes(totals, start), _zeros(), _zeros()
     for binary in (True, False):
         with when(n_classes.equals(2) if binary else n_classes.differs(2)):
             for j in loop(start, totals.sums.shape[2]):
-                label = totals.labels.load(j)
+                label = _label(totals, labels, j)
                 weight = _weight(totals, j)
-                against = weight * label.differs(truth).as_number()
+                against = weight * totals.is_other.load(label)
                 total.value += weight
                 others.value += against
                 if binary:
@@ -158,7 +172,7 @@ def _add_brier_scores(totals: Any, split: Value, part: Value, start: Value, trut
 
 
 @vectorised()
-def _add_mistakes(totals: Any, split: Value, start: Value, truth: Value, row_weight: Value) -> None:
+def _add_mistakes(totals: Any, labels: Memory, split: Value, start: Value, truth: Value, row_weight: Value) -> None:
     """Of tied classes, the one with the nearest neighbour wins."""
     k = totals.sums.shape[2]
     sums = totals.sums.row(split) + k * VOTES_AT_ONCE
@@ -166,7 +180,7 @@ def _add_mistakes(totals: Any, split: Value, start: Value, truth: Value, row_wei
     totals.votes.store(truth * VOTES_AT_ONCE, lead.value)
     totals.first.store(truth, (start > 0).choose(constant(F64, 0), _UNSEEN))
     for j in loop(start, k):
-        label = totals.labels.load(j)
+        label = _label(totals, labels, j)
         first = totals.first.load(label).min(j)
         votes = totals.votes.load(label * VOTES_AT_ONCE, VOTES_AT_ONCE) + _weight(totals, j)
         totals.first.store(label, first)
@@ -175,24 +189,24 @@ def _add_mistakes(totals: Any, split: Value, start: Value, truth: Value, row_wei
         leads = tied | (votes > lead.value * (1 + TIE))
         lead.value = leads.choose(votes, lead.value)
         leaders_first.value = leads.choose(votes.like(first), leaders_first.value)
-        wrong.value = leads.choose(votes.like(label.differs(truth).as_number()), wrong.value)
+        wrong.value = leads.choose(votes.like(totals.is_other.load(label)), wrong.value)
         _add_to(sums, j, wrong.value, row_weight)
     totals.first.store(truth, constant(F64, _UNSEEN))
     for j in loop(start, k):
-        totals.first.store(totals.labels.load(j), constant(F64, _UNSEEN))
+        totals.first.store(_label(totals, labels, j), constant(F64, _UNSEEN))
 
 
 @vectorised()
-def _forget_votes(totals: Any, start: Value, truth: Value) -> None:
+def _forget_votes(totals: Any, labels: Memory, start: Value, truth: Value) -> None:
     """Of all classes or of those in the list, whichever is quicker."""
-    n_classes, k = totals.first.shape[0], totals.labels.shape[0]
+    n_classes, k = totals.first.shape[0], totals.sums.shape[2]
     with when(n_classes <= k):
         for at in loop(0, n_classes * VOTES_AT_ONCE, 2 * VOTES_AT_ONCE):
             totals.votes.store(at, constant(F64, 0, 2 * VOTES_AT_ONCE))
     with when(n_classes > k):
         totals.votes.store(truth * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
         for j in loop(start, k):
-            totals.votes.store(totals.labels.load(j) * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
+            totals.votes.store(_label(totals, labels, j) * VOTES_AT_ONCE, constant(F64, 0, VOTES_AT_ONCE))
 
 
 @vectorised()
@@ -209,49 +223,59 @@ def _add_errors(
 
 
 @bare_kernel
-def _weigh(totals: LossSums, distances: Floats, short_lists: bool) -> None:
-    """Fills `totals.weights` for one list."""
-    k = len(totals.labels)
+def _weigh(totals: LossSums, length: int) -> None:
+    """Fills `totals.weights` for the list that was read."""
+    k = last = totals.sums.shape[2]
     for position, code in enumerate(totals.codes):
-        weigh_list(code, distances, k, totals.by_vote[position])
-    while short_lists and k > 1 and distances[k - 1] == np.inf:
-        k -= 1
+        weigh_list(code, totals.distances, length, k, totals.by_vote[position])
+    while last > 1 and totals.distances[last - 1] == np.inf:
+        last -= 1
         for position in range(len(totals.codes)):
-            totals.by_vote[position, k] = 0.0
-    _interleave(totals.by_vote, totals.weights)
+            totals.by_vote[position, last] = 0.0
+    _interleave(totals.by_vote, k, totals.weights)
 
 
 # One row's lists are taken together, since they are alike and the processor then foresees their branches.
 
 
 @bare_kernel
-def add_class_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, labels: Ints, test_brier: bool) -> None:
+def add_class_losses(totals: LossSums, found: Lists, rows: ScoredRows, labels: Ints, test_brier: bool) -> None:
     """Training rows add their Brier scores. Test rows add their mistakes, or Brier scores with `test_brier`."""
-    for row in range(len(rows.truths)):
+    k = totals.sums.shape[2]
+    length = min(found.k, max(k, ADAPTIVE_REACH))
+    for at, row in enumerate(rows.positions):
         truth = np.int64(rows.truths[row])
+        totals.is_other[truth] = 0.0
         for split in range(len(totals.sums)):
-            prefetch_list(found, split, row + 1)
-            # Nothing is lost before the first neighbour of another class.
-            start = _read_labels(found.indices[split, row], labels, truth, totals.labels)
-            if start == len(totals.labels):
+            if found.keys[at, split, 0] == NO_KEY:  # the search found no neighbour of another class
                 continue
-            _weigh(totals, found.distances[split, row], rows.short_lists)
+            _read_list(found.keys[at, split], length, rows.squared_distances, totals)
+            # Nothing is lost before the first neighbour of another class.
+            start = 0
+            while start < k and labels[np.uint64(totals.neighbours[start])] == truth:
+                start += 1
+            if start == k:
+                continue
+            _weigh(totals, length)
             if totals.balanced:
-                _apply_priors(totals, split)
+                _apply_priors(totals, labels, split)
             trains, row_weight = rows.train[row, split], rows.weights[row, split]
             if trains or test_brier:
-                _add_brier_scores(totals, split, 0 if trains else 1, start, truth, row_weight)
+                _add_brier_scores(totals, labels, split, 0 if trains else 1, start, truth, row_weight)
             else:
-                _add_mistakes(totals, split, start, truth, row_weight)
-            _forget_votes(totals, start, truth)
+                _add_mistakes(totals, labels, split, start, truth, row_weight)
+            _forget_votes(totals, labels, start, truth)
+        totals.is_other[truth] = 1.0
 
 
 @bare_kernel
-def add_mean_losses(totals: LossSums, found: Neighbours, rows: ScoredRows, y: Floats, squared: bool) -> None:
+def add_mean_losses(totals: LossSums, found: Lists, rows: ScoredRows, y: Floats, squared: bool) -> None:
     """Every row adds the squared or absolute error of its neighbours' weighted mean."""
-    for row, truth in enumerate(rows.truths):
+    length = min(found.k, max(totals.sums.shape[2], ADAPTIVE_REACH))
+    for at, row in enumerate(rows.positions):
+        truth = rows.truths[row]
         for split in range(len(totals.sums)):
-            prefetch_list(found, split, row + 1)
-            _weigh(totals, found.distances[split, row], rows.short_lists)
+            _read_list(found.keys[at, split], length, rows.squared_distances, totals)
+            _weigh(totals, length)
             sums = totals.sums[split, 0 if rows.train[row, split] else 1]
-            _add_errors(totals.weights, found.indices[split, row], y, truth, rows.weights[row, split], squared, sums)
+            _add_errors(totals.weights, totals.neighbours, y, truth, rows.weights[row, split], squared, sums)

@@ -87,7 +87,7 @@ class Costs:
 
     def split_bytes(self, space: Space) -> int:
         """The memory that the space takes for each further split."""
-        shared = DISTANCES[space.distance].plain and not SCALINGS[space.scaling].sorts and not self.has_missing
+        shared = space.only_weighs and not self.has_missing
         return self.problem.n_rows * (8 if shared else 8 + 16 * space.n_columns(self.problem))
 
     def ordering(self) -> float:

@@ -337,15 +337,23 @@ class Space(NamedTuple):
         learned = FEATURE_WEIGHTS[self.feature_weights].by_descent or distance.by_descent
         return not (learned or distance.from_posteriors or distance.angular)
 
+    @property
+    def only_weighs(self) -> bool:
+        """Whether its coordinates are the features, times the scaling's weights and the feature weights."""
+        return DISTANCES[self.distance].plain and not SCALINGS[self.scaling].sorts
+
     def search_power(self, p: float) -> float:
         """The Minkowski power to search the coordinates with."""
         return 2.0 if DISTANCES[self.distance].squared_euclidean else p
 
+    @property
+    def squares_distances(self) -> bool:
+        """Whether its distances are the squares of those between its coordinates."""
+        return DISTANCES[self.distance].squared_euclidean
+
     def true_distances(self, found: Neighbours) -> Neighbours:
         """A search's result, with this space's distances in place of those between coordinates."""
-        if DISTANCES[self.distance].squared_euclidean:
-            return Neighbours(found.indices, found.distances**2)
-        return found
+        return Neighbours(found.indices, found.distances**2) if self.squares_distances else found
 
     def fit(self, train: Problem) -> "FittedSpace":
         """Fit on training rows that are in row-rank order, so that the first of them are a random sample."""

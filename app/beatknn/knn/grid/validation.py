@@ -10,7 +10,7 @@ adds a penalty, which shrinks as the rows grow.
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,13 +19,15 @@ from numpy.typing import NDArray
 
 from beatknn.jit import for_kernels, kernel
 from beatknn.knn.folds import left_out_together
+from beatknn.knn.grid.feature_weights import FEATURE_WEIGHTS
 from beatknn.knn.grid.losses import VOTES_AT_ONCE, LossSums, ScoredRows, add_class_losses, add_mean_losses
 from beatknn.knn.grid.plan import PredictionPiece, Search, ValidationPiece
+from beatknn.knn.grid.scalings import SCALINGS
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.spaces import Space
 from beatknn.knn.grid.votes import VOTES, Predictor, Vote
 from beatknn.knn.order import row_rank
-from beatknn.knn.search import FoldSearch, Indices, Neighbours
+from beatknn.knn.search import FoldSearch, FoldView, Indices, Lists, Neighbours
 from beatknn.metrics import METRICS, MetricName, metrics_for
 from beatknn.problem import Bools, Floats, Folds, Ints, Problem
 from beatknn.staged import Arrays, Tick
@@ -97,6 +99,19 @@ def tuning_times(problem: Problem, folds: Folds) -> Ints | None:
     return times
 
 
+def _block_size(n_rows: int, n_entries: int, seconds: float) -> int:
+    """From the neighbours that a row has in all splits together, and the estimated seconds for all rows."""
+    return max(16, int(min(_BLOCK_ENTRIES / n_entries, n_rows * _BLOCK_SECONDS / seconds)))
+
+
+def _neighbours(found: Lists, split: int, space: Space) -> Neighbours:
+    """Early rows in time order have short lists. Kernels check no bounds, so those repeat their first row."""
+    indices, _ = lists = found.neighbours(split)
+    if indices[:, -1].min() < 0:
+        np.copyto(indices, indices[:, :1].copy(), where=indices < 0)
+    return space.true_distances(lists)
+
+
 class TuningData:
     """A problem with its rows in row-rank order. A split is a position in `Folds.splits()`, or the one after them."""
 
@@ -111,7 +126,9 @@ class TuningData:
         self.labels = self.problem.labels
         self.objective = objective
         self.validation_rows = self._validation_rows(sample)
-        self._last_fitted: dict[tuple[Space, range], list[Predictor]] = {}
+        self._complete = not np.isnan(self.problem.X.min())
+        self._scales: dict[tuple[str, int], Floats] = {}
+        self._importances: dict[tuple[str, str | None, int], Floats] = {}
         self._last_weighted: dict[tuple[range, range], tuple[Bools, Floats]] = {}
 
     def train_mask(self, split: int) -> Bools:
@@ -125,20 +142,31 @@ class TuningData:
     def predictor(self, space: Space, split: int) -> Predictor:
         """Fit the space on the split's training rows."""
         train = self.train_mask(split)
-        fold = space.fit(self.problem.take(train)).fold_view(self.problem.X, train)
+        if space.only_weighs and self._complete:
+            fold = FoldView(self.problem.X, self._column_weights(space, split, train), self.problem.nominal, train)
+        else:
+            fold = space.fit(self.problem.take(train)).fold_view(self.problem.X, train)
         return Predictor(fold, self.problem.y, self.labels, self.problem.n_classes)
 
     def predictors(self, space: Space, splits: range, tick: Tick) -> list[Predictor]:
-        """One for each split. The next shard often needs the same, so they are kept unless they copy the table."""
-        if kept := self._last_fitted.get((space, splits)):
-            return kept
-        fitted, self._last_fitted = [], {}
+        fitted = []
         for split in splits:
             fitted.append(self.predictor(space, split))
             tick(0.0)
-        if all(each.fold.values is self.problem.X for each in fitted):
-            self._last_fitted = {(space, splits): fitted}
         return fitted
+
+    def _column_weights(self, space: Space, split: int, train: Bools) -> Floats:
+        """A grid pairs each scaling with each feature weighting, so both are fitted once and kept."""
+        weighting = FEATURE_WEIGHTS[space.feature_weights]
+        scaled = space.scaling, split
+        weighted = space.feature_weights, space.scaling if weighting.by_descent else None, split
+        if scaled not in self._scales or weighted not in self._importances:
+            rows = self.problem.take(np.flatnonzero(train))
+            if scaled not in self._scales:
+                self._scales[scaled] = SCALINGS[space.scaling](rows.X, rows.nominal).weights
+            if weighted not in self._importances:
+                self._importances[weighted] = weighting(rows, self._scales[scaled])
+        return self._scales[scaled] * self._importances[weighted]
 
     def weighted_rows(self, splits: range, part: range) -> tuple[Bools, Floats]:
         """Of a part of the validation rows: which are each split's training rows, and the weights of their losses.
@@ -167,23 +195,9 @@ class TuningData:
             weights[test] = self._weights(tested)[test]
         return weights
 
-    def neighbour_blocks(
-        self, predictors: list[Predictor], space: Space, p: float, k: int, rows: Ints, seconds: float, last: int = 0
-    ) -> Iterator[tuple[Ints, Neighbours]]:
-        """Search `rows` block by block, and yield each block's positions in `rows` and its neighbours in each split.
-
-        The next block overwrites those lists. `seconds`, the estimate for all rows, sizes the blocks. The first
-        `last` rows come at the end, as one block.
-        """
+    def search(self, predictors: list[Predictor], space: Space, p: float, k: int) -> FoldSearch:
         folds, in_time = [predictor.fold for predictor in predictors], self.problem.times is not None
-        search = FoldSearch(folds, k, space.search_power(p), left_out_together(self.problem), earlier_only=in_time)
-        size = max(16, int(min(_BLOCK_ENTRIES / (len(folds) * k), len(rows) * _BLOCK_SECONDS / seconds)))
-        for start, part, block_size in (last, rows[last:], size), (0, rows[:last], max(last, 1)):
-            for positions, found in search.blocks(part, block_size):
-                if in_time:
-                    # Early rows have short lists, and kernels check no bounds.
-                    np.copyto(found.indices, found.indices[..., :1].copy(), where=found.indices < 0)
-                yield start + positions, space.true_distances(found)
+        return FoldSearch(folds, k, space.search_power(p), left_out_together(self.problem), earlier_only=in_time)
 
     def _weights(self, counted: Bools) -> Floats:
         if not self.objective.balanced:
@@ -285,6 +299,7 @@ class _Losses:
 
     def __init__(self, search: Search, predictors: list[Predictor], objective: Objective) -> None:
         self._predictors, self._objective, self._ks_by_vote = predictors, objective, dict(search.votes)
+        self._space = search.space
         means = [name for name in self._ks_by_vote if not VOTES[name].linear]
         self._mean_votes, self._sums = list[LossSums](), dict[str, Floats]()
         for names in (means[start : start + VOTES_AT_ONCE] for start in range(0, len(means), VOTES_AT_ONCE)):
@@ -294,7 +309,7 @@ class _Losses:
         self._linear = [name for name in self._ks_by_vote if VOTES[name].linear]
         self._sums |= {name: np.zeros((len(predictors), 2, self._ks_by_vote[name][-1])) for name in self._linear}
 
-    def add(self, found: Neighbours, rows: ScoredRows, queries: Ints) -> None:
+    def add(self, found: Lists, rows: ScoredRows, queries: Ints) -> None:
         """Add the losses of one block of rows. `queries` are their positions in the tuning data."""
         first = self._predictors[0]
         for totals in self._mean_votes:
@@ -305,11 +320,11 @@ class _Losses:
         for name in self._linear:
             ks = np.array(self._ks_by_vote[name])
             for split, predictor in enumerate(self._predictors):
-                lists = Neighbours(found.indices[split], found.distances[split])
+                lists = _neighbours(found, split, self._space)
                 weights = predictor.weights(VOTES[name], lists, ks[-1])
                 values = predictor.local_linear(lists.indices, weights, predictor.fold.values[queries], ks)
                 errors = np.abs(values - predictor.y[queries, None]) ** (2 if self._objective.squared else 1)
-                train, row_weights = rows.train[:, split], rows.weights[:, split]
+                train, row_weights = rows.train[rows.positions, split], rows.weights[rows.positions, split]
                 self._sums[name][split][:, ks - 1] += np.array([train, ~train]) * row_weights @ errors
 
     def by_setting(self) -> Floats:
@@ -326,13 +341,16 @@ def validate(
     """
     queries, k, done = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours, 0
     train, row_weights = data.weighted_rows(piece.splits, piece.rows)
-    truths, in_time = data.problem.y[queries], data.problem.times is not None
-    sums = _Losses(search, predictors, data.objective)
-    sketched = SKETCHED_ROWS if sketch else 0
-    for positions, found in data.neighbour_blocks(
-        predictors, search.space, search.p, k, queries, piece.seconds, sketched
+    truths, sums = data.problem.y[queries], _Losses(search, predictors, data.objective)
+    fold_search = data.search(predictors, search.space, search.p, k)
+    size, n_sketched = _block_size(len(queries), len(predictors) * k, piece.seconds), SKETCHED_ROWS if sketch else 0
+    # A row with no neighbour of another class loses nothing, so its lists are needed only for the sketch.
+    blocks = fold_search.blocks(queries[n_sketched:], size, data.labels if data.problem.n_classes else None)
+    for positions, found in itertools.chain(
+        ((n_sketched + positions, found) for positions, found in blocks),
+        fold_search.blocks(queries[:n_sketched], SKETCHED_ROWS),
     ):
-        rows = ScoredRows(truths[positions], train.take(positions, 0), row_weights.take(positions, 0), in_time)
+        rows = ScoredRows(positions, truths, train, row_weights, search.space.squares_distances)
         sums.add(found, rows, queries[positions])
         done += len(positions)
         tick(done / len(queries))
@@ -341,8 +359,8 @@ def validate(
     sketches = np.zeros((len(predictors), SKETCH_SIZE if sketch else 0), np.float32)
     for split, predictor in enumerate(predictors if sketch else ()):
         best = search.setting(first_best(losses[split, 0]))
-        lists = Neighbours(found.indices[split], found.distances[split])
-        weights = rows.weights[:, split] * rows.train[:, split]
+        lists = _neighbours(found, split, search.space)
+        weights = row_weights[positions, split] * train[positions, split]
         sketches[split] = sketch_setting(predictor, VOTES[best.vote], best.k, lists, queries[positions], weights)
     return losses, sketches
 
@@ -397,8 +415,9 @@ def predict(data: TuningData, piece: PredictionPiece, picks: Sequence[Setting], 
         vote = VOTES[setting.vote]
         k, seconds = max(setting.k, vote.reach), piece.seconds / len(members)
         answered = 0
-        for block, found in data.neighbour_blocks([predictor], setting.space, setting.p, k, rows, seconds):
-            lists = Neighbours(found.indices[0], found.distances[0])
+        fold_search = data.search([predictor], setting.space, setting.p, k)
+        for block, found in fold_search.blocks(rows, _block_size(len(rows), k, seconds)):
+            lists = _neighbours(found, 0, setting.space)
             outcome = predictor.predict(vote, lists, setting.k, predictor.fold.values[rows[block]])
             if setting == picks[0]:
                 values[0, block] = outcome.values

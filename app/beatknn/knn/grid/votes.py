@@ -22,8 +22,8 @@ from beatknn.problem import Floats, Ints, Problem, Task
 ADAPTIVE_REACH = 50
 TIE = 1e-12
 """Two classes are tied if their votes differ by less than this share."""
-LANES = 8
-"""The weights computed at a time, in one vector."""
+LANES = 28
+"""The weights computed at a time: enough to keep the processor busy, and the usual 50 take two steps."""
 
 
 @dataclass(frozen=True)
@@ -87,15 +87,15 @@ def _store_weights(code: Value, distances: Memory, k: Value, width: Value, weigh
     for position, vote in enumerate(VOTES.values()):
         with when(code.equals(position)):
             for at in loop(0, k, LANES):
-                # Past the list's end the load gives 0, which must not become a huge weight.
-                d = (distances + at).load_first(k - at, LANES).max(nearest)
+                # What lies past the list's end must not become a huge weight.
+                d = distances.load(at, LANES).max(nearest)
                 weights.store(at, vote.weight(d, nearest, width))
 
 
 @bare_kernel
-def weigh_list(code: int, distances: Floats, k: int, weights: Floats) -> None:
-    """The weights of a list's first k neighbours. It writes whole vectors: up to LANES - 1 more."""
-    last = min(ADAPTIVE_REACH, len(distances)) - 1
+def weigh_list(code: int, distances: Floats, length: int, k: int, weights: Floats) -> None:
+    """The weights of the first k of a list's `length` neighbours. It reads and writes up to LANES - 1 more."""
+    last = min(ADAPTIVE_REACH, length) - 1
     while last and distances[last] == np.inf:
         last -= 1
     _store_weights(code, distances, k, distances[last] - distances[0], weights)
@@ -104,15 +104,17 @@ def weigh_list(code: int, distances: Floats, k: int, weights: Floats) -> None:
 @bare_kernel
 def _weigh_lists(code: int, distances: Floats, scratch: Floats, weights: Floats) -> None:
     for row in range(len(weights)):
-        weigh_list(code, distances[row], weights.shape[1], scratch)
+        for j in range(distances.shape[1]):
+            scratch[0, j] = distances[row, j]
+        weigh_list(code, scratch[0], distances.shape[1], weights.shape[1], scratch[1])
         for j in range(weights.shape[1]):
-            weights[row, j] = scratch[j] if distances[row, j] < np.inf else 0.0
+            weights[row, j] = scratch[1, j] if distances[row, j] < np.inf else 0.0
 
 
 def weigh(vote: Vote, distances: Floats, k: int) -> Floats:
     """(rows, k) from ascending distances (rows, neighbours). A list that has run out ends in inf."""
     weights = np.empty((len(distances), min(k, distances.shape[1])))
-    _weigh_lists(vote.code, for_kernels(distances), np.empty(k + LANES), weights)
+    _weigh_lists(vote.code, for_kernels(distances), np.zeros((2, distances.shape[1] + LANES)), weights)
     return weights
 
 

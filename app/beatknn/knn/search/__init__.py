@@ -18,19 +18,21 @@ So the method, the batches and the threads change the time, never the result. do
 """
 
 from beatknn.knn.search._engine import FoldSearch, Index, nearest, search_seconds, warm_up
-from beatknn.knn.search._exact import MAX_P, MIN_P, FoldView, Neighbours, prefetch_list
+from beatknn.knn.search._exact import MAX_P, MIN_P, NO_KEY, FoldView, Lists, Neighbours, read_keys
 from beatknn.knn.search._exact import Ints32 as Indices
 
 __all__ = [
     "MAX_P",
     "MIN_P",
+    "NO_KEY",
     "FoldSearch",
     "FoldView",
     "Index",
     "Indices",
+    "Lists",
     "Neighbours",
     "nearest",
-    "prefetch_list",
+    "read_keys",
     "search_seconds",
     "warm_up",
 ]

@@ -22,12 +22,12 @@ from beatknn.knn.search.vectors import (
     Memory,
     Value,
     Variable,
+    aligned,
     bare_kernel,
     constant,
     loop,
     register_lanes,
     vectorised,
-    when,
 )
 from beatknn.problem import Floats, Ints
 
@@ -71,12 +71,15 @@ def _enclose(
 ) -> None:
     low, high = boxes
     for i in range(len(rows)):
+        row = values[rows[i]]
         for j in range(len(columns)):
             # Halved, so that the difference cannot overflow. Clipping only brings rows closer.
-            z = (0.5 * values[rows[i], columns[j]] - 0.5 * centre[j]) * scale[j] * 2
+            z = (0.5 * row[np.uint64(columns[j])] - 0.5 * centre[j]) * scale[j] * 2
             z = min(max(z, -limit), limit)
-            low[i, j] = z if first else min(low[i, j], z)
-            high[i, j] = z if first else max(high[i, j], z)
+            if first:
+                low[i, j] = high[i, j] = z
+            else:
+                low[i, j], high[i, j] = min(low[i, j], z), max(high[i, j], z)
 
 
 def _middle(sample: Floats) -> Floats:
@@ -106,15 +109,18 @@ class BoundSpace:
             centre = _middle(sample)
             deviations = np.sort(np.abs(sample / 2 - centre / 2), axis=0)
             usual = deviations[len(sample) * 9 // 10]
-            self.scales = _view_scales(weights, np.where(nominal, 1, np.where(usual > 0, usual, deviations[-1])))
+            spread = np.where(nominal, 1, np.where(usual > 0, usual, deviations[-1]))
+            self.scales = _view_scales(weights, spread)
             least = np.minimum((weights / self.scales[:, None]).min(axis=0), 1e300)
-            centres = [centre] + [centre + _middle(source[::step] - sample) for source in sources[1:]]
+            centres = [centre] + [np.nan_to_num(centre + _middle(source[::step] - sample)) for source in sources[1:]]
+            widths = least * spread
 
         used = np.flatnonzero(least > 0)
-        self._columns = used[np.argsort(nominal[used], kind="stable")]
+        # The widest columns come first, so that a scan can soon give up on rows that are far away.
+        self._columns = used[np.lexsort((-widths[used], nominal[used]))]
         nominal, least = nominal[self._columns], least[self._columns]
         self._scale = np.where(nominal, 1.0, least)
-        centres = [np.where(nominal, 0.0, np.nan_to_num(each[self._columns])) for each in centres]
+        centres = [np.where(nominal, 0.0, each[self._columns]) for each in centres]
         self._references = list(zip(sources, centres, strict=True))
         pairs = {(id(view.queries), s): (view.queries, centres[s]) for view, s in zip(views, source_of, strict=True)}
         self._queries = list(pairs.values())
@@ -152,15 +158,25 @@ class BoundSpace:
             low -= np.abs(low) * (2 * EPSILON) + TINY
             high += np.abs(high) * (2 * EPSILON) + TINY
             return boxes, np.full(len(rows), TINY)
-        n_numeric, power = self.metric.n_numeric, min(self.metric.power.p, 1)
-        sizes = np.abs(low[:, :n_numeric]) ** power @ np.ones(n_numeric, np.float32)
-        return boxes, sizes.astype(np.float64) * (2 * EPSILON) ** power + (n_numeric + 1) * TINY**power
+        slack = np.empty(len(rows))
+        _fill_slack(low, self.metric.n_numeric, min(self.metric.power.p, 1.0), slack)
+        return boxes, slack
 
     def bound_for(self, distances: Floats, slack: Floats) -> Floats32:
         """A bound beyond which rows are surely farther than these distances, given in this space's unit."""
         bounds = np.empty(len(distances), np.float32)
         _fill_bounds(distances, slack, self.metric.power.exponent, (1 + 4 * EPSILON) / self.shrink, bounds)
         return bounds
+
+
+@bare_kernel
+def _fill_slack(queries: Floats32, n_numeric: int, power: float, slack: Floats) -> None:
+    share, least = (2 * EPSILON) ** power, (n_numeric + 1) * TINY**power
+    for i in range(len(slack)):
+        size = 0.0
+        for j in range(n_numeric):
+            size += abs(queries[i, j]) if power == 1 else abs(queries[i, j]) ** power
+        slack[i] = size * share + least
 
 
 @bare_kernel
@@ -185,7 +201,7 @@ def reused(purpose: str, size: int, dtype: type[np.generic]) -> NDArray[Any]:
     if size > _MOST_KEPT:
         return np.empty(size, dtype)
     if not hasattr(_kept, purpose):
-        setattr(_kept, purpose, np.empty(_MOST_KEPT, dtype))
+        setattr(_kept, purpose, aligned((_MOST_KEPT,), dtype))
     memory: NDArray[Any] = getattr(_kept, purpose)
     return memory[:size]
 
@@ -241,21 +257,23 @@ def may_be_neighbours(tiles: Any, tile: Value, query_group: Value) -> list[Value
     return [(rows >= 0) & ((group - query_group) & telling).differs(0) for rows, group in zip(ids, groups, strict=True)]
 
 
+def any_within(pool: Any, query: Value, bounds: Value) -> Value:
+    truth: Value = (reduce(Value.min, bounds.registers()) <= pool.cutoffs.load(query)).bitmask().differs(0)
+    return truth
+
+
 def offer(pool: Any, query: Value, group: Value, bounds: Value, tiles: Any, tile: Value) -> Value:
     """Adds a tile's rows that are within the cutoff and outside the group. True if it is time to `trim`."""
-    cutoff, parts, due = pool.cutoffs.load(query), bounds.registers(), Variable(query < 0)
-    with when((reduce(Value.min, parts) <= cutoff).bitmask().differs(0)):
-        count: Value = pool.counts.load(query)
-        ids = tiles.ids.load(tile * TILE, TILE).registers()
-        for bound, rows, allowed in zip(parts, ids, may_be_neighbours(tiles, tile, group), strict=True):
-            wanted = (bound <= cutoff) & allowed
-            pool.bounds.row(query).store_packed(count, bound, wanted)
-            pool.rows.row(query).store_packed(count, rows, wanted)
-            count = count + wanted.bitmask().count_ones()
-        pool.counts.store(query, count)
-        trim_at: Value = pool.trim_at.load(query)
-        due.value = count > trim_at
-    return due.value
+    cutoff, count = pool.cutoffs.load(query), pool.counts.load(query)
+    ids = tiles.ids.load(tile * TILE, TILE).registers()
+    for bound, rows, allowed in zip(bounds.registers(), ids, may_be_neighbours(tiles, tile, group), strict=True):
+        wanted = (bound <= cutoff) & allowed
+        pool.bounds.row(query).store_packed(count, bound, wanted)
+        pool.rows.row(query).store_packed(count, rows, wanted)
+        count = count + wanted.bitmask().count_ones()
+    pool.counts.store(query, count)
+    due: Value = count > pool.trim_at.load(query)
+    return due
 
 
 @vectorised()
@@ -282,8 +300,7 @@ def _least_positive(bounds: Memory, count: Value) -> Value:
 
 
 @vectorised("float32")
-def largest(bounds: Memory, count: Value) -> Value:
-    """Of a pool that has been trimmed."""
+def _largest(bounds: Memory, count: Value) -> Value:
     most = Variable(constant(F32, 0, _MOST_LANES))
     for at in loop(0, count, _MOST_LANES):
         most.value = bounds.load(at, _MOST_LANES).max(most.value)
@@ -315,7 +332,7 @@ def trim(pool: Pool, query: int) -> None:
     capacity, wanted = len(bounds) - _SPARE, pool.wanted
     _seal(bounds, count)
     if count >= wanted:
-        low, high = _least_positive(bounds, count), largest(bounds, count)
+        low, high = _least_positive(bounds, count), _largest(bounds, count)
         if _count_within(bounds, count, 0.0) >= wanted:
             high = np.float32(0)
         else:
@@ -333,4 +350,3 @@ def trim(pool: Pool, query: int) -> None:
         pool.cutoffs[query] = cutoff
         count = pool.counts[query] = _keep_within(bounds, rows, count, cutoff)
         pool.trim_at[query] = min(capacity, 2 * count + 16)
-        _seal(bounds, count)

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,7 +13,19 @@ from numpy.typing import NDArray
 
 from beatknn.errors import InputError, TooLargeError
 from beatknn.jit import for_kernels
-from beatknn.knn.search._bounds import EPSILON, POOL_CELLS, TILE, BoundSpace, Boxes, Floats32, Pool, offer, reused, trim
+from beatknn.knn.search._bounds import (
+    EPSILON,
+    POOL_CELLS,
+    TILE,
+    BoundSpace,
+    Boxes,
+    Floats32,
+    Pool,
+    any_within,
+    offer,
+    reused,
+    trim,
+)
 from beatknn.knn.search._exact import (
     ANY_OTHER,
     FORMULAS,
@@ -20,15 +33,17 @@ from beatknn.knn.search._exact import (
     MAX_ROWS,
     MAX_VIEWS,
     MIN_P,
+    NO_KEY,
     FoldView,
     Ints32,
+    Lists,
     Neighbours,
     distinct,
     exact_distance_of,
 )
 from beatknn.knn.search._rerank import Guarantee, QueryBatch, RerankBuffers, rerank
 from beatknn.knn.search._tree import Queries, Tree, build_tiles
-from beatknn.knn.search.vectors import Memory, Value, bare_kernel, vectorised
+from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, vectorised, when
 from beatknn.problem import Bools, Floats, Ints
 
 # Rough times on one core, from the shape alone.
@@ -59,10 +74,14 @@ _FEW = 128
 """Up to this many copies, ranking them all is quicker than finding them."""
 
 
+@lru_cache(maxsize=8)
+def _multipliers(count: int) -> Ints:
+    return np.random.default_rng(0).integers(2**62, size=count) | 1
+
+
 def _fingerprints(values: Floats, columns: Ints) -> Ints:
-    multipliers = np.random.default_rng(0).integers(2**62, size=len(columns)) | 1
-    bits = (values[:, columns] + 0.0).view(np.int64)
-    return np.asarray((bits ^ (bits >> 32)) @ multipliers)
+    bits = (values.take(columns, axis=1) + 0.0).view(np.int64)
+    return np.asarray((bits ^ (bits >> 32)) @ _multipliers(len(columns)))
 
 
 def _earlier_in_run(counted: Bools, run_starts: Bools) -> Ints:
@@ -93,8 +112,8 @@ def possible_neighbours(views: Sequence[FoldView], k: int, groups: Ints32, earli
     if len(rows) <= 2 * _FEW:
         return rows
     step = len(rows) // _SAMPLE + 1
-    commonest = np.unique(_fingerprints(views[0].values[rows[::step]], columns), return_counts=True)[1].max()
-    if (commonest - 1) * step < _FEW:
+    sample, apart = np.sort(_fingerprints(views[0].values.take(rows[::step], axis=0), columns)), -(-_FEW // step)
+    if not (sample[apart:] == sample[:-apart]).any():
         return rows
 
     rows = rows[np.argsort(_fingerprints(views[0].values, columns)[rows], kind="stable")]
@@ -132,7 +151,10 @@ class _Block(NamedTuple):
 
 @vectorised("boolean")
 def _offer_tile(pool: Any, query: Value, group: Value, bounds: Memory, block: Any, tile: Value) -> Value:
-    return offer(pool, query, group, bounds.load(tile * TILE, TILE), block, tile)
+    own, due = bounds.load(tile * TILE, TILE), Variable(query < 0)
+    with when(any_within(pool, query, own)):
+        due.value = offer(pool, query, group, own, block, tile)
+    return due.value
 
 
 @bare_kernel
@@ -163,8 +185,8 @@ class Products:
             ids = np.pad(rows[here].astype(np.int32), spare, constant_values=-1)
             self._blocks.append(_Block(padded, _lowered_norms(padded), ids, np.pad(groups[here], spare), earlier_only))
 
-    def leaves_of(self, rows: Ints) -> Ints:
-        return np.zeros_like(rows)
+    def leaves_of(self, n_rows: int) -> Ints:
+        return np.zeros(n_rows, np.int64)
 
     def homes(self, boxes: Boxes, groups: Ints32) -> Ints:
         return np.zeros(len(groups), np.int64)
@@ -184,6 +206,7 @@ GROWTH = 8
 _PROBES = 32
 _ALIKE = 1.3
 _LARGE_COPIES_BYTES = 2**28
+_NO_LABELS = np.zeros(0, np.int64)
 
 
 class _Pending(NamedTuple):
@@ -200,6 +223,14 @@ class _Pending(NamedTuple):
         return _Pending(queries, self.rows[which], self.slack[which], self.slots[which], self.cutoffs[which])
 
 
+class _Answers(NamedTuple):
+    """Where a search writes its lists, and the labels that may spare it some; see `QueryBatch`."""
+
+    found: Lists
+    first_view: int
+    labels: Ints
+
+
 class Engine:
     """One search shared by up to 64 views with the same columns. Threads may use it at the same time."""
 
@@ -211,13 +242,13 @@ class Engine:
             return
         self._space = space = BoundSpace(views, p)
         self._exact = exact_distance_of(views, p, space.scales[0])
-        self._guarantee = Guarantee(space.metric.power, space.shrink, space.scales)
         boxes, metric = space.references(rows), space.metric
         self._index: Tree | Products
         if p == 2 and not metric.boxed and PRODUCTS_FROM <= metric.n_numeric == boxes.low.shape[1]:
             self._index = Products(boxes.low, rows, groups[rows], earlier_only)
         else:
             self._index = Tree(metric, build_tiles(metric, boxes, rows, groups[rows], earlier_only))
+        self._guarantee = Guarantee.of(space, self._exact)
         share = max(0.25, min(np.count_nonzero(view.train[rows]) for view in views) / len(rows))
         self._wanted = math.ceil((k + math.sqrt(k * (1 - share))) / share)
         # Learned from each batch for the next. It decides how long a search takes, never what it finds.
@@ -240,8 +271,8 @@ class Engine:
         alike = shares_terms and (weights.max(axis=0) <= _ALIKE * weights.min(axis=0)).all()
         if alike or self.n_references < 8 * _PROBES:
             return True
-        rows, shape = np.linspace(0, len(groups) - 1, _PROBES).astype(np.int64), (len(views), _PROBES, self._k)
-        self.search(rows, groups[rows], np.arange(_PROBES), Neighbours(np.empty(shape, np.int32), np.empty(shape)))
+        rows = np.linspace(0, len(groups) - 1, _PROBES).astype(np.int64)
+        self.search(rows, groups[rows], _reused_lists(_PROBES, len(views), self._k, "probes"))
         n_columns, distances = len(first.weights), self._spent / (_PROBES * len(views))
         alone = scan_seconds(self.n_references, n_columns, self._exact.power.p) / 2
         alone += self._wanted * exact_seconds(n_columns, False)
@@ -250,50 +281,63 @@ class Engine:
         return distances * exact_seconds(n_columns, shares_terms) < alone * (4 if copies_are_large else 1)
 
     def homes(self, rows: Ints, groups: Ints32) -> Ints:
-        """Queries in the order of these numbers are near each other, and share more of their work."""
+        """For rows of the table. Those in the order of these numbers are near each other, and share more work."""
         if not self.n_references:
             return np.zeros_like(rows)
-        homes = self._index.leaves_of(rows)
+        homes = self._index.leaves_of(len(self._views[0].values))[rows]
         absent = np.flatnonzero(homes < 0)
-        homes[absent] = self._index.homes(self._space.queries(rows[absent])[0], groups[absent])
+        for part in (absent[part] for part in _parts(len(absent), self._exact.n_columns)):
+            homes[part] = self._index.homes(self._space.queries(rows[part])[0], groups[part])
         return homes
 
-    def search(self, rows: Ints, groups: Ints32, slots: Ints, found: Neighbours) -> None:
-        """Writes the neighbours of `rows` of the query values to found[:, slots]."""
+    def search(
+        self,
+        rows: Ints,
+        groups: Ints32,
+        found: Lists,
+        first_view: int = 0,
+        labels: Ints = _NO_LABELS,
+        homes: Ints | None = None,
+    ) -> None:
+        """Writes the neighbours of `rows` of the query values. Give their `homes` if they are in that order."""
         if not self.n_references:
-            found.indices[:, slots], found.distances[:, slots] = -1, np.inf
+            found.keys[:, first_view : first_view + len(self._views)] = NO_KEY
             return
         boxes, slack = self._space.queries(rows)
-        homes = self._index.homes(boxes, groups)
-        pending = _Pending(Queries(*boxes, groups, homes), rows, slack, slots, np.full(len(rows), np.inf, np.float32))
-        if len(rows) > 1:
-            pending = pending.take(np.argsort(homes, kind="stable"))
+        queries = Queries(*boxes, groups, self._index.homes(boxes, groups) if homes is None else homes)
+        pending = _Pending(queries, rows, slack, np.arange(len(rows)), np.full(len(rows), np.inf, np.float32))
+        if homes is None and len(rows) > 1:
+            pending = pending.take(np.argsort(queries.homes, kind="stable"))
+        answers = _Answers(found, first_view, labels if len(self._guarantee.most_weights) else _NO_LABELS)
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
-        while len(uncertain := self._attempt(pending, wanted, capacity, found)):
+        while len(uncertain := self._attempt(pending, wanted, capacity, answers)):
             pending, wanted, capacity = pending.take(uncertain), capacity // 2, capacity * GROWTH
 
-    def _attempt(self, pending: _Pending, wanted: int, capacity: int, found: Neighbours) -> Ints:
+    def _attempt(self, pending: _Pending, wanted: int, capacity: int, answers: _Answers) -> Ints:
         """Returns the queries that are still uncertain, and gives each a cutoff that will settle it."""
         space, n_queries = self._space, len(pending.rows)
         is_first, is_last = wanted == self._wanted, wanted > self.n_references
         capacity = min(capacity, 2 * self.n_references)
-        work = RerankBuffers.of_this_thread(len(self._views), self._k, capacity)
+        work = RerankBuffers.of_this_thread(len(self._views), self._k, self._exact.n_columns, capacity)
         size = max(1, min(BATCH, POOL_CELLS // capacity))
-        floors = space.bound_for(0 * pending.slack, 2 * pending.slack)
-        reach, spent = np.empty(n_queries), np.empty(n_queries, np.int64)
+        reach, spent = np.zeros(n_queries), np.empty(n_queries, np.int64)
+        floors = space.bound_for(reach, 2 * pending.slack)
         for start in range(0, n_queries, size):
             here = slice(start, start + size)
             part = pending.take(here) if n_queries > size else pending
             pool = Pool.empty(part.cutoffs, floors[here], capacity, wanted, self._stretch)
             self._index.fill(pool, part.queries)
-            batch = QueryBatch(part.rows, part.slack, part.slots, reach[here], spent[here])
-            rerank(self._exact, self._guarantee, pool, batch, work, found)
-            needed = space.bound_for(batch.reach, batch.slack)
-            np.minimum(part.cutoffs, needed, out=part.cutoffs)
-            if is_first and len(self._views) > 1:
-                self._learn_stretch(needed, pool.marks)
+            batch = QueryBatch(
+                part.rows, part.slack, part.slots, answers.first_view, answers.labels, reach[here], spent[here]
+            )
+            rerank(self._exact, self._guarantee, pool, batch, work, answers.found)
+            if is_first and not start and len(self._views) > 1:
+                self._learn_stretch(space.bound_for(batch.reach, batch.slack), pool.marks)
         self._spent += int(spent.sum())
-        return spent[:0] if is_last else (spent < 0).nonzero()[0]
+        uncertain = spent[:0] if is_last else (spent < 0).nonzero()[0]
+        if len(uncertain):
+            np.minimum(pending.cutoffs, space.bound_for(reach, pending.slack), out=pending.cutoffs)
+        return uncertain
 
     def _learn_stretch(self, needed: Floats32, marks: Floats32) -> None:
         """Towards what would have settled 19 queries in 20 at the first attempt."""
@@ -331,7 +375,7 @@ def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> lis
     arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
     arrays = [for_kernels(array) for array in arrays]
     weights = [np.abs(view.weights, dtype=np.float64) for view in views]
-    _check_finite(*arrays, *weights)
+    _check_finite(*arrays, np.concatenate(weights, axis=None))
     checked = []
     for v, view in enumerate(views):
         values, queries = arrays[positions[2 * v]], arrays[positions[2 * v + 1]]
@@ -353,15 +397,9 @@ def _group_codes(known: Ints, groups: Ints) -> Ints32:
     return (known.searchsorted(groups) + known.searchsorted(groups, "right")).astype(np.int32)
 
 
-def _unfilled(n_views: int, n_queries: int, k: int) -> Neighbours:
-    return Neighbours(np.empty((n_views, n_queries, k), np.int32), np.empty((n_views, n_queries, k)))
-
-
-def _reused(shape: tuple[int, int, int]) -> Neighbours:
-    size = math.prod(shape)
-    return Neighbours(
-        reused("indices", size, np.int32).reshape(shape), reused("distances", size, np.float64).reshape(shape)
-    )
+def _reused_lists(n_queries: int, n_views: int, k: int, purpose: str) -> Lists:
+    shape = Lists.shape(n_queries, n_views, k)
+    return Lists(reused(purpose, math.prod(shape), np.int64).reshape(shape), k)
 
 
 def _parts(n_queries: int, n_columns: int, at_least: int = 1) -> list[Ints]:
@@ -405,18 +443,20 @@ class Index:
         groups = np.ones(m, np.int64) if groups is None else _plain(groups, np.int64, (m,), "groups")
         _check_finite(queries)
         codes = _group_codes(self._groups, groups)
-        engine, found = self._engine.with_queries(queries), _unfilled(1, m, self._k)
+        engine, found = self._engine.with_queries(queries), Neighbours.unfilled(m, self._k)
 
         def search(part: Ints) -> None:
-            engine.search(part, codes[part], part, found)
+            lists, here = _reused_lists(len(part), 1, self._k, "index"), slice(part[0], part[-1] + 1)
+            engine.search(part, codes[here], lists)
+            lists.neighbours(0, Neighbours(found.indices[here], found.distances[here]))
 
         if threads == 1:
-            for part in _parts(m, self._n_columns):
+            for part in _parts(m, self._n_columns + self._k):
                 search(part)
         else:
             with ThreadPoolExecutor(threads) as executor:
-                list(executor.map(search, _parts(m, self._n_columns, threads)))
-        return Neighbours(found.indices[0], found.distances[0])
+                list(executor.map(search, _parts(m, self._n_columns + self._k, threads)))
+        return found
 
 
 def nearest(
@@ -445,7 +485,7 @@ def _families(views: Sequence[FoldView]) -> list[slice]:
     """Runs of views that one engine can serve."""
     starts = [0]
     for v, view in enumerate(views):
-        if v - starts[-1] == MAX_VIEWS or not np.array_equal(view.nominal, views[starts[-1]].nominal):
+        if v - starts[-1] == MAX_VIEWS or view.nominal.tobytes() != views[starts[-1]].nominal.tobytes():
             starts.append(v)
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(views)], strict=True)]
 
@@ -462,7 +502,9 @@ class FoldSearch:
         n = len(views[0].values)
         self._views, self._k, self._p = _checked(views, n, k, p), k, p
         groups = np.arange(n) if groups is None else _plain(groups, np.int64, (n,), "groups")
-        self._groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
+        if n and not 0 <= groups.min() <= groups.max() < 2**31:
+            groups = np.unique(groups, return_inverse=True)[1]
+        self._groups = groups.astype(np.int32)
         self._earlier_only = earlier_only
         self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
 
@@ -474,20 +516,23 @@ class FoldSearch:
         alone = (slice(view, view + 1) for view in range(family.start, family.stop))
         return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
 
-    def blocks(self, rows: Ints, size: int = 512) -> Iterator[tuple[Ints, Neighbours]]:
-        """Positions in `rows` and their lists (views, positions, k), for up to `size` rows at a time.
+    def blocks(self, rows: Ints, size: int = 512, labels: Ints | None = None) -> Iterator[tuple[Ints, Lists]]:
+        """Positions in `rows` and their lists, for up to `size` rows at a time.
 
         A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
+        With `labels`, a list in which all neighbours have the row's own label may be left empty: it starts with NO_KEY.
         """
         rows = self._checked_rows(rows)
-        homes = np.zeros_like(rows)
-        for part in _parts(len(rows), len(self._views[0].weights)) if len(rows) > size else ():
-            homes[part] = self._engines[0][1].homes(rows[part], self._groups[rows[part]])
-        order = np.argsort(homes, kind="stable")
+        labels = _NO_LABELS if labels is None else _plain(labels, np.int64, self._groups.shape, "labels")
+        groups = self._groups[rows]
+        homes = self._engines[0][1].homes(rows, groups) if len(rows) > size else None
+        order = np.arange(len(rows)) if homes is None else np.argsort(homes, kind="stable")
         for start in range(0, len(rows), size):
             positions = order[start : start + size]
-            found = _reused((len(self._views), len(positions), self._k))
-            self._search(rows[positions], np.arange(len(positions)), found)
+            found = _reused_lists(len(positions), len(self._views), self._k, "blocks")
+            for family, engine in self._engines:
+                known = None if homes is None or family.start else homes[positions]
+                engine.search(rows[positions], groups[positions], found, family.start, labels, known)
             yield positions, found
 
     def _checked_rows(self, rows: Ints) -> Ints:
@@ -495,10 +540,6 @@ class FoldSearch:
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self._groups):
             raise IndexError(f"Rows must be from 0 to {len(self._groups) - 1}.")
         return rows
-
-    def _search(self, rows: Ints, slots: Ints, found: Neighbours) -> None:
-        for family, engine in self._engines:
-            engine.search(rows, self._groups[rows], slots, Neighbours(found.indices[family], found.distances[family]))
 
 
 def warm_up() -> None:

@@ -7,6 +7,7 @@ terms with its own factors. The scales are powers of two, so they add no roundin
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from beatknn.knn.search.vectors import (
     constant,
     loop,
     register_lanes,
+    swap_bit,
+    transpose,
     vectorised,
     when,
 )
@@ -34,11 +37,15 @@ Ints32 = NDArray[np.int32]
 
 
 class Neighbours(NamedTuple):
-    """(..., queries, k), nearest first. Where references run out, the index is -1 and the distance inf."""
+    """(queries, k), nearest first. Where references run out, the index is -1 and the distance inf."""
 
     indices: Ints32
     distances: Floats
     """Rounded to 28 bits, about 8 digits. Among equal distances the lower index comes first."""
+
+    @classmethod
+    def unfilled(cls, n_queries: int, k: int) -> "Neighbours":
+        return cls(np.empty((n_queries, k), np.int32), np.empty((n_queries, k)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,33 +181,51 @@ def make_key(distance: Value, row: Value) -> Value:
     return key_of(distance, row)
 
 
-@vectorised("float64")
-def distance_of(key: Value) -> Value:
+def without_row(key: Value) -> Value:
     return (key & ~_ROW).reinterpret()
 
 
-@vectorised()
-def unpack(keys: Memory, k: Value, indices: Memory, distances: Memory, at: Value) -> None:
-    def copy(i: Value, lanes: int) -> None:
-        key = keys.load(i, lanes)
-        indices.store(at + i, (key < NO_KEY).choose(key & _ROW, -1))
-        distances.store(at + i, (key & ~_ROW).reinterpret())
+@vectorised("float64")
+def distance_of(key: Value) -> Value:
+    return without_row(key)
 
-    whole = k & -LANES
-    for i in loop(0, whole, LANES):
-        copy(i, LANES)
-    for i in loop(whole, k):
-        copy(i, 0)
+
+def read_keys(keys: Memory, at: Value, lanes: int) -> tuple[Value, Value]:
+    """The rows and the distances. Past a list's end they are -1 and inf."""
+    key = keys.load(at, lanes)
+    return (key < NO_KEY).choose(key & _ROW, -1), without_row(key)
 
 
 @vectorised()
-def prefetch_list(found: Any, view: Value, slot: Value) -> None:
-    """The lists of a block of queries outgrow the cache, so using one would wait for memory."""
-    _, n_slots, k = found.indices.shape
-    start = (view * n_slots + slot) * k
-    for at in loop(start, start + k + LANES, LANES):
-        found.distances.prefetch(at)
-        found.indices.prefetch(at)
+def _unpack_list(keys: Memory, indices: Memory, distances: Memory) -> None:
+    k = indices.shape[0]
+    for start, stop, lanes in (0, k & -LANES, LANES), (k & -LANES, k, 0):
+        for at in loop(start, stop, max(lanes, 1)):
+            for memory, values in zip((indices, distances), read_keys(keys, at, lanes), strict=True):
+                memory.store(at, values)
+
+
+@bare_kernel
+def _unpack(keys: Ints, view: int, found: Neighbours) -> None:
+    for query in range(len(keys)):
+        _unpack_list(keys[query, view], found.indices[query], found.distances[query])
+
+
+class Lists(NamedTuple):
+    """Each query's neighbours in each view, as the search writes them and as kernels read them (`read_keys`)."""
+
+    keys: Ints
+    """(queries, views, k and some spare)"""
+    k: int
+
+    @classmethod
+    def shape(cls, n_queries: int, n_views: int, k: int) -> tuple[int, int, int]:
+        return n_queries, n_views, k + -k % LANES
+
+    def neighbours(self, view: int, out: Neighbours | None = None) -> Neighbours:
+        found = Neighbours.unfilled(len(self.keys), self.k) if out is None else out
+        _unpack(self.keys, view, found)
+        return found
 
 
 @vectorised()
@@ -213,39 +238,33 @@ def insert(keys: Memory, k: Value, key: Value) -> None:
         before.value = here
 
 
-def swap_bit(vectors: list[Value], vector_bit: int, lane_bit: int) -> None:
-    """Moves elements so that a bit of their vector's number and a bit of their lane's number change places."""
-    lanes = len(vectors)
-    for i in range(lanes):
-        if not i & vector_bit:
-            one, other = vectors[i], vectors[i | vector_bit]
-            picks = [(lane & ~lane_bit) + (lanes if lane & lane_bit else 0) for lane in range(lanes)]
-            vectors[i] = one.shuffle(picks, other)
-            vectors[i | vector_bit] = one.shuffle([pick + lane_bit for pick in picks], other)
-
-
-def _odd_even_merge_sort(n: int) -> list[tuple[int, int]]:
-    """Batcher's network."""
+def sort_lanes(vectors: list[Value], sorted_runs: int = 1) -> None:
+    """Sorts each lane down the vectors by Batcher's network. They come in runs of `sorted_runs` that are in order."""
+    n = len(vectors)
     runs = [1 << bit for bit in range(n.bit_length() - 1)]
-    return [
+    pairs = [
         (i, i + gap)
-        for run in runs
+        for run in runs[runs.index(sorted_runs) :]
         for gap in reversed(runs[: run.bit_length()])
         for start in range(gap % run, n - gap, 2 * gap)
         for i in range(start, min(start + gap, n - gap))
         if i // (2 * run) == (i + gap) // (2 * run)
     ]
+    for i, j in pairs:
+        vectors[i], vectors[j] = vectors[i].min(vectors[j]), vectors[i].max(vectors[j])
 
 
 @vectorised()
 def sort_block(keys: Memory) -> None:
     """Sorts 64 keys in registers: down each lane first, then bitonic merges of the lanes.
 
-    Keys are compared as floats, which is faster. So none may be subnormal, which a process can be set to read as 0.
+    Keys of 64 bits are compared as floats, which is faster. So none may be subnormal, which a process can be set to
+    read as 0.
     """
-    vectors = [keys.load(i * LANES, LANES).reinterpret() for i in range(LANES)]
-    for i, j in _odd_even_merge_sort(LANES):
-        vectors[i], vectors[j] = vectors[i].min(vectors[j]), vectors[i].max(vectors[j])
+    vectors = [keys.load(i * LANES, LANES) for i in range(LANES)]
+    as_floats = vectors[0].width == 64
+    vectors = [vector.reinterpret() if as_floats else vector for vector in vectors]
+    sort_lanes(vectors)
     # An element's place in the order has six bits. These say which of them make up its vector's and lane's number.
     vector_bits, lane_bits = [1, 2, 4], [8, 16, 32]
 
@@ -276,10 +295,11 @@ def sort_block(keys: Memory) -> None:
         return [sum(bit for i, bit in enumerate(bits) if number >> i & 1) for number in range(LANES)]
 
     for vector, place in zip(vectors, places(vector_bits), strict=True):
-        keys.store(place, vector.shuffle([places(lane_bits).index(lane) for lane in range(LANES)]).reinterpret())
+        ordered = vector.shuffle([places(lane_bits).index(lane) for lane in range(LANES)])
+        keys.store(place, ordered.reinterpret() if as_floats else ordered)
 
 
-# The float64 distances that decide, for a block of candidates in every view at once.
+# The float64 distances that decide, for a block of candidates in one view.
 
 MAX_VIEWS = 64
 """One bit of an integer each."""
@@ -288,6 +308,8 @@ COLUMNS = 40
 """Taken at a time, so that their terms stay in the first-level cache."""
 _LEAST_SORTED = 1e-307
 """`sort_block` takes no subnormal distance."""
+
+Operands = Callable[[Value], list[tuple[Value, Value]]]
 
 
 class ExactDistance(NamedTuple):
@@ -301,12 +323,18 @@ class ExactDistance(NamedTuple):
     nominal: Bools
     scales: Floats
     factors: Floats
-    """(views, columns)"""
+    """(columns, views). The last view is repeated to fill a vector, here and in `safe`."""
     unit: float
     safe: Floats
-    """(views, 2) A total outside this range may have overflowed or underflowed."""
-    same_distances: bool
-    """Whether there are several views, and they differ only in their training rows."""
+    """(2, views) A total outside this range may have overflowed or underflowed."""
+    shares_terms: bool
+    """Whether there are several views, and they differ only in their weights and training rows."""
+
+
+@bare_kernel
+def _set_bit(numbers: Ints, bit: int, where: Bools) -> None:
+    for i in range(len(numbers)):
+        numbers[i] |= np.int64(where[i]) << bit
 
 
 def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> ExactDistance:
@@ -314,21 +342,29 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     power, weights, nominal = Power.of(p), np.array([view.weights for view in views]), views[0].nominal
     members = np.zeros(len(views[0].values), np.int64)
     for v, view in enumerate(views):
-        members |= view.train.astype(np.int64) << v
+        _set_bit(members, v, view.train)
     unit = 2.0 ** round(math.log2(typical) - 1)
     with np.errstate(all="ignore"):
         scales = np.exp2(np.ceil(np.log2(weights.max(axis=0) / unit)))
         factors = np.where(weights > 0, (weights / unit / scales) ** power.exponent, 0)
-    addresses = np.array([(view.values.ctypes.data, view.queries.ctypes.data) for view in views], np.int64)
+    arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
+    addresses = np.array([array.ctypes.data for array in arrays], np.int64)[positions].reshape(-1, 2)
     most = 10.0 ** min(280, 150 * power.exponent)
-    safe = np.tile([max(1 / most, (_LEAST_SORTED / unit) ** power.exponent), most], (len(views), 1))
+    safe = np.array([(max(1 / most, (_LEAST_SORTED / unit) ** power.exponent), most)] * len(views))
     # A factor that may have underflowed or overflowed spoils every total, which sends its view the careful way.
     safe[((weights > 0) & ~((factors >= 1e-150) & (factors < np.inf))).any(axis=1)] = 0
-    same = len(views) > 1 and bool((addresses == addresses[0]).all() and (weights == weights[0]).all())
-    return ExactDistance(power, len(nominal), addresses, members, weights, nominal, scales, factors, unit, safe, same)
+    shared = len(views) > 1 and bool((addresses == addresses[0]).all())
+    nominal = np.concatenate([nominal, np.zeros(LANES, bool)])  # whole vectors are read
+    factors, safe = across_lanes(factors), across_lanes(safe)
+    return ExactDistance(power, len(scales), addresses, members, weights, nominal, scales, factors, unit, safe, shared)
 
 
-def _row(exact: Any, view: Value, as_query: bool, row: Value) -> Memory:
+def across_lanes(by_view: Floats) -> Floats:
+    """With the views on the last axis, where the last one is repeated to fill whole vectors."""
+    return by_view.T.take(np.arange(len(by_view) + -len(by_view) % LANES), axis=-1, mode="clip")
+
+
+def row_of(exact: Any, view: Value, as_query: bool, row: Value) -> Memory:
     start: Value = exact.n_columns * row
     return Memory.at_address(exact.addresses.row(view).load(int(as_query)), F64) + start
 
@@ -345,13 +381,12 @@ def gather_terms(
     terms: Memory,
 ) -> None:
     """Fills terms[column - start, candidate]: first with the values, turning squares of them in registers."""
-    lanes, values = register_lanes(64), _row(exact, view, False, start.like(0))
+    lanes, values = register_lanes(64), row_of(exact, view, False, start.like(0))
     for at in loop(0, count, lanes):
         starts = [values + exact.n_columns * rows.load(at + i) for i in range(lanes)]
         for column in loop(start, stop, lanes):
             square = [(row + column).load_first(stop - column, lanes) for row in starts]
-            for bit in range(lanes.bit_length() - 1):
-                swap_bit(square, 1 << bit, 1 << bit)
+            transpose(square)
             for i, vector in enumerate(square):
                 terms.store((column - start + i) * BLOCK + at, vector)
             # The processor cannot foresee 64 rows that each go on where they left off.
@@ -362,7 +397,7 @@ def gather_terms(
     for formula in switch(exact.power.formula):
         for column in loop(start, stop):
             own, scale = terms + (column - start) * BLOCK, exact.scales.load(column)
-            origin = Variable(_row(exact, view, True, query).load(column))
+            origin = Variable(row_of(exact, view, True, query).load(column))
             with when(exact.nominal.load(column).differs(0)):
                 for at in loop(0, count, lanes):
                     own.store(at, own.load(at, lanes).differs(origin.value).as_number())
@@ -372,29 +407,38 @@ def gather_terms(
                 own.store(at, formula.add(term.like(-0.0), term, exact.power.p))
 
 
+def add_products(exact: Any, totals: list[Variable], start: Value | int, stop: Value, operands: Operands) -> None:
+    """Takes term · factor of each column into each total: their sum, or their maximum for p = inf."""
+    with when(exact.power.p < math.inf):
+        for column in loop(start, stop):
+            for total, (term, factor) in zip(totals, operands(column), strict=True):
+                total.value = term.times_plus(factor, total.value)
+    with when(exact.power.p.equals(math.inf)):
+        for column in loop(start, stop):
+            for total, (term, factor) in zip(totals, operands(column), strict=True):
+                # This passes over NaN, which only a column of weight 0 can give.
+                total.value = (term * factor).max(total.value)
+
+
 @vectorised()
 def add_terms(exact: Any, view: Value, count: Value, start: Value, stop: Value, terms: Memory, totals: Memory) -> None:
-    factors, own = exact.factors.row(view) + start, totals.row(view)
+    def operands(at: Value, column: Value) -> list[tuple[Value, Value]]:
+        return [(terms.load((column - start) * BLOCK + at, HALF_BLOCK), exact.factors.row(column).load(view))]
+
     for at in loop(0, count, HALF_BLOCK):
-        total = Variable((start > 0).choose(own.load(at, HALF_BLOCK), 0))
-        with when(exact.power.p < math.inf):
-            for column in loop(0, stop - start):
-                total.value = terms.load(column * BLOCK + at, HALF_BLOCK).times_plus(factors.load(column), total.value)
-        with when(exact.power.p.equals(math.inf)):
-            for column in loop(0, stop - start):
-                # This passes over NaN, which only a column of weight 0 can give.
-                total.value = (terms.load(column * BLOCK + at, HALF_BLOCK) * factors.load(column)).max(total.value)
-        own.store(at, total.value)
+        total = Variable((start > 0).choose(totals.load(at, HALF_BLOCK), 0))
+        add_products(exact, [total], start, stop, partial(operands, at))
+        totals.store(at, total.value)
 
 
 @vectorised("int64")
 def make_keys(exact: Any, view: Value, work: Any, start: Value, stop: Value, rows: Memory, keys: Memory) -> Value:
     """Keys from totals; none for rows outside the view. Returns, as bits, those that need `careful_distance`."""
-    doubtful, totals, lanes = Variable(constant(I64, 0)), work.totals.row(view), register_lanes(64)
-    least, most = exact.safe.row(view).load(0), exact.safe.row(view).load(1)
+    doubtful, lanes = Variable(constant(I64, 0)), register_lanes(64)
+    least, most = exact.safe.load(view), exact.safe.load(exact.safe.shape[1] + view)
     for formula in switch(exact.power.formula):
         for at in loop(start, (stop + LANES - 1) & -LANES, lanes):
-            total = totals.load(at, lanes)
+            total = work.totals.load(at, lanes)
             member = (work.members.load(at, lanes) << (view.like(63) - view)) < 0
             safe = (total > least) & (total < most)
             key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(at, lanes))
@@ -405,7 +449,7 @@ def make_keys(exact: Any, view: Value, work: Any, start: Value, stop: Value, row
 
 @vectorised("float64")
 def _weighted_difference(exact: Any, view: Value, query: Value, row: Value, column: Value) -> Value:
-    x, y = _row(exact, view, True, query).load(column), _row(exact, view, False, row).load(column)
+    x, y = row_of(exact, view, True, query).load(column), row_of(exact, view, False, row).load(column)
     weight = exact.weights.row(view).load(column)
     # The difference of halves cannot overflow.
     numeric = (abs(x - y) < math.inf).choose(abs(x - y) * weight, abs(x * 0.5 - y * 0.5) * weight * 2)

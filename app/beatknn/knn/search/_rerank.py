@@ -1,36 +1,41 @@
 """Ranks a query's candidates exactly in each view, lowest bounds first, until no other row can enter its list."""
 
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._bounds import TINY, Floats32, Pool, largest
+from beatknn.knn.search._bounds import TINY, BoundSpace, Pool
 from beatknn.knn.search._exact import (
     BLOCK,
     COLUMNS,
     HALF_BLOCK,
     LANES,
-    MAX_ROWS,
     NO_KEY,
     ExactDistance,
     Ints32,
-    Neighbours,
+    Lists,
     Power,
+    across_lanes,
+    add_products,
     add_terms,
     careful_distance,
     distance_of,
     gather_terms,
     insert,
+    key_of,
     make_key,
     make_keys,
-    prefetch_list,
+    row_of,
     sort_block,
+    sort_lanes,
     switch,
-    unpack,
+    without_row,
 )
 from beatknn.knn.search.vectors import (
+    F64,
     I32,
     I64,
     Memory,
@@ -39,14 +44,18 @@ from beatknn.knn.search.vectors import (
     aligned,
     bare_kernel,
     constant,
+    lane_numbers,
     loop,
     lowest_one,
+    register_lanes,
+    transpose,
     vectorised,
     when,
 )
 from beatknn.problem import Floats, Ints
 
-_BUCKETS = 1024
+GROUP = 8
+"""The candidates that are ranked between two checks of whether a list is certain."""
 _MOST_KEPT = 2**14
 
 
@@ -56,6 +65,16 @@ class Guarantee(NamedTuple):
     power: Power
     shrink: float
     scales: Floats
+    most_weights: Floats
+    """Each column's largest weight in any view, in the unit of the bounds. Empty if that bounds no distance."""
+
+    @classmethod
+    def of(cls, space: BoundSpace, exact: ExactDistance) -> "Guarantee":
+        scales, same_values = space.scales, exact.shares_terms or len(space.scales) == 1
+        usable = same_values and 1e-100 < scales.min() <= scales.max() < 1e100
+        with np.errstate(over="ignore"):
+            most = (exact.weights / scales[:, None]).max(axis=0) if usable else np.zeros(0)
+        return cls(space.metric.power, space.shrink, across_lanes(scales), most)
 
 
 class QueryBatch(NamedTuple):
@@ -63,6 +82,10 @@ class QueryBatch(NamedTuple):
     slack: Floats
     slots: Ints
     """Where each query's answer goes."""
+    first_view: int
+    """Where the answer of the first view goes."""
+    labels: Ints
+    """Of all rows, or empty. A query whose neighbours surely all have its label gets empty lists."""
     reach: Floats
     """Out: the farthest k-th neighbour of any view, in the unit of the bounds."""
     spent: Ints
@@ -70,89 +93,204 @@ class QueryBatch(NamedTuple):
 
 
 class RerankBuffers(NamedTuple):
+    order: Ints32
+    """Each candidate's bound, with its place in the pool in the lowest bits."""
     rows: Ints32
-    """The candidates, roughly by bound."""
-    bounds: Floats32
+    """The candidates, by bound."""
     floors: Floats
-    """Entry i is a distance that no candidate from the 8i-th on undercuts; the last is for rows outside the pool."""
-    bucket_of: Ints32
-    buckets: Ints32
+    """Entry i is a distance that no candidate from the i-th group on undercuts, nor any row outside the pool."""
     members: Ints
     terms: Floats
     totals: Floats
     keys: Ints
     best: Ints
-    """(views, k and some spare) sorted keys"""
-    open_views: Ints
+    """One view's sorted keys."""
+    stacks: Floats
+    """(vectors of views, places × lanes) Sorted keys, with a lane for each view."""
+    heights: Ints
+    """The places in use in each stack."""
 
     @classmethod
-    def of_this_thread(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
+    def of_this_thread(cls, n_views: int, k: int, n_columns: int, capacity: int) -> "RerankBuffers":
         """Making them takes longer than the search for a few rows, so small ones are kept."""
         if capacity > _MOST_KEPT:
-            return cls.sized(n_views, k, capacity)
-        return _kept_buffers(threading.get_ident(), n_views, k, capacity)
+            return cls.sized(n_views, k, n_columns, capacity)
+        return _kept_buffers(threading.get_ident(), n_views, k, n_columns, capacity)
 
     @classmethod
-    def sized(cls, n_views: int, k: int, capacity: int) -> "RerankBuffers":
+    def sized(cls, n_views: int, k: int, n_columns: int, capacity: int) -> "RerankBuffers":
+        n_lanes, length = n_views + -n_views % LANES, k + -k % BLOCK
         return cls(
+            order=aligned((capacity + BLOCK,), np.int32),
             rows=aligned((capacity + 2 * BLOCK,), np.int32),
-            bounds=np.zeros(capacity + LANES, np.float32),
-            floors=np.zeros(capacity // LANES + BLOCK),
-            bucket_of=np.zeros(capacity + LANES, np.int32),
-            buckets=np.zeros(_BUCKETS + LANES, np.int32),
+            floors=np.zeros(capacity // GROUP + BLOCK),
             members=aligned((BLOCK,), np.int64),
-            terms=aligned((COLUMNS, BLOCK), np.float64),
-            totals=aligned((n_views, BLOCK), np.float64),
+            terms=aligned((max(COLUMNS * BLOCK, (n_columns + LANES) * GROUP),), np.float64),
+            totals=aligned((BLOCK,), np.float64),
             keys=aligned((BLOCK,), np.int64),
-            best=aligned((n_views, k + -k % BLOCK), np.int64),
-            open_views=np.zeros(n_views, np.int64),
+            best=aligned((length,), np.int64),
+            stacks=aligned((n_lanes // 4, (length + GROUP) * LANES), np.float64),
+            heights=np.zeros(n_lanes, np.int64),
         )
 
 
 @lru_cache(maxsize=32)
-def _kept_buffers(_thread: int, n_views: int, k: int, capacity: int) -> RerankBuffers:
-    return RerankBuffers.sized(n_views, k, capacity)
+def _kept_buffers(_thread: int, n_views: int, k: int, n_columns: int, capacity: int) -> RerankBuffers:
+    return RerankBuffers.sized(n_views, k, n_columns, capacity)
+
+
+# The candidates in the order of their bounds.
 
 
 @vectorised()
-def _sort_roughly(bounds: Memory, rows: Memory, count: Value, n_buckets: Value, per_bound: Value, work: Any) -> None:
-    """A counting sort by bound."""
-    bucket_of, buckets = work.bucket_of, work.buckets
-    for at in loop(0, count, LANES):
-        # Adding 2²³ leaves the nearest integer in the lowest bits.
-        bucket_of.store(at, bounds.load(at, LANES).times_plus(per_bound, 2.0**23).reinterpret() & (_BUCKETS - 1))
-    for at in loop(0, n_buckets + 1, LANES):
-        buckets.store(at, constant(I32, 0, LANES))
-    for i in loop(0, count):
-        size = buckets + 1 + bucket_of.load(i)
-        size.store(0, size.load() + 1)
-    total = Variable(constant(I32, 0))
-    for i in loop(0, n_buckets):
-        total.value += buckets.load(i)
-        buckets.store(i, total.value)
-    for i in loop(0, count):
-        next_place = buckets + bucket_of.load(i)
-        at = next_place.load()
-        next_place.store(0, at + 1)
-        work.rows.store(at, rows.load(i))
-        work.bounds.store(at, bounds.load(i))
-    work.rows.store(count, constant(I32, 0, LANES))  # whole vectors of rows are read
+def _number_bounds(bounds: Memory, count: Value, place_bits: Value, order: Memory) -> None:
+    """Fills whole blocks. As integers, bounds keep their order, and cutting off their last bits only lowers them."""
+    for at in loop(0, (count + BLOCK - 1) & -BLOCK, LANES):
+        places = lane_numbers(LANES) + at
+        bits = bounds.load(at.min(count), LANES).reinterpret() & (~place_bits & (2**31 - 1))
+        order.store(at, (places < count).choose(bits | places, 2**31 - 1))
 
 
 @vectorised()
-def _set_floors(guarantee: Any, slack: Value, cutoff: Value, n_candidates: Value, work: Any) -> None:
-    """They are true minima, so a rough order costs time and never exactness."""
-    floors, count, least = work.floors, (n_candidates + LANES - 1) / LANES + 1, Variable(cutoff)
-    work.bounds.store(n_candidates, cutoff.splat(LANES))
-    floors.store(count - 1, cutoff)
-    for i in loop(2, count + 1):
-        least.value = work.bounds.load((count - i) * LANES, LANES).reduce(Value.min).min(least.value)
-        floors.store(count - i, least.value)
+def _exchange_blocks(order: Memory, one: Value, other: Value, mirrored: Value) -> None:
+    """Leaves the lower of each pair of entries in the block at `one`. If `mirrored`, the other is read backwards."""
+    for at in loop(0, BLOCK, LANES):
+        there = other + mirrored.choose(at.like(BLOCK - LANES) - at, at)
+        low, high = order.load(one + at, LANES), order.load(there, LANES)
+        high = mirrored.choose(high.shuffle(range(LANES)[::-1]), high)
+        order.store(one + at, low.min(high))
+        high = low.max(high)
+        order.store(there, mirrored.choose(high.shuffle(range(LANES)[::-1]), high))
+
+
+@vectorised()
+def _set_floors(
+    guarantee: Any, slack: Value, cutoff: Value, count: Value, place_bits: Value, other: Value, work: Any
+) -> None:
+    """The one after the last is for the candidates from the place `other` on."""
+    floors, n_groups = work.floors, (count + GROUP - 1) / GROUP
+
+    def bound_at(place: Value) -> Value:
+        return (work.order.load(place) & ~place_bits).reinterpret()
+
+    for group in loop(0, n_groups):
+        floors.store(group, bound_at(group * GROUP))
+    floors.store(n_groups, cutoff)
+    floors.store(n_groups + 1, (other < count).choose(bound_at(other), cutoff))
     early = (guarantee.power.p < 1).choose(slack, 0)
     for formula in switch(guarantee.power.formula):
-        for at in loop(0, count, LANES):
+        for at in loop(0, n_groups + 2, LANES):
             total = (floors.load(at, LANES) * guarantee.shrink - TINY - early).max(0)
             floors.store(at, formula.root(total, guarantee.power.p) - (slack - early))
+
+
+@vectorised()
+def _look_up_rows(rows: Memory, count: Value, place_bits: Value, work: Any) -> None:
+    for i in loop(0, count):
+        work.rows.store(i, rows.load(work.order.load(i) & place_bits))
+    work.rows.store(count, constant(I32, 0, GROUP))  # whole groups of rows are read
+
+
+@bare_kernel
+def _line_up(pool: Pool, query: int, work: RerankBuffers) -> int:
+    """Fills `work.order` and `work.rows` by a bitonic sort. Returns the bits of an entry that hold its place."""
+    count, order, whole = pool.counts[query], work.order, BLOCK
+    while whole < count:
+        whole *= 2
+    _number_bounds(pool.bounds[query], count, whole - 1, order)
+    run = BLOCK
+    while run <= whole:
+        gap = run // 2
+        while gap >= BLOCK:
+            mirrored = 2 * gap == run
+            for one in range(0, count, BLOCK):
+                other = one ^ (run - BLOCK if mirrored else gap)
+                if one < other < count:
+                    _exchange_blocks(order, one, other, mirrored)
+            gap //= 2
+        for at in range(0, count, BLOCK):
+            sort_block(order[at:])
+        run *= 2
+    _look_up_rows(pool.rows[query], count, whole - 1, work)
+    if count >= pool.wanted:
+        pool.marks[query] = pool.bounds[query, order[pool.wanted - 1] & (whole - 1)]
+    return whole - 1
+
+
+def _for_each_difference(
+    exact: Any, query: Value, rows: list[Value], weights: Memory, use: Callable[[Value, int, Value], None]
+) -> None:
+    """Calls use(first column, i, weighted differences of rows[i]) for each vector of the first view's columns."""
+    lanes, n_columns, view = register_lanes(64), exact.n_columns, query.like(0)
+    origin, whole = row_of(exact, view, True, query), n_columns & -lanes
+    starts = [row_of(exact, view, False, row) for row in rows]
+
+    def visit(column: Value, load: Callable[[Memory], Value]) -> None:
+        own, weight = load(origin + column), load(weights + column)
+        nominal = exact.nominal.load(column, lanes).to(I64).differs(0)
+        for any_nominal in (False, True):
+            with when(nominal.bitmask().differs(0).equals(any_nominal)):
+                for i, start in enumerate(starts):
+                    values = load(start + column)
+                    difference = abs(values - own)
+                    if any_nominal:
+                        difference = nominal.choose(values.differs(own).as_number(), difference)
+                    use(column, i, difference * weight)
+
+    for column in loop(0, whole, lanes):
+        visit(column, lambda memory: memory.load(0, lanes))
+    with when(whole < n_columns):
+        visit(whole, lambda memory: memory.load_first(n_columns - whole, lanes))
+
+
+# A query needs no ranking if k rows of its own label are surely nearer than any row of another label.
+
+
+@vectorised("int64")
+def _keep_surely_nearer(exact: Any, guarantee: Any, query: Value, count: Value, floor: Value, work: Any) -> Value:
+    """Of the first candidates, lists in `work.order` those that are within `floor` even with the largest weights."""
+    lanes, p, kept = register_lanes(64), exact.power.p, Variable(constant(I64, 0))
+    totals = [Variable(constant(F64, 0, lanes)) for _ in range(lanes)]
+    for at in loop(0, count, lanes):
+        rows = [work.rows.load(at + i) for i in range(lanes)]
+        _for_each_difference(exact, query, rows, guarantee.most_weights, partial(_store_term, work.terms, lanes))
+        for formula in switch(exact.power.formula):
+            for total in totals:
+                total.value = total.value.like(0)
+            for column in loop(0, exact.n_columns, lanes):
+                for i, total in enumerate(totals):
+                    total.value = formula.add(total.value, work.terms.load((column + i) * lanes, lanes), p)
+            square = [total.value for total in totals]
+            transpose(square)
+            whole = (p < np.inf).choose(reduce(Value.__add__, square), reduce(Value.max, square))
+            # The margins cover underflow, and the rounding of distances.
+            totals[0].value = formula.root(whole + 1e-280, p) * (1 + 1e-6) + 1e-30
+        nearer = (totals[0].value < floor.min(1e30)).bitmask()
+        for i, row in enumerate(rows):
+            work.order.store(kept.value, row)
+            kept.value += (nearer >> i) & (at + i < count).to(I64) & 1
+    return kept.value
+
+
+def _store_term(terms: Memory, n_rows: int, column: Value, i: int, term: Value) -> None:
+    terms.store(column * n_rows + i * term.lanes, term)
+
+
+@vectorised("boolean")
+def _all_train_on(exact: Any, rows: Memory, count: Value, k: Value) -> Value:
+    """Whether every view trains on at least k of the rows."""
+    n_views, fewest = exact.addresses.shape[0], Variable(k.splat(LANES))
+    for first_view in loop(0, n_views, LANES):
+        views = (lane_numbers(LANES).to(I64) + first_view).min(n_views - 1)
+        counts = Variable(constant(I64, 0, LANES))
+        for i in loop(0, count):
+            members = exact.members.load(rows.load(i)).splat(LANES)
+            counts.value += (members & (views.like(1) << views)).differs(0).to(I64) & 1
+        fewest.value = counts.value.min(fewest.value)
+    return fewest.value.reduce(Value.min) >= k
+
+
+# One view, with a lane for each candidate.
 
 
 @vectorised()
@@ -161,34 +299,9 @@ def _clear(keys: Memory, start: Value, stop: Value) -> None:
         keys.store(at, constant(I64, NO_KEY, LANES))
 
 
-@vectorised()
-def _deal_out(exact: Any, work: Any, count: Value) -> None:
-    """The first view's list has `count` rows of all views. This gives each view those that it trains on."""
-    for i in loop(0, count):
-        work.keys.store(i, key := work.best.load(i))
-        work.members.store(i, exact.members.load(key & MAX_ROWS))
-        work.best.store(i, constant(I64, NO_KEY))
-    for view in loop(0, work.best.shape[0]):
-        best, size = work.best.row(view), Variable(constant(I64, 0))
-        for i in loop(0, count):
-            best.store(size.value, work.keys.load(i))
-            size.value += (work.members.load(i) >> view) & 1
-        with when(size.value < count):
-            best.store(size.value, constant(I64, NO_KEY))
-
-
 @vectorised("int64")
 def _below(keys: Memory, at: Value, limit: Value) -> Value:
     return (keys.load(at, LANES) < limit).bitmask() << at
-
-
-@bare_kernel
-def _line_up(pool: Pool, query: int, guarantee: Guarantee, slack: float, work: RerankBuffers) -> None:
-    bounds, count = pool.bounds[query], pool.counts[query]
-    n_buckets = min(_BUCKETS, count // 2 + 1)
-    per_bound = np.float32((n_buckets - 1) / (largest(bounds, count) + TINY * _BUCKETS))
-    _sort_roughly(bounds, pool.rows[query], count, n_buckets, per_bound, work)
-    _set_floors(guarantee, slack, pool.cutoffs[query], count, work)
 
 
 @bare_kernel
@@ -209,76 +322,245 @@ def _merge(best: Ints, k: int, keys: Ints) -> None:
 
 
 @bare_kernel
+def _rank_in_view(
+    exact: ExactDistance, view: int, scale: float, row: int, n_candidates: int, wanted: int, k: int, work: RerankBuffers
+) -> int:
+    """Fills `work.best`. Returns the number of exact distances."""
+    best, done = work.best, 0
+    _clear(best, 0, len(best))
+    while done < n_candidates:
+        in_bulk = done == 0 or done + 2 * GROUP < wanted
+        count = min(n_candidates - done, min(BLOCK, (wanted - done + GROUP) & -GROUP) if in_bulk else HALF_BLOCK)
+        rows, keys = work.rows[done:], work.keys if done else best
+        for i in range((count + GROUP - 1) & -GROUP):
+            work.members[i] = exact.members[np.uint32(rows[i])] if i < count else 0
+        for start in range(0, exact.n_columns, COLUMNS):
+            stop = min(start + COLUMNS, exact.n_columns)
+            gather_terms(exact, view, row, rows, count, start, stop, work.terms)
+            add_terms(exact, view, count, start, stop, work.terms, work.totals)
+
+        at, step = 0, count if in_bulk else GROUP
+        while at < count:
+            doubtful = make_keys(exact, view, work, at, at + step, rows, keys)
+            if in_bulk:
+                _clear(keys, (count + LANES - 1) & -LANES, BLOCK)
+                sort_block(keys)
+                if done:
+                    _merge(best, k, keys)
+            else:
+                nearer = _below(keys, at, best[k - 1])
+                while nearer:
+                    insert(best, k, keys[lowest_one(nearer)])
+                    nearer &= nearer - 1
+            while doubtful:
+                j = lowest_one(doubtful)
+                doubtful &= doubtful - 1
+                insert(best, k, make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j]))
+            at += step
+            if distance_of(best[k - 1]) < work.floors[(done + at + GROUP - 1) // GROUP] * scale:
+                return done + count
+        done += count
+    return done
+
+
+# Views that share their terms, with a lane for each view. A *stack* is the sorted lists of one vector of views, each
+# running down its lane. A group of candidates is put on top and sinks into place, which takes few steps, since it
+# comes in the order of the bounds. Keys are compared as floats here.
+
+_DOUBTFUL = -np.inf
+_MIRROR = -(2**62)
+
+
+@vectorised("int64")
+def _views_at_once() -> Value:
+    return constant(I64, register_lanes(64))
+
+
+@vectorised("float64")
+def _stackable(key: Value) -> Value:
+    """A process can be set to read subnormal floats as 0. Such keys become negative numbers, in the same order."""
+    return (key < 2**52).choose(key.like(_MIRROR) - key, key).reinterpret()
+
+
+def _keys_at(stack: Memory, place: Value) -> Value:
+    lanes = register_lanes(64)
+    bits = stack.load(place * lanes, lanes).reinterpret()
+    return (bits < 0).choose(bits.like(_MIRROR) - bits, bits)
+
+
+@vectorised()
+def _group_terms(exact: Any, query: Value, rows: Memory, terms: Memory) -> None:
+    """Fills terms[vector of columns, candidate, lane] with |difference·scale|^p."""
+    lanes, n_columns, group = register_lanes(64), exact.n_columns, [rows.load(i) for i in range(GROUP)]
+    _for_each_difference(exact, query, group, exact.scales, partial(_store_term, terms, GROUP))
+    with when(exact.power.p.differs(1) & (exact.power.p < np.inf)):
+        for formula in switch(exact.power.formula):
+            for at in loop(0, ((n_columns + lanes - 1) & -lanes) * GROUP, 2 * LANES):
+                term = terms.load(at, 2 * LANES)
+                terms.store(at, formula.add(term.like(-0.0), term, exact.power.p))
+
+
+@vectorised("boolean")
+def _group_keys(exact: Any, first_view: Value, rows: Memory, work: Any, top: Memory) -> Value:
+    """Puts a group's keys on top of a stack. True if some are `_DOUBTFUL`, and need `careful_distance`."""
+    lanes = register_lanes(64)
+    totals = [Variable(constant(F64, 0, lanes)) for _ in range(GROUP)]
+
+    def operands(column: Value) -> list[tuple[Value, Value]]:
+        terms = work.terms + (column & -lanes) * GROUP + (column & (lanes - 1))
+        factors = exact.factors.row(column).load(first_view, lanes)
+        return [(terms.load(i * lanes).splat(lanes), factors) for i in range(GROUP)]
+
+    add_products(exact, totals, 0, exact.n_columns, operands)
+    for i, total in enumerate(totals):
+        top.store(i * lanes, total.value)
+    least, most = exact.safe.load(first_view, lanes), exact.safe.load(exact.safe.shape[1] + first_view, lanes)
+    views = (lane_numbers(lanes).to(I64) + first_view).min(exact.addresses.shape[0] - 1)
+    lowest = Variable(constant(F64, 0, lanes))
+    for formula in switch(exact.power.formula):
+        for i in loop(0, GROUP):
+            total = top.load(i * lanes, lanes)
+            member = (work.members.load(i).splat(lanes) << (views.like(63) - views)) < 0
+            key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(i)).reinterpret()
+            key = member.choose(((total > least) & (total < most)).choose(key, _DOUBTFUL), np.inf)
+            top.store(i * lanes, key)
+            lowest.value = key.min(lowest.value)
+    return (lowest.value < 0).bitmask().differs(0)
+
+
+def _sort_places(stack: Memory, start: Value, count: int, sorted_runs: int) -> None:
+    lanes = register_lanes(64)
+    places = [stack + (start + i) * lanes for i in range(count)]
+    vectors = [place.load(0, lanes) for place in places]
+    sort_lanes(vectors, sorted_runs)
+    for place, vector in zip(places, vectors, strict=True):
+        place.store(0, vector)
+
+
+@vectorised()
+def _sort_group(stack: Memory, start: Value) -> None:
+    _sort_places(stack, start, GROUP, 1)
+
+
+@vectorised()
+def _merge_groups(stack: Memory, start: Value) -> None:
+    _sort_places(stack, start, 2 * GROUP, GROUP)
+
+
+@vectorised("boolean")
+def _any_lower(stack: Memory, place: Value, than: Value) -> Value:
+    lanes = register_lanes(64)
+    return (stack.load(place * lanes, lanes) < stack.load(than * lanes, lanes)).bitmask().differs(0)
+
+
+@vectorised("boolean")
+def _any_key(stack: Memory, place: Value) -> Value:
+    lanes = register_lanes(64)
+    return (stack.load(place * lanes, lanes) < np.inf).bitmask().differs(0)
+
+
+@vectorised("boolean")
+def _all_nearer(stack: Memory, place: Value, floor: Value, scales: Memory) -> Value:
+    limits = scales.load(0, register_lanes(64)) * floor
+    return (~(without_row(_keys_at(stack, place)) < limits)).bitmask().equals(0)
+
+
+@vectorised()
+def _prefetch_places(lists: Memory, first_view: Value, place: Value) -> None:
+    """The lists of a block of queries outgrow the cache, so writing one would wait for memory."""
+    for i in range(register_lanes(64)):
+        lists.row(first_view + i).prefetch(place)
+
+
+@vectorised()
+def _unstack(stack: Memory, height: Value, k: Value, first_view: Value, lists: Memory) -> None:
+    lanes = register_lanes(64)
+    for place in loop(height, k):
+        stack.store(place * lanes, constant(F64, np.inf, lanes))
+    for place in loop(0, k, lanes):
+        square = [_keys_at(stack, place + i) for i in range(lanes)]
+        transpose(square)
+        for i, keys in enumerate(square):
+            lists.row((first_view + i).min(lists.shape[0] - 1)).store(place, keys)
+
+
+@bare_kernel
+def _rank_in_all_views(
+    exact: ExactDistance, scales: Floats, row: int, n_candidates: int, k: int, work: RerankBuffers, lists: Ints
+) -> int:
+    """Fills every view's list. Returns the number of exact distances."""
+    lanes, n_views, full = _views_at_once(), len(exact.addresses), (k + GROUP - 1) & -GROUP
+    n_stacks = (n_views + lanes - 1) // lanes
+    uncertain, done, spent = (1 << n_stacks) - 1, 0, 0
+    for index in range(n_stacks):
+        work.heights[index] = 0
+    while uncertain and done < n_candidates:
+        rows = work.rows[done:]
+        for i in range(GROUP):
+            work.members[i] = exact.members[np.uint32(rows[i])] if done + i < n_candidates else 0
+        _group_terms(exact, row, rows, work.terms)
+        done += GROUP
+        for index in range(n_stacks):
+            if not uncertain >> index & 1:
+                continue
+            stack, height, first_view = work.stacks[index], work.heights[index], index * lanes
+            top = stack[height * lanes :]
+            if _group_keys(exact, first_view, rows, work, top):
+                for at in range(GROUP * lanes):
+                    if top[at] == _DOUBTFUL:
+                        view, other = min(first_view + at % lanes, n_views - 1), np.int64(rows[at // lanes])
+                        top[at] = _stackable(make_key(careful_distance(exact, view, row, other), other))
+            _prefetch_places(lists, first_view, done - GROUP)
+            _sort_group(stack, height)
+            place = height
+            while place and _any_lower(stack, place, min(place, k) - 1):
+                place -= GROUP
+                _merge_groups(stack, place)
+            if height < full and _any_key(stack, height):
+                height = work.heights[index] = height + GROUP
+            if height == full and _all_nearer(stack, k - 1, work.floors[done // GROUP], scales[first_view:]):
+                uncertain ^= 1 << index
+            spent += GROUP * lanes
+    for index in range(n_stacks):
+        _unstack(work.stacks[index], work.heights[index], k, index * lanes, lists)
+    return spent
+
+
+@bare_kernel
 def rerank(
-    exact: ExactDistance, guarantee: Guarantee, pool: Pool, batch: QueryBatch, work: RerankBuffers, found: Neighbours
+    exact: ExactDistance, guarantee: Guarantee, pool: Pool, batch: QueryBatch, work: RerankBuffers, found: Lists
 ) -> None:
-    n_views, n_slots, k = found.indices.shape
+    n_views, k, scales = len(exact.addresses), found.k, guarantee.scales
     for query in range(len(batch.rows)):
-        _line_up(pool, query, guarantee, batch.slack[query], work)
         row, n_candidates = batch.rows[query], pool.counts[query]
-        _clear(work.best, 0, work.best.size)
-        for view in range(n_views):
-            work.open_views[view] = view
-        n_open, done, spent = n_views, 0, 0
-        while n_open and done < n_candidates:
-            in_bulk = done == 0 or done + 2 * LANES < pool.wanted
-            count = min(BLOCK if in_bulk else HALF_BLOCK, n_candidates - done)
-            rows = work.rows[done:]
-            # If all views have the same distances, the first one sorts the first block for all.
-            for_all = exact.same_distances and done == 0
-            n_open, length = (1, BLOCK) if for_all else (n_open, k)
-            for i in range(BLOCK if in_bulk else HALF_BLOCK):
-                work.members[i] = exact.members[np.uint32(rows[i])] | for_all if i < count else 0
-            for start in range(0, exact.n_columns, COLUMNS):
-                stop, source, query_source = min(start + COLUMNS, exact.n_columns), 0, 0
-                for i in range(n_open):
-                    view = work.open_views[i]
-                    if exact.addresses[view, 0] != source or exact.addresses[view, 1] != query_source:
-                        source, query_source = exact.addresses[view, 0], exact.addresses[view, 1]
-                        gather_terms(exact, view, row, rows, count, start, stop, work.terms)
-                    add_terms(exact, view, count, start, stop, work.terms, work.totals)
-            spent += n_open * count
+        lists = found.keys[batch.slots[query]][batch.first_view : batch.first_view + n_views]
+        place_bits = _line_up(pool, query, work)
+        n_own, most_own = 0, n_candidates if len(batch.labels) else 0
+        while n_own < most_own and batch.labels[np.uint32(work.rows[n_own])] == batch.labels[row]:
+            n_own += 1
+        _set_floors(guarantee, batch.slack[query], pool.cutoffs[query], n_candidates, place_bits, n_own, work)
+        n_groups = (n_candidates + GROUP - 1) // GROUP
+        outside, other = work.floors[n_groups], work.floors[n_groups + 1]
+        if n_own >= pool.wanted and _all_train_on(
+            exact, work.order, _keep_surely_nearer(exact, guarantee, row, min(n_own, pool.wanted + 5), other, work), k
+        ):
+            for view in range(n_views):
+                lists[view, 0] = NO_KEY
+            batch.reach[query], batch.spent[query] = np.inf, 0
+            continue
 
-            still_open = 0
-            for i in range(n_open):
-                view = work.open_views[i]
-                best, scale = work.best[view], guarantee.scales[view]
-                keys = work.keys if done else best
-                if not done:
-                    prefetch_list(found, view, batch.slots[query])
-                at, step, settled = 0, count if in_bulk else LANES, False
-                while at < count and not settled:
-                    doubtful = make_keys(exact, view, work, at, at + step, rows, keys)
-                    if in_bulk:
-                        _clear(keys, (count + LANES - 1) & -LANES, BLOCK)
-                        sort_block(keys)
-                        if done:
-                            _merge(best, k, keys)
-                    else:
-                        nearer = _below(keys, at, best[k - 1])
-                        while nearer:
-                            insert(best, k, keys[lowest_one(nearer)])
-                            nearer &= nearer - 1
-                    while doubtful:
-                        j = lowest_one(doubtful)
-                        doubtful &= doubtful - 1
-                        insert(best, length, make_key(careful_distance(exact, view, row, np.int64(rows[j])), rows[j]))
-                    at += step
-                    settled = distance_of(best[k - 1]) < work.floors[(done + at + LANES - 1) // LANES] * scale
-                work.open_views[still_open] = view
-                still_open += not settled
-            if for_all:
-                _deal_out(exact, work, count)
-                floor, still_open = work.floors[(count + LANES - 1) // LANES] * guarantee.scales[0], 0
-                for view in range(n_views):
-                    prefetch_list(found, view, batch.slots[query])
-                    work.open_views[still_open] = view
-                    still_open += not distance_of(work.best[view, k - 1]) < floor
-            n_open, done = still_open, done + count
+        if exact.shares_terms:
+            spent = _rank_in_all_views(exact, scales, row, n_candidates, k, work, lists)
+        else:
+            spent = 0
+            for view in range(n_views):
+                spent += _rank_in_view(exact, view, scales[view], row, n_candidates, pool.wanted, k, work)
+                for place in range(lists.shape[1]):
+                    lists[view, place] = work.best[place]
 
-        reach = 0.0
+        reach, certain = 0.0, True
         for view in range(n_views):
-            unpack(work.best[view], k, found.indices, found.distances, (view * n_slots + batch.slots[query]) * k)
-            reach = max(reach, distance_of(work.best[view, k - 1]) / guarantee.scales[view])
+            last = distance_of(lists[view, k - 1])
+            reach, certain = max(reach, last / scales[view]), certain & (last < outside * scales[view])
         batch.reach[query] = reach
-        batch.spent[query] = spent if n_open == 0 or pool.cutoffs[query] == np.inf else -1
+        batch.spent[query] = spent if certain or pool.cutoffs[query] == np.inf else -1

@@ -4,12 +4,24 @@ A node's children lie along the vector lanes, as do a leaf's rows, and each is m
 may need it. So where boxes prune nothing, in many dimensions, the walk is a cache-blocked scan.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from beatknn.knn.search._bounds import TILE, BoundMetric, Boxes, Floats32, Pool, may_be_neighbours, offer, trim
+from beatknn.knn.search._bounds import (
+    TILE,
+    BoundMetric,
+    Boxes,
+    Floats32,
+    Pool,
+    any_within,
+    may_be_neighbours,
+    offer,
+    reused,
+    trim,
+)
 from beatknn.knn.search._exact import Ints32, switch
 from beatknn.knn.search.vectors import (
     F32,
@@ -29,6 +41,8 @@ from beatknn.knn.search.vectors import (
 from beatknn.problem import Floats, Ints
 
 TILE_BITS = 5
+STRETCH = 12
+"""The columns that are added up between two checks of whether a leaf can still matter to a query."""
 MIXED = -1
 """The group of a box that holds several."""
 
@@ -57,29 +71,18 @@ class Queries(NamedTuple):
     """The leaf where each query's search begins."""
 
 
-_Scratch = tuple[Ints32, Ints32]
+class _Scratch(NamedTuple):
+    visitors: Ints32
+    """(levels, TILE, queries and one spare) The queries that may need each child of the node at hand."""
+    n_visitors: Ints32
+    bounds: Floats32
+    """(queries and one spare, TILE) From each visitor to the leaf at hand."""
 
 
 def _add_mismatch(metric: Any, total: Value, differs: Value, column: Value) -> Value:
     term = differs.choose(total.like(metric.mismatch.load(column)), 0)
     is_sum: Value = metric.power.p < np.inf
     return is_sum.choose(total + term, total.max(term))
-
-
-def _point_bounds(metric: Any, tiles: Any, tile: Value, points: Memory, one: Value, other: Value) -> list[Value]:
-    """From two queries to a leaf: each load of the leaf serves both."""
-    leaf, queries = tiles.low.row(tile), [points.row(one), points.row(other)]
-    totals = [Variable(constant(F32, 0, TILE)) for _ in queries]
-    for formula in switch(metric.power.formula):
-        for column in loop(0, metric.n_numeric):
-            values = leaf.load(column * TILE, TILE)
-            for total, query in zip(totals, queries, strict=True):
-                total.value = formula.add(total.value, values - query.load(column), metric.power.p)
-    for column in loop(metric.n_numeric, points.shape[1]):
-        values = leaf.load(column * TILE, TILE)
-        for total, query in zip(totals, queries, strict=True):
-            total.value = _add_mismatch(metric, total.value, values.differs(query.load(column)), column)
-    return [total.value for total in totals]
 
 
 def _box_bounds(metric: Any, tiles: Any, tile: Value, queries: Any, query: Value) -> Value:
@@ -125,27 +128,99 @@ def _nearest_child(metric: Any, tiles: Any, tile: Value, queries: Any, query: Va
     return bitmask_of([bounds.equals(least) for bounds in parts]).lowest_one() & (TILE - 1)
 
 
+def _keep_if_near(pool: Any, query: Value, total: Value, visitors: Memory, bounds: Memory, kept: Value) -> Value:
+    """Writes a visitor and its bounds in any case, since a branch would be hard to predict. Returns 1 to keep it."""
+    visitors.store(kept, query)
+    bounds.store(kept * TILE, total)
+    return any_within(pool, query, total).to(I64) & 1
+
+
 @vectorised("int64")
-def _offer_leaf(metric: Any, tiles: Any, tile: Value, queries: Any, pool: Any, visitors: Memory, count: Value) -> Value:
+def _scan_boxes(
+    metric: Any, tiles: Any, tile: Value, queries: Any, pool: Any, visitors: Memory, count: Value, bounds: Memory
+) -> Value:
+    """Moves the visitors that are near a leaf's rows to the front, with their bounds. Returns their number."""
+    kept = Variable(constant(I64, 0))
+    for i in loop(0, count):
+        query = visitors.load(i).to(I64)
+        total = _box_bounds(metric, tiles, tile, queries, query)
+        kept.value += _keep_if_near(pool, query, total, visitors, bounds, kept.value)
+    return kept.value
+
+
+@vectorised("int64")
+def _scan_points(
+    metric: Any,
+    leaf: Memory,
+    start: Value,
+    stop: Value,
+    points: Memory,
+    pool: Any,
+    visitors: Memory,
+    count: Value,
+    bounds: Memory,
+) -> Value:
+    """As `_scan_boxes`, for some more columns. Each load of the leaf serves two visitors."""
+    kept = Variable(constant(I64, 0))
+
+    def scan(add: Callable[[Value, Value, Value, Value], Value]) -> None:
+        for i in loop(0, count, 2):
+            pair = [visitors.load(at).to(I64) for at in (i, (i + 1).min(count - 1))]
+            totals = [Variable(constant(F32, 0, TILE)) for _ in pair]
+            with when(start > 0):
+                for at, total in enumerate(totals):
+                    total.value = bounds.load((i + at) * TILE, TILE)
+            for column in loop(start, stop):
+                values = leaf.load(column * TILE, TILE)
+                for total, query in zip(totals, pair, strict=True):
+                    total.value = add(total.value, values, points.row(query).load(column), column)
+            for at, (total, query) in enumerate(zip(totals, pair, strict=True)):
+                is_near = _keep_if_near(pool, query, total.value, visitors, bounds, kept.value)
+                kept.value += is_near & (i + at < count).to(I64)
+
+    with when(start < metric.n_numeric):
+        for formula in switch(metric.power.formula):
+            scan(lambda total, values, own, _, add=formula.add: add(total, values - own, metric.power.p))
+    with when(start >= metric.n_numeric):
+        scan(lambda total, values, own, column: _add_mismatch(metric, total, values.differs(own), column))
+    return kept.value
+
+
+@vectorised("int64")
+def _offer_leaf(
+    tiles: Any, tile: Value, queries: Any, pool: Any, visitors: Memory, count: Value, bounds: Memory
+) -> Value:
     """To each of its visitors. It moves those whose pool needs a `trim` to the front, and returns their number."""
     n_due = Variable(constant(I64, 0))
-
-    def offer_to(query: Value, bounds: Value) -> None:
-        with when(offer(pool, query, queries.groups.load(query), bounds, tiles, tile)):
-            visitors.store(n_due.value, query)
-            n_due.value += 1
-
-    with when(metric.boxed):
-        for i in loop(0, count):
-            offer_to(query := visitors.load(i).to(I64), _box_bounds(metric, tiles, tile, queries, query))
-    with when(~metric.boxed):
-        for i in loop(0, count, 2):
-            one, other = visitors.load(i).to(I64), visitors.load((i + 1).min(count - 1)).to(I64)
-            bounds = _point_bounds(metric, tiles, tile, queries.low, one, other)
-            offer_to(one, bounds[0])
-            with when(other.differs(one)):
-                offer_to(other, bounds[1])
+    for i in loop(0, count):
+        query = visitors.load(i).to(I64)
+        due = offer(pool, query, queries.groups.load(query), bounds.load(i * TILE, TILE), tiles, tile)
+        visitors.store(n_due.value, query)
+        n_due.value += due.to(I64) & 1
     return n_due.value
+
+
+@bare_kernel
+def _visit_leaf(
+    metric: BoundMetric,
+    tiles: Tiles,
+    tile: int,
+    queries: Queries,
+    pool: Pool,
+    visitors: Ints32,
+    count: int,
+    bounds: Floats32,
+) -> None:
+    start, n_columns = 0, queries.low.shape[1]
+    if metric.boxed or not n_columns:
+        count, start = _scan_boxes(metric, tiles, tile, queries, pool, visitors, count, bounds), n_columns
+    while count and start < n_columns:
+        end = metric.n_numeric if start < metric.n_numeric else n_columns
+        stop = start + STRETCH if start + STRETCH + STRETCH // 2 <= end else end
+        count = _scan_points(metric, tiles.low[tile], start, stop, queries.low, pool, visitors, count, bounds)
+        start = stop
+    for i in range(_offer_leaf(tiles, tile, queries, pool, visitors, count, bounds)):
+        trim(pool, visitors[i] + 0)  # widened, or `trim` would be compiled twice
 
 
 @bare_kernel
@@ -162,7 +237,7 @@ def _walk(
     metric: BoundMetric, tiles: Tiles, queries: Queries, pool: Pool, at_home: bool, span: int, scratch: _Scratch
 ) -> None:
     """Offers the `span` leaves around each query's home if `at_home`, and otherwise all the other leaves."""
-    visitors, n_visitors = scratch
+    visitors, n_visitors, bounds = scratch
     root, n_queries = len(tiles.starts) - 1, len(queries.homes)
     for query in range(n_queries):
         visitors[root, 0, query] = query
@@ -195,28 +270,29 @@ def _walk(
                     n_visitors[level - 1, child] += 1
             level, step = level - 1, step * TILE
             continue
-        for i in range(_offer_leaf(metric, tiles, tile, queries, pool, visitors[0, lane], count) if count else 0):
-            trim(pool, visitors[0, lane, i] + 0)  # widened, or `trim` would be compiled twice
+        if count:
+            _visit_leaf(metric, tiles, tile, queries, pool, visitors[0, lane], count + 0, bounds)
         step += 1
         while step & (TILE - 1) == 0:
             level, step = level + 1, step >> TILE_BITS
         if level == root:
             break
     for query in range(n_queries):
-        trim(pool, query)
+        # At the end, sorting a few rows too many is quicker than dropping them.
+        if at_home or pool.counts[query] > 2 * pool.wanted + 10:
+            trim(pool, query)
 
 
 class Tree:
     def __init__(self, metric: BoundMetric, tiles: Tiles) -> None:
         self._metric, self._tiles = metric, tiles
 
-    def leaves_of(self, rows: Ints) -> Ints:
-        """-1 for a row that is not in the tree."""
+    def leaves_of(self, n_rows: int) -> Ints:
+        """The leaf of each row of the table, or -1 if it is not in the tree."""
         ids = self._tiles.ids[self._tiles.starts[0] :].ravel()
-        # The spare last entry takes the lanes that are not in use.
-        leaves = np.full(max(ids.max(), rows.max(initial=0)) + 2, -1)
+        leaves = np.full(n_rows + 1, -1)  # the spare last entry takes the lanes that are not in use
         leaves[ids] = np.arange(len(ids)) >> TILE_BITS
-        return leaves[rows]
+        return leaves[:-1]
 
     def homes(self, boxes: Boxes, groups: Ints32) -> Ints:
         queries = Queries(*boxes, groups, np.empty(len(groups), np.int64))
@@ -224,8 +300,9 @@ class Tree:
         return queries.homes
 
     def fill(self, pool: Pool, queries: Queries) -> None:
-        levels = len(self._tiles.starts)
-        scratch = np.empty((levels, TILE, len(queries.homes)), np.int32), np.empty((levels, TILE), np.int32)
+        levels, size = len(self._tiles.starts), len(queries.homes) + 1
+        visitors, counts = np.empty((levels, TILE, size), np.int32), np.empty((levels, TILE), np.int32)
+        scratch = _Scratch(visitors, counts, reused("bounds", size * TILE, np.float32))
         span = min(TILE, 1 << (3 * pool.wanted // TILE + 1).bit_length())
         for at_home in (True, False):
             _walk(self._metric, self._tiles, queries, pool, at_home, span, scratch)

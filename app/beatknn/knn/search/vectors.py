@@ -117,7 +117,7 @@ class Value:
         return Value(convert(self.raw, self._shaped(element)))
 
     def as_number(self) -> "Value":
-        """A truth as 0.0 or 1.0, with no branch."""
+        """A vector of truths as 0.0 or 1.0. For a single truth, LLVM may make a branch of it."""
         return Value(_builder.get().uitofp(self.raw, self._shaped(F64)))
 
     def reinterpret(self) -> "Value":
@@ -202,6 +202,22 @@ def bitmask_of(truths: Sequence[Value]) -> Value:
 
 def lane_numbers(lanes: int) -> Value:
     return Value(ir.VectorType(I32, lanes)([I32(lane) for lane in range(lanes)]))
+
+
+def swap_bit(vectors: list[Value], vector_bit: int, lane_bit: int) -> None:
+    """Moves elements so that a bit of their vector's number and a bit of their lane's number change places."""
+    lanes = len(vectors)
+    for i in range(lanes):
+        if not i & vector_bit:
+            one, other = vectors[i], vectors[i | vector_bit]
+            picks = [(lane & ~lane_bit) + (lanes if lane & lane_bit else 0) for lane in range(lanes)]
+            vectors[i] = one.shuffle(picks, other)
+            vectors[i | vector_bit] = one.shuffle([pick + lane_bit for pick in picks], other)
+
+
+def transpose(square: list[Value]) -> None:
+    for bit in range(len(square).bit_length() - 1):
+        swap_bit(square, 1 << bit, 1 << bit)
 
 
 def _lanes_of_ones(byte: Value) -> Value:
