@@ -27,12 +27,12 @@ lint: .venv/has-requirements-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Shows that the lower bounds in pyproject.toml are true.
+# Shows that the lower bounds in pyproject.toml are true. As on one core, the workers start in turn, and compile once.
 lowest: .venv/has-requirements-dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install -q --python .venv/lowest --resolution lowest-direct -r pyproject.toml
 	$(BIN)/uv pip install -q --python .venv/lowest --no-deps --reinstall-package beatknn .
-	$(LOWEST)/python .ci/main_job.py
+	LOKY_MAX_CPU_COUNT=1 $(LOWEST)/python .ci/main_job.py
 	$(BIN)/uv pip install -q --python .venv/lowest pytest pytest-timeout psutil
 	$(LOWEST)/pytest -q tests/services/jobs/test_broker.py tests/workers/test_celery.py tests/deploy/test_connections.py -k "not forty"
 
@@ -47,7 +47,13 @@ lock:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
 	$(PYTHON) -m venv .venv
 
-.venv/has-%: %.txt pyproject.toml | .venv/pyvenv.cfg
+.venv/has-requirements: requirements.txt pyproject.toml | .venv/pyvenv.cfg
 	@echo "Installing $< into .venv: once, in a minute or two"
 	$(BIN)/python -m pip install -q --disable-pip-version-check --no-deps -r $< -e .
+	@touch $@
+
+# uv is one of these, and installs the rest in a fraction of pip's time.
+.venv/has-requirements-dev: requirements-dev.txt pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -q --disable-pip-version-check --constraint $< uv
+	$(BIN)/uv pip install -q --python .venv --no-deps -r $< -e .
 	@touch $@

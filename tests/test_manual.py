@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from beatknn_workers.worker import thread_workers
 from tests.browser.web import LiveSite
 
 ROOT = Path(__file__).parents[1]
@@ -54,8 +53,9 @@ def test_a_method_to_a_paper(tmp_path):
 
 
 def test_a_gate_in_ci(tmp_path):
-    with closing(LiveSite(f"sqlite:///{tmp_path}/db", auth="open")) as site, thread_workers(site.service, 1):
-        printed = walk(GATE, tmp_path, BEATKNN_URL=site.url)
+    with closing(LiveSite(f"sqlite:///{tmp_path}/db", auth="open")) as site, site.working():
+        # Each seed starts the method again. cli/test_remote.py checks that the default is three.
+        printed = walk(GATE, tmp_path, BEATKNN_URL=site.url, SEEDS="0 1")
     assert len(re.findall(r'"passed": ?true', printed)) == 2
 
 

@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,9 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from beatknn.cli import main
 from beatknn.client import Client, ServiceError
 from beatknn.errors import InputError
-from tests.servers import Serve, environment, free_port
+from beatknn.settings import Settings
+from tests.browser.web import LiveSite
+from tests.servers import environment, free_port
 from tests.shared_data import SHARED, needs_shared
 from tests.site import blobs_csv, patients_csv, to_csv
 
@@ -29,13 +32,19 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
-def access(tmp_path_factory):
-    """The variables that a user of the service sets."""
+def service(tmp_path_factory):
+    """It reads files in helper processes, as `beatknn serve` does."""
     folder = tmp_path_factory.mktemp("service")
-    with Serve(folder, "--workers", 1, auth="token", reference_seconds=0) as serve:
-        token = CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder / "data")]).stdout
-        yield {"BEATKNN_URL": serve.url, "BEATKNN_TOKEN": token.strip()}
-        assert token.strip() not in serve.log()
+    with closing(LiveSite(Settings(data_dir=folder).resolved_database_url, isolate=True)) as site, site.working():
+        yield site, CliRunner().invoke(main, ["token", "create", "alice", "--data-dir", str(folder)]).stdout.strip()
+
+
+@pytest.fixture
+def access(service):
+    """The variables that a user of the service sets."""
+    site, token = service
+    yield {"BEATKNN_URL": site.url, "BEATKNN_TOKEN": token}
+    site.cancel_jobs()
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from sklearn.dummy import DummyClassifier
 from beatknn.cli import main
 from beatknn.errors import InputError
 from beatknn.study import run_study
-from beatknn_workers.worker import thread_workers
 from tests.browser.web import LiveSite
 from tests.site import blobs_csv, ok
 
@@ -66,7 +65,7 @@ def test_a_study_on_a_service_runs_again_only_what_was_edited(folder, monkeypatc
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.delitem(sys.modules, "mine", raising=False)
-    with closing(LiveSite(f"sqlite:///{folder}/db")) as site, thread_workers(site.service, 1):
+    with closing(LiveSite(f"sqlite:///{folder}/db")) as site, site.working():
         alice = site.account("alice")
         access = {"BEATKNN_URL": site.url, "BEATKNN_TOKEN": alice.headers["Authorization"].split()[1]}
 

@@ -49,18 +49,22 @@ def home(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job(origin, repository, home, tmp_path):
-    if origin == "wheel":
-        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, repository)
-    source = next(tmp_path.glob("*.whl")) if origin == "wheel" else f"git+{repository.as_uri()}"
-    run(home / "bin/python", "-m", "pip", "install", "-q", "--no-deps", "--force-reinstall", source)
-    assert list(home.glob("lib/*/site-packages/beatknn/**/*.py"))
+def test_a_wheel_and_a_git_url_install_the_same_copy_which_runs_the_main_job(repository, home, tmp_path):
+    def installed_from(source):
+        run(home / "bin/python", "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--force-reinstall", source)
+        files = [home / "bin/beatknn", *home.glob("lib/*/site-packages/beatknn*/**/*")]
+        origins = ("direct_url.json", "RECORD")  # they say where it came from
+        return {file: file.read_bytes() for file in files if file.is_file() and file.name not in origins}
+
+    run(sys.executable, "-m", "build", "--wheel", "--installer", "uv", "--outdir", tmp_path, repository)
+    from_wheel = installed_from(next(tmp_path.glob("*.whl")))
+    assert any(file.match("beatknn/*.py") for file in from_wheel)
+    assert installed_from(f"git+{repository.as_uri()}") == from_wheel
     (tmp_path / "app.py").write_text("raise SystemExit('a file of the user was imported')")
 
     with Serve(tmp_path, "--workers", 1, program=[home / "bin/beatknn"], reference_seconds=0) as serve:
         with Client(serve.url) as client:
-            dataset = client.upload(blobs_csv(gap=30), name="far apart")
+            dataset = client.upload(blobs_csv(gap=30), name="far apart", folds=3)
             assert client.run(dataset["baseline"]["id"])["result"]["score"] == 1
         page = httpx.get(serve.url + dataset["links"]["page"]).raise_for_status().text
         assert "far apart" in page

@@ -21,33 +21,35 @@ CHECKS = [
 EXAMPLES = 8
 
 
-@pytest.fixture(scope="module")
-def stocked(new_database):
-    """A service, and the ids of one real thing of each kind, so that requests get past the 404."""
-    with closing(Site(new_database())) as site:
-        dataset = site.api.upload()
-        run = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]}))
-        site.work()
-        entry = ok(site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"], 9)))
-        ok(site.api.post("suites", json={"name": "local", "datasets": [dataset["id"]]}))
-        report = ok(site.api.post("reports", json={"suite": "local", "methods": ["mine"]}))
-        yield (
-            site,
-            {
-                "dataset_id": dataset["id"],
-                "run_id": run["id"],
-                "job_id": run["id"],
-                "report_id": report["id"],
-                "submission_id": entry["id"],
-                "method_id": entry["method_id"],
-                "token_id": ok(site.api.post("tokens", json={}))["id"],
-                "reduction": "drop3",
-                "name": "local",
-            },
-        )
+def stock(site):
+    """The ids of one real thing of each kind, so that requests get past the 404."""
+    dataset = site.api.upload()
+    run = ok(site.api.post(f"datasets/{dataset['id']}/runs", json={"grid": {"k": [3]}, "reduce": ["drop3"]}))
+    site.work()
+    entry = ok(site.api.send_predictions(dataset["id"], "mine", site.api.true_predictions(dataset["id"], 9)))
+    ok(site.api.post("suites", json={"name": "local", "datasets": [dataset["id"]]}))
+    report = ok(site.api.post("reports", json={"suite": "local", "methods": ["mine"]}))
+    return {
+        "dataset_id": dataset["id"],
+        "run_id": run["id"],
+        "job_id": run["id"],
+        "report_id": report["id"],
+        "submission_id": entry["id"],
+        "method_id": entry["method_id"],
+        "token_id": ok(site.api.post("tokens", json={}))["id"],
+        "reduction": "drop3",
+        "name": "local",
+    }
 
 
-def exercise(operation, site, ids):
+@pytest.fixture
+def stocked(new_postgres_database, tmp_path):
+    """An app on each kind of database, with its ids. Making up a request costs far more than answering it twice."""
+    with closing(Site(f"sqlite:///{tmp_path}/db")) as one, closing(Site(new_postgres_database())) as other:
+        yield [(site.app, stock(site)) for site in (one, other)]
+
+
+def exercise(operation, stocked):
     cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode])
 
     @settings(
@@ -61,23 +63,25 @@ def exercise(operation, site, ids):
     @given(cases, st.sampled_from([True, True, True, False]))
     def check(case, real):
         if real:
-            case.path_parameters = {name: ids[name] for name in case.path_parameters}
             if isinstance(case.body, dict) and "file" in case.body:
                 case.body["file"] = blobs_csv()
             if isinstance(case.query, dict) and "wait" in case.query:
                 case.query["wait"] = 0.01  # no worker runs here, so a new job never ends
-        case.call_and_validate(base_url=ORIGIN, checks=CHECKS)
+        for app, ids in stocked:
+            if real:
+                case.path_parameters = {name: ids[name] for name in case.path_parameters}
+            case.call_and_validate(app=app, base_url=ORIGIN, checks=CHECKS)
 
     check()
 
 
 def test_the_whole_api(stocked):
-    site, ids = stocked
-    schema = schemathesis.openapi.from_dict(site.app.openapi())
-    schema.app = site.app
+    app, _ = stocked[0]
+    schema = schemathesis.openapi.from_dict(app.openapi())
+    schema.app = app
     operations = [found.ok() for found in schema.get_all_operations()]
     assert len(operations) > 40
     # Reads first and deletions last, the dataset's last of all, so that each finds its subject.
     order = {"GET": 0, "DELETE": 2}
     for operation in sorted(operations, key=lambda o: (order.get(o.method.upper(), 1), "datasets" in o.path)):
-        exercise(operation, site, ids)
+        exercise(operation, stocked)
