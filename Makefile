@@ -9,7 +9,7 @@ endif
 BIN := .venv/$(SCRIPTS)
 LOWEST := .venv/lowest/$(SCRIPTS)
 
-.PHONY: run kernels test lint lowest lock
+.PHONY: run kernels test lint lowest lowest-job lowest-tests lock
 
 run: .venv/has-requirements
 	$(BIN)/beatknn serve --demo $(ARGS)
@@ -27,14 +27,21 @@ lint: .venv/has-requirements-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Shows that the lower bounds in pyproject.toml are true. As on one core, the workers start in turn, and compile once.
-lowest: .venv/has-requirements-dev
+# Shows that the lower bounds in pyproject.toml are true.
+lowest: lowest-job
+	$(MAKE) lowest-tests
+
+# As on one core, the workers start in turn, so that only the first compiles.
+lowest-job: .venv/has-requirements-dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install -q --python .venv/lowest --resolution lowest-direct -r pyproject.toml
 	$(BIN)/uv pip install -q --python .venv/lowest --no-deps --reinstall-package beatknn .
 	LOKY_MAX_CPU_COUNT=1 $(LOWEST)/python .ci/main_job.py
+
+lowest-tests:
 	$(BIN)/uv pip install -q --python .venv/lowest pytest pytest-timeout psutil
-	$(LOWEST)/pytest -q tests/services/jobs/test_broker.py tests/workers/test_celery.py tests/deploy/test_connections.py -k "not forty"
+	$(LOWEST)/pytest -q --disable-warnings -k "not forty" \
+		tests/services/jobs/test_broker.py tests/workers/test_celery.py tests/deploy/test_connections.py
 
 # The locks hold for every platform, and name no index.
 lock:
