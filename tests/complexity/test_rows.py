@@ -13,9 +13,10 @@ from beatknn.complexity import (
     place,
     rank_datasets,
 )
-from beatknn.complexity.findings import listed, percent
+from beatknn.complexity.findings import listed
 from beatknn.errors import InputError
 from beatknn.problem import Predictions
+from beatknn.words import percent
 from tests.complexity.cases import blobs, measured, problem_of
 
 

@@ -32,7 +32,7 @@ from beatknn.store.tables import Job
 
 KINDS: dict[str, Kind] = {
     "tune": tuning.TUNE,
-    "cheap": tuning.CHEAP,
+    "cheap": tuning.VARIANTS,
     "sealed": tuning.SEALED,
     "learning_curve": tuning.LEARNING_CURVE,
     "complexity": COMPLEXITY,

@@ -153,7 +153,8 @@ def _scores(found: dict[str, Any]) -> list[str]:
     def cell(metric: str, score: float | None, deviation: float | None, attempt: dict[str, Any]) -> str:
         if score is None:
             return "skipped"
-        return with_deviation(printing.figure(score, metric), deviation) + " (implausible)" * bool(attempt["flags"])
+        text = with_deviation(printing.figure(score, metric), deviation)
+        return f"{text} (implausible)" if attempt["flags"] else text
 
     by_dataset = zip(*(found[name] for name in ("datasets", "scores", "deviations", "attempts")), strict=True)
     rows = (

@@ -52,7 +52,7 @@ def reading(dataset: Json) -> list[str]:
 
 def _scope(dataset: Json) -> list[str]:
     found = Dependence(**dataset["dependence"])
-    other_way = " --split rows deals the rows at random." * (found.use == "found")
+    other_way = " --split rows deals the rows at random." if found.use == "found" else ""
     return [f"{found.explanation}{other_way}"] if found.explanation else []
 
 
@@ -119,7 +119,7 @@ def board(found: Json) -> list[str]:
             with_deviation(figure(entry["score"], metric), entry["deviation"]),
             "" if entry["is_baseline"] else figure(entry["difference"], metric, "+"),
             "gold standard" if entry["is_baseline"] else entry["verdict"] or _public_score(entry),
-            entry["evidence"] + ", implausible" * bool(entry["flags"]),
+            entry["evidence"] + (", implausible" if entry["flags"] else ""),
         )
         for entry in found["entries"]
     )

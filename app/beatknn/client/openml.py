@@ -60,7 +60,7 @@ class Scoring:
         return (_METRICS | _OF_MORE_CLASSES if n_classes > 2 else _METRICS).get(str(measure))
 
     def __str__(self) -> str:
-        return ", as TabArena scores it" * self.as_tabarena + ", first split" * self.first_split
+        return (", as TabArena scores it" if self.as_tabarena else "") + (", first split" if self.first_split else "")
 
 
 @dataclass(frozen=True)

@@ -431,7 +431,8 @@ class Reference:
         """The same without the values, for the notes below a table."""
         if not self.space:
             return "Not tuned."
-        return f"Tuned in {self.trials} trials over {', '.join(self.space)}{', with early stopping' * self.boosts}."
+        stopping = ", with early stopping" if self.boosts else ""
+        return f"Tuned in {self.trials} trials over {', '.join(self.space)}{stopping}."
 
 
 def _tree_seconds(s: Size) -> float:

@@ -77,7 +77,7 @@ def evaluate(
     if not by_fold:
         details["reasons"]["fold_scores"] = f"Some folds lack a class, so they have no {record.label} of their own."
     if interval is None:
-        rarer = ", or only one of the rarer class" * bool(problem.n_classes)
+        rarer = ", or only one of the rarer class" if problem.n_classes else ""
         details["reasons"]["interval"] = f"There is only one test row or group{rarer}."
     return Evaluation(score, interval, by_fold, details)
 

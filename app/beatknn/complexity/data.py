@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from beatknn.errors import InputError
-from beatknn.knn.order import first_seen, random_stream, row_rank
+from beatknn.knn.order import by_frequency, first_seen, random_stream, row_rank
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 MAX_K = 100
@@ -226,10 +226,9 @@ def blocks(count: int, cells_each: int, most_cells: int = _BLOCK_CELLS) -> Itera
         yield slice(start, min(start + step, count))
 
 
-def commonest(codes: Floats | Ints, most: int) -> Ints:
+def frequency_ranks(codes: Floats | Ints, most: int) -> Ints:
     """Codes renumbered from the most frequent down. Past `most` values, the rarest share the last."""
-    _, first, inverse, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
-    return np.minimum(np.argsort(np.lexsort((first, -counts))), most - 1)[inverse]
+    return np.minimum(np.argsort(by_frequency(codes)), most - 1)[np.unique(codes, return_inverse=True)[1]]
 
 
 def number_width(X: Floats, nominal: Bools) -> int:
@@ -239,7 +238,7 @@ def number_width(X: Floats, nominal: Bools) -> int:
 
 
 def _indicators(codes: Floats) -> Floats:
-    levels = commonest(codes, MAX_LEVELS)
+    levels = frequency_ranks(codes, MAX_LEVELS)
     count = int(levels.max()) + 1
     return np.asarray(levels[:, None] == np.arange(count if count > 2 else 1), dtype=np.float64)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from beatknn.complexity.findings import counted, listed, percent
+from beatknn.complexity.findings import quoted_names
 from beatknn.complexity.registry import MEASURES, Measure
 from beatknn.errors import InputError
 from beatknn.metrics import Metric
+from beatknn.words import counted, percent
 
 Flat = Mapping[str, float]
 """Figures by "family.key", as `flatten` gives them."""
@@ -224,7 +225,7 @@ def _classes(summary: Summary, placed: Mapping[str, Placement], is_judged: bool)
     )
     worst, right = min(best["by_class"].items(), key=lambda item: item[1])
     if right < best["overall"] - 0.1:
-        yield f"Class {listed([worst])} suffers most: {best['k']}-NN gets {percent(right)} of it right."
+        yield f"Class {quoted_names([worst])} suffers most: {best['k']}-NN gets {percent(right)} of it right."
     plain = 0.5 if summary["options"]["squared"] else 1.0
     if measures["N2"] is not None and (spread := summary["distributions"]["N2"]):
         # The median, since a few distant rows can decide N2's sums.

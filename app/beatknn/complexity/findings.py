@@ -9,25 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from beatknn.complexity.data import MAX_LEVELS, NEEDS_CLASSES, PreparedData, UndefinedError, blocks, commonest
+from beatknn.complexity.data import MAX_LEVELS, NEEDS_CLASSES, PreparedData, UndefinedError, blocks, frequency_ranks
 from beatknn.complexity.sanchez import PAPER_KS, Neighbourhoods, NeighbourVotes, row_separability
 from beatknn.problem import Bools, Floats, Ints, Problem
+from beatknn.words import counted, percent
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    """A share as a percentage that is never rounded to 0% or 100%."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    if 0.999 < share < 1:
-        return "over 99.9%"
-    return f"{100 * share:.1f}".removesuffix(".0") + "%"
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
+def quoted_names(names: Sequence[str], most: int = 3) -> str:
     shown = [f"“{name}”" for name in names[:most]]
     if len(names) > most:
         shown.append(f"{len(names) - most:,} more")
@@ -44,7 +32,9 @@ def independence_p_values(data: PreparedData, rows: Ints) -> Floats:
 
     Unlike a comparison of means, it also sees classes that differ only in spread.
     """
-    target = commonest(data.labels[rows], _MOST_CLASSES) if data.n_classes else _binned(data.y[rows, None], 4)[:, 0]
+    target = (
+        frequency_ranks(data.labels[rows], _MOST_CLASSES) if data.n_classes else _binned(data.y[rows, None], 4)[:, 0]
+    )
     n_targets = int(target.max()) + 1
     n_bins = int(np.clip(len(rows) // (_ROWS_A_CELL * len(np.unique(target))), 2, _MOST_BINS))
     p_values = np.empty(len(data.nominal))
@@ -52,7 +42,7 @@ def independence_p_values(data: PreparedData, rows: Ints) -> Floats:
         values = data.raw[rows, block]
         bins = _binned(values, n_bins)
         for feature in np.flatnonzero(data.nominal[block]):
-            bins[:, feature] = commonest(values[:, feature], 2 * n_bins)
+            bins[:, feature] = frequency_ranks(values[:, feature], 2 * n_bins)
         shape = (values.shape[1], 2 * n_bins, n_targets)
         cells = (np.arange(shape[0]) * shape[1] + bins) * n_targets + target[:, None]
         p_values[block] = _chi_squared(np.bincount(cells.ravel(), minlength=int(np.prod(shape))).reshape(shape))
@@ -96,7 +86,7 @@ def imbalance(data: PreparedData) -> Finding:
     sizes = data.by_class(data.class_sizes)
     largest, smallest = max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)
     times = sizes[largest] / sizes[smallest]
-    text = f"Class {listed([largest])} has {times:,.1f} times the rows of {listed([smallest])}"
+    text = f"Class {quoted_names([largest])} has {times:,.1f} times the rows of {quoted_names([smallest])}"
     if times >= _IMBALANCED:
         text += ", so a vote among neighbours leans to it and accuracy can hide errors on the smaller class"
     elif times < 1.05:
@@ -124,7 +114,7 @@ def scale(data: PreparedData, spread: Floats) -> Finding:
     if flag:
         text = (
             f"Unweighted distances hardly see most features: {percent(held[count - 1])} of the squared "
-            f"distance comes from {listed(names)}."
+            f"distance comes from {quoted_names(names)}."
         )
     return {
         "flag": bool(flag),
@@ -154,7 +144,7 @@ def irrelevant_features(data: PreparedData, rows: Ints) -> Finding:
     text = "Every feature that varies shows some relation to the target."
     if names:
         text = (
-            f"{len(names):,} of the {counted(len(varies), 'feature')} ({listed(names)}) "
+            f"{len(names):,} of the {counted(len(varies), 'feature')} ({quoted_names(names)}) "
             f"{'shows' if len(names) == 1 else 'show'} no relation to the target when taken alone. "
             "Unless it matters together with others, such a feature only adds noise to the distance."
         )
@@ -307,10 +297,10 @@ def notes(data: PreparedData, problem: Problem, row_scaling: str) -> list[str]:
     if pooled := [data.feature_names[f] for f in nominal if len(np.unique(data.raw[:, f])) > MAX_LEVELS]:
         said.append(
             f"Lorena's F, L and T2 to T4 measures pool all but the {MAX_LEVELS - 1} commonest values "
-            f"of {listed(pooled)}."
+            f"of {quoted_names(pooled)}."
         )
     if data.n_classes and (alone := [name for name, size in data.by_class(data.class_sizes).items() if size == 1]):
-        said.append(f"N2 leaves out a class with a single row: {listed(alone)}.")
+        said.append(f"N2 leaves out a class with a single row: {quoted_names(alone)}.")
     if data.left_out != "row":
         said.append(_NEIGHBOURS[data.left_out])
     return said

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beatknn.complexity.data import PreparedData, affordable_rows, number_width, standardised
-from beatknn.complexity.findings import percent
 from beatknn.complexity.sanchez import Neighbourhoods, NeighbourVotes, in_overlap, row_separability
 from beatknn.metrics import MetricName, TestRows, default_metric, get_metric
 from beatknn.problem import Bools, Floats, Ints, Predictions, Problem
 from beatknn.staged import Arrays
+from beatknn.words import percent
 
 KINDS = ("safe", "borderline", "overlapping")
 SAFE, BORDERLINE, OVERLAPPING = range(3)

@@ -20,7 +20,6 @@ from beatknn.ingest.raw import (
     Cells,
     RawTable,
     as_cells,
-    as_ints,
     as_mask,
     distinct,
     is_text,
@@ -362,6 +361,12 @@ def _read_durations(reader: NumberReader, cells: Cells) -> Numbers:
 # Cells as categories.
 
 
+def distinct_labels(cells: Cells) -> tuple[list[str], Ints]:
+    """The different cells, tidied, and each cell's position among them."""
+    texts, positions = distinct(cells)
+    return [tidy(text) for text in texts.to_pylist()], positions
+
+
 @dataclass(frozen=True)
 class Categories:
     """A column as its distinct values, and each row's position among them."""
@@ -373,10 +378,9 @@ class Categories:
 
     @classmethod
     def of(cls, cells: Cells, missing: Bools) -> "Categories":
-        encoded = joined(cells.filter(~missing)).dictionary_encode()
-        texts = [tidy(text) for text in encoded.dictionary.to_pylist()]
+        texts, positions = distinct_labels(cells.filter(~missing))
         codes = np.full(len(missing), len(texts))
-        codes[~missing] = as_ints(encoded.indices)
+        codes[~missing] = positions
         return cls(tuple(texts), codes)._renamed(texts)
 
     @property
@@ -389,7 +393,7 @@ class Categories:
         recoded = np.array([*(code_of[name] for name in names), len(levels)], np.int64)
         return Categories(tuple(levels), recoded[self.codes])
 
-    def variants(self, key: Callable[[str], str]) -> list[dict[str, int]]:
+    def alike_spellings(self, key: Callable[[str], str]) -> list[dict[str, int]]:
         """Spellings that share a key, with their rows, the commonest first."""
         groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
         for level, count in zip(self.levels, self.counts.tolist(), strict=True):
@@ -402,11 +406,11 @@ class Categories:
 
     def merged(self, key: Callable[[str], str]) -> "Categories":
         """Levels that share a key become one, under the commonest spelling."""
-        commonest = {level: next(iter(group)) for group in self.variants(key) for level in group}
+        commonest = {level: next(iter(group)) for group in self.alike_spellings(key) for level in group}
         return self._renamed([commonest.get(level, level) for level in self.levels]) if commonest else self
 
 
 def look_up(cells: Cells, levels: Sequence[str]) -> Ints:
     """Each cell's position in `levels`, or -1. Another spelling counts if it fits one level only."""
-    encoded = pc.dictionary_encode(joined(cells))
-    return find_levels([tidy(text) for text in encoded.dictionary.to_pylist()], levels)[as_ints(encoded.indices)]
+    texts, positions = distinct_labels(cells)
+    return find_levels(texts, levels)[positions]

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -72,6 +71,8 @@ NO_WEIGHTS = (
     "Here every row counts the same, so the score would be of another table. "
     "If a weight counts equal rows, write the row that many times."
 )
+NUMBERED_FEATURE = re.compile(r"feature_\d+")
+"""How a format that leaves out zeros names its columns."""
 WEIGHTS = "declared as weight"
 """Why Orange's column of row weights is left out."""
 
@@ -142,6 +143,15 @@ class RawTable:
         self.names += (f"{name}_{element + 1}" for element in range(matrix.shape[1]))
         self.declared |= dict.fromkeys(positions, "numeric")
         self.vectors[name] = positions
+
+
+def with_zero_columns(raw: RawTable, other: RawTable) -> RawTable:
+    """A table that is `absent_is_zero`, with columns of zeros for the features that only the other one has."""
+    indices = [int(name.removeprefix("feature_")) for table in (raw, other) for name in (table.names or [])[:-1]]
+    names = [f"feature_{index}" for index in range(min(indices), max(indices) + 1)]
+    own, zeros = dict(zip(raw.names or [], raw.columns, strict=True)), pa.repeat("0", raw.n_rows)
+    columns = [*(own.get(name, zeros) for name in names), raw.columns[-1]]
+    return replace(raw, columns=columns, names=[*names, "target"], declared=dict.fromkeys(range(len(names)), "numeric"))
 
 
 def is_text(cells: Cells) -> bool:
@@ -230,12 +240,3 @@ def or_set(option: str, has_options: bool) -> str:
 def quoted(text: str) -> str:
     shown = storable(text[:60]).replace("\n", " ")
     return f"'{shown}…'" if len(text) > 60 else f"'{shown}'"
-
-
-def listed(items: Iterable[object], most: int = 5) -> str:
-    first = [str(item) for item in islice(items, most + 1)]
-    return ", ".join(first[:most]) + (", …" if len(first) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

@@ -9,31 +9,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beatknn.errors import InputError
-from beatknn.ingest.cells import MISSING_MARKERS, NumberReader, Numbers, look_up, looks_numeric, read_in_unit
+from beatknn.ingest.cells import (
+    MISSING_MARKERS,
+    NumberReader,
+    Numbers,
+    distinct_labels,
+    look_up,
+    looks_numeric,
+    read_in_unit,
+)
 from beatknn.ingest.datasets.features import DATE
 from beatknn.ingest.datasets.file import column_names, placeholder, tidy_name
-from beatknn.ingest.formats import libsvm, load
+from beatknn.ingest.formats import load
 from beatknn.ingest.layout import transposed
 from beatknn.ingest.raw import (
     DEFAULT_LIMITS,
     NO_OPTIONS,
+    NUMBERED_FEATURE,
     Cells,
     Limits,
     RawTable,
     ReadRequest,
     as_cells,
-    as_ints,
     as_text,
-    counted,
     joined,
-    listed,
     quoted,
-    tidy,
 )
 from beatknn.ingest.times import read_dates
 from beatknn.problem import Floats, Ints
 from beatknn.reading_rules import code_new_values, truth_of
 from beatknn.table import ROW_ID, Feature, Table, unused_name
+from beatknn.words import counted, listed
 
 _MOST_CARRIED = 5
 _ID_NAME = re.compile(r"(^|[_ .])id$|^id[_ .]", re.IGNORECASE)
@@ -79,7 +85,7 @@ def _numbers(cells: Cells, feature: Feature, training: Floats, reader: NumberRea
     if feature.unit == DATE and numbers.words.any():
         return _dates(cells, numbers, feature)
     if numbers.words.any() and np.isin(training[~np.isnan(training)], (0, 1)).all():
-        words, which = _distinct(cells)
+        words, which = distinct_labels(cells)
         digits = [{"true": "1", "false": "0"}.get(truth_of(word) or "", word) for word in words]
         numbers = reader.read(as_cells(digits).take(which))
     values = reader.checked(numbers, cells, feature.name, "Mend the cell, or leave it empty.")
@@ -99,13 +105,8 @@ def _dates(cells: Cells, numbers: Numbers, feature: Feature) -> Floats:
 
 
 def _codes(cells: Cells, feature: Feature, reader: NumberReader) -> Ints:
-    values, which = _distinct(cells)
+    values, which = distinct_labels(cells)
     return code_new_values(values, feature.name, feature.levels, set(reader.markers.to_pylist()))[which]
-
-
-def _distinct(cells: Cells) -> tuple[list[str], Ints]:
-    encoded = joined(cells).dictionary_encode()
-    return [tidy(text) for text in encoded.dictionary.to_pylist()], as_ints(encoded.indices)
 
 
 def _carried(raw: RawTable, table: Table, positions: list[int | None]) -> dict[str, Cells]:
@@ -159,7 +160,7 @@ def _by_name(raw: RawTable, table: Table) -> list[int | None]:
     absent = [
         feature.name
         for feature, at in zip(table.features, positions, strict=True)
-        if at is None and not (raw.absent_is_zero and libsvm.FEATURE_NAME.fullmatch(feature.name))
+        if at is None and not (raw.absent_is_zero and NUMBERED_FEATURE.fullmatch(feature.name))
     ]
     if absent:
         raise InputError(

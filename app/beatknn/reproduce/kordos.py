@@ -106,7 +106,7 @@ Reading = tuple[str, float]
 READINGS: tuple[Reading, ...] = tuple(itertools.product(("none", "minmax", "zscore"), (2.0, 1.0)))
 """The first is the literal one."""
 
-VARIANTS = (("uniform", "none"), ("exponential", "none"), ("exponential", "correlation"))
+WEIGHTINGS = (("uniform", "none"), ("exponential", "none"), ("exponential", "correlation"))
 """Vote and feature weights of a table's three k-NN rows: the paper's Eqs. 2 and 3."""
 
 CURVE_KS = tuple(range(1, 51))
@@ -141,7 +141,7 @@ def _grid_scores(problem: Problem, folds: Folds, grid: Grid) -> dict[Setting, fl
 
 def table_rows(problem: Problem, folds: Folds, k: int) -> Floats:
     """The accuracy of each k-NN variant in the paper's tables, under each reading of the text, in each repeat."""
-    settings = [[Setting(k, p, vote, scaling, weights) for vote, weights in VARIANTS] for scaling, p in READINGS]
+    settings = [[Setting(k, p, vote, scaling, weights) for vote, weights in WEIGHTINGS] for scaling, p in READINGS]
     grid = Grid((k,), (1.0, 2.0), ("uniform", "exponential"), FIRST_GRID.scaling, FIRST_GRID.feature_weights)
     repeats = [_grid_scores(problem, Folds(fold_of[None]), grid) for fold_of in folds.fold_of]
     return np.array([[[scores[setting] for scores in repeats] for setting in row] for row in settings])

@@ -16,9 +16,9 @@ from beatknn.services.access import not_found
 from beatknn.services.context import Service
 from beatknn.staged import Arrays
 from beatknn.store import blobs
-from beatknn.store.documents import StoredClass, StoredDropped, StoredFeature, StoredReading
+from beatknn.store.documents import StoredClass, StoredReading
 from beatknn.store.tables import Dataset
-from beatknn.table import Dropped, Feature, Table
+from beatknn.table import Table
 
 TABLE_BLOB = "table"
 
@@ -120,9 +120,9 @@ def table_reading(table: Table, notes: list[str]) -> StoredReading:
     classes = [StoredClass(label=label, rows=rows) for label, rows in zip(table.classes or (), counts, strict=True)]
     positive = table.problem.positive_class
     return StoredReading(
-        features=[StoredFeature.model_validate(feature) for feature in table.features],
+        features=list(table.features),
         classes=classes or None,
-        dropped=[StoredDropped.model_validate(dropped) for dropped in table.dropped],
+        dropped=list(table.dropped),
         notes=(*table.notes, *notes),
         columns=table.columns,
         missing_markers=table.missing_markers,
@@ -150,10 +150,10 @@ def _rebuild(dataset: Dataset, arrays: Arrays) -> LoadedDataset:
             positive,
         ),
         row_ids=arrays["row_ids"],
-        features=tuple(Feature(**dict(feature)) for feature in reading.features),
+        features=tuple(reading.features),
         target=dataset.target,
         classes=tuple(labels) or None,
-        dropped=tuple(Dropped(dropped.name, dropped.reason) for dropped in reading.dropped),
+        dropped=tuple(reading.dropped),
         notes=reading.notes,
         columns=reading.columns,
         missing_markers=reading.missing_markers,

@@ -16,7 +16,7 @@ from beatknn.knn.grid.validation import grid_metric
 from beatknn.metrics import MetricName
 from beatknn.options import Entrants
 from beatknn.problem import Task, Verdict
-from beatknn.table import Dependence, Folding
+from beatknn.table import Dependence, Dropped, Feature, Folding
 
 # What all stored documents share, and the column type that holds one.
 
@@ -55,29 +55,15 @@ class DocumentColumn(TypeDecorator[Document]):
 # How a dataset's file was read.
 
 
-class StoredFeature(Part):
-    name: str
-    kind: Literal["numeric", "nominal"]
-    missing: int
-    levels: tuple[str, ...]
-    unit: str = ""
-    gap_codes: tuple[float, ...] = ()
-
-
 class StoredClass(Part):
     label: str
     rows: int
 
 
-class StoredDropped(Part):
-    name: str
-    reason: str
-
-
 class StoredReading(Document):
-    features: list[StoredFeature]
+    features: list[Feature]
     classes: list[StoredClass] | None
-    dropped: list[StoredDropped]
+    dropped: list[Dropped]
     notes: tuple[str, ...]
     columns: tuple[str, ...]
     missing_markers: tuple[str, ...] | None

@@ -152,7 +152,7 @@ class Dataset(Record):
     protocol: Mapped[int]
     """Of the baseline and the verdicts' test."""
     table_key: Mapped[str | None]
-    """Equal for copies of one table, which count once across datasets; see `compare.copies`."""
+    """Equal for copies of one table, which count once across datasets; see `compare.results.table_key`."""
     name: Mapped[str]
     search_name: Mapped[str]
     """The name's `search_key`. It is stored, since the two databases fold letters differently."""
@@ -330,7 +330,7 @@ class Submission(Record):
     sent_at: Mapped[datetime] = mapped_column(default=utc_now)
     """When it was last sent: sending an old attempt again makes it the latest."""
     hidden: Mapped[bool] = mapped_column(default=False)
-    standing: Mapped[bool] = mapped_column(default=False)
+    on_board: Mapped[bool] = mapped_column("standing", default=False)
     """Whether this attempt is on the board: its method's latest is, with the other seeds of the same commit."""
     attempts: Mapped[int] = mapped_column(default=1)
     restored_at: Mapped[datetime | None]
@@ -353,7 +353,7 @@ class Submission(Record):
     file_remarks: Mapped[StoredFileRemarks | None] = mapped_column(DocumentColumn(StoredFileRemarks))
     evaluation: Mapped[StoredEvaluation | None] = mapped_column(DocumentColumn(StoredEvaluation), deferred=True)
     scored_on: Mapped[TestPart | None]
-    """On a sealed dataset, the rows that `score` is of. Closing makes it private for the standing attempts."""
+    """On a sealed dataset, the rows that `score` is of. Closing makes it private for the attempts on the board."""
     public_score: Mapped[float | None]
     held: Mapped[bool] = mapped_column(default=False)
     """Whether `score` is that of its owner's best earlier attempt, which it did not clearly beat."""

@@ -15,10 +15,10 @@ from starlette.routing import Match
 
 from beatknn import errors
 from beatknn.compare.gate import ClosedGateError
-from beatknn.complexity.findings import counted
 from beatknn.logs import log
 from beatknn.services.administration import DATABASE_AWAY, as_unavailable, disk_full
 from beatknn.services.schemas import explain_invalid
+from beatknn.words import counted
 
 PROBLEM_JSON = "application/problem+json"
 

@@ -34,13 +34,13 @@ from beatknn.ingest.raw import (
     ReadOptions,
     ReadRequest,
     as_text,
-    listed,
     quoted,
     tidy,
 )
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
+from beatknn.words import listed
 
 _REPEATING_ID = (
     "Named like an identifier, and repeats. If such rows belong to one patient or source, name it in `group_column`"

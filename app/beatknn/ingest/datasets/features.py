@@ -16,12 +16,13 @@ from beatknn.ingest.cells import (
     units_among,
 )
 from beatknn.ingest.datasets.file import DatasetFile
-from beatknn.ingest.raw import Cells, counted, listed, quoted, spread_sample
+from beatknn.ingest.raw import Cells, quoted, spread_sample
 from beatknn.ingest.times import looks_like_date, read_dates
 from beatknn.knn.dependence import Role
 from beatknn.problem import Bools, Floats
 from beatknn.reading_rules import loose_key, number_key, spacing_key
 from beatknn.table import Dropped, Feature
+from beatknn.words import counted, listed
 
 DATE, ROW_NUMBER = "date", "row number"
 
@@ -108,9 +109,9 @@ def _nominal_feature(
     categories = Categories.of(cells.filter(used), missing[used])
     if not file.is_declared_nominal(at):
         categories = categories.merged(spacing_key if file.follows_data else number_key)
-        if variants := categories.variants(loose_key):
+        if spellings := categories.alike_spellings(loose_key):
             remark = "Values that differ only in case or spaces were kept apart"
-            file.notes.about(name, remark, listed(map(quoted, variants[0]), 2))
+            file.notes.about(name, remark, listed(map(quoted, spellings[0]), 2))
     file.note_markers_kept(at, categories.levels)
     file.note_new_name(at)
     return Feature(name, "nominal", int(missing[used].sum()), categories.levels), categories.codes.astype(np.float64)

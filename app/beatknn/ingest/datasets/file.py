@@ -1,4 +1,4 @@
-"""The state that the steps of reading a dataset share."""
+"""A dataset's file while it is being read: its columns' names and roles, and the notes on it."""
 
 import difflib
 import re
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.cells import MISSING_MARKERS, NumberReader, Numbers
-from beatknn.ingest.raw import MAX_NAME, NO_WEIGHTS, WEIGHTS, RawTable, ReadOptions, as_mask, listed, quoted, tidy
+from beatknn.ingest.raw import MAX_NAME, NO_WEIGHTS, WEIGHTS, RawTable, ReadOptions, as_mask, quoted, tidy
 from beatknn.problem import Bools, Floats
 from beatknn.table import ROW_ID, unused_name
+from beatknn.words import listed
 
 # Names the columns, and finds those that the options point to.
 

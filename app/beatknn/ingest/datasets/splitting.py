@@ -1,8 +1,4 @@
-"""The columns that decide how the rows are split: the user's own folds, groups and times.
-
-OpenML's has the columns `type`, `rowid`, `repeat` and `fold`, and lists each fold's TRAIN and TEST rows.
-Our own folds.csv has no `type`, and lists the test rows only.
-"""
+"""What the user gives to say how the rows are split: columns of folds, groups or times, or a further file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +9,7 @@ import pyarrow as pa
 from beatknn.errors import InputError
 from beatknn.ingest.cells import Categories, NumberReader, look_up
 from beatknn.ingest.datasets.file import DatasetFile, column_names, tidy_name
-from beatknn.ingest.formats import libsvm, load
+from beatknn.ingest.formats import load
 from beatknn.ingest.raw import (
     NO_OPTIONS,
     Cells,
@@ -22,15 +18,15 @@ from beatknn.ingest.raw import (
     ReadRequest,
     as_cells,
     as_text,
-    counted,
     errors_in,
-    listed,
     name_key,
     quoted,
+    with_zero_columns,
 )
 from beatknn.ingest.times import rank_times
 from beatknn.problem import MAX_FOLDS, NEVER_TESTED, Bools, Ints
 from beatknn.reading_rules import loose_key, number_key
+from beatknn.words import counted, listed
 
 _SPLIT = {"train": NEVER_TESTED, "training": NEVER_TESTED, "test": 0, "testing": 0}
 
@@ -128,7 +124,7 @@ def read_folds(file: DatasetFile, used: Bools) -> Ints | None:
         fold_of[order] = np.arange(len(order))
         shown = listed(quoted(folds.levels[level]) for level in order)
         note = f"{name} gives {counted(len(order), 'fold')}, numbered from 0 in this order: {shown}."
-        note += " Rows marked -1 only train." * (len(order) < len(words))
+        note += " Rows marked -1 only train." if len(order) < len(words) else ""
         if (values < -1).any():
             raise InputError(
                 f"The `fold_column` {name} has {values[values < -1][0]:g}, which may be a fold or may mark rows to "
@@ -140,7 +136,8 @@ def read_folds(file: DatasetFile, used: Bools) -> Ints | None:
     return np.asarray(fold_of[folds.codes], np.int64)
 
 
-# A `splits` file: the user's folds, with repeats.
+# A `splits` file: the user's folds, with repeats. OpenML's has the columns `type`, `rowid`, `repeat` and `fold`, and
+# lists each fold's TRAIN and TEST rows. Our own folds.csv has no `type`, and lists the test rows only.
 
 _FORM = "Send OpenML's split file, or the columns `row_id,repeat,fold` with a line for each test row."
 
@@ -249,7 +246,7 @@ def append_test_file(train: RawTable, content: bytes, request: ReadRequest) -> R
         test = _load_like(train, content, request)
     request.limits.check_shape(train.n_rows + test.n_rows, max(len(train.columns), len(test.columns)))
     if train.absent_is_zero and test.absent_is_zero:
-        train, test = libsvm.widened(train, test), libsvm.widened(test, train)
+        train, test = with_zero_columns(train, test), with_zero_columns(test, train)
     positions = _matching_columns(train, test)
     notes = [f"In the `test_file`: {note}" for note in test.notes if note not in train.notes]
     return replace(

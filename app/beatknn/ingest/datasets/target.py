@@ -10,9 +10,10 @@ from beatknn.errors import InputError
 from beatknn.ingest.cells import Categories, Numbers, is_numeric, look_up, read_measurements
 from beatknn.ingest.datasets.features import mark_gap_codes
 from beatknn.ingest.datasets.file import DatasetFile, Notes
-from beatknn.ingest.raw import Cells, as_mask, counted, listed, quoted
+from beatknn.ingest.raw import Cells, as_mask, quoted
 from beatknn.problem import Bools, Floats
 from beatknn.reading_rules import MAX_CLASSES, ROW_ENDING, loose_key, number_key, numeric_task, spacing_key
+from beatknn.words import counted, listed
 
 MIN_ROWS = 4
 _FEW_CLASSES = 20
@@ -44,7 +45,7 @@ def read_target(file: DatasetFile, *, find_gap_codes: bool = True) -> Target:
 
     if task == "regression":
         could_be_classes = not _are_too_many(pc.count_distinct(cells).as_py(), len(cells))
-        cure = f"Mend the cell, or add it to `missing`{', or set `task=classification`' * could_be_classes}. "
+        cure = f"Mend the cell, or add it to `missing`{', or set `task=classification`' if could_be_classes else ''}. "
         cure += _OTHER_TARGET
         values = file.values(at, numbers, cure)
         values, _ = mark_gap_codes(file, at, values, replace=file.follows_data and find_gap_codes)
@@ -183,8 +184,8 @@ def _merge_spellings(file: DatasetFile, classes: Categories) -> Categories:
     if apart and file.roles.target not in file.roles.keep:
         shown = listed(" and ".join(map(quoted, list(group)[:3])) for group in apart)
         file.notes.add(f"Classes that differ only in case were kept apart: {shown}.")
-    if variants := classes.variants(key):
-        merged = listed(f"{listed(map(quoted, rest), 3)} into {quoted(first)}" for first, *rest in variants)
+    if spellings := classes.alike_spellings(key):
+        merged = listed(f"{listed(map(quoted, rest), 3)} into {quoted(first)}" for first, *rest in spellings)
         file.notes.add(
             f"Merged labels that differ only in case, spaces or how a number is written: {merged}. "
             "Naming the target in `keep` keeps case and spaces apart."
@@ -198,11 +199,11 @@ def _told_apart_by_case(classes: Categories) -> list[dict[str, int]]:
     People type a word as `yes`, `Yes` or `YES`, and those are one class. In a symbol, such as `Aa`, `CM7` or `hId`,
     case has a meaning, unless the other spelling is as rare as a slip.
     """
-    variants, keys = classes.variants(loose_key), set(map(loose_key, classes.levels))
-    common = [group for group in variants if sorted(group.values())[-2] >= 0.2 * max(group.values())]
+    spellings, keys = classes.alike_spellings(loose_key), set(map(loose_key, classes.levels))
+    common = [group for group in spellings if sorted(group.values())[-2] >= 0.2 * max(group.values())]
     if len(keys) == 1:
         return common
-    symbols = [group for group in variants if _differ_as_symbols(list(group))]
+    symbols = [group for group in spellings if _differ_as_symbols(list(group))]
     if any(keys <= words for words in _ABBREVIATIONS) or any(group not in symbols for group in common):
         return []
     return symbols if common or len(symbols) >= 5 else []

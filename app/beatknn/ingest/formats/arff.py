@@ -13,18 +13,8 @@ import pyarrow.compute as pc
 from beatknn.errors import InputError
 from beatknn.ingest.cells import look_up
 from beatknn.ingest.layout.records import SPACES, Records, batched, check_lines, lines_of, split_plain
-from beatknn.ingest.raw import (
-    NO_WEIGHTS,
-    Cells,
-    Limits,
-    RawTable,
-    ReadRequest,
-    as_cells,
-    counted,
-    quoted,
-    storable,
-    tidy,
-)
+from beatknn.ingest.raw import NO_WEIGHTS, Cells, Limits, RawTable, ReadRequest, as_cells, quoted, storable, tidy
+from beatknn.words import counted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _START = re.compile(rb"(?:\s*+[%#][^\n]*+)*+\s*+@(?:relation|attribute)\s", re.IGNORECASE)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,6 @@ from beatknn.problem import Ints
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY = re.compile(rb"[ \t]qid:\d+")
 _ENTRY = re.compile(rb"\d+:[-+.\deE]+")
-FEATURE_NAME = re.compile(r"feature_\d+")
 
 
 def recognises(text: bytes) -> bool:
@@ -39,15 +37,6 @@ def _are_clock_times(rows: list[list[bytes]]) -> bool:
     rising = all(row == sorted(set(row)) for row in indices)
     padded = any(re.match(rb"0\d|\d+:0\d", cell) for row in rows for cell in row[1:])
     return padded or not rising or not any(row and row[0] <= 1 for row in indices)
-
-
-def widened(raw: RawTable, other: RawTable) -> RawTable:
-    """A LIBSVM table with columns of zeros for the features that only the other one has."""
-    indices = [int(name.removeprefix("feature_")) for table in (raw, other) for name in (table.names or [])[:-1]]
-    names = [f"feature_{index}" for index in range(min(indices), max(indices) + 1)]
-    own, zeros = dict(zip(raw.names or [], raw.columns, strict=True)), pa.repeat("0", raw.n_rows)
-    columns = [*(own.get(name, zeros) for name in names), raw.columns[-1]]
-    return replace(raw, columns=columns, names=[*names, "target"], declared=dict.fromkeys(range(len(names)), "numeric"))
 
 
 def read(text: bytes, request: ReadRequest) -> RawTable:

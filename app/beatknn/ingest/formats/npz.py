@@ -15,7 +15,8 @@ from numpy.lib import format as npy
 from beatknn.errors import InputError
 from beatknn.ingest.formats.unpacking import check_method, refusing_damage
 from beatknn.ingest.layout.records import BLANKS
-from beatknn.ingest.raw import Cells, Limits, RawTable, ReadRequest, as_cells, as_text, listed, quoted, storable
+from beatknn.ingest.raw import Cells, Limits, RawTable, ReadRequest, as_cells, as_text, quoted, storable
+from beatknn.words import listed
 
 _FORM = "Save it with numpy.savez(file, X=X, y=y), where X is rows × features."
 _MOST_ARRAYS = 100

@@ -14,7 +14,8 @@ from typing import Any
 import chardet
 
 from beatknn.errors import InputError
-from beatknn.ingest.raw import Limits, ReadRequest, listed, or_set, quoted
+from beatknn.ingest.raw import Limits, ReadRequest, or_set, quoted
+from beatknn.words import listed
 
 MAX_DEPTH = 3
 _FILE_MANAGER_LITTER = re.compile(r"(^|/)(__MACOSX/|\.DS_Store$|\._|Thumbs\.db$)|/$")

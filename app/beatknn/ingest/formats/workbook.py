@@ -16,7 +16,8 @@ from beatknn.errors import InputError, TooLargeError
 from beatknn.ingest.formats.unpacking import refusing_damage
 from beatknn.ingest.layout import find_table_either_way
 from beatknn.ingest.layout.records import Records, split, without_first_lines
-from beatknn.ingest.raw import RawTable, ReadRequest, listed, quoted
+from beatknn.ingest.raw import RawTable, ReadRequest, quoted
+from beatknn.words import listed
 
 _XLS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}

@@ -17,8 +17,9 @@ from beatknn.errors import InputError
 from beatknn.ingest.cells import MISSING_MARKERS, MISSING_NUMBERS, looks_numeric, own_markers
 from beatknn.ingest.layout.header import DataSample, OrangeHeader, find_orange_header, is_annotation, joined_names
 from beatknn.ingest.layout.records import Records, RowBatch, commonest
-from beatknn.ingest.raw import RawTable, ReadRequest, as_cells, as_mask, counted, joined, listed, or_set, quoted
+from beatknn.ingest.raw import RawTable, ReadRequest, as_cells, as_mask, joined, or_set, quoted
 from beatknn.problem import Bools
+from beatknn.words import counted, listed
 
 _MOST_TITLES = 100
 _MOST_HEADER_ROWS = 5

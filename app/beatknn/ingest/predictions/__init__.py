@@ -19,9 +19,10 @@ from beatknn.ingest.predictions.answers import (
 )
 from beatknn.ingest.predictions.places import Places, check_order, find_places, refusal
 from beatknn.ingest.predictions.tools import PredictionColumns, header_test
-from beatknn.ingest.raw import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadRequest, listed, quoted
+from beatknn.ingest.raw import DEFAULT_LIMITS, NO_OPTIONS, Limits, ReadRequest, quoted
 from beatknn.problem import MAX_CONFIDENCES, NEVER_TESTED, Floats, Folds, Predictions
 from beatknn.table import Table
+from beatknn.words import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ def read_prediction_file(
     }
     if places is None or lacks["prediction"]:
         is_target = lacks["prediction"] and file.find(table.target) is not None
-        why = f", and {quoted(table.target)} is the dataset's target" * is_target
+        why = f", and {quoted(table.target)} is the dataset's target" if is_target else ""
         raise file.lacking([name for name, is_lacking in lacks.items() if is_lacking], why)
     if file.faults:
         message = " ".join(file.faults)

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from beatknn.errors import InputError
 from beatknn.ingest.cells import look_up
 from beatknn.ingest.predictions.tools import TRUTH_NAMES, PredictionColumns, prediction_names
-from beatknn.ingest.raw import Cells, as_cells, as_mask, listed, quoted
+from beatknn.ingest.raw import Cells, as_cells, as_mask, quoted
 from beatknn.problem import Bools, Floats, Ints
 from beatknn.table import Table
+from beatknn.words import listed
 
 
 def class_codes(cells: Cells, classes: tuple[str, ...]) -> Ints:
@@ -52,7 +53,7 @@ def find_prediction(file: PredictionColumns, table: Table, truth: Floats | None)
 
     `truth` is the dataset's target for each line, if it may be looked at. A column that holds it is no prediction.
     """
-    named = file.find_all(*prediction_names(table.target), *["Label"] * ("Score" in file.names))
+    named = file.find_all(*prediction_names(table.target), *(["Label"] if "Score" in file.names else []))
     # Without its signs, tidymodels' confidence `.pred_s` is spelled as `preds` is.
     confidences = {f".pred_{label}" for label in table.classes or ()} - {".pred_class"}
     named = [at for at in named if file.names[at] not in confidences]
@@ -94,7 +95,7 @@ def read_predicted(file: PredictionColumns, at: int, table: Table) -> Floats:
     values = _values(file, at, table)
     if table.classes is not None:
         cure = f"The classes are {listed(map(quoted, table.classes), 10)}."
-        cure += " Weka's CSV output has the labels in full." * (file.tool == "Weka")
+        cure += " Weka's CSV output has the labels in full." if file.tool == "Weka" else ""
         file.report(np.isnan(values), "a missing or unknown label", file.shown(at), cure)
         return values
     fault = "a prediction that is missing, NaN or not a finite number"

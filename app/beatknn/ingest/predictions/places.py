@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.predictions.tools import INDEX_NAMES, ROW_NAMES, TOOLS, PredictionColumns, lines_for
-from beatknn.ingest.raw import counted, distinct, listed, quoted
+from beatknn.ingest.raw import distinct, quoted
 from beatknn.problem import Bools, Floats, Folds, Ints
 from beatknn.table import Table
+from beatknn.words import counted, listed
 
 _OWN_FOLDS = "The dataset's folds.csv lists the rows, repeats and folds to predict."
 _SAME_FOLDS = "Run the method on the folds in the dataset's folds.csv, or upload the dataset with your own as `splits`."
@@ -178,7 +179,7 @@ def _fold_labels(file: PredictionColumns) -> _Labelled | None:
     columns += [at for at in splits if pc.count_distinct(file.raw.columns[at]).as_py() > 1]
     for at in file.find_all("id", "id2"):
         named = pc.all(pc.match_substring_regex(file.raw.text(at), r"(?i)^(fold|rep|resample|boot|slice)")).as_py()
-        columns += [at] * bool(named or (file.tool == "tidymodels" and file.names[at] in ("id", "id2")))
+        columns += [at] if named or (file.tool == "tidymodels" and file.names[at] in ("id", "id2")) else []
     if not columns:
         return None
     file.used.update(columns)

@@ -8,9 +8,10 @@ import numpy as np
 
 from beatknn.errors import InputError
 from beatknn.ingest.cells import NumberReader, looks_numeric, read_in_unit
-from beatknn.ingest.raw import RawTable, counted, listed, name_key, quoted
+from beatknn.ingest.raw import RawTable, name_key, quoted
 from beatknn.problem import Bools, Floats
 from beatknn.table import Table
+from beatknn.words import counted, listed
 
 # Names are matched whatever their case and punctuation, so `pred` is also tidymodels' `.pred`.
 ROW_NAMES = ("row_id", "row_ids", "rowIndex", ".row")

@@ -24,7 +24,7 @@ _OVER_BUDGET = ("Skipped:", "Stopped after")
 Attempt = TypeVar("Attempt", Submission, Row[str, str | None, int | None])
 
 
-def update_standing(session: Session, submission: Submission) -> None:
+def update_board(session: Session, submission: Submission) -> None:
     """Counts this method's attempts again, and puts its entry on the board. Call it with the dataset locked.
 
     The count is of all that readers can list. Reported scores stand apart, so that a bare figure never displaces
@@ -40,9 +40,9 @@ def update_standing(session: Session, submission: Submission) -> None:
     shown = select(Submission.id, Submission.commit, Submission.seed).where(siblings, ~Submission.hidden)
     entry = entry_among(session.execute(shown.order_by(Submission.sent_at.desc(), Submission.id.desc())).all())
     # A reported score has no test to pool.
-    standing = entry if kind.pools_seeds and submission.evidence != "reported" else entry[:1]
-    session.execute(update(Submission).where(siblings).values(standing=Submission.id.in_([one.id for one in standing])))
-    kind.narrow_standing(session, submission.owner_id)
+    counting = entry if kind.pools_seeds and submission.evidence != "reported" else entry[:1]
+    session.execute(update(Submission).where(siblings).values(on_board=Submission.id.in_([one.id for one in counting])))
+    kind.narrow_board(session, submission.owner_id)
 
 
 def entry_among(newest_first: Sequence[Attempt]) -> list[Attempt]:
@@ -68,7 +68,7 @@ def remove(session: Session, submission: Submission) -> None:
         blobs.drop(session, submission.dataset_id, stored.predictions_blob(submission.id))
     session.execute(delete(Submission).where(Submission.id == submission.id))
     if submission.dataset_id is not None:
-        update_standing(session, submission)
+        update_board(session, submission)
 
 
 # What is left of other people's attempts when a public dataset is made private or deleted.
@@ -106,8 +106,8 @@ def detach_attempts(session: Session, dataset: Dataset) -> None:
         .where(here)
         .values(
             dataset_name=NAME,
-            was_superseded=~Submission.standing & ~Submission.hidden,
-            standing=False,
+            was_superseded=~Submission.on_board & ~Submission.hidden,
+            on_board=False,
             was_public=False if dataset.hidden else Submission.was_public,
         )
         .execution_options(synchronize_session=False)

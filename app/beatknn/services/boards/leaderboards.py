@@ -29,7 +29,7 @@ _AWAITS_VERDICT = Submission.gain.is_(None) & (Submission.evidence != "reported"
 
 _seed = aliased(Submission)
 _OF_THE_ENTRY = (
-    _seed.standing
+    _seed.on_board
     & (_seed.dataset_id == Submission.dataset_id)
     & (_seed.method_id == Submission.method_id)
     & (_seed.evidence == Submission.evidence)
@@ -56,7 +56,7 @@ def dataset_board(service: Service, viewer: Viewer, dataset_id: str, paging: Pag
 
 def latest_attempts(viewer: Viewer) -> Select[Submission, float | None]:
     """A row for each entry: its latest attempt, with its baseline's score."""
-    return submissions_seen_by(viewer).where(Submission.standing, _IS_LATEST)
+    return submissions_seen_by(viewer).where(Submission.on_board, _IS_LATEST)
 
 
 def _mean_over_seeds(figure: InstrumentedAttribute[float | None]) -> ColumnElement[Any]:
@@ -92,7 +92,7 @@ def with_all_seeds(session: Session, entries: Sequence[Entry]) -> list[Entry]:
     """The same entries, each with the mean over its seeds, the test of that mean, and a label that is its own."""
     seeds: defaultdict[tuple[str | None, str, str], list[Submission]] = defaultdict(list)
     if keys := [(one.dataset_id, one.method_id) for one in entries if one.commit and one.attempts > 1]:
-        judged = select(Submission).where(Submission.standing, Submission.verdict.is_not(None), ~_AWAITS_VERDICT)
+        judged = select(Submission).where(Submission.on_board, Submission.verdict.is_not(None), ~_AWAITS_VERDICT)
         for seed in session.scalars(judged.where(tuple_(Submission.dataset_id, Submission.method_id).in_(keys))):
             seeds[seed.dataset_id, seed.method_id, seed.evidence].append(seed)
     labels = told_apart([(one.method, one.owner) for one in entries])

@@ -52,7 +52,7 @@ def rank_by_measure(service: Service, viewer: Viewer, query: MeasureQuery) -> Me
     """Datasets from easiest to hardest by one measure, with a method's gain on each."""
     with service.db.read() as session:
         method = find_method(session, viewer, query.method) if query.method else None
-        of_method = (Submission.dataset_id == Dataset.id) & (Submission.method == method) & Submission.standing
+        of_method = (Submission.dataset_id == Dataset.id) & (Submission.method == method) & Submission.on_board
         gain, flagged = (
             select(over_seeds).where(of_method, Submission.gain.is_not(None)).scalar_subquery()
             for over_seeds in (func.avg(Submission.gain), func.max(Submission.flagged.cast(Integer)))
@@ -104,7 +104,7 @@ def method_results(
         latest = latest_attempts(viewer).where(own, choice.condition).order_by(Dataset.search_name, Submission.id)
         results = page_of(session, latest, paging, entry_of)
         results.items = with_all_seeds(session, results.items)
-        scored = select(Submission.dataset_id).where(own, Submission.standing, Submission.gain.is_not(None))
+        scored = select(Submission.dataset_id).where(own, Submission.on_board, Submission.gain.is_not(None))
         entered = set(session.scalars(scored.where(Submission.protocol == board.protocol)))
         datasets = board_datasets(session, choice)
     lacked = [row for row in datasets.rows if row.id not in entered]

@@ -141,7 +141,7 @@ class _Entries:
 def _judged(choice: DatasetChoice, protocol: int | None) -> Select[*tuple[Any, ...]]:
     test = Submission.gain, Submission.standard_error, Submission.degrees_of_freedom, Submission.verdict
     return select(Submission.method_id, Submission.dataset_id, *test, Submission.flagged, Submission.evidence).where(
-        Submission.standing,
+        Submission.on_board,
         Submission.dataset_id.in_(select(Dataset.id).where(choice.condition)),
         Submission.verdict.is_not(None),
         Submission.protocol == protocol,
@@ -221,7 +221,7 @@ def service_methods(service: Service, viewer: Viewer, query: StandingsQuery) -> 
             select(Method.name, Submission.dataset_id, Submission.source, Submission.score, Job.error)
             .join(Submission, Submission.method_id == Method.id)
             .outerjoin(Job, Job.id == Submission.id)
-            .where(Submission.standing, Submission.evidence == "server")
+            .where(Submission.on_board, Submission.evidence == "server")
             .where(Submission.dataset_id.in_(select(Dataset.id).where(choice.condition)))
             .order_by(Method.name, Submission.created_at)
         ).all()

@@ -18,11 +18,12 @@ from beatknn.services.boards.judging import Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
 from beatknn.services.datasets import kind_of
 from beatknn.services.datasets.kinds import Outcome
-from beatknn.services.schemas import Page, Paging
+from beatknn.services.schemas import Page
 from beatknn.services.schemas.boards import (
     EarlierVerdict,
     SubmissionChange,
     SubmissionOptions,
+    SubmissionQuery,
     SubmissionSummary,
     SubmissionView,
 )
@@ -112,8 +113,8 @@ def summary_of(submission: Submission, baseline_score: float | None) -> Submissi
         fit_seconds=submission.fit_seconds,
         predict_seconds=submission.predict_seconds,
         attempts=submission.attempts,
-        latest=submission.standing,
-        superseded=not (submission.standing or submission.hidden)
+        latest=submission.on_board,
+        superseded=not (submission.on_board or submission.hidden)
         if submission.dataset_id
         else submission.was_superseded,
         restored_at=submission.restored_at,
@@ -149,16 +150,18 @@ def find_submission(session: Session, viewer: Viewer, submission_id: str) -> tup
 
 def _entry_of_seeds(session: Session, submission: Submission) -> tuple[int, float | None]:
     """How many seeds its entry has, and their mean score if they are several."""
-    if not (submission.standing and submission.commit):
+    if not (submission.on_board and submission.commit):
         return 1, None
-    same = {name: getattr(submission, name) for name in ("dataset_id", "method_id", "evidence", "standing")}
+    same = {name: getattr(submission, name) for name in ("dataset_id", "method_id", "evidence", "on_board")}
     seeds, mean = session.execute(select(func.count(Submission.id), func.avg(Submission.score)).filter_by(**same)).one()
     return (seeds, mean) if seeds > 1 else (1, None)
 
 
 def _notice(submission: Submission, has_dataset: bool, is_kept: bool, seeds: int, mean: float | None) -> str | None:
     figure = "" if mean is None else f", {METRICS[submission.metric].format(mean)}"
-    sentences = [f"This is one of {seeds} seeds of its commit. The board shows their mean{figure}."] * (seeds > 1)
+    sentences = []
+    if seeds > 1:
+        sentences.append(f"This is one of {seeds} seeds of its commit. The board shows their mean{figure}.")
     if has_dataset and submission.verdict and submission.awaits_verdict:
         sentences.append(f"This verdict is protocol {submission.protocol}'s. It stands until the new one is ready.")
     if submission.hidden:
@@ -195,27 +198,20 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
 
 
 def list_submissions(
-    service: Service,
-    viewer: Viewer,
-    paging: Paging,
-    *,
-    dataset_id: str | None = None,
-    method_id: str | None = None,
-    mine: bool = False,
-    hidden: bool = False,
+    service: Service, viewer: Viewer, query: SubmissionQuery, dataset_id: str | None = None
 ) -> Page[SubmissionSummary]:
     """Every attempt, newest first."""
     rows = _with_withdrawn(viewer, by_link=False).order_by(Submission.created_at.desc(), Submission.id)
-    if hidden:
+    if query.hidden:
         rows = rows.where(Submission.hidden)
-    if method_id:
-        rows = rows.where(Submission.method_id == method_id)
-    if mine:
+    if query.method_id:
+        rows = rows.where(Submission.method_id == query.method_id)
+    if query.mine:
         rows = rows.where(Submission.owner_id == viewer.require_account())
     with service.db.read() as session:
         if dataset_id:
             rows = rows.where(Submission.dataset_id == find_dataset(session, viewer, dataset_id).id)
-        return page_of(session, rows, paging, lambda found, score, seen, _: _summary_for(viewer, found, score, seen))
+        return page_of(session, rows, query, lambda found, score, seen, _: _summary_for(viewer, found, score, seen))
 
 
 def _for_administrator(session: Session, viewer: Viewer, submission_id: str) -> Submission:
@@ -233,7 +229,7 @@ def change_submission(service: Service, viewer: Viewer, submission_id: str, chan
             lock_dataset(session, submission.dataset_id)
         submission.hidden = change.hidden
         if submission.dataset_id is not None:
-            attempts.update_standing(session, submission)
+            attempts.update_board(session, submission)
     return get_submission(service, viewer, submission_id)
 
 
@@ -347,7 +343,7 @@ def submit(
             description=shown.description,
             links=shown.links,
         )
-        replaced, stood = _keep_typed(submission, options), submission.standing
+        replaced, was_on_board = _keep_typed(submission, options), submission.on_board
         submission.sent_at = utc_now()
         if read:
             _keep_remarks(submission, read.remarks)
@@ -361,11 +357,11 @@ def submit(
                 read.judgement.write_to(submission)
             else:
                 queue_verdict(session, submission, name, baseline_id, owner_id)
-        attempts.update_standing(session, submission)
-        restored = earlier is not None and not stood and _stands(session, submission)
+        attempts.update_board(session, submission)
+        restored = earlier is not None and not was_on_board and _is_on_board(session, submission)
         if restored:
             submission.restored_at = submission.sent_at
-        counting = kind.standing_notice(session, submission)
+        counting = kind.board_notice(session, submission)
     view = get_submission(service, viewer, submission.id)
     resent = _resending_notice(restored, replaced) if earlier and (restored or replaced or counting) else None
     view.notice = " ".join(filter(None, [resent, counting, view.notice])) or None
@@ -393,8 +389,8 @@ def _keep_typed(submission: Submission, options: SubmissionOptions) -> list[str]
     return changed
 
 
-def _stands(session: Session, submission: Submission) -> bool:
-    return bool(session.scalar(select(Submission.standing).where(Submission.id == submission.id)))
+def _is_on_board(session: Session, submission: Submission) -> bool:
+    return bool(session.scalar(select(Submission.on_board).where(Submission.id == submission.id)))
 
 
 def _resending_notice(restored: bool, replaced: list[str]) -> str:

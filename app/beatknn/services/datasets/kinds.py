@@ -132,10 +132,10 @@ class DatasetKind:
         """Whether a method's attempts with one commit and several seeds are one entry."""
         return True
 
-    def narrow_standing(self, session: Session, account_id: str | None) -> None:
+    def narrow_board(self, session: Session, account_id: str | None) -> None:
         """Takes attempts of this account off the board, after each method's latest has been put on it."""
 
-    def standing_notice(self, session: Session, submission: Submission) -> str | None:
+    def board_notice(self, session: Session, submission: Submission) -> str | None:
         """What its author should know of which attempts stand, now that it is sent."""
         return None
 

@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from beatknn.compare.scores import evaluate, pooled_score
 from beatknn.errors import ConflictError, ForbiddenError, InputError, NotFoundError, QuotaError, SealedError
-from beatknn.ingest.raw import listed, quoted
+from beatknn.ingest.raw import quoted
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.logs import log
 from beatknn.metrics import METRICS, Metric
@@ -41,6 +41,7 @@ from beatknn.spreadsheet import Column, csv_text
 from beatknn.store.documents import StoredFinalResult, StoredRun, StoredSealing
 from beatknn.store.tables import Account, Dataset, Entrant, Evidence, FinalResult, Submission, utc_now
 from beatknn.table import Table
+from beatknn.words import listed
 
 _LISTED_ATTEMPTS = 50
 _DAY = timedelta(days=1)
@@ -163,11 +164,11 @@ class SealedDataset(DatasetKind):
                 created_at=attempt.created_at,
                 public_score=attempt.public_score,
                 held=attempt.held,
-                counts=attempt.standing,
+                counts=attempt.on_board,
                 chosen=attempt.chosen,
             )
             for position, attempt in enumerate(attempts)
-            if position < _LISTED_ATTEMPTS or attempt.standing or attempt is best
+            if position < _LISTED_ATTEMPTS or attempt.on_board or attempt is best
         ]
 
     def table_for(self, service: Service, viewer: Viewer) -> Table:
@@ -240,25 +241,25 @@ class SealedDataset(DatasetKind):
         targets = load_targets(service, self.dataset.id)
         return SealedAnswerKey(targets.dataset_of("private", split), targets.dataset_of("public", split), targets)
 
-    def narrow_standing(self, session: Session, account_id: str | None) -> None:
+    def narrow_board(self, session: Session, account_id: str | None) -> None:
         if self.dataset.seal == "open":
             pick_finalists(session, self.dataset, account_id)
         else:  # hiding a finalist brings no earlier attempt onto the final board
             mine = update(Submission).filter_by(dataset_id=self.dataset.id, owner_id=account_id)
             is_finalist = Submission.scored_on.is_not_distinct_from("private")
-            session.execute(mine.values(standing=is_finalist & ~Submission.hidden))
+            session.execute(mine.values(on_board=is_finalist & ~Submission.hidden))
 
-    def standing_notice(self, session: Session, submission: Submission) -> str | None:
+    def board_notice(self, session: Session, submission: Submission) -> str | None:
         attempts = attempts_of(session, self.dataset, submission.owner_id)
-        if all(attempt.standing for attempt in attempts):
+        if all(attempt.on_board for attempt in attempts):
             return None
         best = best_of(attempts)
-        others = [repr(one.method.name) for one in attempts if one.standing and one is not submission]
-        if submission.standing:
+        others = [repr(one.method.name) for one in attempts if one.on_board and one is not submission]
+        if submission.on_board:
             counting = f"This attempt counts for the final board{f', with {others[0]}' if others else ''}."
         else:
             counting = f"This attempt does not count for the final board: you chose {' and '.join(others)}."
-        dropped = " Your attempt with the best public score does not count." if best and not best.standing else ""
+        dropped = " Your attempt with the best public score does not count." if best and not best.on_board else ""
         return f"{counting}{dropped} You can choose on the dataset's page."
 
     def check_protocol_may_change(self) -> None:
@@ -439,8 +440,8 @@ def _close(session: Session, dataset: Dataset) -> None:
         dataset.closes_at = utc_now()
     dataset.seal = "closed"
     dataset.fingerprint = f"closed {dataset.id}"  # so that sending its file again begins a new round
-    standing = update(Submission).where(Submission.dataset_id == dataset.id, Submission.standing)
-    session.execute(standing.values(scored_on="private"))
+    finalists = update(Submission).where(Submission.dataset_id == dataset.id, Submission.on_board)
+    session.execute(finalists.values(scored_on="private"))
     _show_final_results(session, dataset)
     log.info("sealed dataset closed", dataset_id=dataset.id)
 

@@ -173,7 +173,7 @@ def pick_finalists(session: Session, dataset: Dataset, account_id: str | None) -
     finalists = ([attempt for attempt in attempts if attempt.chosen] or usual)[:FINALISTS_AN_ENTRANT]
     is_listed = session.get(Entrant, (dataset.id, account_id)) is not None
     for attempt in attempts:
-        attempt.standing = is_listed and attempt in finalists
+        attempt.on_board = is_listed and attempt in finalists
 
 
 def show_final(submission: Submission, result: StoredFinalResult, *, revealed: bool) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from beatknn.compare.fairness import imbalance_note
 from beatknn.errors import InputError
-from beatknn.ingest.raw import counted, listed, quoted
+from beatknn.ingest.raw import quoted
 from beatknn.knn.order import first_seen
 from beatknn.knn.protocols import protocol_numbered
 from beatknn.metrics import METRICS, Metric, TestRows
@@ -31,6 +31,7 @@ from beatknn.store import blobs
 from beatknn.store.documents import StoredReading, StoredSealing
 from beatknn.store.tables import TestPart, utc_now
 from beatknn.table import Table
+from beatknn.words import counted, listed
 
 TARGETS_BLOB = "sealed/targets"
 FEWEST_ROWS_A_PART = 2

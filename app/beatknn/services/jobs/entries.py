@@ -28,7 +28,7 @@ def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaselin
     entries = select(Submission).where(Submission.dataset_id == dataset.id, Submission.evidence != "reported")
     for entry in session.scalars(entries).all():
         if entry.id == dataset.baseline_id:
-            entry.standing = False  # the old gold standard keeps its page and its figures
+            entry.on_board = False  # the old gold standard keeps its page and its figures
         elif entry.score is not None:
             # A verdict of an older protocol stays until the new one is stored. Any other rested on a faulty baseline.
             if not (entry.verdict and entry.protocol and entry.protocol < baseline.result.protocol):
@@ -82,7 +82,7 @@ def prepare_board(
         def enter(name: str, source: str, entry_id: str | None = None) -> Submission:
             method_id = methods.service_method(service, session, name).id
             session.execute(
-                update(Submission).filter_by(dataset_id=dataset.id, method_id=method_id).values(standing=False)
+                update(Submission).filter_by(dataset_id=dataset.id, method_id=method_id).values(on_board=False)
             )
             entry = Submission(
                 id=entry_id,
@@ -93,7 +93,7 @@ def prepare_board(
                 evidence="server",
                 fingerprint="",
                 source=source,
-                standing=True,
+                on_board=True,
             )
             session.add(entry)
             session.flush()

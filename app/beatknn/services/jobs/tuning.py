@@ -155,7 +155,7 @@ def _conclude_curve(service: Service, data: LoadedDataset, job: Job, fits: list[
 
 LEARNING_CURVE = Kind(lambda data, job: curve_work(data, _protocol(job)), _conclude_curve)
 TUNE = Kind(lambda data, job: tuning_work(data, _request(job), _protocol(job)), _conclude_tuning)
-CHEAP = Kind(lambda data, job: _variants_work(data, _request(job), _tuned(job)), _conclude_variants)
+VARIANTS = Kind(lambda data, job: _variants_work(data, _request(job), _tuned(job)), _conclude_variants)
 SEALED = Kind(lambda data, job: tuning_work(data.for_entries(), _request(job), _protocol(job)), _conclude_sealed)
 
 

@@ -170,7 +170,7 @@ def _entries(
     session: Session, method: Method, commit: str | None, datasets: list[Dataset], *, may_be_skipped: bool = False
 ) -> list[list[Submission]]:
     """The method's entry on each dataset."""
-    chosen: ColumnElement[bool] = Submission.standing.expression
+    chosen: ColumnElement[bool] = Submission.on_board.expression
     if commit is not None:  # on a sealed dataset, only the attempt that stands has a final score
         chosen = (Submission.commit == commit) & ~Submission.hidden & (chosen | Submission.scored_on.is_(None))
     sent = select(Submission).where(Submission.method_id == method.id, Submission.evidence != "reported", chosen)

@@ -83,7 +83,7 @@ def versus(service: Service, viewer: Viewer, query: VersusQuery) -> VersusView:
 
 def _shared_datasets(session: Session, viewer: Viewer, *names: str) -> list[str]:
     """Those that both methods have entered at any commit, so that a commit which left one out is noticed."""
-    entered = select(Submission.dataset_id).where(Submission.standing, Submission.evidence != "reported")
+    entered = select(Submission.dataset_id).where(Submission.on_board, Submission.evidence != "reported")
     having = []
     for name in names:
         method = find_method(session, viewer, name)
@@ -126,8 +126,8 @@ def _view(found: Findings, choice: Choice, query: VersusQuery) -> VersusView:
         f"{pair.verdict}.",
         scope_of(found.datasets),
         dependence_warning(found.datasets),
-        _ONE_SEED * bool(reason and method_id == against_id and not has_seeds(found)),
-        "Some of the scores are flagged as implausible." * any(dataset.flags for dataset in datasets),
+        _ONE_SEED if reason and method_id == against_id and not has_seeds(found) else "",
+        "Some of the scores are flagged as implausible." if any(dataset.flags for dataset in datasets) else "",
     ]
     return VersusView(
         method=pair.a,

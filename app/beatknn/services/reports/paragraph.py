@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import shorten
 
 from beatknn.compare.references import REFERENCES
@@ -13,6 +13,7 @@ from beatknn.services.boards.methods import BASELINE
 from beatknn.services.reports.choosing import ChosenDataset, is_skipped
 from beatknn.store.documents import Findings, ReportDataset
 from beatknn.store.tables import Submission
+from beatknn.words import counted, with_and
 
 UNTOLD_TUNING = "Its author does not say what was tuned."
 _MOST_NAMED = 12
@@ -26,7 +27,7 @@ _SOURCE = re.compile(
 
 
 def default_title(found: Findings) -> str:
-    methods = listed(found.methods[:-1]) if len(found.methods) <= 3 else f"{len(found.methods) - 1} methods"
+    methods = with_and(found.methods[:-1]) if len(found.methods) <= 3 else f"{len(found.methods) - 1} methods"
     first, *other_metrics = {METRICS[dataset.metric].label for dataset in found.datasets}
     by_metric = "" if other_metrics else f", by {first}"
     return f"{methods} against tuned k-NN on {found.suite or _counted(found.datasets)}{by_metric}"
@@ -44,7 +45,7 @@ def _on_the_data(found: Findings) -> list[str]:
     designs = [re.sub(r", (.*)", r" (\1)", dataset.validation) for dataset in datasets]
     metrics = [METRICS[dataset.metric].label for dataset in datasets]
     return [
-        f"We compared {listed(found.methods[:-1])} with tuned k-nearest neighbours (k-NN) on "
+        f"We compared {with_and(found.methods[:-1])} with tuned k-nearest neighbours (k-NN) on "
         f"{_counted(datasets)}{names}, using beatknn {found.version} under protocol {found.protocol}.",
         f"On each dataset all methods had the same folds: {_each_with_its_datasets(designs, datasets)}.",
         f"The score, over the pooled predictions for the test rows, is {_each_with_its_datasets(metrics, datasets)}.",
@@ -63,7 +64,7 @@ def _on_the_methods(found: Findings) -> list[str]:
 def _on_the_tests(found: Findings) -> list[str]:
     datasets, sentences = found.datasets, []
     if tests := dict.fromkeys(f"the {dataset.test}" for dataset in datasets if dataset.test):
-        seeds = ", with the variance between seeds added" * has_seeds(found)
+        seeds = ", with the variance between seeds added" if has_seeds(found) else ""
         sentences.append(f"A difference on one dataset was tested by {' or '.join(tests)}{seeds}, at the 5% level.")
     correction = f", each with Holm's correction over {corrected_over(found)}" if len(found.pairs) > 1 else ""
     sentences.append(
@@ -126,7 +127,7 @@ def notes_on(found: Findings, chosen: Sequence[ChosenDataset]) -> list[str]:
         if dataset.metric == dataset.declared_metric and any(attempt.warnings for attempt in attempts)
     ]
     if warned:
-        notes.append(f"On {listed(warned)}, the service warns that a verdict may mislead.")
+        notes.append(f"On {with_and(warned)}, the service warns that a verdict may mislead.")
     return notes + [f"{one.name}: {one.scope_warning.replace('`', '')}" for one in datasets if one.scope_warning]
 
 
@@ -135,7 +136,7 @@ def _too_few_datasets(found: Findings, n_tables: int, needed: int) -> str:
     with_control = datasets_needed(len(found.methods) - 1)
     fewer = f", or {with_control} with one method as the control" if with_control < needed else ""
     return (
-        f"With {n_tables} dataset{'s' * (n_tables > 1)}, no test of datasets like these can reach 5%{corrected}: "
+        f"With {counted(n_tables, 'dataset')}, no test of datasets like these can reach 5%{corrected}: "
         f"that takes at least {needed} datasets{fewer}."
     )
 
@@ -148,7 +149,7 @@ def scope_of(datasets: Sequence[ReportDataset]) -> str:
     scopes = [(dataset.scope or "").replace("`", "") for dataset in datasets]
     if len(set(scopes)) > _MOST_SCOPES:
         return "Scores are on new rows, new subjects or later dates, as the table of datasets says for each."
-    return f"Scores are on {_each_with_its_datasets(scopes, datasets)}." * all(scopes)
+    return f"Scores are on {_each_with_its_datasets(scopes, datasets)}." if all(scopes) else ""
 
 
 def dependence_warning(datasets: Sequence[ReportDataset]) -> str:
@@ -180,7 +181,7 @@ def tuning_in_brief(tuning: Mapping[str, str]) -> list[str]:
     for method, words in tuning.items():
         text = next((brief for full, brief in briefs.items() if words.startswith(full)), words)
         methods_by_text.setdefault(text, []).append(method)
-    return [f"{listed(methods)}: {text}" for text, methods in methods_by_text.items()]
+    return [f"{with_and(methods)}: {text}" for text, methods in methods_by_text.items()]
 
 
 def tuning_in_full(method: str, words: str, evidence: str) -> str:
@@ -228,8 +229,11 @@ def tuning_of(entries: Sequence[list[Submission]]) -> str:
     texts = Counter(text.removesuffix(".") for attempt in latest if (text := _own_words(attempt)))
     if not texts:
         return UNTOLD_TUNING
-    ways = [text + f" (on {count})" * (count < len(latest)) for text, count in texts.most_common(_MOST_WAYS_OF_TUNING)]
-    words = "; ".join(ways + ["otherwise on the rest"] * (len(texts) > len(ways)))
+    ways = [
+        text + (f" (on {count})" if count < len(latest) else "")
+        for text, count in texts.most_common(_MOST_WAYS_OF_TUNING)
+    ]
+    words = "; ".join(ways + (["otherwise on the rest"] if len(texts) > len(ways) else []))
     return words.replace(f"; {UNTOLD_TUNING} Its parameters were", "; or its parameters were") + "."
 
 
@@ -253,16 +257,8 @@ def validation_of(chosen: ChosenDataset) -> str:
     return ", ".join([repeats + design, *details])
 
 
-def listed(items: Iterable[str]) -> str:
-    """With semicolons between the items if one of them has a comma or an "and"."""
-    *others, last = items
-    if others and any("," in item or " and " in item for item in (*others, last)):
-        return f"{'; '.join(others)}; and {last}"
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def _named(names: list[str]) -> str:
-    return listed(names) if len(names) <= 3 else f"{len(names)} datasets"
+    return with_and(names) if len(names) <= 3 else f"{len(names)} datasets"
 
 
 def _counted(datasets: Sequence[ReportDataset]) -> str:
@@ -276,4 +272,4 @@ def _each_with_its_datasets(values: list[str], datasets: Sequence[ReportDataset]
         names_by_value.setdefault(value, []).append(dataset.name)
     if len(names_by_value) == 1:
         return values[0]
-    return listed(f"{value} for {_named(names)}" for value, names in names_by_value.items())
+    return with_and(f"{value} for {_named(names)}" for value, names in names_by_value.items())

@@ -173,7 +173,7 @@ def check_table(folder: Path, report: Json, part: Json, metrics: list[str]) -> l
     scores = table_of(folder, report, np.array(part["scores"], float), metrics)
     print("dataset", "metric", *methods, sep="\t")
     for row, dataset in enumerate(datasets):
-        unchecked = " (as reported: its rows are not here)" * (not (folder / "datasets" / f"{row}.npz").exists())
+        unchecked = " (as reported: its rows are not here)" if not (folder / "datasets" / f"{row}.npz").exists() else ""
         print(dataset["name"], metrics[row] + unchecked, *scores[row], sep="\t")
         check(f"Scores on {dataset['name']}", scores[row], part["scores"][row])
     gains = np.array([gains_of(row, metric) for metric, row in zip(metrics, scores, strict=True)])

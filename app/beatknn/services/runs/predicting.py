@@ -238,9 +238,8 @@ class FilePredictor:
         yield Piece(empty.removesuffix(b"]}"), 0)
         for rows in self._batches(_EXPLAINED_AT_ONCE):
             for at, value, vote in self._explanations(rows):
-                yield Piece(
-                    b"," * (at > 0) + self._explained(at, value, vote, shown).model_dump_json().encode(), at + 1
-                )
+                row = self._explained(at, value, vote, shown).model_dump_json().encode()
+                yield Piece(b"," + row if at else row, at + 1)
         yield Piece(b"]}", self.n_rows)
 
     def for_page(self, request: PageRequest) -> Shown:
@@ -363,7 +362,8 @@ class FilePredictor:
         if feature.kind == "numeric":
             span = f"{np.nanmin(training):.6g} to {np.nanmax(training):.6g}"
             return f"{feature.name} is {self._rows.X[at, column]:.6g}, and the dataset has {span}"
-        known = ", ".join(f"“{level}”" for level in feature.levels[:5]) + " and others" * (len(feature.levels) > 5)
+        known = ", ".join(f"“{level}”" for level in feature.levels[:5])
+        known += " and others" if len(feature.levels) > 5 else ""
         return f"{feature.name} is “{self._new_cells(at, [column])[0]}”, and the dataset has {known}"
 
     def _important(self, most: int) -> list[int]:

@@ -261,7 +261,7 @@ def copy_dataset(service: Service, viewer: Viewer, dataset_id: str, request: Cop
     data, refold = stored.load_data(service, dataset_id), request.split == "auto"
     kind_of(row).check_may_copy()
     _check_copy(original, request)
-    changes = [f"on {replace(original.dependence, use='found').scope}"] * refold
+    changes = [f"on {replace(original.dependence, use='found').scope}"] if refold else []
     changes += [f"without {request.without}"] if request.without else []
     options = UploadOptions(
         name=f"{original.name[:70]} ({', '.join(changes).replace('`', '')[:45]})",

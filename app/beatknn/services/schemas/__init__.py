@@ -30,6 +30,11 @@ class StrictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+def none_if_empty(value: Any) -> Any:
+    """A script leaves a variable empty more easily than it leaves a parameter out."""
+    return None if value == "" else value
+
+
 class View(BaseModel):
     """A part of a reply that is validated from the stored part with the same fields."""
 

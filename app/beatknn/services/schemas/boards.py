@@ -12,7 +12,7 @@ from beatknn.job_status import Status
 from beatknn.metrics import MetricName
 from beatknn.options import SuiteName
 from beatknn.problem import Task, Verdict
-from beatknn.services.schemas import Interval, Name, Page, Prose, StrictRequest
+from beatknn.services.schemas import Interval, Name, Page, Paging, Prose, StrictRequest, none_if_empty
 from beatknn.store.documents import BoardFigures, TestFigures, VerdictDetail, VerdictFigures
 from beatknn.store.tables import Evidence, TestPart
 
@@ -45,6 +45,12 @@ class SubmissionOptions(MethodChange):
     )
     fit_seconds: float | None = Field(None, ge=0, le=1e9, description="The time of one fit: the mean over the folds.")
     predict_seconds: float | None = Field(None, ge=0, le=1e9, description="The same, of predicting a fold's test rows.")
+
+
+class SubmissionQuery(Paging):
+    method_id: str | None = None
+    mine: bool = False
+    hidden: bool = Field(False, description="Only those that an administrator has hidden.")
 
 
 class SubmissionChange(StrictRequest):
@@ -132,11 +138,7 @@ class ComparisonQuery(BaseModel):
         None, ge=0, description="The difference that does not matter, in the metric's units: 0.01 is 1% of accuracy."
     )
 
-    @field_validator("against", "metric", "margin", mode="before")
-    @classmethod
-    def empty_is_default(cls, value: Any) -> Any:
-        """A script leaves a variable empty more easily than it leaves a parameter out."""
-        return None if value == "" else value
+    _empty_is_default = field_validator("against", "metric", "margin", mode="before")(none_if_empty)
 
 
 class ComparisonView(VerdictFigures, TestFigures):

@@ -1,14 +1,14 @@
 """Reports, and two methods across datasets. A report's reply is what was frozen, so it reuses the stored models."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
 from beatknn.compare.gate import Requirement
 from beatknn.metrics import MetricName
 from beatknn.problem import Verdict
-from beatknn.services.schemas import Name, Prose, StrictRequest
+from beatknn.services.schemas import Name, Prose, StrictRequest, none_if_empty
 from beatknn.store.documents import DatasetDifference, Findings, MeanDifference
 from beatknn.store.documents import Figures as Figures
 from beatknn.store.documents import MethodPair as MethodPair
@@ -55,11 +55,9 @@ class VersusQuery(DatasetsAndMetric):
     margin: float | None = Field(None, ge=0, le=1, description="Of the mean gain. Default: 0.01.")
     wait: float = Field(0, ge=0, le=60, description="Seconds to wait for results that are still running.")
 
-    @field_validator("against", "commit", "against_commit", "metric", "margin", mode="before")
-    @classmethod
-    def empty_is_default(cls, value: Any) -> Any:
-        """A script leaves a variable empty more easily than it leaves a parameter out."""
-        return None if value == "" else value
+    _empty_is_default = field_validator("against", "commit", "against_commit", "metric", "margin", mode="before")(
+        none_if_empty
+    )
 
 
 class VersusDataset(DatasetDifference):

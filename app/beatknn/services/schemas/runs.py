@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
 
 from beatknn.compare.learning_curve import Point
-from beatknn.complexity.data import MAX_K
+from beatknn.complexity.data import MAX_K, Options
 from beatknn.knn.grid.reduction import REDUCTIONS
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, SCALINGS, VOTES, Grid
 from beatknn.knn.grid.trade_off import SEARCHES
@@ -120,9 +120,9 @@ class Explanations(BaseModel):
 class ComplexityOptions(BaseModel):
     """Of Sánchez's measures. The defaults reproduce the paper's Table 1."""
 
-    k: int = Field(5, ge=1, le=MAX_K, description="Neighbours in D2 and D3.")
+    k: int = Field(Options.k, ge=1, le=MAX_K, description="Neighbours in D2 and D3.")
     scaling: Literal["none", "minmax", "zscore"] = "none"
-    squared: bool = Field(True, description="Squared or plain distances in F1 and N2.")
+    squared: bool = Field(Options.squared, description="Squared or plain distances in F1 and N2.")
 
 
 class Sanchez(BaseModel):

@@ -29,6 +29,7 @@ from beatknn.services.schemas.boards import (
     StandingsQuery,
     SubmissionChange,
     SubmissionOptions,
+    SubmissionQuery,
     SubmissionSummary,
     SubmissionView,
     SuiteChange,
@@ -44,12 +45,6 @@ router = APIRouter(tags=["Submissions"])
 
 class SubmissionForm(SubmissionOptions):
     file: UploadFile | None = Field(None, description="Out-of-fold predictions: row_id and prediction.")
-
-
-class SubmissionQuery(Paging):
-    method_id: str | None = None
-    mine: bool = False
-    hidden: bool = Field(False, description="Only those that an administrator has hidden.")
 
 
 @router.post(
@@ -77,25 +72,13 @@ def list_dataset_submissions(
     call: Call, dataset_id: str, query: Annotated[SubmissionQuery, Query()]
 ) -> Page[SubmissionSummary]:
     """Every attempt on this dataset, newest first."""
-    page = submissions.list_submissions(
-        call.service,
-        call.viewer,
-        query,
-        dataset_id=dataset_id,
-        method_id=query.method_id,
-        mine=query.mine,
-        hidden=query.hidden,
-    )
-    return call.with_next(page, query)
+    return call.with_next(submissions.list_submissions(call.service, call.viewer, query, dataset_id), query)
 
 
 @router.get("/submissions", response_model=Page[SubmissionItem])
 def list_submissions(call: Call, query: Annotated[SubmissionQuery, Query()]) -> Page[SubmissionSummary]:
     """Every attempt that you can see, newest first. Yours on withdrawn datasets are here too."""
-    page = submissions.list_submissions(
-        call.service, call.viewer, query, method_id=query.method_id, mine=query.mine, hidden=query.hidden
-    )
-    return call.with_next(page, query)
+    return call.with_next(submissions.list_submissions(call.service, call.viewer, query), query)
 
 
 @router.get("/submissions/{submission_id}", response_model=SubmissionReply)

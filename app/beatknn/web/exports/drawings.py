@@ -56,7 +56,7 @@ def _intervals(service: Service, viewer: Viewer, dataset_id: str) -> Drawing:
     board = leaderboards.dataset_board(service, viewer, dataset_id, _MOST_INTERVALS)
     differences = [
         comparison.DrawnDifference(
-            "(implausible) " * bool(entry.flags) + entry.method,
+            ("(implausible) " if entry.flags else "") + entry.method,
             entry.difference or 0.0,
             entry.interval,
             "inconclusive" if entry.flags else entry.verdict,
@@ -160,7 +160,7 @@ def rank_diagram(mean_ranks: dict[str, float], groups: list[list[str]], flagged:
     """`mean_ranks` has the methods best first."""
     names = list(mean_ranks)
     bars = [(names.index(group[0]), names.index(group[-1])) for group in groups]
-    labels = ["(implausible) " * (name in flagged) + name for name in names]
+    labels = [("(implausible) " if name in flagged else "") + name for name in names]
     return partial(comparison.critical_difference, labels, [*mean_ranks.values()], bars, names.index(baseline))
 
 
@@ -173,8 +173,8 @@ def gains(service: Service, viewer: Viewer, query: MeasureQuery) -> Drawing:
             entry.value,
             entry.gain,
             gain_unit(entry.metric)
-            + f", protocol {entry.protocol}" * several_protocols
-            + ", implausible" * entry.flagged,
+            + (f", protocol {entry.protocol}" if several_protocols else "")
+            + (", implausible" if entry.flagged else ""),
         )
         for entry in ranking.entries
         if entry.value is not None and entry.gain is not None

@@ -61,7 +61,8 @@ def _test_figures(submission: SubmissionView) -> str:
     if submission.variance_factor is None or submission.degrees_of_freedom is None:
         return ""
     widened = f", with the variance multiplied by {submission.variance_factor:.3g} to allow for shared training data"
-    return f" ({number(submission.degrees_of_freedom)} degrees of freedom{widened * (submission.variance_factor > 1)})"
+    figures = f"{number(submission.degrees_of_freedom)} degrees of freedom"
+    return f" ({figures}{widened})" if submission.variance_factor > 1 else f" ({figures})"
 
 
 def of_comparison(submission: SubmissionView) -> str:

@@ -21,7 +21,6 @@ from beatknn.services.reports.paragraph import (
     gain_unit_of,
     has_seeds,
     how_tuned,
-    listed,
     scope_of,
 )
 from beatknn.services.schemas.reports import Figures, MethodPair, ReportView
@@ -30,6 +29,7 @@ from beatknn.web.exports.sheets import FLAG_LEGEND, FLAG_MARK
 from beatknn.web.exports.tables import Heading, Sheet
 from beatknn.web.links import links
 from beatknn.web.pages import formats
+from beatknn.words import with_and
 
 _MARKS = {"better": "▲", "worse": "▼"}
 _SAME_SCORE = 1e-10
@@ -54,7 +54,7 @@ class Cell:
 
     @property
     def marks(self) -> str:
-        return _MARKS.get(self.verdict or "", "") + FLAG_MARK * self.is_flagged
+        return _MARKS.get(self.verdict or "", "") + (FLAG_MARK if self.is_flagged else "")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _score_rows(
                 verdict=_verdict(report, pairs, report.methods[column], row),
                 is_flagged=bool(report.attempts[row][column].flags),
             )
-        rows.append((dataset.name + f" ({METRICS[metric].label})" * (len(set(metrics)) > 1), cells))
+        rows.append((dataset.name + (f" ({METRICS[metric].label})" if len(set(metrics)) > 1 else ""), cells))
     return rows
 
 
@@ -114,7 +114,7 @@ def _scores_caption(report: ReportView, names: Sequence[MetricName]) -> str:
     return _caption(
         report,
         f"{formats.sentence(which)}.",
-        "± gives the standard deviation over seeds." * has_seeds(report),
+        "± gives the standard deviation over seeds." if has_seeds(report) else "",
         "The best score on each dataset is in bold. ▲ and ▼ mark a method that is better or worse than "
         f"{report.control or 'tuned k-NN'} on that dataset at the 5% level, not corrected.",
     )
@@ -122,7 +122,7 @@ def _scores_caption(report: ReportView, names: Sequence[MetricName]) -> str:
 
 def _caption(report: ReportView, subject: str, *more: str) -> str:
     """Every caption says what the scores speak of, and warns where the folds ignore dependent rows."""
-    warning, legend = dependence_warning(report.datasets), FLAG_LEGEND * bool(flagged_methods(report))
+    warning, legend = dependence_warning(report.datasets), FLAG_LEGEND if flagged_methods(report) else ""
     return " ".join(filter(None, [subject, scope_of(report.datasets), warning, *more, legend]))
 
 
@@ -149,8 +149,8 @@ def times(report: ReportView) -> PaperTable | None:
     own = [report.methods[column] for column in sorted(timed) if _machine(report, column) == _AUTHORS_MACHINE]
     whose = f"Times are from {_SERVICES_MACHINE}."
     if own:
-        others = f"; the others are from {_SERVICES_MACHINE}" * (len(own) < len(timed))
-        named = listed(own) if len(listed(own)) <= _LONGEST_NAMES else "the submitted methods"
+        others = f"; the others are from {_SERVICES_MACHINE}" if len(own) < len(timed) else ""
+        named = with_and(own) if len(with_and(own)) <= _LONGEST_NAMES else "the submitted methods"
         whose = f"The times of {named} are from the author's own machine, and are not checked{others}."
     return PaperTable(f"Seconds to fit / to predict one fold, with any tuning, as a mean over the folds. {whose}", rows)
 
@@ -223,7 +223,7 @@ def pairs_caption(report: ReportView, pairs: list[MethodPair], unit: str) -> str
     return _caption(
         report,
         f"On these datasets: the mean gain, in {unit}. On datasets like these: Wilcoxon's signed-rank test.",
-        f"Each p-value has Holm's correction over {corrected_over(report, len(pairs))}." * (len(pairs) > 1),
+        f"Each p-value has Holm's correction over {corrected_over(report, len(pairs))}." if len(pairs) > 1 else "",
     )
 
 
@@ -231,7 +231,7 @@ def _pairs(report: ReportView, pairs: list[MethodPair], unit: str, subject: str 
     flagged = flagged_methods(report)
 
     def named(method: str) -> str:
-        return method + FLAG_MARK * (method in flagged)
+        return method + (FLAG_MARK if method in flagged else "")
 
     def of_the_mean(name: str, title: str | None = None, shown: Callable[[float], str] | None = None) -> Heading:
         return Heading(f"mean_{name}", title, shown, lambda pair: getattr(pair.on_these_datasets, name, None))
@@ -347,7 +347,7 @@ def _bibtex(report: ReportView, origin: str) -> str:
         return tables.escaped(re.sub("[{}]", " ", tables.transliterated(text)).replace("@", " at "), break_every=30)
 
     credits = "".join(f". {dataset.name}: {dataset.credit}" for dataset in report.datasets if dataset.credit)
-    flags = ". Some scores are flagged as implausible" * bool(flagged_methods(report))
+    flags = ". Some scores are flagged as implausible" if flagged_methods(report) else ""
     fields = {
         "title": f"{{{field(report.title)}}}",
         "author": f"{{{field(report.owner or 'beatknn')}}}",

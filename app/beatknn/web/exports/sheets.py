@@ -10,7 +10,7 @@ from beatknn.services.boards import leaderboards, method_results, submissions
 from beatknn.services.boards.attempts import says_skipped
 from beatknn.services.boards.methods import BASELINE
 from beatknn.services.boards.standings import service_methods, standings
-from beatknn.services.reports.paragraph import listed, tuning_in_brief
+from beatknn.services.reports.paragraph import tuning_in_brief
 from beatknn.services.schemas import Paging
 from beatknn.services.schemas.boards import Entry, MeasureQuery, StandingsQuery
 from beatknn.web.dependencies import Caller
@@ -18,6 +18,7 @@ from beatknn.web.exports.paragraph import scope_sentences
 from beatknn.web.exports.tables import Heading, Sheet
 from beatknn.web.forms import query_as
 from beatknn.web.pages import formats
+from beatknn.words import counted, with_and
 
 _WHOLE_BOARD = Paging.model_construct(limit=100_000, offset=0)
 FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
@@ -25,10 +26,10 @@ FLAG_MARK, FLAG_LEGEND = "†", "† Flagged as implausible."
 
 def _with_remarks(entry: Entry) -> str:
     remarks: list[str] = [] if entry.evidence == "server" else [entry.evidence]
-    remarks += [formats.public_score(entry)] * entry.held
+    remarks += [formats.public_score(entry)] if entry.held else []
     remarks += [f"{entry.seeds:,} seeds"] if entry.seeds > 1 else []
     remarks += [f"{entry.attempts:,} attempts"] if entry.attempts > entry.seeds else []
-    return entry.label + FLAG_MARK * bool(entry.flags) + (f" ({', '.join(remarks)})" if remarks else "")
+    return entry.label + (FLAG_MARK if entry.flags else "") + (f" ({', '.join(remarks)})" if remarks else "")
 
 
 def dataset_board(call: Caller) -> Sheet:
@@ -41,13 +42,13 @@ def dataset_board(call: Caller) -> Sheet:
         "positive. The service ran the methods without a remark. Scored predictions were submitted; reported scores "
         "are not checked."
     )
-    caption += " ± gives the standard deviation over seeds." * any(entry.seeds > 1 for entry in entries)
+    caption += " ± gives the standard deviation over seeds." if any(entry.seeds > 1 for entry in entries) else ""
     tuning = {one.method: one.source for one in entries if one.evidence == "server" and one.source}
     skipped = [one.method for one in board.pending if says_skipped(one.error)]
     score, difference = (partial(shown, metric=metric) for shown in (formats.score, formats.difference))
     if not dataset.kind.has_verdicts:  # such scores have fewer digits
         score, difference = partial(METRICS[metric].format), partial(METRICS[metric].format_difference)
-    legend = FLAG_LEGEND * any(entry.flags for entry in entries)
+    legend = FLAG_LEGEND if any(entry.flags for entry in entries) else ""
     return Sheet.of(
         " ".join(filter(None, [caption, dataset.kind.board_caption, legend])),
         [
@@ -77,15 +78,16 @@ def dataset_board(call: Caller) -> Sheet:
 def _tuning_notes(protocol: int, tuning: dict[str, str], skipped: list[str], has_submitted: bool) -> str:
     """`tuning` describes each method that the service ran."""
     sentences = tuning_in_brief(tuning | {BASELINE: PROTOCOLS[protocol].words})
-    sentences += [f"Skipped for their cost: {listed(skipped)}."] if skipped else []
-    return " ".join(sentences + ["Submitted methods were trained and tuned by their authors."] * has_submitted)
+    sentences += [f"Skipped for their cost: {with_and(skipped)}."] if skipped else []
+    sentences += ["Submitted methods were trained and tuned by their authors."] if has_submitted else []
+    return " ".join(sentences)
 
 
 def across_datasets(call: Caller) -> Sheet:
     query = query_as(StandingsQuery, call.request)
     found = standings(call.service, call.viewer, query, with_groups=False)
     tuning, skipped = service_methods(call.service, call.viewer, query)
-    left_out = [f"{method} on {count} dataset{'s' * (count > 1)}" for method, count in skipped.items()]
+    left_out = [f"{method} on {counted(count, 'dataset')}" for method, count in skipped.items()]
     has_submitted = any(line.evidence != "server" for line in found.by_rating)
     caption = (
         f"Methods against tuned k-NN on {found.tables} datasets{f' of {found.suite}' if found.suite else ''}"
@@ -93,7 +95,7 @@ def across_datasets(call: Caller) -> Sheet:
         "are on a method's own datasets, by its mean gain, and on datasets like these, by Wilcoxon's signed-rank "
         "test; neither is corrected for the other methods. * Submitted predictions."
     )
-    caption += " Copies of a table count once." * (found.tables < found.datasets)
+    caption += " Copies of a table count once." if found.tables < found.datasets else ""
     by_mean_rank = "rank", "method", "datasets", "mean_rank", "mean_gain", "wins", "ties", "losses", "p_holm", "verdict"
     return Sheet.of(
         f"{caption} {FLAG_LEGEND}" if any(line.flagged for line in found.by_rating) else caption,
@@ -103,7 +105,9 @@ def across_datasets(call: Caller) -> Sheet:
             Heading(
                 None,
                 "Method",
-                value=lambda line: line.label + "*" * (line.evidence != "server") + FLAG_MARK * bool(line.flagged),
+                value=lambda line: (
+                    line.label + ("*" if line.evidence != "server" else "") + (FLAG_MARK if line.flagged else "")
+                ),
                 is_key=True,
             ),
             Heading("rating", "Rating", formats.rating),
@@ -124,12 +128,14 @@ def by_complexity(call: Caller) -> Sheet:
     found = method_results.rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
     of_method = [
         Heading("gain", f"Gain of {found.method}", formats.points),
-        Heading(None, "Unit", value=lambda entry: formats.gain_unit(entry.metric) + FLAG_MARK * entry.flagged),
+        Heading(
+            None, "Unit", value=lambda entry: formats.gain_unit(entry.metric) + (FLAG_MARK if entry.flagged else "")
+        ),
         Heading("metric", None),
         Heading("protocol", "Protocol", str),
         Heading("flagged", None),
     ]
-    legend = FLAG_LEGEND * any(entry.flagged for entry in found.entries)
+    legend = FLAG_LEGEND if any(entry.flagged for entry in found.entries) else ""
     return Sheet.of(
         f"Datasets from easiest to hardest by {found.measure}: {found.title}. {found.warning or ''} {legend}".strip(),
         [

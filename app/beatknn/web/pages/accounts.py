@@ -7,6 +7,7 @@ from beatknn.services import accounts, administration, datasets
 from beatknn.services.accounts import SESSION_LIFETIME, SHORTEST_PASSWORD
 from beatknn.services.boards import submissions
 from beatknn.services.schemas.accounts import PasswordChange, Recovery, TokenRequest
+from beatknn.services.schemas.boards import SubmissionQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.forms import PageNumber, Posted, back, code_in, done, own_path, require_confirmation, see, show_once
@@ -109,9 +110,9 @@ def account_page(call: Call, page: PageNumber = 1, sent: PageNumber = 1) -> Resp
         account=accounts.get_account(service, viewer),
         tokens=accounts.list_tokens(service, viewer),
         shortest=SHORTEST_PASSWORD,
-        datasets=datasets.list_datasets(service, viewer, DatasetQuery(mine=True, **owned.paging.model_dump())),
+        datasets=datasets.list_datasets(service, viewer, owned.query(DatasetQuery, mine=True)),
         datasets_pager=owned,
-        submissions=submissions.list_submissions(service, viewer, submitted.paging, mine=True),
+        submissions=submissions.list_submissions(service, viewer, submitted.query(SubmissionQuery, mine=True)),
         submissions_pager=submitted,
     )
     reply.headers["Cache-Control"] = "no-store"

@@ -7,6 +7,7 @@ from beatknn.services.boards import submissions
 from beatknn.services.jobs import retrying
 from beatknn.services.schemas import JobQuery
 from beatknn.services.schemas.accounts import AccountChange, AccountQuery, AccountRequest
+from beatknn.services.schemas.boards import SubmissionQuery
 from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.forms import Asked, PageNumber, Posted, back, done, require_confirmation, show_once
@@ -38,10 +39,10 @@ def admin_page(
         call.request,
         "admin/page.html",
         pagers=pagers,
-        failed=administration.list_jobs(service, viewer, JobQuery(status="failed", **dict(pagers["failed"].paging))),
-        queue=administration.list_jobs(service, viewer, JobQuery(**dict(pagers["queue"].paging))),
-        datasets=datasets.list_datasets(service, viewer, DatasetQuery(hidden=True, **dict(pagers["data"].paging))),
-        submissions=submissions.list_submissions(service, viewer, pagers["sent"].paging, hidden=True),
+        failed=administration.list_jobs(service, viewer, pagers["failed"].query(JobQuery, status="failed")),
+        queue=administration.list_jobs(service, viewer, pagers["queue"].query(JobQuery)),
+        datasets=datasets.list_datasets(service, viewer, pagers["data"].query(DatasetQuery, hidden=True)),
+        submissions=submissions.list_submissions(service, viewer, pagers["sent"].query(SubmissionQuery, hidden=True)),
         accounts=accounts.list_accounts(service, viewer, form.parse(AccountQuery, **dict(pagers["people"].paging))),
     )
 

@@ -34,7 +34,7 @@ from beatknn.services.schemas.runs import PageRequest, RunRequest
 from beatknn.spreadsheet import csv_text
 from beatknn.web.dependencies import Call, Caller, OpenFileResponse
 from beatknn.web.exports import drawings, paragraph
-from beatknn.web.forms import PageNumber, Posted, Typed, done
+from beatknn.web.forms import PageNumber, Posted, Typed, done, require_confirmation
 from beatknn.web.links import links
 from beatknn.web.pages.formats import Scale
 from beatknn.web.pages.rendering import STATIC, Pager, address, render_page, templates
@@ -204,8 +204,7 @@ def change_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Resp
 
 @router.post("/datasets/{dataset_id}/delete")
 def delete_dataset_from_page(call: Call, dataset: Dataset, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
+    require_confirmation(form, "deleting")
     dataset_changes.delete_dataset(call.service, call.viewer, dataset.id)
     return done("/", f"{dataset.name} is deleted.")
 

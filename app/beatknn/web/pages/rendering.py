@@ -4,7 +4,7 @@ import hashlib
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlencode, urlsplit
 
 from fastapi import Request, Response
@@ -13,7 +13,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.datastructures import QueryParams
 
 from beatknn import __version__
-from beatknn.complexity.findings import counted, percent
 from beatknn.metrics import METRICS, with_deviation
 from beatknn.services.schemas import Paging
 from beatknn.web import problems
@@ -36,6 +35,9 @@ from beatknn.web.forms import (
 from beatknn.web.links import links, reduced_set_link
 from beatknn.web.pages import formats
 from beatknn.web.security import csrf_token
+from beatknn.words import counted, percent
+
+Query = TypeVar("Query", bound=Paging)
 
 _WEB = Path(__file__).parents[1]
 STATIC = _WEB / "static"
@@ -77,7 +79,11 @@ class Pager:
 
     @property
     def paging(self) -> Paging:
-        return Paging(limit=self.size, offset=(self.number - 1) * self.size)
+        return self.query(Paging)
+
+    def query(self, model: type[Query], **filters: Any) -> Query:
+        """This page of a list that has filters."""
+        return model(limit=self.size, offset=(self.number - 1) * self.size, **filters)
 
 
 templates = Environment(

@@ -20,7 +20,7 @@ from beatknn.services.schemas.datasets import DatasetQuery
 from beatknn.services.schemas.reports import MOST_DATASETS, ReportRequest, ReportView, VersusQuery
 from beatknn.web.dependencies import Call
 from beatknn.web.exports import report as exports
-from beatknn.web.forms import Asked, PageNumber, Posted, done, query_as, typed_margin
+from beatknn.web.forms import Asked, PageNumber, Posted, done, query_as, require_confirmation, typed_margin
 from beatknn.web.links import links
 from beatknn.web.pages.rendering import Pager, origin_of, render_page
 
@@ -97,8 +97,7 @@ def report_page(call: Call, found: VisibleReport) -> Response:
 
 @router.post("/reports/{report_id}/delete")
 def delete_report_from_page(call: Call, found: VisibleReport, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: deleting cannot be undone.", field="sure")
+    require_confirmation(form, "deleting")
     reports.delete_report(call.service, call.viewer, found.id)
     return done("/reports", "The report is deleted.")
 

@@ -5,17 +5,22 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
-from beatknn.errors import ConflictError, InputError
+from beatknn.errors import ConflictError
 from beatknn.metrics import METRICS, metrics_for
 from beatknn.services import datasets, runs
 from beatknn.services.boards import comparisons, method_results, submissions
 from beatknn.services.boards.methods import told_apart
 from beatknn.services.jobs import retrying
-from beatknn.services.schemas import Paging
-from beatknn.services.schemas.boards import ComparisonQuery, SubmissionChange, SubmissionSummary, SubmissionView
+from beatknn.services.schemas.boards import (
+    ComparisonQuery,
+    SubmissionChange,
+    SubmissionQuery,
+    SubmissionSummary,
+    SubmissionView,
+)
 from beatknn.web.dependencies import Call, Caller
 from beatknn.web.exports import paragraph
-from beatknn.web.forms import Asked, Posted, Typed, done, typed_margin
+from beatknn.web.forms import Asked, Posted, Typed, done, require_confirmation, typed_margin
 from beatknn.web.links import links
 from beatknn.web.pages import formats
 from beatknn.web.pages.formats import Scale
@@ -23,7 +28,7 @@ from beatknn.web.pages.rendering import render_page
 
 # What the submission page's "Compare" form offers, and what it found.
 
-_NEWEST_RIVALS = Paging(limit=200)
+_NEWEST_RIVALS = SubmissionQuery(limit=200)
 
 
 def _which_attempt(attempt: SubmissionSummary) -> str:
@@ -37,7 +42,7 @@ def comparison_context(call: Caller, submission: SubmissionView, form: Typed) ->
     lacking = submission.evidence == "reported" or (submission.evidence == "server" and submission.score is None)
     if hides_targets or lacking or not submission.dataset_id:
         return {"rivals": []}
-    listed = submissions.list_submissions(call.service, call.viewer, _NEWEST_RIVALS, dataset_id=submission.dataset_id)
+    listed = submissions.list_submissions(call.service, call.viewer, _NEWEST_RIVALS, submission.dataset_id)
     attempts = sorted(listed.items, key=lambda other: (not other.latest, other.method.casefold()))
     rivals = [
         (other.id, label + _which_attempt(other))
@@ -95,7 +100,7 @@ def submission_page(call: Call, submission: Submission, form: Asked) -> Response
     service, viewer, breakdown, attempts = call.service, call.viewer, None, None
     if submission.dataset_id and submission.evidence != "server":
         attempts = submissions.list_submissions(
-            service, viewer, Paging(), dataset_id=submission.dataset_id, method_id=submission.method_id
+            service, viewer, SubmissionQuery(method_id=submission.method_id), submission.dataset_id
         )
     if submission.verdict:
         with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
@@ -129,7 +134,6 @@ def change_submission_from_page(call: Call, submission: Submission, form: Posted
 
 @router.post("/delete")
 def delete_submission_from_page(call: Call, submission: Submission, form: Posted) -> Response:
-    if not form["sure"]:
-        raise InputError("Tick the box to confirm: removing cannot be undone.", field="sure")
+    require_confirmation(form, "removing")
     submissions.delete_submission(call.service, call.viewer, submission.id)
     return done(f"/datasets/{submission.dataset_id}" if submission.dataset_id else "/", "The attempt is removed.")
