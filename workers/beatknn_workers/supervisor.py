@@ -155,8 +155,8 @@ def _worker_environment() -> Iterator[None]:
 class _EmbeddedPool:
     """Stands in for Celery's pool where there is no broker. Its processes poll the database."""
 
-    def __init__(self, service: Service, node: Node, size: int) -> None:
-        self._service, self._node, self._size = service, node, size
+    def __init__(self, service: Service, node: Node, size: int, spares: int) -> None:
+        self._service, self._node, self._size, self._spares = service, node, size, spares
         self._started = [self._start(slot) for slot in range(size)]
         self._stopping = threading.Event()
         self._tending = threading.Thread(target=self._tend, daemon=True)
@@ -189,15 +189,15 @@ class _EmbeddedPool:
                     self._started[slot] = self._start(slot)
             # Many a service on a laptop never has a large job, and need not spend memory on spare processes.
             with suppress(*DATABASE_AWAY):
-                if 0 < self._size == len(self._started) and leases.large_job_is_running(self._service):
-                    self._started += [self._start(self._size + spare) for spare in range(spare_processes(self._size))]
+                if len(self._started) < self._size + self._spares and leases.large_job_is_running(self._service):
+                    self._started += [self._start(self._size + spare) for spare in range(self._spares)]
 
 
 @contextmanager
-def embedded_workers(service: Service, count: int) -> Iterator[None]:
+def embedded_workers(service: Service, count: int, *, with_spares: bool = True) -> Iterator[None]:
     """That many worker processes, and their supervisor. With none, it still does the queue's chores."""
     node = Node.create()
-    pool = _EmbeddedPool(service, node, count)
+    pool = _EmbeddedPool(service, node, count, spare_processes(count) if with_spares else 0)
     supervisor = Supervisor(service, node, pool.pids)
     supervisor.start()
     try:

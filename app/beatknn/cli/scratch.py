@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from beatknn.errors import BeatknnError
 from beatknn.jit import watching_compiler
 from beatknn.logs import configure_logs
 from beatknn.options import FurtherFiles
-from beatknn.services import accounts, runs
-from beatknn.services.access import Viewer
+from beatknn.services import accounts, runs, stored
+from beatknn.services.access import Viewer, find_dataset
 from beatknn.services.context import Service
-from beatknn.services.queue import dataset_is_busy, dataset_progress
+from beatknn.services.jobs.entries import plan_references
+from beatknn.services.queue import dataset_is_busy, dataset_progress, live_workers
 from beatknn.services.runs import uploads
 from beatknn.services.schemas import Paging
 from beatknn.services.schemas.datasets import DatasetView
@@ -28,11 +29,14 @@ from beatknn.services.schemas.runs import RunView
 from beatknn.settings import load_settings
 from beatknn.staged import available_cores
 from beatknn.store.tables import Base
+from beatknn_workers.supervisor import embedded_workers
 from beatknn_workers.worker import thread_workers
 
 _POLL_SECONDS, _REDRAW_SECONDS = 0.02, 1
 _BRIEF_SECONDS = 1
 """A job this short spends its time in Python, where a second thread only waits for the first."""
+_WORTH_PROCESSES_SECONDS, _MOST_PROCESSES = 20, 8
+"""Each takes seconds to start, and holds its own copy of the libraries and the table."""
 _A_DAY = 24 * 3600
 
 
@@ -56,24 +60,39 @@ class Scratch:
     def finish(self, dataset_id: str) -> RunView:
         """Works until all the dataset's jobs have ended. Returns its baseline, which is done."""
         run = runs.start_run(self.service, self.viewer, dataset_id, runs.BASELINE_REQUEST)
-        is_brief = (run.seconds_left or 0) < _BRIEF_SECONDS
         layout = "Tuning {percentage:3.0f}% |{bar}| {elapsed}{postfix}"
         with (
             watching_compiler() as is_compiling,
-            thread_workers(self.service, 1 if is_brief else available_cores()),
+            self._workers_for(run),
             tqdm(total=1, bar_format=layout, leave=False, miniters=0) as bar,
         ):
             shown_at = time.monotonic()
             while dataset_is_busy(self.service, dataset_id):
                 time.sleep(_POLL_SECONDS)
                 if time.monotonic() - shown_at >= _REDRAW_SECONDS:
-                    bar.set_postfix_str("compiling for this processor, once" if is_compiling() else "", refresh=False)
+                    delay = "compiling for this processor, once" if is_compiling() else self._start_notice()
+                    bar.set_postfix_str(delay, refresh=False)
                     bar.update((dataset_progress(self.service, dataset_id) or bar.n) - bar.n)
                     shown_at = time.monotonic()
         run = runs.get_run(self.service, self.viewer, run.id)
         if run.result is None:
             raise BeatknnError(run.error)
         return run
+
+    def _workers_for(self, baseline: RunView) -> AbstractContextManager[None]:
+        """Threads start at once. But the reference methods hold the GIL much of the time, and need processes."""
+        service, dataset_id = self.service, baseline.dataset_id
+        with service.db.read() as session:
+            references_follow = find_dataset(session, self.viewer, dataset_id).with_references and not baseline.result
+        plans = plan_references(service.settings, stored.load_data(service, dataset_id)) if references_follow else {}
+        allowed = (plan.seconds for plan in plans.values() if plan.seconds <= service.settings.reference_seconds)
+        if sum(allowed) > _WORTH_PROCESSES_SECONDS:
+            return embedded_workers(service, min(available_cores(), _MOST_PROCESSES), with_spares=False)
+        return thread_workers(service, 1 if (baseline.seconds_left or 0) < _BRIEF_SECONDS else available_cores())
+
+    def _start_notice(self) -> str:
+        with self.service.db.read() as session:
+            return "starting workers, which compile first after an install" if live_workers(session).starting else ""
 
     def board(self, dataset_id: str) -> dict[str, Any]:
         from beatknn.services.boards.leaderboards import dataset_board
@@ -85,7 +104,7 @@ class Scratch:
 def scratch_service() -> Iterator[Scratch]:
     configure_logs("text", "warning")
     with tempfile.TemporaryDirectory(prefix="beatknn-") as folder:
-        alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder)}
+        alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder), "log_level": "warning"}
         # No other worker could take a shard over, and nobody else waits for this machine.
         patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
         on_request = {"learning_curve_seconds": 0}

@@ -57,13 +57,17 @@ def _reference_work(data: LoadedDataset, name: str) -> ReferenceRun:
     return ReferenceRun(name, data.problem, data.folds, metric=data.metric, seed=data.seed)
 
 
+def plan_references(settings: Settings, data: LoadedDataset) -> dict[str, queue.Plan]:
+    names = filter(settings.runs_reference, installed_references(data.problem.task))
+    return {name: queue.Plan.of(_reference_work(data, name)) for name in names}
+
+
 def prepare_board(
     service: Service, dataset_id: str, data: LoadedDataset, baseline: FinishedBaseline, tuned: Baseline
 ) -> Commit:
     """Enters the baseline and its companions, and queues the reference methods."""
     budget = service.settings.reference_seconds
-    references = filter(service.settings.runs_reference, installed_references(data.problem.task))
-    plans = {name: queue.Plan.of(_reference_work(data, name)) for name in references}
+    plans = plan_references(service.settings, data)
     scorer = Scorer.of(service, dataset_id, baseline)
     own_entry = scorer.baseline_entry()
     judged = [
