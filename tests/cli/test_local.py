@@ -59,6 +59,20 @@ def test_tune_reads_dates_although_it_starts_without_pandas(tmp_path):
     assert json.loads(printed.stdout)["result"] | {"seconds": 0} == here["result"] | {"seconds": 0}
 
 
+def test_long_reference_methods_run_in_processes_with_the_same_result(data, monkeypatch):
+    def scores():
+        printed = beatknn(
+            "tune", data, "--folds", 2, "--references", "--json", env={"BEATKNN_REFERENCE_METHODS": "LDA"}
+        )
+        return {entry["method"]: entry["score"] for entry in json.loads(printed.stdout)["leaderboard"]}
+
+    on_threads = scores()
+    for name, value in {"_WORTH_PROCESSES_SECONDS": 0, "_MOST_PROCESSES": 1, "thread_workers": None}.items():
+        monkeypatch.setattr(f"beatknn.cli.scratch.{name}", value)
+    assert "LDA" in on_threads
+    assert scores() == on_threads
+
+
 def test_a_report_is_one_file_with_the_score_in_it(data):
     printed = beatknn("tune", data, "--report", "out.html", "--no-references").stdout
     assert "optimistic" in printed
