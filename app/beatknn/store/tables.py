@@ -336,7 +336,7 @@ class Submission(Record):
     restored_at: Mapped[datetime | None]
     """When sending it again last put it back on the board."""
     was_public: Mapped[bool] = mapped_column(default=False)
-    """Whether readers keep its verdict once its dataset is withdrawn; see services/boards/attempts.py."""
+    """Whether readers keep its verdict once its dataset is withdrawn; see services/boards/dataset_changes.py."""
     was_superseded: Mapped[bool] = mapped_column(default=False)
     """Whether another attempt stood in its place when its dataset was deleted."""
     score: Mapped[float | None]

@@ -9,17 +9,24 @@ from beatknn.compare.fairness import check_metric, uses_confidences
 from beatknn.compare.paired import TUNED_KNN, check_margin, compare, explain, paired_difference
 from beatknn.compare.scores import ClassCurves, curves_of
 from beatknn.compare.significance import TESTS, pool
+from beatknn.complexity import gain_by_kind
 from beatknn.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from beatknn.job_status import ACTIVE
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS, Metric, get_metric, metrics_for
 from beatknn.problem import Predictions
+from beatknn.services import stored
 from beatknn.services.access import Viewer
 from beatknn.services.boards import methods
-from beatknn.services.boards.submissions import find_submission, submissions_seen_by
+from beatknn.services.boards.submissions import find_submission, get_submission, submissions_seen_by
 from beatknn.services.context import Service
 from beatknn.services.datasets import kind_of
-from beatknn.services.schemas.boards import ComparisonQuery, ComparisonView
+from beatknn.services.runs import complexity
+from beatknn.services.schemas.boards import (
+    Breakdown,
+    ComparisonQuery,
+    ComparisonView,
+)
 from beatknn.services.stored import LoadedDataset
 from beatknn.spreadsheet import Column
 from beatknn.store.tables import Dataset, Run, Submission
@@ -204,3 +211,20 @@ def curves_beside_baseline(service: Service, viewer: Viewer, submission_id: str)
         for side, given in zip(pair.sides, pair.predictions, strict=True)
         if given.confidences is not None
     }
+
+
+def breakdown(service: Service, viewer: Viewer, submission_id: str) -> Breakdown:
+    """A submission's gain by class and by kind of row."""
+    submission = get_submission(service, viewer, submission_id)
+    dataset_id, baseline_id = submission.dataset_id, submission.baseline_run_id
+    if dataset_id is None or baseline_id is None:
+        raise ConflictError("This submission has no scored predictions to break down.")
+    rows, data = (
+        complexity.per_row_results(service, viewer, dataset_id),
+        stored.load_data(service, dataset_id),
+    )
+    confidences = METRICS[data.metric].needs_confidences
+    method, baseline = (
+        stored.load_predictions(service, dataset_id, of, confidences=confidences) for of in (submission_id, baseline_id)
+    )
+    return Breakdown(**gain_by_kind(rows, data.problem, method, baseline, data.table.classes, data.metric))

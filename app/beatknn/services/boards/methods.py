@@ -1,4 +1,4 @@
-"""Methods: each belongs to an account or to the service, and two accounts may use one name.
+"""Methods and their attempts. A method belongs to an account or to the service, and two accounts may use one name.
 
 Each attempt keeps its own description and links. A method shows those of its latest public attempt, or those that
 its owner has set since. A method with neither shows those of the latest attempt that the viewer can see.
@@ -8,18 +8,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Select, delete, select, true
+from sqlalchemy import ColumnElement, Row, Select, delete, func, select, true, update
 from sqlalchemy.orm import Session, aliased
 
 from beatknn.errors import ForbiddenError, InputError
 from beatknn.knn.baseline import CLASSIC, ENSEMBLE
-from beatknn.services.access import ANONYMOUS, Viewer, not_found, page_of, visible
-from beatknn.services.boards import attempts
+from beatknn.services import queue, stored
+from beatknn.services.access import ANONYMOUS, Viewer, lock_dataset, not_found, page_of, visible
 from beatknn.services.context import Service
+from beatknn.services.datasets import kind_of
 from beatknn.services.schemas import Page, Paging
 from beatknn.services.schemas.boards import MethodChange, MethodView
+from beatknn.store import blobs
 from beatknn.store.tables import Dataset, Method, Submission, utc_now
 
 BASELINE = "Tuned k-NN"
@@ -131,8 +133,8 @@ def as_shown_on(service: Service, session: Session, method_id: str, dataset_id: 
 
 def _attempts_seen_by(viewer: Viewer) -> Select[str]:
     """Of the method of the enclosing query."""
-    attempts = select(Submission.id).join(Dataset, Dataset.id == Submission.dataset_id)
-    return attempts.where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
+    made = select(Submission.id).join(Dataset, Dataset.id == Submission.dataset_id)
+    return made.where(Submission.method_id == Method.id, ~Submission.hidden, visible(viewer))
 
 
 def _seen_by(viewer: Viewer) -> ColumnElement[bool]:
@@ -195,5 +197,61 @@ def delete_method(service: Service, viewer: Viewer, method_id: str) -> None:
             raise ForbiddenError("The service's own methods stay.")
         made = select(Submission).where(Submission.method_id == method_id).order_by(Submission.dataset_id)
         for submission in session.scalars(made).all():
-            attempts.remove(session, submission)
+            remove_attempt(session, submission)
         session.execute(delete(Method).where(Method.id == method_id))
+
+
+# Which of a method's attempts are on a board: the latest, with the other seeds of its commit. All are kept and counted.
+
+
+_OVER_BUDGET = ("Skipped:", "Stopped after")
+"""How the stored error of a reference method begins if its estimate, or its time so far, passed the budget."""
+
+Attempt = TypeVar("Attempt", Submission, Row[str, str | None, int | None])
+
+
+def update_board(session: Session, submission: Submission) -> None:
+    """Counts this method's attempts again, and puts its entry on the board. Call it with the dataset locked.
+
+    The count is of all that readers can list. Reported scores stand apart, so that a bare figure never displaces
+    scored predictions.
+    """
+    session.flush()
+    of_method = (Submission.dataset_id == submission.dataset_id) & (Submission.method_id == submission.method_id)
+    if submission.owner_id is not None:
+        count = session.scalar(select(func.count(Submission.id)).where(of_method, ~Submission.hidden))
+        session.execute(update(Submission).where(of_method).values(attempts=count))
+    siblings = of_method & (Submission.evidence == submission.evidence)
+    kind = kind_of(session.get_one(Dataset, submission.dataset_id))
+    shown = select(Submission.id, Submission.commit, Submission.seed).where(siblings, ~Submission.hidden)
+    entry = entry_among(session.execute(shown.order_by(Submission.sent_at.desc(), Submission.id.desc())).all())
+    # A reported score has no test to pool.
+    counting = entry if kind.pools_seeds and submission.evidence != "reported" else entry[:1]
+    session.execute(update(Submission).where(siblings).values(on_board=Submission.id.in_([one.id for one in counting])))
+    kind.narrow_board(session, submission.owner_id)
+
+
+def entry_among(newest_first: Sequence[Attempt]) -> list[Attempt]:
+    """The latest of a method's attempts on a dataset and, if it names a commit, the latest of each other seed of it."""
+    if not newest_first or newest_first[0].commit is None:
+        return list(newest_first[:1])
+    by_seed: dict[int | None, Attempt] = {}
+    for attempt in newest_first:
+        if attempt.commit == newest_first[0].commit:
+            by_seed.setdefault(attempt.seed, attempt)
+    return list(by_seed.values())
+
+
+def says_skipped(error: str | None) -> bool:
+    """Whether a job's error is that the service left its own method out, because of the cost."""
+    return (error or "").startswith(_OVER_BUDGET)
+
+
+def remove_attempt(session: Session, submission: Submission) -> None:
+    if submission.dataset_id is not None:
+        lock_dataset(session, submission.dataset_id)
+        queue.discard(session, submission.id)
+        blobs.drop(session, submission.dataset_id, stored.predictions_blob(submission.id))
+    session.execute(delete(Submission).where(Submission.id == submission.id))
+    if submission.dataset_id is not None:
+        update_board(session, submission)

@@ -13,7 +13,7 @@ from beatknn.job_status import Status
 from beatknn.metrics import METRICS, MetricName
 from beatknn.services import queue, quotas, runs, stored
 from beatknn.services.access import Viewer, find_dataset, lock_dataset, not_found, page_of, visible
-from beatknn.services.boards import attempts, methods
+from beatknn.services.boards import dataset_changes, methods
 from beatknn.services.boards.judging import Scorer, load_baseline, queue_verdict
 from beatknn.services.context import Service
 from beatknn.services.datasets import kind_of
@@ -128,7 +128,7 @@ def _summary_for(
 ) -> SubmissionSummary:
     if has_dataset:
         return summary_of(submission, baseline_score)
-    withheld = attempts.withheld(submission, is_author=viewer.controls(submission.owner_id))
+    withheld = dataset_changes.withheld(submission, is_author=viewer.controls(submission.owner_id))
     return summary_of(submission, None).model_copy(update=withheld)
 
 
@@ -181,7 +181,7 @@ def get_submission(service: Service, viewer: Viewer, submission_id: str) -> Subm
     with service.db.read() as session:
         submission, baseline_score, has_dataset, is_kept = _find(session, viewer, submission_id)
         seeds, mean = _entry_of_seeds(session, submission) if has_dataset else (1, None)
-    shown = submission.evaluation if has_dataset else attempts.earlier_verdicts_alone(submission.evaluation)
+    shown = submission.evaluation if has_dataset else dataset_changes.earlier_verdicts_alone(submission.evaluation)
     evaluation = shown or StoredEvaluation()
     is_described = has_dataset or viewer.controls(submission.owner_id)
     return SubmissionView(
@@ -229,14 +229,14 @@ def change_submission(service: Service, viewer: Viewer, submission_id: str, chan
             lock_dataset(session, submission.dataset_id)
         submission.hidden = change.hidden
         if submission.dataset_id is not None:
-            attempts.update_board(session, submission)
+            methods.update_board(session, submission)
     return get_submission(service, viewer, submission_id)
 
 
 def delete_submission(service: Service, viewer: Viewer, submission_id: str) -> None:
     """Not for its owner: a board on which bad attempts can be erased would mislead."""
     with service.transaction() as session:
-        attempts.remove(session, _for_administrator(session, viewer, submission_id))
+        methods.remove_attempt(session, _for_administrator(session, viewer, submission_id))
 
 
 # Taking a submission: predictions to score, or a bare reported figure.
@@ -357,7 +357,7 @@ def submit(
                 read.judgement.write_to(submission)
             else:
                 queue_verdict(session, submission, name, baseline_id, owner_id)
-        attempts.update_board(session, submission)
+        methods.update_board(session, submission)
         restored = earlier is not None and not was_on_board and _is_on_board(session, submission)
         if restored:
             submission.restored_at = submission.sent_at

@@ -14,8 +14,7 @@ from beatknn.errors import ConflictError, InputError, TooLargeError
 from beatknn.job_status import ACTIVE
 from beatknn.metrics import METRICS, Metric
 from beatknn.services.access import Viewer, not_found, visible
-from beatknn.services.boards.attempts import entry_among, says_skipped
-from beatknn.services.boards.methods import BASELINE, find_method, labels, name_key
+from beatknn.services.boards.methods import BASELINE, entry_among, find_method, labels, name_key, says_skipped
 from beatknn.services.datasets import kind_of
 from beatknn.services.datasets.kinds import DatasetKind
 from beatknn.services.datasets.suites import id_of_suite, in_suite

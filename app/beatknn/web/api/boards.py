@@ -11,8 +11,7 @@ from beatknn.compare.gate import Requirement
 from beatknn.options import SuiteName
 from beatknn.services import downloads
 from beatknn.services.boards import comparisons, leaderboards, methods, submissions
-from beatknn.services.boards.method_results import method_results
-from beatknn.services.boards.standings import standings
+from beatknn.services.boards.standings import method_results, standings
 from beatknn.services.datasets import suites
 from beatknn.services.reports.gates import submission_gate
 from beatknn.services.schemas import Page, Paging

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 
 from beatknn.services import administration, downloads, runs
-from beatknn.services.boards import method_results
+from beatknn.services.boards import comparisons, standings
 from beatknn.services.jobs import retrying
 from beatknn.services.runs import complexity, learning_curves, predicting
 from beatknn.services.schemas import JobQuery, JobSummary, JobView, Page, StrictRequest
@@ -162,13 +162,13 @@ def start_learning_curve(call: Call, dataset_id: str) -> LearningCurveView:
 @complexity_router.get("/submissions/{submission_id}/breakdown")
 def get_breakdown(call: Call, submission_id: str) -> Breakdown:
     """Its gain over k-NN by class, and on safe, borderline and overlapping rows. Descriptive only."""
-    return method_results.breakdown(call.service, call.viewer, submission_id)
+    return comparisons.breakdown(call.service, call.viewer, submission_id)
 
 
 @complexity_router.get("/complexity")
 def rank_by_measure(call: Call, query: Annotated[MeasureQuery, Query()]) -> MeasureRanking:
     """Datasets from easiest to hardest by one measure, with a method's gain on each."""
-    return method_results.rank_by_measure(call.service, call.viewer, query)
+    return standings.rank_by_measure(call.service, call.viewer, query)
 
 
 # Jobs. Each has the id of the run, submission or complexity that it computes.

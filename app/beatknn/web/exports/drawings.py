@@ -24,8 +24,7 @@ from beatknn.services import datasets, downloads, runs
 from beatknn.services.access import Viewer
 from beatknn.services.boards import leaderboards
 from beatknn.services.boards.comparisons import curves_beside_baseline
-from beatknn.services.boards.method_results import rank_by_measure
-from beatknn.services.boards.standings import standings
+from beatknn.services.boards.standings import rank_by_measure, standings
 from beatknn.services.boards.submissions import get_submission
 from beatknn.services.context import Service
 from beatknn.services.runs import complexity, grids, learning_curves, predicting

@@ -6,10 +6,9 @@ from beatknn.errors import ConflictError
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.metrics import METRICS, with_deviation
 from beatknn.services import datasets
-from beatknn.services.boards import leaderboards, method_results, submissions
-from beatknn.services.boards.attempts import says_skipped
-from beatknn.services.boards.methods import BASELINE
-from beatknn.services.boards.standings import service_methods, standings
+from beatknn.services.boards import leaderboards, submissions
+from beatknn.services.boards.methods import BASELINE, says_skipped
+from beatknn.services.boards.standings import rank_by_measure, service_methods, standings
 from beatknn.services.reports.paragraph import tuning_in_brief
 from beatknn.services.schemas import Paging
 from beatknn.services.schemas.boards import Entry, MeasureQuery, StandingsQuery
@@ -125,7 +124,7 @@ def across_datasets(call: Caller) -> Sheet:
 
 
 def by_complexity(call: Caller) -> Sheet:
-    found = method_results.rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
+    found = rank_by_measure(call.service, call.viewer, query_as(MeasureQuery, call.request))
     of_method = [
         Heading("gain", f"Gain of {found.method}", formats.points),
         Heading(

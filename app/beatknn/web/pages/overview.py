@@ -6,8 +6,7 @@ from fastapi.responses import HTMLResponse
 from beatknn.complexity import MEASURES
 from beatknn.services import datasets
 from beatknn.services.boards import methods
-from beatknn.services.boards.method_results import method_results, rank_by_measure
-from beatknn.services.boards.standings import front_page
+from beatknn.services.boards.standings import front_page, method_results, rank_by_measure
 from beatknn.services.datasets import suites
 from beatknn.services.schemas import Paging
 from beatknn.services.schemas.boards import MeasureQuery, StandingsQuery

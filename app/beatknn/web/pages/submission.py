@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from beatknn.errors import ConflictError
 from beatknn.metrics import METRICS, metrics_for
 from beatknn.services import datasets, runs
-from beatknn.services.boards import comparisons, method_results, submissions
+from beatknn.services.boards import comparisons, submissions
 from beatknn.services.boards.methods import told_apart
 from beatknn.services.jobs import retrying
 from beatknn.services.schemas.boards import (
@@ -104,7 +104,7 @@ def submission_page(call: Call, submission: Submission, form: Asked) -> Response
         )
     if submission.verdict:
         with suppress(ConflictError):  # the complexity is not measured, or the dataset is gone
-            breakdown = method_results.breakdown(service, viewer, submission.id)
+            breakdown = comparisons.breakdown(service, viewer, submission.id)
     return render_page(
         call.request,
         "submission/page.html",
