@@ -11,7 +11,7 @@ from beatknn.knn.learned.guards import cell_labels
 from beatknn.knn.learned.members import WEIGHTINGS, LeaveOneOutLoss, Voters
 from beatknn.knn.learned.recipes import MemberRecipe
 from beatknn.knn.learned.space import Layout, Start
-from beatknn.knn.learned.votes import TrainingTargets
+from beatknn.knn.learned.votes import NO_BALLOTS, TrainingTargets
 from tests.knn.learned.learning import sample_of
 from tests.knn.problems import messy
 
@@ -24,7 +24,7 @@ def test_every_parameter_s_gradient(weighting, n_classes, power):
     sample = replace(sample, located=Located(sample.located.slots, sample.located.fractions.astype(np.float64)))
     additive, newer = fit_additive(sample, lambda: None), n_classes == 3 or power == 1
     layout = Layout(sample, additive.model, additive)
-    y, ballots = cell_labels(np.arange(50) % 20, sample.y, n_classes, False) if newer else (sample.y, None)
+    y, ballots = cell_labels(np.arange(50) % 20, sample.y, n_classes, False) if newer else (sample.y, NO_BALLOTS)
     voters = Voters(TrainingTargets(y, n_classes, sample.prior, layout.references.expected, ballots), np.zeros(50, int))
     recipe = MemberRecipe(weighting, 9, 9, True, Start(mapped=True, maps_all=newer), caution=0.5)
     loss = LeaveOneOutLoss(layout, voters, recipe, power)

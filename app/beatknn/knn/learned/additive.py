@@ -9,7 +9,8 @@ neighbour's label by how its additive prediction differs from the query's.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit, softmax
@@ -28,6 +29,7 @@ _FAMILY_WEIGHT = 1.0
 """A family counts as this many well-determined coefficients in each of its blocks."""
 _SMALLEST_PENALTY, _LARGEST_PENALTY = 1e-3, 1e8
 _HALVINGS = 8
+_CELLS_IN_CACHE = 200_000
 
 
 class PenalisedDesign(NamedTuple):
@@ -57,10 +59,10 @@ def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Ca
     penalties = np.full(X.shape[1], max(np.trace(gram) / n_rows, 1.0))
     penalties[0] = _SMALLEST_PENALTY
     for remaining in reversed(range(ROUNDS)):
-        root = _inverse_root(gram, penalties)
+        root = _inverse_root(_cholesky(gram.copy(), penalties))
         coefficients = root.T @ (root @ moments)
         if remaining:
-            determined = 1 - penalties * np.square(root).sum(axis=0)
+            determined = _determined(root, penalties)
             squares = np.square(coefficients).sum(axis=1)
             residual = max(total - float((coefficients * moments).sum() + penalties @ squares), 1e-9 * total, 1e-12)
             noise = residual / max(n_rows - determined.sum(), 1.0)
@@ -73,50 +75,84 @@ def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Ca
 def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
     """One class against the rest. Newton steps alternate with updates of the penalties."""
     X = design.matrix
-    penalties = np.full(X.shape[1], max(np.square(X).sum() / len(X) / 4, 1.0))
+    penalties = np.full(X.shape[1], max(np.vdot(X, X) / len(X) / 4, 1.0))
     penalties[0] = 1e-2
     coefficients = np.zeros(X.shape[1])
     coefficients[0] = np.log((hits.sum() + 0.5) / (len(hits) - hits.sum() + 0.5))
-
-    def objective(trial: Floats) -> float:
-        return float(np.logaddexp(0, (1 - 2 * hits) * (X @ trial)).sum() + penalties @ trial**2 / 2)
-
+    signs, scores = 1 - 2 * hits, np.full(len(X), coefficients[0])
+    loss = _log_loss(signs * scores)
     for remaining in reversed(range(ROUNDS + 2)):
-        chances = expit(X @ coefficients)
+        chances = expit(scores)
         curvatures = chances * (1 - chances) + 1e-9
-        weighted = X * np.sqrt(curvatures)[:, None]
-        root = _inverse_root(weighted.T @ weighted, penalties)
-        step = root.T @ (root @ (X.T @ (hits - chances) - penalties * coefficients))
-        before = objective(coefficients)
+        factor = _cholesky(_weighted_gram(X, curvatures), penalties)
+        step = _lapack().dpotrs(factor, (hits - chances) @ X - penalties * coefficients)[0]
+        before = loss + penalties @ coefficients**2 / 2
         for _ in range(_HALVINGS):
-            if objective(coefficients + step) <= before:
-                coefficients = coefficients + step
+            tried = coefficients + step
+            tried_scores = X @ tried
+            if (tried_loss := _log_loss(signs * tried_scores)) + penalties @ tried**2 / 2 <= before:
+                coefficients, scores, loss = tried, tried_scores, tried_loss
                 break
             step /= 2
         if 2 <= remaining <= ROUNDS:
-            determined = 1 - penalties * np.square(root).sum(axis=0)
+            determined = _determined(_inverse_root(factor), penalties)
             penalties[1:] = _next_penalties(design, determined, coefficients**2 / sample.design_effect)[1:]
         tick()
-    residuals = (hits - expit(X @ coefficients))[:, None]
+    residuals, root = (hits - expit(scores))[:, None], _inverse_root(factor)
     return _with_held_out(design, coefficients[:, None], residuals, curvatures, penalties, root, sample)
 
 
-def _inverse_root(gram: Floats, penalties: Floats) -> Floats:
-    """The lower triangular R with RᵀR = (gram + diag(penalties))⁻¹."""
-    factor = np.linalg.cholesky(gram + np.diag(penalties + 1e-11 * np.diag(gram)))
+def _log_loss(wrong_scores: Floats) -> float:
+    """Σ log(1 + exp(score)), several times as fast as by `logaddexp`."""
+    return float((np.maximum(wrong_scores, 0) + np.log1p(np.exp(-np.abs(wrong_scores)))).sum())
+
+
+def _row_blocks(X: Floats) -> list[slice]:
+    step = max(_CELLS_IN_CACHE // X.shape[1], 512)
+    return [slice(start, start + step) for start in range(0, max(len(X), 1), step)]
+
+
+def _weighted_gram(X: Floats, weights: Floats) -> Floats:
+    """Xᵀ·diag(weights)·X"""
+    weighted = (X[rows] * np.sqrt(weights[rows, None]) for rows in _row_blocks(X))
+    return reduce(np.add, (each.T @ each for each in weighted))
+
+
+@cache
+def _lapack() -> Any:
     from scipy.linalg import lapack  # slow to import, and most commands do without it
 
-    return np.asarray(lapack.dtrtri(factor.T, lower=0)[0].T)
+    return lapack
+
+
+def _cholesky(gram: Floats, penalties: Floats) -> Floats:
+    """The upper triangular U with UᵀU = gram + diag(penalties). It overwrites `gram`."""
+    diagonal = gram.reshape(-1)[:: len(gram) + 1]
+    diagonal += penalties + 1e-11 * diagonal
+    factor, failed = _lapack().dpotrf(gram.T, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The additive model's matrix is not positive definite.")
+    return np.asarray(factor)
+
+
+def _inverse_root(factor: Floats) -> Floats:
+    """The lower triangular R with RᵀR = (UᵀU)⁻¹. It overwrites the `factor` U."""
+    return np.asarray(_lapack().dtrtri(factor, overwrite_c=True)[0].T)
+
+
+def _determined(root: Floats, penalties: Floats) -> Floats:
+    """How far the data, not the penalty, decide each coefficient: from 0 to 1."""
+    return np.asarray(1 - penalties * np.einsum("ij,ij->j", root, root))
 
 
 def _next_penalties(design: PenalisedDesign, determined: Floats, squares: Floats) -> Floats:
     """MacKay's update: the number of well-determined coefficients over the sum of their squares."""
     n_blocks = len(design.families)
-    counts = np.bincount(design.blocks, determined[1:].clip(min=0), n_blocks)
+    counts = np.bincount(design.blocks, np.maximum(determined[1:], 0), n_blocks)
     sums = np.bincount(design.blocks, squares[1:], n_blocks)
     family_variances = (np.bincount(design.families, sums) + 1e-12) / (np.bincount(design.families, counts) + 1e-9)
     penalties = (counts + _FAMILY_WEIGHT) / (sums + _FAMILY_WEIGHT * family_variances[design.families])
-    return np.asarray(np.r_[_SMALLEST_PENALTY, penalties[design.blocks].clip(_SMALLEST_PENALTY, _LARGEST_PENALTY)])
+    return np.concatenate([[_SMALLEST_PENALTY], penalties.clip(_SMALLEST_PENALTY, _LARGEST_PENALTY)[design.blocks]])
 
 
 def _with_held_out(
@@ -131,17 +167,17 @@ def _with_held_out(
     """One Newton step from the full fit towards the fit without the held-out rows. It is exact for ridge."""
     X, scores = design.matrix, design.matrix @ coefficients
     if sample.parts is None:
-        terms = X @ (root.T @ root)
-        terms *= X
-        steps = -residuals / (1 - curvatures * terms.sum(axis=1)).clip(min=1e-6)[:, None]
-        shifts = np.multiply((terms @ design.membership)[:, :, None], steps[:, None], dtype=np.float32)
-        return PenalisedFit(coefficients, scores + terms.sum(axis=1, keepdims=True) * steps, shifts)
+        # A row's leverage is the sum of its terms xᵢ·(x·inverse)ᵢ, and each feature has its own terms' part of it.
+        inverse, owners = root.T @ root, np.c_[np.ones(len(root)), design.membership]
+        sums = np.vstack([(X[rows] @ inverse * X[rows]) @ owners for rows in _row_blocks(X)])
+        steps = -residuals / (1 - curvatures[:, None] * sums[:, :1]).clip(min=1e-6)
+        shifts = np.multiply(sums[:, 1:, None], steps[:, None], dtype=np.float32)
+        return PenalisedFit(coefficients, scores + sums[:, :1] * steps, shifts)
     shifts = np.zeros((len(X), design.membership.shape[1], scores.shape[1]), np.float32)
     for part in np.unique(sample.parts[: len(X)]):
         kept, own = sample.validators(part)[: len(X)], sample.parts[: len(X)] == part
-        weighted = X[kept] * np.sqrt(curvatures[kept])[:, None]
-        root = _inverse_root(weighted.T @ weighted, penalties)
-        step = root.T @ (root @ (X.T @ (residuals * kept[:, None]) - penalties[:, None] * coefficients))
+        factor = _cholesky(_weighted_gram(X[kept], curvatures[kept]), penalties)
+        step = _lapack().dpotrs(factor, X.T @ (residuals * kept[:, None]) - penalties[:, None] * coefficients)[0]
         scores[own] += X[own] @ step
         shifts[own] = np.tensordot(X[own], design.membership[:, :, None] * step[:, None], 1)
     return PenalisedFit(coefficients, scores, shifts)
@@ -259,18 +295,22 @@ def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST
     basis, blocks, families = _basis(sample, min(width, 2 * n_rows, 600))
     if len(basis) > MOST_COLUMNS:
         n_rows, logistic = min(n_rows, MOST_COLUMNS), False
-    columns = basis.at(coding, sample.located.take(slice(n_rows))).astype(np.float64)
+    matrix = np.ones((n_rows, 1 + len(basis)))
+    columns = matrix[:, 1:]
+    for rows in _row_blocks(matrix):
+        columns[rows] = basis.at(coding, sample.located.take(slice(n_rows)).take(rows))
     centres = columns.mean(axis=0)
     columns -= centres
     rotation = _row_space(columns) if len(basis) > max(n_rows, 600) else None
     if rotation is not None:
-        columns, blocks, families = columns @ rotation, np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
+        matrix = np.c_[np.ones(n_rows), columns @ rotation]
+        blocks, families = np.zeros(rotation.shape[1], np.int64), np.zeros(1, np.int64)
     n_shifted = coding.n_features if coding.curved or not coding.n_numeric else 0
     n_shifted *= rotation is None and n_rows * n_shifted * n_outputs <= _MOST_SHIFTS
-    membership = np.zeros((1 + columns.shape[1], n_shifted))
+    membership = np.zeros((matrix.shape[1], n_shifted))
     if n_shifted:
         membership[1 + np.arange(len(basis)), basis.features] = 1
-    design = PenalisedDesign(np.c_[np.ones(n_rows), columns], blocks, families, membership)
+    design = PenalisedDesign(matrix, blocks, families, membership)
     del columns
 
     labels = sample.labels[: n_rows if n_classes > MOST_LOGISTIC_CLASSES else None]

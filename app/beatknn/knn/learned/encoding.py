@@ -222,7 +222,7 @@ class Curves:
     @classmethod
     def through_knots(cls, features: Ints, table: Floats) -> "Curves":
         """From a table (curves, knots) of numeric features. A missing number gets 0."""
-        return cls.of(features, np.c_[table, np.zeros(len(table))])
+        return cls.of(features, np.concatenate([table, np.zeros((len(table), 1))], axis=1))
 
     @classmethod
     def join(cls, parts: Sequence["Curves"]) -> "Curves":

@@ -6,7 +6,7 @@ import numpy as np
 
 from beatknn.knn.copies import groups_of_copies
 from beatknn.knn.learned.encoding import Sample, power_of_two
-from beatknn.knn.learned.votes import Ballots
+from beatknn.knn.learned.votes import NO_BALLOTS, Ballots
 from beatknn.knn.order import first_seen, mix_bits
 from beatknn.problem import Bools, Floats, Ints, Problem
 
@@ -23,7 +23,7 @@ def cells_of(X: Floats) -> Ints:
     return first_seen(hashes.view(np.int64))
 
 
-def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[Floats, Ballots | None]:
+def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[Floats, Ballots]:
     """`TrainingTargets.y` and `.ballots` for these rows, such that each votes for its whole cell."""
     cells = np.unique(cells, return_inverse=True)[1]
     sizes = np.bincount(cells)
@@ -34,8 +34,8 @@ def cell_labels(cells: Ints, y: Floats, n_classes: int, median: bool) -> tuple[F
         return cells.astype(np.float64), Ballots(starts, classes, counts / sizes[owners])
     if median:
         ordered, starts = y[np.lexsort((y, cells))], np.cumsum(sizes) - sizes
-        return ((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)[cells], None
-    return (np.bincount(cells, y) / sizes)[cells], None
+        return ((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)[cells], NO_BALLOTS
+    return (np.bincount(cells, y) / sizes)[cells], NO_BALLOTS
 
 
 def in_common_cells(sample: Sample, cells: Ints) -> Ints:
@@ -44,7 +44,7 @@ def in_common_cells(sample: Sample, cells: Ints) -> Ints:
     return np.flatnonzero(((np.bincount(cells) >= _LARGE_CELL) & (n_parts >= 3))[cells])
 
 
-def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floats, Ballots | None] | None:
+def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floats, Ballots] | None:
     """As `cell_labels` for each part in turn, from the rows that may validate it. None if no cell is large.
 
     Nearly all rows of a small cell are found as neighbours anyway, so they keep their own labels.

@@ -1,21 +1,23 @@
 """The compiled loops. Each works on one row at a time, so a row's result does not depend on its batch."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.jit import kernel
+from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, vectorised, when
 
 Array = NDArray[Any]
 """Coordinates and weights are float32. The same code runs in float64, which the tests of the gradients use."""
 
-REORDER_SUMS = {"reassoc", "contract", "nsz"}
+LANES = 8
+"""The numbers that one vector instruction works on."""
 SOFTENING = 1e-6
 """Added to squared distances, so that the root has a gradient at 0."""
 
 
-@kernel()
+@bare_kernel
 def interpolate(slots: Array, fractions: Array, features: Array, offsets: Array, values: Array, out: Array) -> None:
     """out[i, c] is curve c at row i: a fraction of the way from its value at the row's slot to the next."""
     for i in range(out.shape[0]):
@@ -25,17 +27,51 @@ def interpolate(slots: Array, fractions: Array, features: Array, offsets: Array,
             out[i, c] = values[at] + fractions[i, feature] * (values[at + np.uint64(1)] - values[at])
 
 
-@kernel()
-def interpolate_gradient(slots: Array, fractions: Array, gradient: Array, out: Array) -> None:
-    """Adds to `out` the gradient by each slot's value, when curve c belongs to feature c."""
-    for i in range(gradient.shape[0]):
-        for c in range(gradient.shape[1]):
-            at, upper = np.uint64(slots[i, c]), fractions[i, c] * gradient[i, c]
-            out[at] += gradient[i, c] - upper
-            out[at + np.uint64(1)] += upper
+@bare_kernel
+def place_rows(table: Any, rows: Array, n_queries: int, heights: Array, fixed_weights: Array, out: Array) -> None:
+    """The coordinates of these rows of a `space.CoordinateTable`. The first rows are placed as queries."""
+    n_bent = table.slots.shape[1]
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        for c in range(n_bent):
+            at = np.uint64(table.slots[row, c])
+            out[i, c] = heights[at] + table.fractions[row, c] * (heights[at + np.uint64(1)] - heights[at])
+        fixed = table.query_values if i < n_queries else table.reference_values
+        for c in range(fixed.shape[1]):
+            out[i, np.uint64(n_bent + c)] = fixed[row, c] * fixed_weights[c]
 
 
-@kernel()
+@bare_kernel
+def heights_gradient(table: Any, rows: Array, by_point: Array, by_height: Array) -> None:
+    """Adds to `by_height` the gradient of `place_rows` by each slot's height."""
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        for c in range(table.slots.shape[1]):
+            at, upper = np.uint64(table.slots[row, c]), table.fractions[row, c] * by_point[i, c]
+            by_height[at] += by_point[i, c] - upper
+            by_height[at + np.uint64(1)] += upper
+
+
+@bare_kernel
+def renumber(neighbours: Array, places: Array, used: Array, out: Array) -> int:
+    """Lists in `used` the rows that are neighbours, and gives their number. `out` gets each one's place in that list.
+
+    `places` starts as zeros, one for each row. Row 0 is always listed, and -1 stays -1.
+    """
+    places[0], count = 1, 0
+    for i in range(neighbours.shape[0]):
+        for j in range(neighbours.shape[1]):
+            places[np.uint64(max(neighbours[i, j], 0))] = 1
+    for row in range(len(places)):
+        is_used, places[row], used[count] = places[row], count, row
+        count += is_used
+    for i in range(neighbours.shape[0]):
+        for j in range(neighbours.shape[1]):
+            out[i, j] = places[np.uint64(neighbours[i, j])] if neighbours[i, j] >= 0 else -1
+    return count
+
+
+@bare_kernel
 def add_effects(slots: Array, fractions: Array, effects: Array, out: Array) -> None:
     """Adds to out[i] the interpolated row of `effects` (slots, outputs) of each of row i's features."""
     for i in range(slots.shape[0]):
@@ -45,41 +81,127 @@ def add_effects(slots: Array, fractions: Array, effects: Array, out: Array) -> N
                 out[i, c] += effects[at, c] + fraction * (effects[at + np.uint64(1), c] - effects[at, c])
 
 
-@kernel()
-def count_ballots(ballots: Any, chosen: Array, weights: Array, votes: Array) -> None:
-    """Adds to votes[i] the ballots chosen[i], each times its weight."""
-    for i in range(chosen.shape[0]):
-        for j in range(chosen.shape[1]):
-            for entry in range(ballots.starts[chosen[i, j]], ballots.starts[chosen[i, j] + 1]):
-                votes[i, ballots.classes[entry]] += weights[i, j] * ballots.shares[entry]
+@bare_kernel
+def count_votes(
+    targets: Any, neighbours: Array, weights: Array, expected: Array, adjustment: float, votes: Array, shifts: Array
+) -> None:
+    """Fills `votes` as `votes.vote` says, and `shifts` with their derivative by the adjustment. Both start as zeros."""
+    ballots, n_adjusted = targets.ballots, targets.expected.shape[1] if adjustment != 0 else 0
+    for i in range(neighbours.shape[0]):
+        rest = 1.0
+        for j in range(neighbours.shape[1]):
+            row, weight = np.uint64(max(neighbours[i, j], 0)), np.float64(weights[i, j])
+            rest -= weight
+            if len(ballots.starts):
+                ballot = np.int64(targets.y[row])
+                for entry in range(ballots.starts[ballot], ballots.starts[ballot + 1]):
+                    votes[i, ballots.classes[entry]] += weight * ballots.shares[entry]
+            elif targets.n_classes:
+                votes[i, np.int64(targets.y[row])] += weight
+            else:
+                votes[i, 0] += weight * targets.y[row]
+        for c in range(n_adjusted):
+            shift = expected[i, c] - rest * targets.prior[c]
+            for j in range(neighbours.shape[1]):
+                shift -= weights[i, j] * targets.expected[np.uint64(max(neighbours[i, j], 0)), c]
+            shifts[i, c] = shift
+        for c in range(votes.shape[1]):
+            votes[i, c] += rest * targets.prior[c] + adjustment * shifts[i, c]
 
 
-@kernel()
-def count_ballots_gradient(ballots: Any, chosen: Array, by_vote: Array, by_weight: Array) -> None:
-    for i in range(chosen.shape[0]):
-        for j in range(chosen.shape[1]):
-            for entry in range(ballots.starts[chosen[i, j]], ballots.starts[chosen[i, j] + 1]):
-                by_weight[i, j] += by_vote[i, ballots.classes[entry]] * ballots.shares[entry]
+@bare_kernel
+def count_votes_gradient(targets: Any, neighbours: Array, adjustment: float, by_vote: Array, by_weight: Array) -> None:
+    ballots, n_adjusted = targets.ballots, targets.expected.shape[1] if adjustment != 0 else 0
+    for i in range(neighbours.shape[0]):
+        by_rest = 0.0
+        for c in range(by_vote.shape[1]):
+            by_rest += by_vote[i, c] * targets.prior[c] * (1 - adjustment if n_adjusted else 1.0)
+        for j in range(neighbours.shape[1]):
+            row, total = np.uint64(max(neighbours[i, j], 0)), -by_rest
+            if len(ballots.starts):
+                ballot = np.int64(targets.y[row])
+                for entry in range(ballots.starts[ballot], ballots.starts[ballot + 1]):
+                    total += by_vote[i, ballots.classes[entry]] * ballots.shares[entry]
+            elif targets.n_classes:
+                total += by_vote[i, np.int64(targets.y[row])]
+            else:
+                total += by_vote[i, 0] * targets.y[row]
+            for c in range(n_adjusted):
+                total -= adjustment * by_vote[i, c] * targets.expected[row, c]
+            by_weight[i, j] = total
 
 
-@kernel(fastmath=REORDER_SUMS)
+# Distances from queries to their neighbours, in explicit vector code: see `search/vectors.py`. A neighbour -1 is row 0.
+
+
+def with_sign_of(size: Value, difference: Value) -> Value:
+    """`size` times the sign of the difference, which may be 0."""
+    sign_bit = difference.reinterpret() & -(1 << (difference.width - 1))
+    return difference.differs(0).choose((size.reinterpret() + sign_bit).reinterpret(), 0)
+
+
+def zeros_with_spare(like: Array) -> Array:
+    """Whole vectors may be added to its rows: the last row is followed by spare memory."""
+    return np.zeros(like.size + LANES, like.dtype)[: like.size].reshape(like.shape)
+
+
+def either_distance(manhattan: Value) -> Iterator[bool]:
+    """Emits the loop's body once for each distance, so that no inner loop has to branch."""
+    for case in (True, False):
+        with when(manhattan if case else ~manhattan):
+            yield case
+
+
+@vectorised()
+def _pair_distances(queries: Memory, references: Memory, neighbours: Memory, manhattan: Value, out: Memory) -> None:
+    (n_queries, k), n_columns = neighbours.shape, queries.shape[1]
+    for absolute in either_distance(manhattan):
+        for i in loop(0, n_queries):
+            for j in loop(0, k, LANES):
+                places = [(j + lane).min(k - 1) for lane in range(LANES)]
+                rows = [references.row(neighbours.row(i).load(place).max(0)) for place in places]
+                totals = [Variable(out.load(0).like(0).splat(LANES)) for _ in rows]
+                for c in loop(0, n_columns, LANES):
+                    query = (queries.row(i) + c).load_first(n_columns - c, LANES)
+                    for total, row in zip(totals, rows, strict=True):
+                        gap = (row + c).load_first(n_columns - c, LANES) - query
+                        total.value = total.value + abs(gap) if absolute else gap.times_plus(gap, total.value)
+                for place, total in zip(places, totals, strict=True):
+                    out.row(i).store(place, total.value.reduce(Value.__add__))
+
+
+@vectorised()
+def _pair_gradient(
+    queries: Memory,
+    references: Memory,
+    neighbours: Memory,
+    manhattan: Value,
+    slopes: Memory,
+    by_query: Memory,
+    by_reference: Memory,
+) -> None:
+    (n_queries, k), n_columns = neighbours.shape, queries.shape[1]
+    for absolute in either_distance(manhattan):
+        for i in loop(0, n_queries):
+            for c in loop(0, n_columns, LANES):
+                query = (queries.row(i) + c).load_first(n_columns - c, LANES)
+                total = Variable(by_query.row(i).load(c, LANES))
+                for j in loop(0, k):
+                    row, slope = neighbours.row(i).load(j).max(0), slopes.row(i).load(j).splat(LANES)
+                    gap = query - (references.row(row) + c).load_first(n_columns - c, LANES)
+                    push = with_sign_of(slope, gap) if absolute else slope * gap
+                    total.value += push
+                    by_reference.row(row).store(c, by_reference.row(row).load(c, LANES) - push)
+                by_query.row(i).store(c, total.value)
+
+
+@bare_kernel
 def pair_distances(queries: Array, references: Array, neighbours: Array, manhattan: bool, out: Array) -> None:
     """out[i, j] is the Manhattan or the squared Euclidean distance from query i to its neighbour j."""
-    zero = np.float32(0)
-    for i in range(neighbours.shape[0]):
-        for j in range(neighbours.shape[1]):
-            row, total = np.uint64(neighbours[i, j]), zero
-            if manhattan:
-                for c in range(queries.shape[1]):
-                    total += abs(queries[i, c] - references[row, c])
-            else:
-                for c in range(queries.shape[1]):
-                    difference = queries[i, c] - references[row, c]
-                    total += difference * difference
-            out[i, j] = total
+    _pair_distances(queries, references, neighbours, manhattan, out)
 
 
-@kernel(fastmath=REORDER_SUMS)
+@bare_kernel
 def pair_gradient(
     queries: Array,
     references: Array,
@@ -89,19 +211,36 @@ def pair_gradient(
     by_query: Array,
     by_reference: Array,
 ) -> None:
-    """Adds slopes[i, j] times the pair's difference, or its sign, to the query, and takes it from the neighbour."""
-    zero = np.float32(0)
-    for i in range(neighbours.shape[0]):
-        for j in range(neighbours.shape[1]):
-            row, slope = np.uint64(neighbours[i, j]), slopes[i, j]
-            if manhattan:
-                for c in range(queries.shape[1]):
-                    difference = queries[i, c] - references[row, c]
-                    push = (slope if difference > zero else zero) - (slope if difference < zero else zero)
-                    by_query[i, c] += push
-                    by_reference[row, c] -= push
-            else:
-                for c in range(queries.shape[1]):
-                    push = slope * (queries[i, c] - references[row, c])
-                    by_query[i, c] += push
-                    by_reference[row, c] -= push
+    """Adds slopes[i, j] times the pair's difference, or its sign, to the query, and takes it from the neighbour.
+
+    Both gradients come from `zeros_with_spare`.
+    """
+    _pair_gradient(queries, references, neighbours, manhattan, slopes, by_query, by_reference)
+
+
+@vectorised()
+def _add_product(left: Memory, transpose: Value, right: Memory, size: Value, out: Memory) -> None:
+    height, width = left.shape
+    n_rows, n_terms = transpose.choose(size, height), transpose.choose(height, size)
+    row_step, term_step = transpose.choose(width.like(1), width), transpose.choose(width, 1)
+    for i in loop(0, n_rows, LANES):
+        rows = [left + (i + offset).min(n_rows - 1) * row_step for offset in range(LANES)]
+        for c in loop(0, size, LANES):
+            totals = [Variable(out.load(0).like(0).splat(LANES)) for _ in rows]
+            for term in loop(0, n_terms):
+                factors = (right.row(term) + c).load_first(size - c, LANES)
+                for row, total in zip(rows, totals, strict=True):
+                    total.value = factors.times_plus(row.load(term * term_step), total.value)
+            for offset, total in enumerate(totals):
+                with when(i + offset < n_rows):
+                    out.row(i + offset).store(c, out.row(i + offset).load(c, LANES) + total.value)
+
+
+@bare_kernel
+def add_product(left: Array, transpose: bool, right: Array, size: int, out: Array) -> None:
+    """out[:, :size] += left[:, :size] @ right[:, :size], or the same with that part of `left` transposed.
+
+    `out` comes from `zeros_with_spare`. Unlike BLAS, this adds in the same order on all processors. That helps, since
+    a last digit can change a row's neighbours, and with them all later steps of learning.
+    """
+    _add_product(left, transpose, right, size, out)

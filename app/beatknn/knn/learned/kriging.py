@@ -1,30 +1,73 @@
 """Kriging weights: neighbours that are close to each other share one say.
 
-A query's *points* are its neighbours and then itself, with itself as the origin. The caller gives the work arrays,
-whose rows are padded with zeros to whole vectors.
-
 The weights w solve (K + nugget·I) w = k. K holds the covariances among the neighbours, and k theirs with the query:
 (1 + ν·d)·exp(−d) + c at the distance d. That runs from Matérn's 1/2 at ν = 0 to his 3/2 at ν = 1. Under Manhattan
 distance only ν = 0 gives a covariance.
+
+The systems of `LANES` queries, a *chunk*, are made and solved side by side, one in each lane of a vector. So every
+query gets the same instructions wherever it stands. See `search/vectors.py` for the notation.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from beatknn.jit import kernel
-from beatknn.knn.learned.kernels import REORDER_SUMS, SOFTENING, Array
+from beatknn.knn.learned.kernels import (
+    LANES,
+    SOFTENING,
+    Array,
+    either_distance,
+    with_sign_of,
+    zeros_with_spare,
+)
 from beatknn.knn.learned.votes import Gradients, Weighed
-from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, vectorised, when
+from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, transpose, vectorised, when
 from beatknn.problem import Floats
 
 SMALLEST_NUGGET = 1e-4
-_SYSTEMS_AT_ONCE = 16
-_VECTOR = 32
 _FARTHEST = 30.0
-_NEAR = 8.0
-"""Up to this distance from the query, a float32 matrix product gives the neighbours' distances well enough."""
+_BLOCK = 4
+"""The points, or the coordinates, that a loop works on together, to keep their sums in registers."""
+
+
+class _Systems(NamedTuple):
+    """A batch of queries, and room for the work on it. A query's *points* are its neighbours and then itself."""
+
+    queries: Array
+    references: Array
+    neighbours: Array
+    manhattan: bool
+    exact: bool
+    shape: Array
+    """c and ν."""
+    nuggets: Array
+    """(chunks, lanes)"""
+    points: Array
+    """(coordinates, points, lanes) Of one chunk, with the query as the origin. Both axes are padded with zeros."""
+    present: Array
+    """(points, lanes) Of one chunk: 0 for a neighbour that is -1, and otherwise 1."""
+    distances: Array
+    """(chunks, pairs of points, lanes) A lower triangle: see `_row`."""
+    factors: Array
+    """As `distances`: the covariances, and then their Cholesky factor, with 1 / its diagonal."""
+    weights: Array
+    """(chunks, neighbours, lanes)"""
+
+
+class _Slopes(NamedTuple):
+    """The gradients of a loss."""
+
+    by_weight: Array
+    """As `_Systems.weights`. It becomes K⁻¹ times itself."""
+    by_pair: Array
+    by_point: Array
+    """Both of one chunk."""
+    by_shape: Array
+    """(2, lanes)"""
+    by_query: Array
+    by_reference: Array
 
 
 class Kriging(NamedTuple):
@@ -32,9 +75,10 @@ class Kriging(NamedTuple):
 
     p: int
     exact: bool = False
-    """Whether Euclidean distances among far neighbours come from differences.
+    """Whether Euclidean distances among the neighbours come from their differences.
 
-    A matrix product is quicker, but loses them to rounding. K may then have no inverse, and the weights are not finite.
+    Their products are quicker, but lose the distances of far neighbours to rounding. K may then have no inverse, and
+    the weights are not finite.
     """
     start: tuple[float, ...] = (-1.0, -2.0, 0.0)
     follows_density: bool = False
@@ -43,247 +87,264 @@ class Kriging(NamedTuple):
         return 1 / max(float(np.mean(distances)), 1e-2)
 
     def weigh(self, queries: Array, references: Array, neighbours: Array, shape: Floats, noise: Array) -> Weighed:
-        (n_queries, k), real = neighbours.shape, queries.dtype.type
-        nugget, constant = real(np.exp(shape[0])), real(np.exp(shape[1]))
-        smoothness, pairs = real(expit(shape[2]) * (self.p == 2)), (queries, references, neighbours, self.p == 1)
-        points, by_point = np.zeros((2, k + 1, -(-queries.shape[1] // _VECTOR) * _VECTOR), real)
-        work = np.empty((k + 1, k + 1), real)
-        # Whole chunks, so that a system is solved by the same instructions wherever it stands.
-        n_chunks = -(-n_queries // _SYSTEMS_AT_ONCE)
-        distances = np.empty((n_queries, k + 1, k + 1), real)
-        systems = np.zeros((n_chunks, k + 1, k, _SYSTEMS_AT_ONCE), real)
-        covariances(*pairs, self.exact, constant, smoothness, points, work, distances, systems)
-        factors = np.ones(n_chunks * _SYSTEMS_AT_ONCE, real)
-        factors[:n_queries] = np.exp(noise)
-        systems[:, np.arange(k), np.arange(k)] += nugget * factors.reshape(n_chunks, 1, _SYSTEMS_AT_ONCE) + real(
-            SMALLEST_NUGGET
+        (n_queries, k), real = neighbours.shape, queries.dtype
+        log_nugget, log_constant, logit = shape.tolist()
+        constant, smoothness = math.exp(log_constant), (self.p == 2) / (1 + math.exp(-logit))
+        n_chunks, size = -(-n_queries // LANES), k + _BLOCK - k % _BLOCK
+        nuggets = np.ones((n_chunks, LANES), real)
+        nuggets.ravel()[:n_queries] = own_nuggets = math.exp(log_nugget) * np.exp(noise)
+        # Two spare points keep the coordinates from competing for the same places in the cache.
+        points = _vectors(queries.shape[1] + -queries.shape[1] % LANES, size + 2, real)
+        points.fill(0)
+        triangles = _vectors(2 * n_chunks, size * (size + _BLOCK) // 2, real)
+        systems = _Systems(
+            *(queries, references, neighbours, self.p == 1, self.exact, np.array([constant, smoothness], real)),
+            *(nuggets, points, np.zeros((size, LANES), real), triangles[:n_chunks], triangles[n_chunks:]),
+            weights=np.empty((n_chunks, k, LANES), real),
         )
-        for chunk in systems:
-            cholesky(chunk[:k], real(SMALLEST_NUGGET))
-
-        def solve(columns: Array) -> Array:
-            for chunk, vectors in zip(systems, columns, strict=True):
-                cholesky_solve(chunk[:k], vectors)
-            return np.array(columns.transpose(0, 2, 1).reshape(-1, k)[:n_queries], order="C")
-
-        weights = solve(systems[:, k].copy())
+        _solve(systems)
 
         def backward(by_weight: Array) -> Gradients:
-            """With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ."""
-            padded = np.zeros((n_chunks * _SYSTEMS_AT_ONCE, k), real)
-            padded[:n_queries] = by_weight * (neighbours >= 0)
-            solved = solve(padded.reshape(n_chunks, -1, k).transpose(0, 2, 1).copy())
-            left, right = np.zeros((2, n_queries, k + 1), real)
-            left[:, :k], right[:, :k], right[:, k] = -solved, weights, -1
-            by_query, by_reference = np.empty_like(queries), np.zeros_like(references)
-            by_smoothness = covariances_gradient(
-                *pairs, smoothness, distances, left, right, points, by_point, work, by_query, by_reference
+            padded = np.zeros((n_chunks * LANES, k), real)
+            padded[:n_queries] = by_weight
+            slopes = _Slopes(
+                padded.reshape(n_chunks, LANES, k).transpose(0, 2, 1).copy(),
+                *(_vectors(1, triangles.shape[1], real), _vectors(*points.shape[:2], real), np.zeros((2, LANES), real)),
+                *(zeros_with_spare(queries), zeros_with_spare(references)),
             )
-            scaled = weights * factors[:n_queries, None]
-            by_shape = [
-                -nugget * np.vdot(solved, scaled),
-                constant * left.sum(axis=1) @ right.sum(axis=1),
-                smoothness * (1 - smoothness) * by_smoothness,
+            _solve_gradient(systems, slopes)
+            by_nugget = -(slopes.by_weight * systems.weights).sum(axis=1, dtype=np.float64)
+            by_noise = own_nuggets * by_nugget.ravel()[:n_queries]
+            by_constant, by_smoothness = slopes.by_shape.sum(axis=1, dtype=np.float64).tolist()
+            by_shape = [by_noise.sum(), constant * by_constant, smoothness * (1 - smoothness) * by_smoothness]
+            return Gradients(slopes.by_query, slopes.by_reference, np.array(by_shape), by_noise)
+
+        return Weighed(systems.weights.transpose(0, 2, 1).copy().reshape(-1, k)[:n_queries], backward)
+
+
+def _vectors(n_rows: int, n_columns: int, real: np.dtype[Any]) -> Array:
+    """(rows, columns, lanes) Unfilled. No vector straddles two lines of the cache, which would slow its loading."""
+    spare = np.empty((n_rows * n_columns + 1) * LANES, real)
+    start = -spare.ctypes.data // spare.itemsize % LANES
+    return spare[start : start - LANES].reshape(n_rows, n_columns, LANES)
+
+
+@bare_kernel
+def _solve(systems: _Systems) -> None:
+    for chunk in range(len(systems.weights)):
+        _gather(systems, chunk)
+        _measure(systems, chunk)
+        _covariances(systems, chunk)
+        _factor(systems, chunk)
+        _substitute(systems, chunk, systems.weights)
+
+
+@bare_kernel
+def _solve_gradient(systems: _Systems, slopes: _Slopes) -> None:
+    for chunk in range(len(systems.weights)):
+        _gather(systems, chunk)
+        _substitute(systems, chunk, slopes.by_weight)
+        _by_pair(systems, chunk, slopes)
+        _by_point(systems, slopes)
+        _scatter(systems, chunk, slopes)
+
+
+# The steps for one chunk. Each number below is a vector, with one lane for each of the chunk's queries.
+
+
+def _get(vectors: Memory, at: Value | int) -> Value:
+    return vectors.load(at * LANES, LANES)
+
+
+def _put(vectors: Memory, at: Value | int, value: Value) -> None:
+    vectors.store(at * LANES, value)
+
+
+def _row(triangle: Memory, a: Value) -> Memory:
+    """Row a of a lower triangle. Each row is padded to whole blocks."""
+    block = a / _BLOCK
+    return triangle + (block + 1) * (a * 2 - block * _BLOCK) * (_BLOCK * LANES // 2)
+
+
+def _decay(distance: Value) -> Value:
+    """exp(−distance), as 1 / exp(distance / 8)⁸ by Taylor's series."""
+    root = distance.like(1) / (distance * (1 / 8)).polynomial([1 / math.factorial(power) for power in range(8)])
+    for _ in range(3):
+        root = root * root
+    return root
+
+
+def _queries_of(systems: Any, chunk: Value) -> list[Value]:
+    """Spare lanes repeat the last query."""
+    return [(chunk * LANES + lane).min(systems.queries.shape[0] - 1) for lane in range(LANES)]
+
+
+@vectorised()
+def _gather(systems: Any, chunk: Value) -> None:
+    """Fills `points` and `present`."""
+    queries, k, n_columns = _queries_of(systems, chunk), systems.neighbours.shape[1], systems.queries.shape[1]
+    _put(systems.present, k, _get(systems.present, 0).like(1))
+    for a in loop(0, k):
+        rows = [systems.neighbours.row(query).load(a) for query in queries]
+        for lane, row in enumerate(rows):
+            systems.present.row(a).store(lane, (row >= 0).as_number())
+        for c in loop(0, n_columns, LANES):
+            differences = [
+                (systems.references.row(row.max(0)) + c).load_first(n_columns - c, LANES)
+                - (systems.queries.row(query) + c).load_first(n_columns - c, LANES)
+                for row, query in zip(rows, queries, strict=True)
             ]
-            return Gradients(
-                by_query, by_reference, np.array(by_shape, np.float64), -nugget * (solved * scaled).sum(axis=1)
-            )
-
-        return Weighed(weights, backward)
+            transpose(differences)
+            for offset, vector in enumerate(differences):
+                _put(systems.points.row(c + offset), a, vector)
 
 
-# In the compiled loops below, a query's *points* are its neighbours and then itself, with itself as the origin. The
-# caller gives the work arrays, whose rows are padded with zeros to whole vectors.
-
-
-@kernel(fastmath=REORDER_SUMS)
-def _decay(distance: Any) -> Any:
-    """exp(−distance), as 1 / exp(distance / 8)⁸ by Taylor's series, since a call of exp would not be vectorised."""
-    x, one = distance * np.float32(1 / 8), np.float32(1)
-    tail = np.float32(1 / 24) + x * (np.float32(1 / 120) + x * (np.float32(1 / 720) + x * np.float32(1 / 5040)))
-    root = one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * tail))))
-    root *= root
-    root *= root
-    return root * root
-
-
-@kernel()
-def _gather(queries: Array, references: Array, neighbours: Array, i: int, points: Array) -> None:
-    for a in range(neighbours.shape[1]):
-        row = np.uint64(max(neighbours[i, a], 0))
-        for c in range(queries.shape[1]):
-            points[a, c] = references[row, c] - queries[i, c]
-
-
-@kernel(fastmath=REORDER_SUMS)
-def _mend_far_pairs(points: Array, squared_lengths: Array, distances: Array) -> None:
-    """Recomputes from differences each distance of two points that are much nearer each other than the origin."""
-    for a in range(len(points)):
-        if squared_lengths[a] > _NEAR**2:
-            for b in range(a + 1):
-                if distances[a, b] ** 2 < squared_lengths[a] / _NEAR**2:
-                    square = np.float32(SOFTENING)
-                    for c in range(points.shape[1]):
-                        square += (points[a, c] - points[b, c]) ** 2
-                    distances[a, b] = distances[b, a] = min(np.sqrt(square), np.float32(_FARTHEST))
-
-
-@kernel(fastmath=REORDER_SUMS)
-def covariances(
-    queries: Array,
-    references: Array,
-    neighbours: Array,
-    manhattan: bool,
-    exact: bool,
-    constant: Any,
-    smoothness: Any,
-    points: Array,
-    work: Array,
-    distances: Array,
-    systems: Array,
-) -> None:
-    """Fills `distances`, and the lower triangles of `systems` (chunks, points, neighbours, queries of the chunk)."""
-    size, at_once, zero = len(points), systems.shape[3], np.float32(0)
-    for i in range(len(queries)):
-        _gather(queries, references, neighbours, i, points)
-        if manhattan:
-            for a in range(size):
-                distances[i, a, a] = zero
-                for b in range(a):
-                    total = zero
-                    for c in range(points.shape[1]):
-                        total += abs(points[a, c] - points[b, c])
-                    distances[i, a, b] = distances[i, b, a] = min(total, np.float32(_FARTHEST))
-        else:
-            np.dot(points, points.T, work)
-            for a in range(size):
-                work[size - 1, a] = work[a, a]  # the origin's row, all 0, takes the squared lengths
-            for a in range(size):
-                own, both = work[size - 1, a], np.float32(2 * (a < size - 1))
-                for b in range(size):
-                    square = own + work[size - 1, b] - both * work[a, b]
-                    square = square if square > zero else zero
-                    square = square if square < np.float32(_FARTHEST**2) else np.float32(_FARTHEST**2)
-                    distances[i, a, b] = np.sqrt(square + np.float32(SOFTENING))
-            if exact:
-                _mend_far_pairs(points, work[size - 1], distances[i])
-        for a in range(size):
-            for b in range(size):
-                work[a, b] = (np.float32(1) + smoothness * distances[i, a, b]) * _decay(distances[i, a, b]) + constant
-        chunk, lane = np.uint64(i // at_once), np.uint64(i % at_once)
-        found = 0
-        while found < size - 1 and neighbours[i, found] >= 0:
-            found += 1
-        for a in range(size):
-            if a < found or a == size - 1:
-                for b in range(min(a + 1, found)):
-                    systems[chunk, a, b, lane] = work[a, b]
-
-
-@kernel(fastmath=REORDER_SUMS)
-def covariances_gradient(
-    queries: Array,
-    references: Array,
-    neighbours: Array,
-    manhattan: bool,
-    smoothness: Any,
-    distances: Array,
-    left: Array,
-    right: Array,
-    points: Array,
-    by_point: Array,
-    pulls: Array,
-    by_query: Array,
-    by_reference: Array,
-) -> float:
-    """From the gradient left·rightᵀ by the covariances to those by the points. Returns that by ν."""
-    size, zero, by_smoothness = len(points), np.float32(0), 0.0
-    for i in range(len(queries)):
-        _gather(queries, references, neighbours, i, points)
-        for a in range(size):
-            own_left, own_right = left[i, a], right[i, a]
-            for b in range(size):
-                pulls[a, b] = (own_left * right[i, b] + own_right * left[i, b]) * _decay(distances[i, a, b])
-            pulls[a, a] = zero
-        if manhattan:
-            for a in range(size):
-                for c in range(points.shape[1]):
-                    by_point[a, c] = zero
-                for b in range(a):
-                    pull = pulls[a, b]
-                    for c in range(points.shape[1]):
-                        difference = points[a, c] - points[b, c]
-                        push = (pull if difference < zero else zero) - (pull if difference > zero else zero)
-                        by_point[a, c] += push
-                        by_point[b, c] -= push
-        else:
-            # A pair pulls along its difference, by the covariance's slope over the distance.
-            for a in range(size):
-                total, stretched = zero, zero
-                for b in range(size):
-                    stretched += pulls[a, b] * distances[i, a, b]
-                    pulls[a, b] *= (np.float32(1) - smoothness) / distances[i, a, b] + smoothness
-                    total += pulls[a, b]
-                pulls[a, a] = -total
-                by_smoothness += np.float64(stretched / 2)
-            np.dot(pulls, points, by_point)
-        for c in range(queries.shape[1]):
-            by_query[i, c] = by_point[size - 1, c]
-        for a in range(size - 1):
-            row = np.uint64(max(neighbours[i, a], 0))
-            for c in range(queries.shape[1]):
-                by_reference[row, c] += by_point[a, c]
-    return by_smoothness
-
-
-# The systems of a chunk lie along the last axis, so that one vector instruction serves them all.
-
-
-def _entry(matrices: Memory, a: Value, b: Value) -> Value:
-    return matrices.row(a).load(b * _SYSTEMS_AT_ONCE, _SYSTEMS_AT_ONCE)
-
-
-def _less_product(total: Variable, one: Value, other: Value) -> None:
-    total.value = (one * -1).times_plus(other, total.value)
+def _pair_terms(systems: Any) -> Iterator[Any]:
+    """Emits the loop's body once for each way to add a coordinate of two points to their total."""
+    with when(systems.manhattan):
+        yield lambda total, one, other: total + abs(one - other)
+    with when(~systems.manhattan & systems.exact):
+        yield lambda total, one, other: (one - other).times_plus(one - other, total)
+    with when(~systems.manhattan & ~systems.exact):
+        yield lambda total, one, other: one.times_plus(other, total)
 
 
 @vectorised()
-def _factor(matrices: Memory, smallest_pivot: Value) -> None:
-    for a in loop(0, matrices.shape[0]):
-        for b in loop(0, a + 1):
-            total = Variable(_entry(matrices, a, b))
+def _measure(systems: Any, chunk: Value) -> None:
+    """Fills `factors` with each pair's total of `_pair_terms`."""
+    triangle, zero = systems.factors.row(chunk), _get(systems.present, 0).like(0)
+    for add in _pair_terms(systems):
+        for a in loop(0, systems.present.shape[0], _BLOCK):
+            for b in loop(0, a + _BLOCK, 2):
+                totals = {(i, j): Variable(zero) for i in range(_BLOCK) for j in range(2)}
+                for c in loop(0, systems.queries.shape[1]):
+                    ones, others = systems.points.row(c) + a * LANES, systems.points.row(c) + b * LANES
+                    for (i, j), total in totals.items():
+                        total.value = add(total.value, _get(ones, i), _get(others, j))
+                for (i, j), total in totals.items():
+                    _put(_row(triangle, a + i), b + j, total.value)
+
+
+@vectorised()
+def _covariances(systems: Any, chunk: Value) -> None:
+    """Turns the totals into `distances`, and those into K in `factors` and k in `weights`."""
+    k, factors, distances = systems.neighbours.shape[1], systems.factors.row(chunk), systems.distances.row(chunk)
+    constant, smoothness = systems.shape.load(0), systems.shape.load(1)
+    squared_lengths = systems.weights.row(chunk)  # until the last row
+    for a in loop(0, k):
+        _put(squared_lengths, a, _get(_row(factors, a), a))
+    for manhattan in either_distance(systems.manhattan):
+        for a in loop(0, k + 1):
+            row, own = _row(factors, a), _get(_row(factors, a), a)
+            for b in loop(0, (a + 1).min(k)):
+                total = _get(row, b)
+                if manhattan:
+                    distance = total.min(_FARTHEST)
+                else:
+                    square = systems.exact.choose(total, total.times_plus(-2, own + _get(squared_lengths, b)))
+                    distance = (square.max(0).min(_FARTHEST**2) + SOFTENING).sqrt()
+                _put(_row(distances, a), b, distance)
+                covariance = distance.times_plus(smoothness, 1).times_plus(_decay(distance), constant)
+                _put(row, b, covariance * (_get(systems.present, a) * _get(systems.present, b)))
+    for a in loop(0, k):
+        _put(_row(factors, a), a, _get(_row(factors, a), a) + (_get(systems.nuggets, chunk) + SMALLEST_NUGGET))
+        _put(systems.weights.row(chunk), a, _get(_row(factors, k), a))
+
+
+@vectorised()
+def _factor(systems: Any, chunk: Value) -> None:
+    """Cholesky's method, column by column."""
+    k, factors = systems.neighbours.shape[1], systems.factors.row(chunk)
+    for b in loop(0, k):
+        own = _row(factors, b)
+        for a in loop(b & -_BLOCK, k, _BLOCK):
+            rows = [_row(factors, a + i) for i in range(_BLOCK)]
+            totals = [Variable(_get(row, b)) for row in rows]
             for c in loop(0, b):
-                _less_product(total, _entry(matrices, a, c), _entry(matrices, b, c))
-            with when(b < a):
-                matrices.row(a).store(b * _SYSTEMS_AT_ONCE, total.value * _entry(matrices, b, b))
-            with when(b.equals(a)):
-                pivot = total.value.like(smallest_pivot).max(total.value)
-                matrices.row(a).store(b * _SYSTEMS_AT_ONCE, pivot.like(1) / pivot.sqrt())
+                for row, total in zip(rows, totals, strict=True):
+                    total.value = (_get(own, c) * -1).times_plus(_get(row, c), total.value)
+            for row, total in zip(rows, totals, strict=True):
+                _put(row, b, total.value)
+        pivot = _get(own, b).like(SMALLEST_NUGGET).max(_get(own, b))
+        inverse = pivot.like(1) / pivot.sqrt()
+        for a in loop(b & -_BLOCK, k, _BLOCK):
+            for row in (_row(factors, a + i) for i in range(_BLOCK)):
+                _put(row, b, _get(row, b) * inverse)
+        _put(own, b, inverse)
 
 
 @vectorised()
-def _substitute(factors: Memory, vectors: Memory) -> None:
-    size = vectors.shape[0]
-    for a in loop(0, size):
-        total = Variable(vectors.row(a).load(0, _SYSTEMS_AT_ONCE))
+def _substitute(systems: Any, chunk: Value, vectors: Memory) -> None:
+    """Multiplies the chunk's vector by K⁻¹. The entries of absent neighbours become 0."""
+    k, factors, vector = systems.neighbours.shape[1], systems.factors.row(chunk), vectors.row(chunk)
+    for a in loop(0, k):
+        row, total = _row(factors, a), Variable(_get(vector, a) * _get(systems.present, a))
         for c in loop(0, a):
-            _less_product(total, _entry(factors, a, c), vectors.row(c).load(0, _SYSTEMS_AT_ONCE))
-        vectors.row(a).store(0, total.value * _entry(factors, a, a))
-    for step in loop(1, size + 1):
-        a = size - step
-        total = Variable(vectors.row(a).load(0, _SYSTEMS_AT_ONCE))
-        for c in loop(a + 1, size):
-            _less_product(total, _entry(factors, c, a), vectors.row(c).load(0, _SYSTEMS_AT_ONCE))
-        vectors.row(a).store(0, total.value * _entry(factors, a, a))
+            total.value = (_get(row, c) * -1).times_plus(_get(vector, c), total.value)
+        _put(vector, a, total.value * _get(row, a))
+    for step in loop(1, k + 1):
+        a = k - step
+        row = _row(factors, a)
+        _put(vector, a, solved := _get(vector, a) * _get(row, a))
+        for c in loop(0, a):
+            _put(vector, c, (solved * -1).times_plus(_get(row, c), _get(vector, c)))
 
 
-@bare_kernel
-def cholesky(matrices: Array, smallest_pivot: Any) -> None:
-    """Factors each matrix of (size, size, chunk) in place, into its lower triangle, with 1 / the diagonal."""
-    _factor(matrices, smallest_pivot)
+@vectorised()
+def _by_pair(systems: Any, chunk: Value, slopes: Any) -> None:
+    """How much each pair pulls along its difference, and the gradients by c and ν.
+
+    With u = K⁻¹·by_weight, the gradient by the covariances of all points is (−u, 0)(w, −1)ᵀ.
+    """
+    k, smoothness = systems.neighbours.shape[1], systems.shape.load(1)
+    solved, weights, zero = slopes.by_weight.row(chunk), systems.weights.row(chunk), _get(systems.present, 0).like(0)
+    by_smoothness, all_left, all_right = Variable(zero), Variable(zero), Variable(zero)
+    for a in loop(0, k + 1):
+        left = (a < k).choose(_get(solved, a.min(k - 1)) * -1, 0)
+        right = (a < k).choose(_get(weights, a.min(k - 1)), -1)
+        all_left.value, all_right.value = all_left.value + left, all_right.value + right
+        for b in loop(0, a):
+            distance = _get(_row(systems.distances.row(chunk), a), b)
+            pull = (left * _get(weights, b) - right * _get(solved, b)) * _decay(distance)
+            by_smoothness.value = pull.times_plus(distance, by_smoothness.value)
+            slope_over_distance = (distance.like(1) - smoothness) / distance + smoothness
+            _put(_row(slopes.by_pair, a), b, systems.manhattan.choose(pull, pull * slope_over_distance))
+    for at, total in enumerate((all_left.value * all_right.value, by_smoothness.value)):
+        _put(slopes.by_shape, at, _get(slopes.by_shape, at) + total)
 
 
-@bare_kernel
-def cholesky_solve(factors: Array, vectors: Array) -> None:
-    """Solves each system of `cholesky` in place, for `vectors` of (size, chunk)."""
-    _substitute(factors, vectors)
+@vectorised()
+def _by_point(systems: Any, slopes: Any) -> None:
+    n_columns, k = systems.queries.shape[1], systems.neighbours.shape[1]
+    for manhattan in either_distance(systems.manhattan):
+        for c in loop(0, n_columns, _BLOCK):
+            columns = [(systems.points.row(c + i), slopes.by_point.row(c + i)) for i in range(_BLOCK)]
+            for a in loop(0, k + 1):
+                pulls, owns = _row(slopes.by_pair, a), [_get(column, a) for column, _ in columns]
+                totals = [Variable(own.like(0)) for own in owns]
+                for b in loop(0, a):
+                    pull = _get(pulls, b)
+                    for (column, by_column), own, total in zip(columns, owns, totals, strict=True):
+                        gap = own - _get(column, b)
+                        push = with_sign_of(pull, gap) if manhattan else pull * gap
+                        total.value -= push
+                        _put(by_column, b, _get(by_column, b) + push)
+                for (_, by_column), total in zip(columns, totals, strict=True):
+                    _put(by_column, a, total.value)
+
+
+@vectorised()
+def _scatter(systems: Any, chunk: Value, slopes: Any) -> None:
+    """Adds `by_point` to the gradients by the queries and by the references."""
+    queries, k, n_columns = _queries_of(systems, chunk), systems.neighbours.shape[1], systems.queries.shape[1]
+
+    def add(a: Value, rows: list[Memory]) -> None:
+        for c in loop(0, n_columns, LANES):
+            square = [(c + i < n_columns).choose(_get(slopes.by_point.row(c + i), a), 0) for i in range(LANES)]
+            transpose(square)
+            for row, vector in zip(rows, square, strict=True):
+                row.store(c, row.load(c, LANES) + vector)
+
+    add(k, [slopes.by_query.row(query) for query in queries])
+    for a in loop(0, k):
+        add(a, [slopes.by_reference.row(systems.neighbours.row(query).load(a).max(0)) for query in queries])

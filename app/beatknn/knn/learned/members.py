@@ -1,5 +1,6 @@
 """A member of the average, which is one space and one way to vote in it, and how it is learned."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,10 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from beatknn.knn.learned import votes
-from beatknn.knn.learned.encoding import (
-    Located,
-)
+from beatknn.knn.learned import kernels, votes
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.kriging import Kriging
 from beatknn.knn.learned.recipes import MemberRecipe
@@ -30,7 +28,8 @@ WEIGHTINGS: dict[str, Weighting] = {
 
 _IF_NOT_FINITE = "exact euclidean kriging"
 """Takes over where "euclidean kriging" breaks down. Its finite results are stored under protocol 2, and must stay."""
-_QUERIES_AT_ONCE = 256
+_QUERIES_AT_ONCE = 64
+"""Few enough for their kriging systems to stay in the cache."""
 
 
 def sureness(expected: Floats) -> Floats:
@@ -72,15 +71,11 @@ class Member:
 
     def vote(self, targets: votes.TrainingTargets, neighbours: Array, weights: Array, expected: Floats) -> Floats:
         """(queries, classes) probabilities, or (queries, 1) numbers."""
-        predictions = np.empty((len(weights), len(targets.prior)))
-        for start in range(0, len(weights), _QUERIES_AT_ONCE):
-            rows = slice(start, start + _QUERIES_AT_ONCE)
-            ballot = (targets, neighbours[rows], weights[rows], expected[rows], self.adjustment)
-            voted = votes.vote(*ballot)[0]
-            if self.median_share:
-                voted += self.median_share * (votes.weighted_median(*ballot) - voted)
-            predictions[rows] = votes.to_probabilities(voted, self.link)[0] if targets.n_classes else voted
-        return predictions
+        ballot = (targets, neighbours, weights, expected, self.adjustment)
+        voted = votes.vote(*ballot)[0]
+        if self.median_share:
+            voted += self.median_share * (votes.weighted_median(*ballot) - voted)
+        return votes.to_probabilities(voted, self.link)[0] if targets.n_classes else voted
 
     def _weigh(self, references: Array, queries: Array, neighbours: Array, noise: Array) -> Array:
         weights = WEIGHTINGS[self.weighting].weigh(queries, references, neighbours, self.shape, noise).weights
@@ -123,6 +118,8 @@ class LeaveOneOutLoss:
         if recipe.caution is not None:
             self.priors["caution"] = ((1,), 0.5)
         self.typical_error: float | None = None
+        self._sureness = sureness(layout.held_out.expected).astype(layout.query_values.dtype)
+        self._first_link = np.log([0.03 * layout.sample.prior.min() if layout.sample.n_classes else 1.0, 1.0])
         # Rows of rare classes have the largest gradients. Visiting them more often, with less weight, steadies a batch.
         prior = layout.sample.prior if layout.sample.n_classes else np.ones(1)
         self._visits = np.sqrt(prior.max() / prior).round().clip(max=_MOST_VISITS).astype(np.int64)
@@ -143,11 +140,7 @@ class LeaveOneOutLoss:
         self, parameters: Parameters, queries: Ints, references: Ints
     ) -> tuple[Array, Array, Callable[[Array], Parameters]]:
         """The coordinates of training rows as queries and as neighbours. See `LearnableSpace.place`."""
-        both = np.concatenate([queries, references])
-        fixed = self.layout.reference_values.take(both, axis=0)
-        fixed[: len(queries)] = self.layout.query_values[queries]
-        bent = Located(*(each.take(both, axis=0) for each in self.layout.bent))
-        points, backward = self.space.place(parameters, bent, fixed)
+        points, backward = self.space.place(parameters, np.concatenate([queries, references]), len(queries))
         return points[: len(queries)], points[len(queries) :], backward
 
     def gradient(self, parameters: Parameters, rows: Ints, neighbours: Array) -> Parameters:
@@ -155,7 +148,7 @@ class LeaveOneOutLoss:
         typical_error = self.typical_error
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
             gradient = self(parameters, rows, neighbours)[1]
-        if all(np.isfinite(each).all() for each in gradient.values()):
+        if np.isfinite(np.concatenate(list(gradient.values()), axis=None)).all():
             return gradient
         self.recipe, self.weighting = self.recipe._replace(weighting=_IF_NOT_FINITE), WEIGHTINGS[_IF_NOT_FINITE]
         self.typical_error = typical_error
@@ -164,33 +157,32 @@ class LeaveOneOutLoss:
     def __call__(self, parameters: Parameters, rows: Ints, neighbours: Array) -> tuple[float, Parameters]:
         """The loss of these rows, and its gradient."""
         layout = self.layout
-        used = np.zeros(max(neighbours.max(), 0) + 2, bool)  # the last is for the -1 that ends a short list
-        used[0] = used[neighbours] = True
-        positions = np.cumsum(used, dtype=np.int32) - 1
-        positions[-1] = -1
-        queries, references, space_backward = self.place(parameters, rows, np.flatnonzero(used[:-1]))
+        places, used = np.zeros(layout.sample.n_rows, np.int32), np.empty(layout.sample.n_rows, np.int64)
+        n_used = kernels.renumber(neighbours, places, used, renumbered := np.empty_like(neighbours))
+        queries, references, space_backward = self.place(parameters, rows, used[:n_used])
         shape, adjustment, link = self._vote_parameters(parameters)
         expected, listed = layout.held_out.expected[rows], neighbours + self.voters.offsets[rows, None]
-        sure = sureness(expected).astype(queries.dtype)
+        sure = self._sureness[rows]
         noise = self._caution(parameters) * sure
-        weights, weights_backward = self.weighting.weigh(queries, references, positions[neighbours], shape, noise)
+        weights, weights_backward = self.weighting.weigh(queries, references, renumbered, shape, noise)
         voted, vote_backward = votes.vote(self.voters.targets, listed, weights, expected, adjustment)
         loss, by_vote, by_link = self._loss(voted, rows, link)
 
         by_weight, by_adjustment = vote_backward(by_vote)
-        by = weights_backward(by_weight.astype(weights.dtype))
+        by = weights_backward(by_weight)
         return loss, space_backward(np.concatenate([by.queries, by.references])) | {
             "shape": by.shape,
             "adjustment": np.array([by_adjustment * adjustment * (1 - adjustment)]),
             "link": by_link,
-            "caution": np.array([by.noise @ sure], np.float64),
+            "caution": (by.noise * sure).sum(dtype=np.float64, keepdims=True),
         }
 
     def _loss(self, voted: Floats, rows: Ints, link: Floats) -> tuple[float, Floats, Floats]:
         sample = self.layout.sample
         if sample.n_classes:
             chances, link_backward = votes.to_probabilities(voted, link)
-            loss, by_log = votes.log_loss(chances, sample.labels[rows], self._class_weights[sample.labels[rows]])
+            labels = sample.labels[rows]
+            loss, by_log = votes.log_loss(chances, labels, self._class_weights[labels])
             return loss, *link_backward(by_log)
         loss, by_vote, mean = votes.error_loss(voted - sample.y[rows, None], self.power, self.typical_error)
         self.typical_error = 0.8 * (self.typical_error or mean) + 0.2 * mean
@@ -200,11 +192,9 @@ class LeaveOneOutLoss:
         return 0.0 if self.recipe.caution is None else self.recipe.caution + float(parameters["caution"][0])
 
     def _vote_parameters(self, parameters: Parameters) -> tuple[Floats, float, Floats]:
-        sample = self.layout.sample
         adjusted = self.recipe.adjusted and self.layout.held_out.expected.shape[1] > 0
         adjustment = float(expit(parameters["adjustment"][0] + 0.5)) * adjusted
-        floor = 0.03 * sample.prior.min() if sample.n_classes else 1.0
-        return self.weighting.start + parameters["shape"], adjustment, np.log([floor, 1.0]) + parameters["link"]
+        return self.weighting.start + parameters["shape"], adjustment, self._first_link + parameters["link"]
 
 
 # Learns one member by Adam steps on its leave-one-out loss, with each parameter pulled towards its start.
@@ -219,23 +209,24 @@ class Adam:
     def __init__(
         self, priors: dict[str, tuple[tuple[int, ...], float]], n_rows: float, n_steps: int, rate: float
     ) -> None:
-        sizes = [int(np.prod(shape)) for shape, _ in priors.values()]
+        sizes = [math.prod(shape) for shape, _ in priors.values()]
         self._values, self._mean, self._square = np.zeros((3, sum(sizes)))
         parts = np.split(self._values, np.cumsum(sizes)[:-1])
         self.parameters = {name: part.reshape(priors[name][0]) for name, part in zip(priors, parts, strict=True)}
-        self._deviations = np.repeat([deviation for _, deviation in priors.values()], sizes)
-        self._n_rows, self._n_steps, self._rate, self._done = n_rows, n_steps, rate, 0
+        deviations = np.repeat([deviation for _, deviation in priors.values()], sizes)
+        self._pulls, self._rates = 1 / deviations**2 / n_rows, rate * np.minimum(deviations, 1.0)
+        # A slope that is small beside the prior's pull at one deviation makes only a small step.
+        self._least_sizes = 1 / deviations / n_rows
+        self._n_steps, self._done = n_steps, 0
 
     def step(self, gradient: Parameters) -> None:
-        slope = np.concatenate([gradient[name].ravel() for name in self.parameters])
-        slope += self._values / self._deviations**2 / self._n_rows
-        rate = self._rate * min(1.0, 1.5 * (1 - self._done / self._n_steps)) * np.minimum(self._deviations, 1.0)
+        slope = np.concatenate([gradient[name] for name in self.parameters], axis=None) + self._values * self._pulls
+        slowing = min(1.0, 1.5 * (1 - self._done / self._n_steps))
         self._done += 1
         self._mean += 0.25 * (slope - self._mean)
-        self._square += 0.05 * (slope**2 - self._square)
-        # A slope that is small beside the prior's pull at one deviation makes only a small step.
-        size = np.sqrt(self._square / (1 - 0.95**self._done)) + 1 / self._deviations / self._n_rows
-        self._values -= rate * self._mean / (1 - 0.75**self._done) / size
+        self._square += 0.05 * (slope * slope - self._square)
+        size = np.sqrt(self._square / (1 - 0.95**self._done)) + self._least_sizes
+        self._values -= slowing / (1 - 0.75**self._done) * self._rates * self._mean / size
 
 
 def train(loss: LeaveOneOutLoss, random: np.random.RandomState, tick: Callable[[], None]) -> Parameters:
@@ -247,23 +238,32 @@ def train(loss: LeaveOneOutLoss, random: np.random.RandomState, tick: Callable[[
     for number, batches in enumerate(visits if len(epoch) else ()):
         rows = np.unique(batches)
         n_references = n_rows if number == recipe.rounds - 1 else min(n_rows, EARLY_REFERENCES)
-        neighbours, scale = _search(loss, adam.parameters, rows, n_references)
+        found = _search(loss, adam.parameters, rows, n_references)
         if number == 0:
-            loss.space.first_weights *= scale
+            loss.space.first_weights *= _first_scale(loss, found)
         elif n_references > EARLY_REFERENCES and loss.weighting.follows_density:
             # Among more rows the neighbours are nearer, and the space is stretched to match.
-            loss.space.first_weights *= scale / _search(loss, adam.parameters, rows, EARLY_REFERENCES)[1]
+            among_fewer = _search(loss, adam.parameters, rows, EARLY_REFERENCES)
+            loss.space.first_weights *= _first_scale(loss, found) / _first_scale(loss, among_fewer)
         for batch in batches:
-            adam.step(loss.gradient(adam.parameters, batch, neighbours[np.searchsorted(rows, batch)]))
+            adam.step(loss.gradient(adam.parameters, batch, found.neighbours[rows.searchsorted(batch)]))
             tick()
     return adam.parameters
 
 
-def _search(loss: LeaveOneOutLoss, parameters: Parameters, rows: Ints, n_references: int) -> tuple[Array, float]:
-    """The rows' neighbours, and the factor that would bring their distances to the weighting's first scale."""
+class _Found(NamedTuple):
+    queries: Array
+    references: Array
+    neighbours: Array
+
+
+def _search(loss: LeaveOneOutLoss, parameters: Parameters, rows: Ints, n_references: int) -> _Found:
     queries, references, _ = loss.place(parameters, rows, np.arange(n_references))
     k, p = min(loss.recipe.k, n_references - 1), loss.weighting.p
-    neighbours = loss.layout.sample.neighbours(references, queries, rows, k, p)
-    distances = distances_to(queries, references, neighbours, p)
-    distances = np.maximum.accumulate(distances * (neighbours >= 0), axis=1)
-    return neighbours, loss.weighting.first_scale(distances)
+    return _Found(queries, references, loss.layout.sample.neighbours(references, queries, rows, k, p))
+
+
+def _first_scale(loss: LeaveOneOutLoss, found: _Found) -> float:
+    """The factor that would bring the neighbours' distances to the weighting's first scale."""
+    distances = distances_to(*found, loss.weighting.p)
+    return loss.weighting.first_scale(np.maximum.accumulate(distances * (found.neighbours >= 0), axis=1))

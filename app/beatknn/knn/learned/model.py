@@ -20,7 +20,7 @@ from beatknn.knn.learned.explanation import (
 )
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.learned.training import Learned
-from beatknn.knn.learned.votes import TrainingTargets, distances_to, vote
+from beatknn.knn.learned.votes import NO_BALLOTS, TrainingTargets, distances_to, vote
 from beatknn.knn.models import Answer, Explanation, FeatureSummary
 from beatknn.problem import Floats, Ints, Problem
 from beatknn.staged import Arrays, Tick, no_tick
@@ -131,7 +131,7 @@ class LearnedKNN:
 
     @cached_property
     def _targets(self) -> TrainingTargets:
-        learned, n_rows, ballots = self.learned, len(self._searched), None
+        learned, n_rows, ballots = self.learned, len(self._searched), NO_BALLOTS
         y, n_classes = learned.target.encode(self._labels), len(learned.target.classes)
         prior = np.bincount(y[:n_rows].astype(np.int64), minlength=n_classes) / n_rows if n_classes else np.zeros(1)
         if len(learned.cells):
@@ -157,11 +157,15 @@ class LearnedKNN:
             if learned.sharpness != 1:
                 predictions **= learned.sharpness
                 predictions /= predictions.sum(axis=1, keepdims=True)
-            nearest, distances, copy_shares = found[0].indices[:, :1], found[0].distances, np.zeros(len(expected))
+            nearest, distances, copy_shares = (
+                found[0].indices[:, :1].copy(),
+                found[0].distances,
+                np.zeros(len(expected)),
+            )
             if learned.n_copies:
                 masses = learned.copy_say * self._cell_sizes[nearest[:, 0]] * (distances[:, 0] == 0)
                 copy_shares = np.minimum(masses / (1 + masses), learned.copy_chance)
-                own = vote(targets, nearest, np.ones(nearest.shape), expected, 0)[0]
+                own = vote(targets, nearest, np.ones(nearest.shape, np.float32), expected, 0.0)[0]
                 predictions += copy_shares[:, None] * (own - predictions)
             yield _Votes(queries, [each.indices for each in found], weights, distances, copy_shares, predictions)
 

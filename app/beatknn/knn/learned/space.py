@@ -17,7 +17,7 @@ from beatknn.knn.learned.additive import (
     main_directions,
     relevance_of,
 )
-from beatknn.knn.learned.encoding import Coding, Curves, Located, Sample, missing_flags
+from beatknn.knn.learned.encoding import Coding, Curves, Sample, missing_flags
 from beatknn.knn.learned.kernels import Array
 from beatknn.knn.order import random_stream
 from beatknn.problem import Floats, Ints
@@ -32,6 +32,15 @@ MOST_CELLS = 40_000_000
 MOST_LEVEL_COORDINATES = 16
 
 
+class CoordinateTable(NamedTuple):
+    """The training rows, as the kernels take them: their bent features as `Located`, and then their fixed values."""
+
+    slots: Array
+    fractions: Array
+    query_values: Array
+    reference_values: Array
+
+
 class Layout:
     """The first `n_bent` coordinates are numeric features, which learning may bend. The rest it only weights."""
 
@@ -41,7 +50,6 @@ class Layout:
         self.held_out = held_out = trend.model.rows_from(sample.located.take(slice(len(trend.scores))), trend.scores)
         self.relevance = _with_sources(coding, relevance_of(sample, additive))
         self.n_bent = coding.n_numeric if coding.curved else 0
-        self.bent = Located(*(np.ascontiguousarray(each[:, : self.n_bent]) for each in sample.located))
 
         straight = np.arange(self.n_bent, coding.n_numeric)
         room = MOST_CELLS // sample.n_rows - coding.n_numeric
@@ -62,12 +70,15 @@ class Layout:
         if shifts.size:
             for column, (feature, direction) in enumerate(zip(effects.features, directions, strict=True)):
                 self.query_values[: len(shifts), column - n_sums - len(effects)] += shifts[:, feature] @ direction
+        bent = (np.ascontiguousarray(each[:, : self.n_bent]) for each in sample.located)
+        self.table = CoordinateTable(*bent, self.query_values, self.reference_values)
         self.kinds = np.repeat([NUMBER, *parts, SUM], [self.n_bent, *map(len, parts.values()), n_sums])
         self.features = np.r_[np.arange(self.n_bent), self.fixed.features, np.full(n_sums, coding.n_features)]
         """Each coordinate's feature. The sums count as one more."""
 
-        self.value_steps = np.diff(coding.z_scores[: self.n_bent], axis=1)
         self.rank_steps = np.diff(coding.rank_scores[: self.n_bent], axis=1)
+        self.extra_steps = np.diff(coding.z_scores[: self.n_bent], axis=1) - self.rank_steps
+        """How much more a z-score than a rank rises, from one knot to the next."""
         ranks = coding.ranks[: self.n_bent]
         self.above = 1 - (ranks[:, 1:] + ranks[:, :-1]) / 2
         """The share of the rows above each interval between knots."""
@@ -210,47 +221,45 @@ class LearnableSpace:
 
     def freeze(self, parameters: Parameters) -> LearnedSpace:
         layout, weights = self.layout, self._weights(parameters)
-        bent = Curves.through_knots(np.arange(layout.n_bent), self._heights(self._rises(parameters)[0]))
+        bent = Curves.of(np.arange(layout.n_bent), self._heights(self._rises(parameters)[0]))
         curves = Curves.join([bent, layout.fixed])
         mixing = np.eye(self.n_mapped) + parameters["mixing"]
         return LearnedSpace(curves.times(weights[: len(curves)]), mixing, weights[len(curves) :])
 
-    def place(
-        self, parameters: Parameters, located: Located, fixed: Array
-    ) -> tuple[Array, Callable[[Array], Parameters]]:
-        """The rows' coordinates, and the way from a gradient by these to the gradient by the parameters."""
-        layout, n_bent, n_mapped = self.layout, self.layout.n_bent, self.n_mapped
-        rises, rises_by_blend = self._rises(parameters)
-        bent = Curves.through_knots(np.arange(n_bent), self._heights(rises))
-        weights = self._weights(parameters).astype(fixed.dtype)
-        points = np.hstack([bent.at(layout.sample.coding, located), fixed])
-        points *= weights
-        mixing = (np.eye(n_mapped) + parameters["mixing"]).astype(fixed.dtype)
-        unmapped = points[:, :n_mapped].copy()
-        points[:, :n_mapped] = unmapped @ mixing
+    def place(self, parameters: Parameters, rows: Ints, n_queries: int) -> tuple[Array, Callable[[Array], Parameters]]:
+        """The coordinates of training rows, of which the first are placed as queries and the others as neighbours.
 
-        def backward(by_point: Array) -> Parameters:
-            by_mixing = unmapped.T @ by_point[:, :n_mapped]
-            by_log_weight = np.einsum("ij,ij->j", by_point, points).astype(np.float64)
-            by_log_weight[:n_mapped] = (by_mixing * mixing).sum(axis=1)
-            by_bent = by_point[:, :n_bent].copy()
-            by_bent[:, :n_mapped] = by_point[:, :n_mapped].copy() @ mixing[:n_bent].T
-            by_slot = np.zeros(len(bent.values) + 1)
-            kernels.interpolate_gradient(located.slots, located.fractions, by_bent, by_slot)
-            by_height = by_slot[:-1].reshape(n_bent, rises.shape[1] + 2)[:, :-1] * weights[:n_bent, None]
-            from_here_up = np.cumsum(by_height[:, ::-1], axis=1)[:, ::-1]
+        Also returns the way from a gradient by these to the gradient by the parameters.
+        """
+        layout, n_bent = self.layout, self.layout.n_bent
+        rises, rises_by_blend = self._rises(parameters)
+        real = layout.reference_values.dtype
+        heights, weights = self._heights(rises), self._weights(parameters).astype(real)
+        weighted, unmapped = np.zeros(heights.size + 1, real), np.empty((len(rows), len(weights)), real)
+        weighted[:-1] = (heights * weights[:n_bent, None]).ravel()
+        kernels.place_rows(layout.table, rows, n_queries, weighted, weights[n_bent:], unmapped)
+        mixing = parameters["mixing"].astype(real)
+
+        def backward(by_mapped: Array) -> Parameters:
+            by_mixing, by_point = kernels.zeros_with_spare(mixing), _mapped(by_mapped, mixing.T.copy())
+            kernels.add_product(unmapped, True, by_mapped, len(mixing), by_mixing)
+            kernels.heights_gradient(layout.table, rows, by_point, by_slot := np.zeros(heights.size + 1))
+            by_height = by_slot[:-1].reshape(heights.shape) * weights[:n_bent, None]
+            by_fixed = np.einsum("ij,ij->j", by_point[:, n_bent:], unmapped[:, n_bent:])
+            by_log_weight = np.concatenate([np.vecdot(by_height, heights), by_fixed])
+            from_here_up = by_height[:, -2::-1].cumsum(axis=1)[:, ::-1]
             by_rise = from_here_up[:, 1:] - from_here_up[:, :1] * layout.above
             return {
                 "scale": by_log_weight.sum(keepdims=True),
                 "kinds": np.bincount(layout.kinds, by_log_weight, len(KINDS)),
                 "features": np.bincount(layout.features, by_log_weight, len(parameters["features"])),
                 "coordinates": by_log_weight,
-                "blends": (by_rise * rises_by_blend).sum(axis=1, keepdims=True),
+                "blends": np.vecdot(by_rise, rises_by_blend)[:, None],
                 "bends": (by_rise * rises) @ self.smoother.T,
                 "mixing": by_mixing,
             }
 
-        return points, backward
+        return _mapped(unmapped, mixing), backward
 
     def _weights(self, parameters: Parameters) -> Floats:
         shared = parameters["kinds"][self.layout.kinds] + parameters["features"][self.layout.features]
@@ -260,11 +269,22 @@ class LearnableSpace:
         """Each curve's rise from one knot to the next, and its derivative by the blend."""
         layout, blends = self.layout, expit(self.first_blend + parameters["blends"])
         stretches = np.exp(parameters["bends"] @ self.smoother)
-        excess = (layout.value_steps - layout.rank_steps) * blends * stretches
+        excess = layout.extra_steps * blends * stretches
         return layout.rank_steps * stretches + excess, excess * (1 - blends)
 
     def _heights(self, rises: Floats) -> Floats:
-        """The curves at their knots, centred, so that a missing number lies in the middle."""
-        heights = np.zeros((len(rises), rises.shape[1] + 1))
-        np.cumsum(rises, axis=1, out=heights[:, 1:])
-        return np.asarray(heights - (rises * self.layout.above).sum(axis=1, keepdims=True))
+        """(features, slots) The curves at their knots, centred, so that a missing number's 0 lies in the middle."""
+        heights = np.zeros((len(rises), rises.shape[1] + 2))
+        rises.cumsum(axis=1, out=heights[:, 1:-1])
+        heights[:, :-1] -= np.vecdot(rises, self.layout.above)[:, None]
+        return heights
+
+
+def _mapped(points: Array, mixing: Array) -> Array:
+    """The points, with their first coordinates multiplied by the identity plus `mixing`."""
+    if not len(mixing):
+        return points
+    mapped = kernels.zeros_with_spare(points)
+    mapped[:] = points
+    kernels.add_product(points, False, mixing, len(mixing), mapped)
+    return mapped

@@ -14,7 +14,7 @@ from beatknn.knn.learned.members import LeaveOneOutLoss, Member, Voters, train
 from beatknn.knn.learned.recipes import Recipe
 from beatknn.knn.learned.space import Layout
 from beatknn.knn.learned.trend import fit_trend
-from beatknn.knn.learned.votes import TrainingTargets
+from beatknn.knn.learned.votes import NO_BALLOTS, TrainingTargets
 from beatknn.knn.order import random_stream, row_rank
 from beatknn.metrics import Metric
 from beatknn.problem import Floats, Ints, Problem
@@ -151,12 +151,13 @@ def _voters(layout: Layout, trend: AdditiveFit, cells: Ints, median: bool) -> Vo
     if labels is None and trend.by_part is None:
         targets = TrainingTargets(sample.y, sample.n_classes, sample.prior, expected)
         return Voters(targets, np.zeros(sample.n_rows, np.int32))
-    y, ballots = labels or (np.tile(sample.y, sample.n_parts), None)
+    y, ballots = labels or (np.tile(sample.y, sample.n_parts), NO_BALLOTS)
     if trend.by_part is None:
         expected = np.tile(expected, (sample.n_parts, 1))
     else:
         expected = trend.model.from_scores(np.vstack(list(trend.by_part)))
-    return Voters(TrainingTargets(y, sample.n_classes, sample.prior, expected, ballots), sample.part_of * sample.n_rows)
+    offsets = (sample.part_of * sample.n_rows).astype(np.int32)
+    return Voters(TrainingTargets(y, sample.n_classes, sample.prior, expected, ballots), offsets)
 
 
 def _copy_say(trained: Trained, member: Member, cells: Ints, y: Floats) -> float:

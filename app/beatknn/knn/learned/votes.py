@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from beatknn.jit import for_kernels
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.kernels import SOFTENING, Array
 from beatknn.problem import Floats, Ints
@@ -21,6 +22,9 @@ class Ballots(NamedTuple):
     shares: Floats
 
 
+NO_BALLOTS = Ballots(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
+
 class TrainingTargets(NamedTuple):
     """The training rows' part in a vote."""
 
@@ -30,43 +34,22 @@ class TrainingTargets(NamedTuple):
     prior: Floats
     expected: Floats
     """(rows, outputs) Their additive predictions. No columns where there are too many classes to adjust for."""
-    ballots: Ballots | None = None
+    ballots: Ballots = NO_BALLOTS
 
 
 def vote(
     targets: TrainingTargets, neighbours: Array, weights: Array, expected: Floats, adjustment: float
-) -> tuple[Floats, Callable[[Floats], tuple[Floats, float]]]:
+) -> tuple[Floats, Callable[[Floats], tuple[Array, float]]]:
     """Σⱼ wⱼ·(yⱼ + γ·(a − aⱼ)) + (1 − Σw)·(γ·a + (1 − γ)·prior), where a is `expected` and γ is `adjustment`.
 
     Also returns the way from a gradient by the votes to those by the weights and by γ.
     """
-    weights, y, n_classes = weights.astype(np.float64), targets.y[neighbours], targets.n_classes
-    votes: Array
-    if targets.ballots:
-        votes, chosen = np.zeros((len(y), n_classes)), y.astype(np.int64)
-        kernels.count_ballots(targets.ballots, chosen, weights, votes)
-    elif n_classes:
-        cells = np.arange(len(y))[:, None] * n_classes + y.astype(np.int64)
-        votes = np.bincount(cells.ravel(), weights.ravel(), len(y) * n_classes).reshape(-1, n_classes)
-    else:
-        votes = (weights * y).sum(axis=1, keepdims=True)
-    rest = 1 - weights.sum(axis=1, keepdims=True)
-    votes = votes + rest * targets.prior
-    adjusted = targets.expected.shape[1] > 0 and adjustment != 0
-    if adjusted:
-        theirs = targets.expected.take(neighbours, axis=0)
-        shifts = expected - (weights[:, None] @ theirs)[:, 0] - rest * targets.prior
-        votes += adjustment * shifts
+    votes, shifts = np.zeros((2, len(weights), len(targets.prior)))
+    kernels.count_votes(targets, neighbours, weights, for_kernels(expected), adjustment, votes, shifts)
 
-    def backward(by_vote: Floats) -> tuple[Floats, float]:
-        if targets.ballots:
-            kernels.count_ballots_gradient(targets.ballots, chosen, by_vote, by_weight := np.zeros(y.shape))
-        else:
-            by_weight = by_vote.ravel()[cells] if n_classes else by_vote * y
-        by_rest = (by_vote @ targets.prior)[:, None]
-        if not adjusted:
-            return by_weight - by_rest, 0.0
-        by_weight -= adjustment * (theirs @ by_vote[:, :, None])[:, :, 0] + (1 - adjustment) * by_rest
+    def backward(by_vote: Floats) -> tuple[Array, float]:
+        by_weight = np.empty_like(weights)
+        kernels.count_votes_gradient(targets, neighbours, adjustment, by_vote, by_weight)
         return by_weight, float(np.vdot(by_vote, shifts))
 
     return votes, backward
@@ -91,7 +74,7 @@ def to_probabilities(votes: Floats, link: Floats) -> tuple[Floats, Callable[[Flo
     """
     floor, power = np.exp(link)
     angles = np.arcsinh(votes / (2 * floor))  # log f(v) − log τ
-    chances = np.exp(power * (angles - angles.max(axis=1, keepdims=True)).clip(min=-30 / power))
+    chances = np.exp(np.maximum(power * (angles - angles.max(axis=1, keepdims=True)), -30))
     chances /= chances.sum(axis=1, keepdims=True)
 
     def backward(by_log: Floats) -> tuple[Floats, Floats]:
@@ -104,9 +87,9 @@ def to_probabilities(votes: Floats, link: Floats) -> tuple[Floats, Callable[[Flo
 
 def log_loss(chances: Floats, labels: Ints, row_weights: Floats) -> tuple[float, Floats]:
     """The weighted mean, and its gradient by the log-probabilities."""
-    rows, by_log = np.arange(len(labels)), np.zeros_like(chances)
-    by_log[rows, labels] = -row_weights / len(labels)
-    return float(-np.mean(row_weights * np.log(chances[rows, labels]))), by_log
+    rows, by_log = np.arange(len(labels)), np.zeros(chances.shape)
+    by_log[rows, labels] = by_own = row_weights / -len(labels)
+    return float(by_own @ np.log(chances[rows, labels])), by_log
 
 
 def error_loss(errors: Floats, power: float, typical: float | None = None) -> tuple[float, Floats, float]:
@@ -159,7 +142,7 @@ class Weighting(Protocol):
 
 def distances_to(queries: Array, references: Array, neighbours: Array, p: int) -> Array:
     out = np.empty(neighbours.shape, queries.dtype)
-    kernels.pair_distances(queries, references, neighbours.clip(min=0), p == 1, out)
+    kernels.pair_distances(queries, references, neighbours, p == 1, out)
     return out if p == 1 else np.sqrt(out)
 
 
@@ -191,9 +174,8 @@ class Exponential(NamedTuple):
             slopes[rows, nearest] -= slopes.sum(axis=1)
             if self.p == 2:
                 slopes /= distances
-            by_query, by_reference = np.zeros_like(queries), np.zeros_like(references)
-            found = neighbours.clip(min=0)
-            kernels.pair_gradient(queries, references, found, self.p == 1, slopes, by_query, by_reference)
+            by_query, by_reference = kernels.zeros_with_spare(queries), kernels.zeros_with_spare(references)
+            kernels.pair_gradient(queries, references, neighbours, self.p == 1, slopes, by_query, by_reference)
             by_count = -mean / totals * factors
             return Gradients(
                 by_query, by_reference, np.array([prior_count * by_count.sum()]), prior_count * by_count[:, 0]
