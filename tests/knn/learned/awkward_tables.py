@@ -37,6 +37,20 @@ def repeated_answers(random, n_classes):
     return training.take(np.arange(600) % 120), new
 
 
+def repeated_few(random, n_classes):
+    """Only 15 records, each four times."""
+    X = random.normal(size=(800, 4))
+    training, new = _split(X, _outcome(random, 0.4 * X[:, 0], n_classes), 15, n_classes)
+    return training.take(np.arange(60) % 15), new
+
+
+def resampled_answers(random, n_classes):
+    """So few answers that some rows would also agree by chance."""
+    X = random.integers(1, 6, (800, 4))
+    training, new = _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 120, n_classes)
+    return training.take(random.integers(0, 120, 480)), new
+
+
 def _periods(random, n_classes, n_periods, timed_by_row):
     period = np.arange(100 * n_periods) // 100
     signal = 2 * random.normal(size=n_periods)[period]
@@ -54,6 +68,14 @@ def periods(random, n_classes):
 def periods_by_day(random, n_classes):
     """The same, but the times do not show where a period ends."""
     return _periods(random, n_classes, random.integers(3, 7), timed_by_row=True)
+
+
+def periods_with_signal(random, n_classes):
+    """Up to ten periods of unequal length. One feature is the day, and another has the same effect in each period."""
+    sizes = np.r_[random.integers(30, 120, random.integers(2, 10)), 150]
+    level, days = np.repeat(2 * random.normal(size=len(sizes)), sizes), np.arange(sizes.sum())
+    X = np.c_[days, random.normal(size=(len(days), 3))]
+    return _split(X, _outcome(random, level + X[:, 1], n_classes), len(days) - 150, n_classes, days)
 
 
 def noise(random, n_classes):
@@ -85,12 +107,10 @@ def luxury(random, _):
     return _split(X, (500 + 100 * X[:, 0] + random.normal(0, 15, 1000)) * (1 + 49 * X[:, 2]), 500, 0)
 
 
+REPEATED = repeated_rows, repeated_answers, repeated_few, resampled_answers
+PERIODS = periods, periods_by_day, periods_with_signal
 AWKWARD = [
-    *(
-        (make, metric)
-        for make in (flags, repeated_rows, repeated_answers, periods, periods_by_day, noise)
-        for metric in ("log_loss", "rmse")
-    ),
+    *((make, metric) for make in (flags, *REPEATED, *PERIODS, noise) for metric in ("log_loss", "rmse")),
     (mostly_zero, "rmse"),
     (wild_target, "rmse"),
     (wild_target, "mae"),

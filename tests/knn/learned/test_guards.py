@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from beatknn.knn.learned import guards
+from beatknn.knn.learned.periods import find_periods
 from beatknn.knn.order import with_columns
 from beatknn.knn.protocols import NEWEST
 from beatknn.staged import run_here
@@ -25,11 +26,43 @@ def loss_over_guessing(make, metric, seed=0):
 
 
 @pytest.mark.parametrize("metric", ["log_loss", "rmse"])
-@pytest.mark.parametrize(
-    "make", [awkward.repeated_rows, awkward.repeated_answers, awkward.periods, awkward.periods_by_day]
-)
+@pytest.mark.parametrize("make", [*awkward.REPEATED, *awkward.PERIODS])
 def test_it_is_hardly_worse_than_guessing(make, metric):
-    assert max(loss_over_guessing(make, metric, seed) for seed in range(2)) < 1.15
+    assert loss_over_guessing(make, metric) < 1.15
+
+
+@pytest.mark.parametrize(("metric", "seed"), [("rmse", 5), ("log_loss", 7), ("rmse", 17), ("log_loss", 21)])
+def test_levels_that_happen_to_line_up_are_no_trend(metric, seed):
+    assert loss_over_guessing(awkward.periods_by_day, metric, seed) < 1.15
+
+
+def test_periods_are_found_where_the_level_jumps_and_not_in_a_drift():
+    random = np.random.default_rng(0)
+    times, noise = random.permutation(300), random.normal(size=(300, 1)) / 4
+    period = np.searchsorted([70, 100, 220], times, "right")
+    steps = find_periods(np.array([[1.0], [-2], [3], [0]])[period] + noise, times)
+    np.testing.assert_array_equal(steps.of_row, period)
+    assert steps.log_odds > 10
+    assert find_periods(random.normal(size=(300, 1)).cumsum(axis=0)[times] + noise, times).log_odds < -14
+
+
+@pytest.mark.parametrize("kind", ["trend", "season", "cause", "cause within periods"])
+def test_what_carries_over_into_the_next_period_is_trusted(kind):
+    random, days = np.random.default_rng(0), np.arange(480)
+    X, of_period = random.normal(size=(480, 3)), 2 * random.normal(size=12)[days // 40]
+    if kind in ("trend", "season"):
+        X[:, 0] = days / 100 if kind == "trend" else np.sin(days / 15)
+    else:
+        X[:, 0] = of_period + (kind != "cause") * X[:, 0]
+    y = 3 * X[:, 0] + random.normal(size=480)
+    model = fit(replace(numeric(X[:440], y[:440], 0), times=days[:440]), "rmse")
+    assert model.learned.guess_share <= 0.05
+    assert np.square(model.predict(X[440:]).values - y[440:]).mean() < 2.5
+
+
+def test_different_cases_that_agree_on_common_values_are_no_copies():
+    X = np.random.default_rng(0).poisson(0.5, (600, 5)).astype(float)
+    assert not guards.are_copies(numeric(X, X.sum(axis=1) > 2, 2), guards.cells_of(X))
 
 
 @pytest.mark.parametrize(

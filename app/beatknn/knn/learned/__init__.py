@@ -7,7 +7,7 @@
       2. trend        the `additive` model, with `derived` features and the effects of `pairs`
       3. members      each member's `space` and vote (`votes`, `kriging`), learned on its leave-one-out loss
       4. blending     each member's share of the average
-    guards            the care that equal rows, wild targets and shifting periods need
+    guards, periods   the care that equal rows and wild targets need, and a level that jumps from period to period
     model             predicts, and explains (`explanation`); `storage` stores it
 
 A prediction goes from coordinates to weights, to a vote and to probabilities. Each of these steps returns its result

@@ -33,8 +33,11 @@ class Blend(NamedTuple):
     sharpness: float = 1.0
 
 
-def blend(trained: list[Trained], with_trend: bool, guarded: bool) -> Blend:
-    """Under absolute error, each member also gets its best share of the weighted median."""
+def blend(trained: list[Trained], with_trend: bool, guarded: bool, least_guess_share: float) -> Blend:
+    """Under absolute error, each member also gets its best share of the weighted median.
+
+    `least_guess_share` is what periods with their own levels ask for.
+    """
     members = [loss.member(parameters) for loss, parameters in trained]
     layout, power, sample = trained[0][0].layout, trained[0][0].power, trained[0][0].layout.sample
     rows = sample.predictable(len(layout.query_values))[:MOST_ROWS]
@@ -70,8 +73,9 @@ def blend(trained: list[Trained], with_trend: bool, guarded: bool) -> Blend:
         shares = np.r_[shares[:-1] / shares[:-1].sum() * (1 - _MOST_TREND), _MOST_TREND]
     mixed, guess, sharpness = np.tensordot(shares, found, 1), 0.0, 1.0
     if sample.parts is not None:
-        trend = layout.references.expected if layout.references.expected.size else layout.references.sums
-        guess = guards.guess_share(sample, rows, mixed, trend)
+        guess = max(guards.best_guess_share(sample, rows, mixed), least_guess_share)
+    elif with_trend and power == 2:  # under absolute error the mean is no safe guess
+        guess = guards.guess_share_of_small_table(sample, rows, np.array([mixed, found[-1]]))
     if sample.n_classes and not guess:
         # The less skill there is, the more of it is flattery, and the less the probabilities may be sharpened.
         skill = max(1 - np.log(outcomes(mixed[None])).mean() / (sample.prior @ np.log(sample.prior) or -1.0), 0.0)

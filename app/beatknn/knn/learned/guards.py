@@ -1,4 +1,4 @@
-"""What keeps the k-NN sensible on awkward tables: equal rows, wild targets, impossible values and shifts over time."""
+"""What keeps the k-NN sensible on awkward tables: equal rows, wild targets, impossible values and weak evidence."""
 
 from collections.abc import Callable
 
@@ -62,32 +62,48 @@ def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floa
 # row of each cell. A new row that equals a cell then gets that cell's labels too, as far as copies tend to agree.
 
 _COPY_SAYS = 2.0 ** np.arange(-6, 5)
-_FEWEST_RECORDS = 20
+_FEWEST_RECORDS, _SMALL_DESIGN = 6, 20
 _MOST_DISCORD = 0.4
 """Copies differ in their targets at most this share as much as any two rows do."""
 
 
 def are_copies(ranked: Problem, cells: Ints) -> bool:
     """Whether most repeated rows are copies of a record, not different cases that happen to agree."""
-    n_repeats = ranked.n_rows - (cells.max() + 1)
-    if not n_repeats or cells.max() < _FEWEST_RECORDS:
+    firsts = np.unique(cells, return_index=True)[1]
+    n_repeats = ranked.n_rows - len(firsts)
+    if not n_repeats or len(firsts) < _FEWEST_RECORDS:
         return False
-    y, firsts = ranked.y / power_of_two(np.abs(ranked.y).max()), np.unique(cells, return_index=True)[1]
+    labels = np.unique(ranked.y, return_inverse=True)[1]
+    n_times = np.gcd.reduce(np.unique(cells * ranked.n_rows + labels, return_counts=True)[1])
+    # The whole table is there several times. A small design with replicates looks the same, as do a few large cells.
+    if n_times > 1 and len(firsts) > max(_SMALL_DESIGN, ranked.n_rows / n_times / 4):
+        return True
+    y = ranked.y / power_of_two(np.abs(ranked.y).max())
     if ranked.n_classes:
-        unlike, by_chance = (
-            np.count_nonzero(y != y[firsts[cells]]),
-            1 - np.square(np.bincount(ranked.labels) / len(y)).sum(),
-        )
+        unlike, by_chance = np.count_nonzero(y != y[firsts[cells]]), 1 - np.square(np.bincount(labels) / len(y)).sum()
     else:
         unlike, by_chance = np.square(y - y[firsts[cells]]).sum(), 2 * y.var()
     if unlike > _MOST_DISCORD * by_chance * n_repeats:
         return False
-    labels = np.unique(ranked.y, return_inverse=True)[1]
-    counts = np.unique(cells * ranked.n_rows + labels, return_counts=True)[1]
-    if np.gcd.reduce(counts) > 1:  # the whole table is there several times
+    if _rare_records_repeat(ranked.X[firsts], np.bincount(cells)):
         return True
     groups = groups_of_copies(list(ranked.X.T))
     return groups is not None and bool(2 * (ranked.n_rows - len(np.unique(groups))) > n_repeats)
+
+
+def _rare_records_repeat(records: Floats, counts: Ints) -> bool:
+    """Whether the less likely half of the records has its part of the repeats, and far more than chance would give.
+
+    Different cases agree mostly on common values, but a record is copied whatever its values are.
+    """
+    log_chances = np.zeros(len(records))
+    for values in records.T:
+        _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        log_chances += np.log(sizes / len(records))[codes]
+    rare = log_chances <= np.median(log_chances)
+    expected = counts.sum() * np.exp(log_chances[rare]) + 1e-9
+    by_chance, seen = (expected / -np.expm1(-expected) - 1).sum(), (counts[rare] - 1).sum()
+    return bool(seen > max(2 * by_chance + 5, (counts - 1).sum() / 4))
 
 
 def copy_chance(sample: Sample, n_copies: int) -> float:
@@ -163,50 +179,36 @@ def _before_gap(values: Floats) -> float:
     return float(values[first + gaps.argmax()] if gaps.any() else values[-1])
 
 
-# Periods, or a few large groups, that each have their own level. Their rows are many, but they are few.
+# The say of plain guessing: where groups or times each have their own level, or a small table shows little.
 
 _GUESS_SHARES = np.linspace(0, 1, 21)
-_TIME_BLOCKS = 32
-_ENOUGH_PARTS = 6
-"""Fewer levels can line up by chance."""
+_SMALL_TABLE = 500
+_GAIN_BY_CHANCE, _CLEAR_GAIN = 4.0, 12.0
+"""In log likelihood over guessing. Learning finds the first even in random labels."""
 
 
-def guess_share(sample: Sample, rows: Ints, predicted: Floats, in_sample: Floats) -> float:
-    """How much say the class shares, or the mean, get beside these held-out predictions of `rows`.
+def guess_share_of_small_table(sample: Sample, rows: Ints, predicted: Floats) -> float:
+    """Up to a half, if these held-out predictions (methods, rows, outputs) gain no more than chance would give."""
+    if sample.n_rows >= _SMALL_TABLE:
+        return 0.0
+    if sample.n_classes:
+        labels = sample.labels[rows]
+        gains = np.log((predicted[:, np.arange(len(rows)), labels] + 1e-12) / sample.prior[labels]).sum(axis=1)
+    else:
+        gains = -len(rows) / 2 * np.log(np.square(predicted[..., 0] - sample.y[rows]).mean(axis=1) + 1e-12)
+    return 0.5 * float(np.clip((_CLEAR_GAIN - gains.mean()) / (_CLEAR_GAIN - _GAIN_BY_CHANCE), 0, 1))
 
-    It is at least the share with the lowest loss. If the trend moves through time in a few steps, the next step is
-    anyone's guess. The share is then that of the trend's variance between the parts, unless the predictions beat
-    guessing in each of many parts. `in_sample` is the trend of all rows.
-    """
-    parts, y = sample.part_of[rows], sample.y[rows]
-    guesses = np.array([_guess(sample, sample.validators(part)) for part in range(sample.n_parts)])[parts]
+
+def best_guess_share(sample: Sample, rows: Ints, predicted: Floats) -> float:
+    """The say of the class shares, or of the mean, that gives these held-out predictions of `rows` the lowest loss."""
+    guesses = np.array([_guess(sample, sample.validators(part)) for part in range(sample.n_parts)])
+    changes = guesses[sample.part_of[rows]] - predicted
     if sample.n_classes:
         own = np.arange(len(rows)), sample.labels[rows]
-        losses = -np.log(predicted[own] + _GUESS_SHARES[:, None] * (guesses - predicted)[own])
+        losses = -np.log(predicted[own] + _GUESS_SHARES[:, None] * changes[own])
     else:
-        losses = np.square(predicted[:, 0] + _GUESS_SHARES[:, None] * (guesses - predicted)[:, 0] - y)
-    best = float(_GUESS_SHARES[losses.sum(axis=1).argmin()])
-    if sample.times is None:
-        return best
-    ours, theirs = (np.bincount(parts, each)[np.unique(parts)] + 1e-9 for each in losses[[0, -1]])
-    gains = np.log(theirs / ours).clip(-2, 1)
-    t = gains.mean() * np.sqrt(len(gains) / (gains.var() * len(gains) / max(len(gains) - 1, 1) + 0.1 / len(gains)))
-    doubt = float(np.clip(max((3.5 - t) / 1.5, (_ENOUGH_PARTS - len(gains)) / 3), 0, 1))
-    centred = in_sample - in_sample.mean(axis=0)
-    between = float(np.square(_means(centred, sample.part_of)[sample.part_of]).sum() / (np.square(centred).sum() or 1))
-    return max(best, min(1.25 * between, 1.0) * doubt * _stepwise(centred, sample.times))
-
-
-def _stepwise(values: Floats, times: Ints) -> float:
-    """From 1 where a few jumps make up the change of the values over time, to 0 where they drift all the time."""
-    blocks = np.searchsorted(np.sort(times), times) * _TIME_BLOCKS // len(times)
-    jumps = np.square(np.diff(_means(values, np.unique(blocks, return_inverse=True)[1]), axis=0)).sum(axis=1)
-    n_jumps = jumps.sum() ** 2 / (np.square(jumps).sum() or 1.0)
-    return float(np.clip((8 - n_jumps) / 2, 0, 1))
-
-
-def _means(values: Floats, codes: Ints) -> Floats:
-    return np.asarray(np.column_stack([np.bincount(codes, each) for each in values.T]) / np.bincount(codes)[:, None])
+        losses = np.square(predicted[:, 0] + _GUESS_SHARES[:, None] * changes[:, 0] - sample.y[rows])
+    return float(_GUESS_SHARES[losses.sum(axis=1).argmin()])
 
 
 def _guess(sample: Sample, known: Bools) -> Floats:

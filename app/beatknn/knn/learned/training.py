@@ -11,6 +11,7 @@ from beatknn.knn.learned.additive import Additive, AdditiveFit
 from beatknn.knn.learned.blending import MOST_ROWS, Trained, blend, held_out_predictions
 from beatknn.knn.learned.encoding import Coding, TargetCoding, VectorForm, choose_form
 from beatknn.knn.learned.members import LeaveOneOutLoss, Member, Voters, train
+from beatknn.knn.learned.periods import safe_guess_share
 from beatknn.knn.learned.recipes import Recipe
 from beatknn.knn.learned.space import Layout
 from beatknn.knn.learned.trend import fit_trend
@@ -97,7 +98,8 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
         each = each._replace(start=each.start._replace(common_scale=form.common_scale))
         loss = LeaveOneOutLoss(layout, voters, each, 1.0 if robust else 2.0)
         trained.append((loss, train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps))))
-    blended = blend(trained, recipe.pairs and layout.held_out.expected.size > 0, recipe.guarded)
+    guess_share = safe_guess_share(sample, additive, layout.references.expected) if recipe.guarded else 0.0
+    blended = blend(trained, recipe.pairs and layout.held_out.expected.size > 0, recipe.guarded, guess_share)
     return Learned(
         *(order, target, sample.coding, sample.shares, additive.model, class_weights),
         *blended,
