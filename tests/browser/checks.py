@@ -37,6 +37,7 @@ _AXE = """async (options) => {
     .filter((found) => ["serious", "critical"].includes(found.impact))
     .flatMap((found) => found.nodes.slice(0, 3).map((node) => `${found.id}: ${node.html} ${node.failureSummary}`));
 }"""
+_RULES_NEVER_SERIOUS = "axe._audit.rules.filter((rule) => /minor|moderate/.test(rule.impact)).map((rule) => rule.id)"
 _OFF_SCREEN_VERDICTS = """[...document.querySelectorAll(".verdict")]
   .filter((verdict) => verdict.getBoundingClientRect().right > innerWidth)
   .map((verdict) => verdict.closest("tr, p").innerText)"""
@@ -74,7 +75,8 @@ def check_on_a_phone(page):
 def check_with_axe(page):
     """No serious finding. Only colours differ in the dark, so only their contrast is checked again."""
     page.evaluate(AXE_SCRIPT)
-    assert page.evaluate(_AXE, {"rules": {"color-contrast": {"enabled": False}}}) == [], page.url
+    left_out = ["color-contrast", *page.evaluate(_RULES_NEVER_SERIOUS)]
+    assert page.evaluate(_AXE, {"rules": {rule: {"enabled": False} for rule in left_out}}) == [], page.url
     # Drawing each chart again would only take time.
     page.evaluate("for (const source of document.querySelectorAll('picture source')) source.media = 'not all'")
     page.emulate_media(color_scheme="dark")

@@ -27,6 +27,8 @@ from tests.browser.web import LiveSite, Web
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"))), None
 )
+FLAGS = ["--disable-gpu", "--js-flags=--no-opt --no-maglev --single-threaded-gc --min-semi-space-size=32"]
+"""No page lives long enough to repay optimising its scripts."""
 
 expect.set_options(timeout=Web.PATIENCE_MS)
 
@@ -35,7 +37,7 @@ expect.set_options(timeout=Web.PATIENCE_MS)
 def browser():
     if not CHROMIUM:
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS) as browser:
         yield browser
 
 
