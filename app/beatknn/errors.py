@@ -63,3 +63,7 @@ class QuotaError(RetryLaterError):
 
 class UnavailableError(RetryLaterError):
     """The service cannot answer yet."""
+
+
+class BrokerAwayError(Exception):
+    """Redis did not answer, now or a moment ago."""

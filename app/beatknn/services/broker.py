@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
 
-from beatknn.errors import InputError
+from beatknn.errors import BrokerAwayError, InputError
 from beatknn.logs import log
 
 TASK = "beatknn.run_shard"
@@ -79,10 +79,6 @@ def _tls_arguments(options: dict[str, Any]) -> dict[str, Any]:
         raise InputError("In BEATKNN_BROKER_URL, ssl_cert_reqs must be required, optional or none.")
     check_hostname = mode != ssl.CERT_NONE and options.get("ssl_check_hostname", True)
     return {**options, "ssl_cert_reqs": mode, "ssl_check_hostname": check_hostname}
-
-
-class BrokerAwayError(Exception):
-    """Redis did not answer, now or a moment ago."""
 
 
 class Broker:

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fastapi import Request
@@ -15,16 +16,18 @@ from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
 
-from beatknn.errors import ForbiddenError, InputError, QuotaError, TooLargeError, UnauthenticatedError
+from beatknn.errors import BrokerAwayError, ForbiddenError, InputError, QuotaError, TooLargeError, UnauthenticatedError
 from beatknn.services import accounts
 from beatknn.services.access import ANONYMOUS, Viewer
-from beatknn.services.broker import Broker, BrokerAwayError
 from beatknn.services.context import Service
 from beatknn.settings import MEGABYTE, is_loopback
 
+if TYPE_CHECKING:
+    from beatknn.services.broker import Broker  # it imports Celery, which is slow
+
 
 class RateLimits:
-    def __init__(self, broker: Broker | None) -> None:
+    def __init__(self, broker: "Broker | None") -> None:
         self._broker, self._local = broker, FixedWindowRateLimiter(MemoryStorage())
         self._shared = broker and FixedWindowRateLimiter(RedisStorage("redis://", connection_pool=broker.pool))
 
