@@ -120,7 +120,7 @@ def _stems(file: DatasetFile, table: Table, positions: list[int], used: Bools) -
     """Rows' names without their last number, which may name a subject: `S01` in `S01_1.wav` and `S01_2.wav`."""
     columns: dict[str, SearchedColumn] = {}
     # The count of classes below would tell of a sealed dataset's test targets.
-    for at in () if file.options.sealed else positions:
+    for at in positions if table.unlabelled is None else ():
         cells = file.raw.text(at).filter(used)
         if all(pc.all(pc.match_substring_regex(part, _LAST_NUMBER)).as_py() for part in (cells[:50], cells)):
             codes = as_ints(pc.rank(joined(pc.replace_substring_regex(cells, _LAST_NUMBER, "")), tiebreaker="dense"))

@@ -152,8 +152,9 @@ def _entry_of_seeds(session: Session, submission: Submission) -> tuple[int, floa
     """How many seeds its entry has, and their mean score if they are several."""
     if not (submission.on_board and submission.commit):
         return 1, None
-    same = {name: getattr(submission, name) for name in ("dataset_id", "method_id", "evidence", "on_board")}
-    seeds, mean = session.execute(select(func.count(Submission.id), func.avg(Submission.score)).filter_by(**same)).one()
+    same = {name: getattr(submission, name) for name in ("dataset_id", "method_id", "evidence")}
+    figures = select(func.count(Submission.id), func.avg(Submission.score)).where(Submission.on_board)
+    seeds, mean = session.execute(figures.filter_by(**same)).one()
     return (seeds, mean) if seeds > 1 else (1, None)
 
 
