@@ -18,7 +18,7 @@ import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,10 +31,8 @@ from beatknn.client.out_of_fold import digest_of, estimator_for
 from beatknn.compare.references import REFERENCES, installed_references
 from beatknn.errors import BeatknnError, InputError
 from beatknn.job_status import ACTIVE
-from beatknn.logs import configure_logs
 from beatknn.services import accounts
-from beatknn.services.context import Service
-from beatknn.settings import load_settings
+from beatknn.services.context import Service, private_service
 from beatknn.staged import available_cores
 from beatknn.store.database import migrate
 from beatknn.web.app import create_app
@@ -256,20 +254,14 @@ def _service(
     installed = ",".join(
         sorted(set(rivals) & {*installed_references("classification"), *installed_references("regression")})
     )
-    own = {
-        "data_dir": _state_of(output) / hashlib.sha256(installed.encode()).hexdigest()[:8],
-        "reference_methods": installed or "none",
-        "database_url": None,
-        "broker_url": None,
-        "auth": "token",  # other users of this machine can reach the port
-        "signup": False,
-        "allowed_hosts": "",
-        "api_processes": 1,
-        "learning_curve_seconds": 0,
-        "log_level": "warning",
-    }
-    configure_logs("text", "warning")
-    with closing(Service(load_settings().model_copy(update=own))) as service:
+    with private_service(
+        _state_of(output) / hashlib.sha256(installed.encode()).hexdigest()[:8],
+        reference_methods=installed or "none",
+        auth="token",  # other users of this machine can reach the port
+        signup=False,
+        allowed_hosts="",
+        api_processes=1,
+    ) as service:
         migrate(service.db)
         operator = accounts.operator(service)
         for earlier in accounts.list_tokens(service, operator):

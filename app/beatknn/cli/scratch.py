@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,16 @@ from beatknn.cli import printing
 from beatknn.cli.options import checked
 from beatknn.errors import BeatknnError
 from beatknn.jit import watching_compiler
-from beatknn.logs import configure_logs
 from beatknn.options import FurtherFiles
 from beatknn.services import accounts, runs, stored
 from beatknn.services.access import Viewer, find_dataset
-from beatknn.services.context import Service
+from beatknn.services.context import Service, private_service
 from beatknn.services.jobs.entries import plan_references
 from beatknn.services.queue import dataset_is_busy, dataset_progress, live_workers
 from beatknn.services.runs import uploads
 from beatknn.services.schemas import Paging
 from beatknn.services.schemas.datasets import DatasetView
 from beatknn.services.schemas.runs import RunView
-from beatknn.settings import load_settings
 from beatknn.staged import available_cores
 from beatknn.store.tables import Base
 from beatknn_workers.supervisor import embedded_workers
@@ -102,16 +100,12 @@ class Scratch:
 
 @contextmanager
 def scratch_service() -> Iterator[Scratch]:
-    configure_logs("text", "warning")
-    with tempfile.TemporaryDirectory(prefix="beatknn-") as folder:
-        alone = {"database_url": None, "broker_url": None, "data_dir": Path(folder), "log_level": "warning"}
-        # No other worker could take a shard over, and nobody else waits for this machine.
-        patient = {"lease_seconds": _A_DAY, "max_predict_seconds": _A_DAY}
-        on_request = {"learning_curve_seconds": 0}
-        with closing(Service(load_settings().model_copy(update=alone | patient | on_request))) as service:
-            # The file is deleted at the end, so no commit need wait for the disk.
-            event.listen(
-                service.db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF")
-            )
-            Base.metadata.create_all(service.db.engine)
-            yield Scratch(service, accounts.operator(service))
+    # No other worker could take a shard over, and nobody else waits for this machine.
+    with (
+        tempfile.TemporaryDirectory(prefix="beatknn-") as folder,
+        private_service(Path(folder), lease_seconds=_A_DAY, max_predict_seconds=_A_DAY) as service,
+    ):
+        # The file is deleted at the end, so no commit need wait for the disk.
+        event.listen(service.db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
+        Base.metadata.create_all(service.db.engine)
+        yield Scratch(service, accounts.operator(service))

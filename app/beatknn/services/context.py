@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 from sqlalchemy.orm import Session
 
 from beatknn.ingest import Limits
+from beatknn.logs import configure_logs
 from beatknn.services.offload import Offloader
-from beatknn.settings import MEGABYTE, Settings
+from beatknn.settings import MEGABYTE, Settings, load_settings
 from beatknn.store.database import Database
 
 if TYPE_CHECKING:
@@ -51,3 +53,16 @@ class Service:
         self.db.close()
         if self.broker:
             self.broker.close()
+
+
+@contextmanager
+def private_service(data_dir: Path, **settings: Any) -> Iterator[Service]:
+    """A quiet service for one command or study, with its own SQLite file, whatever database the environment names.
+
+    The caller makes the tables. `settings` replace the environment's.
+    """
+    configure_logs("text", "warning")
+    alone = {"database_url": None, "broker_url": None, "data_dir": data_dir, "log_level": "warning"}
+    on_request = {"learning_curve_seconds": 0}
+    with closing(Service(load_settings().model_copy(update=alone | on_request | settings))) as service:
+        yield service
