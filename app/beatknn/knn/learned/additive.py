@@ -13,7 +13,7 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit
 
 from beatknn.knn.learned import kernels
 from beatknn.knn.learned.encoding import Coding, Curves, Located, Sample, missing_flags
@@ -253,7 +253,7 @@ class Additive:
     def from_scores(self, scores: Floats) -> Floats:
         if not self.n_classes:
             return self.log_link.invert(scores) if self.log_link else scores
-        return np.asarray(softmax(self.sharpness * _logits(scores, self.logistic, self.n_classes), axis=1))
+        return _softmax(self.sharpness * _logits(scores, self.logistic, self.n_classes))
 
     @property
     def adjusts(self) -> bool:
@@ -378,7 +378,7 @@ def _projection(scores: Floats) -> Floats:
 
 
 def _add_up(located: Located, effects: Floats, intercept: Floats) -> Floats:
-    out = np.tile(intercept, (len(located.slots), 1))
+    out = np.full((len(located.slots), len(intercept)), intercept)
     kernels.add_effects(located.slots, located.fractions, effects, out)
     return out
 
@@ -429,8 +429,14 @@ def _row_space(columns: Floats) -> Floats:
 
 def _logits(scores: Floats, logistic: bool, n_classes: int) -> Floats:
     if n_classes == 2:
-        scores = np.c_[-scores if logistic else 1 - scores, scores]
+        scores = np.concatenate([-scores if logistic else 1 - scores, scores], axis=1)
     return np.asarray(log_expit(scores) if logistic else 4 * scores)
+
+
+def _softmax(logits: Floats) -> Floats:
+    """scipy's takes longer to check one row than to compute it."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def sharpness_for(logits: Floats, labels: Ints) -> float:
@@ -440,6 +446,6 @@ def sharpness_for(logits: Floats, labels: Ints) -> float:
     for _ in range(10):
         middle = (low + high) / 2
         sharpness = float(np.exp(middle))
-        slope = sharpness * (np.vdot(softmax(sharpness * logits, axis=1), logits) - own) + 2 * middle
+        slope = sharpness * (np.vdot(_softmax(sharpness * logits), logits) - own) + 2 * middle
         low, high = (low, middle) if slope > 0 else (middle, high)
     return sharpness

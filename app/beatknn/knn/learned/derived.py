@@ -67,7 +67,7 @@ class Derived:
 
     def extend(self, X: Floats) -> Floats:
         """The table with these features as its last columns."""
-        return np.hstack([X, self.values(X).T]) if len(self) else X
+        return np.concatenate([X, self.values(X).T], axis=1) if len(self) else X
 
 
 def find_derived(

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beatknn.jit import for_kernels
 from beatknn.knn import search
 from beatknn.knn.folds import left_out_together
 from beatknn.knn.learned import kernels
@@ -37,6 +38,18 @@ class Located(NamedTuple):
 
     def take(self, rows: Ints | slice) -> "Located":
         return Located(self.slots[rows], self.fractions[rows])
+
+
+class _Lookup(NamedTuple):
+    """A `Coding` as `kernels.locate` takes it."""
+
+    starts: Ints
+    units: Floats
+    knots: Floats
+    n_knots: Ints
+    levels: Floats
+    """Sorted within each feature."""
+    level_slots: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,13 +150,19 @@ class Coding:
         X = self.derived.extend(X)
         located = Located(np.empty(X.shape, np.int32), np.zeros(X.shape, np.float32))
         for rows in self._blocks(len(X)):
-            self._locate_numbers(X[rows, self.columns[: self.n_numeric]], located.take(rows))
-        for feature in range(self.n_numeric, self.n_features):
-            levels, codes = self.levels_of(feature), X[:, self.columns[feature]]
-            order = np.argsort(levels)
-            found = order[np.searchsorted(levels, codes, sorter=order).clip(max=len(levels) - 1)]
-            located.slots[:, feature] = self.starts[feature] + np.where(levels[found] == codes, found, len(levels))
+            cells = X[rows].take(self.columns, axis=1)
+            if self.unit_length:
+                cells[:, : self.n_numeric] = to_unit_length(cells[:, : self.n_numeric])
+            kernels.locate(self._lookup, for_kernels(cells), *located.take(rows))
         return located
+
+    @cached_property
+    def _lookup(self) -> _Lookup:
+        first = self.starts[self.n_numeric]
+        owners = np.repeat(np.arange(self.n_numeric, self.n_features), np.diff(self.starts[self.n_numeric :]))
+        order = np.lexsort((self.levels, owners))
+        units, knots, starts = for_kernels(self.units), for_kernels(self.knots), for_kernels(self.starts, np.int64)
+        return _Lookup(starts, units, knots, self.n_knots, self.levels[order], first + order)
 
     def shares(self, located: Located) -> Floats:
         """(slots,) The share of the rows at each slot. A row between two knots counts for both."""
@@ -156,21 +175,6 @@ class Coding:
     def _blocks(self, n_rows: int) -> list[slice]:
         step = max(_CELLS_AT_ONCE // self.n_features, 1)
         return [slice(start, start + step) for start in range(0, n_rows, step)]
-
-    def _locate_numbers(self, numbers: Floats, out: Located) -> None:
-        """Beyond the outer knots a curve goes on straight for one more interval, and is then flat."""
-        with np.errstate(over="ignore"):
-            numbers = (to_unit_length(numbers) if self.unit_length else numbers) / self.units
-            below = np.zeros(numbers.shape, np.int64)
-            for feature in np.flatnonzero(self.n_knots > 2):
-                inner = self.knots[feature, 1 : self.n_knots[feature] - 1]
-                below[:, feature] = np.searchsorted(inner, numbers[:, feature], "right")
-            features = np.arange(self.n_numeric)
-            widths = np.diff(self.knots, axis=1)[features, below]
-            fractions = ((numbers - self.knots[features, below]) / np.where(widths > 0, widths, 1)).clip(-1, 2)
-        missing = np.isnan(numbers)
-        out.slots[:, features] = self.starts[features] + np.where(missing, self.knots.shape[1], below)
-        out.fractions[:, features] = np.where(missing | (widths == 0), 0, fractions)
 
 
 def power_of_two(sizes: Floats) -> Floats:
@@ -248,7 +252,8 @@ class Curves:
     def at(self, coding: Coding, located: Located) -> Array:
         """(rows, curves)"""
         out = np.empty((len(located.slots), len(self)), located.fractions.dtype)
-        values = np.append(self.values, 0).astype(out.dtype)
+        values = np.zeros(len(self.values) + 1, out.dtype)
+        values[:-1] = self.values
         kernels.interpolate(located.slots, located.fractions, self.features, self._offsets(coding), values, out)
         return out
 
@@ -266,7 +271,7 @@ class Curves:
         return np.asarray(np.bincount(owners, mass * (self.values - means[owners]) ** 2, len(self)), np.float64)
 
     def _offsets(self, coding: Coding) -> Ints:
-        return np.asarray(np.cumsum(self.sizes) - self.sizes - coding.starts[self.features])
+        return np.asarray(self.sizes.cumsum() - self.sizes - coding.starts[self.features])
 
 
 def missing_flags(coding: Coding, shares: Floats) -> Curves:
@@ -370,7 +375,7 @@ class Sample:
 
         def nearest(among: Ints | slice, of: Ints | slice) -> Array:
             others, own = units[: len(references)][among], units[rows[of]]
-            return search.nearest(references[among], queries[of], k, p, reference_groups=others, query_groups=own)[0]
+            return search.PointIndex(references[among], k, p, others).nearest(queries[of], own).indices
 
         if self.times is None or self.parts is None:
             return nearest(slice(None), slice(None))

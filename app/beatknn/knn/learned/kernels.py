@@ -18,6 +18,37 @@ SOFTENING = 1e-6
 
 
 @bare_kernel
+def _count_up_to(ascending: Array, value: float) -> int:
+    """How many of the numbers are at most the value, by bisection."""
+    low, size = 0, len(ascending)
+    while size > 0:
+        half = size // 2
+        low += size - half if ascending[np.uint64(low + half)] <= value else 0
+        size = half
+    return low
+
+
+@bare_kernel
+def locate(coding: Any, cells: Array, slots: Array, fractions: Array) -> None:
+    """See `Coding.locate`. Beyond the outer knots a curve goes on straight for one more interval, and is then flat."""
+    n_numeric = len(coding.knots)
+    for i in range(len(cells)):
+        for c in range(n_numeric):
+            knots, value = coding.knots[c], cells[i, c] / coding.units[c]
+            below = _count_up_to(knots[1 : max(coding.n_knots[c] - 1, 1)], value)
+            slots[i, c] = coding.starts[c] + (below if value == value else len(knots))
+            if value == value and knots[below + 1] > knots[below]:
+                fractions[i, c] = min(max((value - knots[below]) / (knots[below + 1] - knots[below]), -1.0), 2.0)
+        for c in range(n_numeric, cells.shape[1]):
+            first, last = (
+                coding.starts[c] - coding.starts[n_numeric],
+                coding.starts[c + 1] - coding.starts[n_numeric] - 1,
+            )
+            at = max(first + _count_up_to(coding.levels[first:last], cells[i, c]) - 1, first)
+            slots[i, c] = coding.level_slots[at if coding.levels[at] == cells[i, c] else last]
+
+
+@bare_kernel
 def interpolate(slots: Array, fractions: Array, features: Array, offsets: Array, values: Array, out: Array) -> None:
     """out[i, c] is curve c at row i: a fraction of the way from its value at the row's slot to the next."""
     for i in range(out.shape[0]):

@@ -63,7 +63,7 @@ class Member:
     def weigh(self, references: Array, queries: Array, neighbours: Array, expected: Floats) -> Array:
         """(queries, neighbours)"""
         weights = np.empty(neighbours.shape, queries.dtype)
-        noise = (self.caution * sureness(expected)).astype(queries.dtype)
+        noise = np.asarray(self.caution * sureness(expected) if self.caution else np.zeros(len(queries)), queries.dtype)
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             rows = slice(start, start + _QUERIES_AT_ONCE)
             weights[rows] = self._weigh(references, queries[rows], neighbours[rows], noise[rows])

@@ -106,11 +106,9 @@ class LearnedKNN:
         return self.learned.order[: len(self.learned.order) - self.learned.n_copies]
 
     @cached_property
-    def _indexes(self) -> list[search.Index]:
-        return [
-            search.Index(points, each.k, each.p)
-            for each, points in zip(self.learned.members, self._points, strict=True)
-        ]
+    def _indexes(self) -> list[search.PointIndex]:
+        members = zip(self.learned.members, self._points, strict=True)
+        return [search.PointIndex(points, each.k, each.p) for each, points in members]
 
     @cached_property
     def _cell_sizes(self) -> Ints:
@@ -144,7 +142,7 @@ class LearnedKNN:
         for start in range(0, max(len(X), 1), step):
             queries = learned.trend.rows(learned.coding.locate(X[start : start + step]))
             expected, found, weights = queries.expected, [], []
-            predictions = np.tile(learned.guess_share * targets.prior, (len(expected), 1))
+            predictions = np.full((len(expected), len(targets.prior)), learned.guess_share * targets.prior)
             members = zip(learned.members, learned.member_shares, self._points, self._indexes, strict=True)
             for member, share, points, index in members:
                 placed = member.space.place(learned.coding, queries)

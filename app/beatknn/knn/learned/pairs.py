@@ -51,9 +51,8 @@ class PairEffects:
 
 
 def _bins(located: Located, firsts: Ints, sizes: Ints) -> Array:
-    """(features, rows)"""
-    bins = np.minimum(located.slots - firsts + (located.fractions > 0), _BINS - 1)
-    return np.array(np.minimum(bins, sizes - 1).T, np.uint8, order="C")
+    """(features, rows) No size is above `_BINS`."""
+    return np.array(np.minimum(located.slots - firsts + (located.fractions > 0), sizes - 1).T, np.uint8, order="C")
 
 
 @kernel()

@@ -159,7 +159,7 @@ class LearnedSpace:
         values, mapped = self.curves.at(coding, rows.located), len(self.mixing)
         if mapped:
             values[:, :mapped] = (values[:, None, :mapped] @ self.mixing)[:, 0]
-        return np.hstack([values, rows.sums * self.sum_weights], dtype=values.dtype)
+        return np.concatenate([values, rows.sums * self.sum_weights], axis=1, dtype=values.dtype)
 
 
 class Start(NamedTuple):

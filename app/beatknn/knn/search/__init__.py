@@ -11,6 +11,7 @@ the same coordinates, so one pass over the rows finds the candidates for all of 
     2. _tree      fills a pool with the rows whose bounds are lowest; wide Euclidean data uses matrix products instead
     3. _rerank    ranks the pool by `_exact` distances in each view; a list is certain once its last distance is
                   below the bound of every row outside the pool
+    _scan     measures every pair as step 3 would, where a search is too small to repay steps 1 and 2
     vectors   the small language in which the kernels' vector instructions are written
 
 Only step 3 decides anything, and its arithmetic for a pair of rows is the same whichever way the pair got there.
@@ -20,6 +21,7 @@ So the method, the batches and the threads change the time, never the result. do
 from beatknn.knn.search._engine import FoldSearch, Index, nearest, search_seconds, warm_up
 from beatknn.knn.search._exact import MAX_P, MIN_P, NO_KEY, FoldView, Lists, Neighbours, read_keys
 from beatknn.knn.search._exact import Ints32 as Indices
+from beatknn.knn.search._scan import PointIndex
 
 __all__ = [
     "MAX_P",
@@ -31,6 +33,7 @@ __all__ = [
     "Indices",
     "Lists",
     "Neighbours",
+    "PointIndex",
     "nearest",
     "read_keys",
     "search_seconds",
