@@ -1,9 +1,16 @@
 """Folds that follow the data, from the upload to the score, and copies of a dataset."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 from sqlalchemy import update
 
+from beatknn.knn.baseline import WithScoreByRows
+from beatknn.knn.protocols import NEWEST
+from beatknn.problem import Folds, Problem
+from beatknn.staged import run_here
 from beatknn.store.documents import StoredReading
 from beatknn.store.tables import Dataset
 from benchmarks import dependence_tables as made
@@ -25,6 +32,27 @@ def test_the_default_score_is_of_new_subjects(site):
     assert result["score"] < 0.75 and result["score_by_rows"] > 0.9
     verdict = ok(site.api.send_predictions(dataset["id"], "oracle", site.api.true_predictions(dataset["id"])))
     assert "on new values of `who`" in verdict["summary"]
+
+
+def test_a_few_copies_are_predicted_again_alone_and_the_other_rows_keep_their_predictions(site):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(80, 6)).round(4)[[*range(80), 0, 1]]
+    y = random.normal(size=80).round(4)[[*range(80), 0, 1]] + X[:, 0]
+    problem = Problem(X, np.zeros(6, bool), y, 0, groups=np.r_[:80, 0, 1])
+    rows, dealt = replace(problem, groups=None), Folds(np.arange(82)[None] % 3)
+    folds = Folds(problem.groups[None] % 2)
+    again = partial(NEWEST.cross_validate, rows, metric="rmse", refit=False)
+    work = WithScoreByRows(NEWEST.baseline(problem, folds, metric="rmse"), problem.groups, folds, dealt, again)
+    baseline = run_here(work, 1)
+    own, by_rows = baseline.predictions.values[0], baseline.by_rows[1].values[0]
+    assert list(np.flatnonzero(own != by_rows)) == [0, 1, 80, 81]
+    tested = np.isin(np.arange(82), [0, 81])  # in each pair, the row with the earlier fold
+    np.testing.assert_allclose(by_rows[tested], again(Folds(tested[None] - 1)).fit_model(0).predict(X[tested]).values)
+
+    dataset = site.api.upload(to_csv([[*"abcdef", "target"], *np.c_[X, y].tolist()]), folds=2)
+    site.work()
+    result = ok(site.api.get(f"runs/{dataset['baseline']['id']}"))["result"]
+    assert dataset["copies"] == 4 and result["score_by_rows"] == pytest.approx(result["score"], rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.tuning import Tuning, TuningResult
@@ -18,12 +20,14 @@ from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.learned.recipes import PROTOCOL_3
 from beatknn.knn.models import Model
 from beatknn.knn.search import search_seconds
-from beatknn.problem import Predictions, Problem
+from beatknn.problem import NEVER_TESTED, Folds, Ints, Predictions, Problem
 from beatknn.staged import Arrays, Outputs, SizedStaged, Tick
 
 CLASSIC = "Classic k-NN"
 ADDITIVE = "Additive model"
 ENSEMBLE = "k-NN ensemble"
+
+_FEW_GROUPED = 0.05
 
 _First = TypeVar("_First")
 _Second = TypeVar("_Second")
@@ -58,7 +62,7 @@ class Baseline:
     ensemble: Ensemble | None
     companions: list[Companion]
     notes: list[str]
-    by_rows: Predictions | None = None
+    by_rows: tuple[Folds, Predictions] | None = None
     """On folds dealt by rows, if the real ones follow subjects, a series or copies that were found."""
     seconds: tuple[float, float] | None = None
     """Core-seconds to fit one fold, and to predict it. A grid has none, as its folds share their work."""
@@ -129,6 +133,7 @@ class LearnedBaseline(_SideBySide[LearnedResult, TuningResult]):
 
     def finish(self, outputs: Outputs) -> Baseline:
         learned, grid = self._finish_both(outputs)
+        assert learned.model is not None
         classic = f"Tuned. Kordos's grid of {len(grid.grid_settings):,} settings of k, p and weighting, in each fold."
         additive = "Tuned. A curve for each feature, as tuned k-NN uses it, but with no neighbours."
         companions = [
@@ -141,11 +146,44 @@ class LearnedBaseline(_SideBySide[LearnedResult, TuningResult]):
 
 
 class WithScoreByRows(_SideBySide[Baseline, LearnedResult | TuningResult]):
-    """A baseline, with the same k-NN cross-validated beside it on folds that are dealt by rows."""
+    """A baseline on `folds`, with the same k-NN cross-validated beside it on the folds `by_rows`.
+
+    That takes as long again. So where only a few rows are in groups, such as some copies, only they are predicted
+    again, in two folds. How the other rows are dealt is a matter of chance, and they keep their predictions.
+    """
+
+    def __init__(
+        self,
+        baseline: SizedStaged[Baseline],
+        groups: Ints | None,
+        folds: Folds,
+        by_rows: Folds,
+        cross_validate: Callable[[Folds], SizedStaged[LearnedResult | TuningResult]],
+    ) -> None:
+        few = None if groups is None or folds.forward else _few_groups_dealt_apart(groups, by_rows)
+        self._again, self._scored = few or by_rows, Folds(folds.fold_of[:1]) if few else by_rows
+        super().__init__(baseline, cross_validate(self._again))
 
     def finish(self, outputs: Outputs) -> Baseline:
-        baseline, by_rows = self._finish_both(outputs)
-        return replace(baseline, by_rows=by_rows.predictions)
+        baseline, result = self._finish_both(outputs)
+        own, new, again = baseline.predictions, result.predictions, self._again.tested
+        if not again.all():
+            confidences = None
+            if own.confidences is not None and new.confidences is not None:
+                confidences = np.where(again[:, :, None], new.confidences, own.confidences[:1])
+            new = Predictions(np.where(again, new.values, own.values[:1]), confidences)
+        return replace(baseline, by_rows=(self._scored, new))
+
+
+def _few_groups_dealt_apart(groups: Ints, by_rows: Folds) -> Folds | None:
+    """Two folds that test only the rows that share a group, parted where `by_rows` parts them. None for many."""
+    grouped = np.bincount(groups)[groups] > 1
+    if not 0 < grouped.mean() <= _FEW_GROUPED:
+        return None
+    firsts = groups * by_rows.n_folds
+    places = np.unique(firsts + by_rows.fold_of[0])
+    turns = places.searchsorted(firsts + by_rows.fold_of[0]) - places.searchsorted(firsts)
+    return Folds(np.where(grouped, turns % 2, NEVER_TESTED)[None])
 
 
 def _as_ensemble(model: LearnedKNN, predictions: Predictions) -> Ensemble:

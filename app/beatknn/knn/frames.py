@@ -88,6 +88,8 @@ class FrameCoding:
         return [np.append(markers, feature.gap_codes) for feature in self.features]
 
     def _codes(self, cells: NDArray[Any], at: int) -> Floats:
+        if len(cells) <= _FEW_ROWS and all(type(cell) is str and cell in self._code_of[at] for cell in cells):
+            return np.array([self._code_of[at][cell] for cell in cells], float)
         feature, (which, values) = self.features[at], pd.factorize(cells)
         texts = [str(value) for value in values]
         codes: Any = [self._code_of[at].get(text) for text in texts]

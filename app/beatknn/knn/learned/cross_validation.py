@@ -37,9 +37,8 @@ class LearnedResult:
     predictions: Predictions
     additive: Predictions
     """The out-of-fold predictions of the additive model alone."""
-    model: LearnedKNN
-    """Fitted on all rows."""
-    description: str
+    model: LearnedKNN | None
+    """Fitted on all rows, if `refit`."""
     notes: list[str]
     seconds: tuple[float, float] | None = None
     """Core-seconds to fit one fold, and to predict its test rows: each the mean over the folds."""
@@ -56,7 +55,8 @@ class Learning:
     """Learn a k-NN inside each training fold, and predict the test folds. Run it with `staged.run_here`.
 
     `columns` is the order in which the columns are read; the final model takes rows as `problem` has them.
-    `shard_seconds` is the estimated time of a shard, and has no effect on the result.
+    `shard_seconds` is the estimated time of a shard, and has no effect on the result. Without `refit`, no
+    model is fitted on all rows.
     """
 
     def __init__(
@@ -69,14 +69,16 @@ class Learning:
         seed: int = 0,
         columns: Ints | None = None,
         shard_seconds: float | None = None,
+        refit: bool = True,
     ) -> None:
         self._problem, self._folds, self._seed, self._columns = problem, folds, seed, columns
         self._metric, self._splits = get_metric(metric, problem.task), folds.splits()
-        self._recipe = recipe
+        self._recipe, self._refit = recipe, refit
         self._confident = folds.fold_of.size * problem.n_classes <= MAX_CONFIDENCES
         costs = LearningCosts.of(problem, recipe)
         sizes = [int(folds.train_mask(*split).sum()) for split in self._splits]
-        fits = [_Piece(split, range(0), costs.fit(size)) for split, size in enumerate([*sizes, problem.n_rows])]
+        fitted = [*sizes, problem.n_rows] if refit else sizes
+        fits = [_Piece(split, range(0), costs.fit(size)) for split, size in enumerate(fitted)]
         predictions = [piece for split, size in enumerate(sizes) for piece in self._plan_prediction(costs, split, size)]
         self._shards = [plan.pack(pieces, shard_seconds) for pieces in (fits, predictions)]
         self._shard_of = {piece.split: index for index, shard in enumerate(self._shards[_LEARN]) for piece in shard}
@@ -88,7 +90,7 @@ class Learning:
     @property
     def output_bytes(self) -> int:
         predictions = 2 * 8 * int(self._folds.tested.sum()) * (1 + self._problem.n_classes * self._confident)
-        return (len(self._splits) + 1) * model_bytes(self._problem, self._recipe) + predictions
+        return len(self._shard_of) * model_bytes(self._problem, self._recipe) + predictions
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         pieces, output = self._shards[stage][index], Arrays()
@@ -111,10 +113,10 @@ class Learning:
                 repeat, rows, name = self._splits[piece.split][0], self._test_rows(piece), _name(piece)
                 values[:, repeat, rows], confidences[:, repeat, rows] = output[name], output[f"{name}.confidences"]
         knn, additive = (Predictions(v, c if n_classes else None) for v, c in zip(values, confidences, strict=True))
-        model = LearnedKNN(self._learned(len(self._splits), outputs), self._problem)
+        model = LearnedKNN(self._learned(len(self._splits), outputs), self._problem) if self._refit else None
         notes = [] if self._confident else [f"Confidences are left out: there would be more than {MAX_CONFIDENCES:,}."]
         means = None if np.isnan(seconds).any() else tuple(seconds.mean(axis=0).tolist())
-        return LearnedResult(knn, additive, model, model.describe(), notes, means)
+        return LearnedResult(knn, additive, model, notes, means)
 
     def fit_model(self, split: int | None = None) -> LearnedKNN:
         """One model alone: that of a split's training rows or, by default, that of all rows, as `finish` gives it."""

@@ -35,7 +35,9 @@ def locate(coding: Any, cells: Array, slots: Array, fractions: Array) -> None:
     for i in range(len(cells)):
         for c in range(n_numeric):
             knots, value = coding.knots[c], cells[i, c] / coding.units[c]
-            below = _count_up_to(knots[1 : max(coding.n_knots[c] - 1, 1)], value)
+            below = 0
+            for knot in range(1, coding.n_knots[c] - 1):  # too few for a bisection, whose branches are hard to foresee
+                below += knots[np.uint64(knot)] <= value
             slots[i, c] = coding.starts[c] + (below if value == value else len(knots))
             if value == value and knots[below + 1] > knots[below]:
                 fractions[i, c] = min(max((value - knots[below]) / (knots[below + 1] - knots[below]), -1.0), 2.0)
@@ -191,8 +193,11 @@ def _pair_distances(queries: Memory, references: Memory, neighbours: Memory, man
             for j in loop(0, k, LANES):
                 places = [(j + lane).min(k - 1) for lane in range(LANES)]
                 rows = [references.row(neighbours.row(i).load(place).max(0)) for place in places]
+                later = [references.row(neighbours.row(i).load((place + LANES).min(k - 1))) for place in places]
                 totals = [Variable(out.load(0).like(0).splat(LANES)) for _ in rows]
                 for c in loop(0, n_columns, LANES):
+                    for row in later:
+                        row.prefetch(c)
                     query = (queries.row(i) + c).load_first(n_columns - c, LANES)
                     for total, row in zip(totals, rows, strict=True):
                         gap = (row + c).load_first(n_columns - c, LANES) - query

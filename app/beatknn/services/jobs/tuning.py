@@ -196,9 +196,7 @@ def describe_run(data: LoadedDataset, protocol: Protocol, baseline: Baseline) ->
         version=__version__,
         metric=data.metric,
         score=scores.score,
-        score_by_rows=data.folds_by_rows
-        and baseline.by_rows
-        and pooled_score(data.problem, data.folds_by_rows, baseline.by_rows, data.metric),
+        score_by_rows=baseline.by_rows and pooled_score(data.problem, *baseline.by_rows, data.metric),
         interval=scores.interval,
         fold_scores=scores.fold_scores,
         details=scores.details,

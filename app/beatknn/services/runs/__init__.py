@@ -1,6 +1,7 @@
 """Runs: tuning k-NN on a stored dataset, as its baseline or as a user's own experiment on the same folds."""
 
 from dataclasses import replace
+from functools import partial
 
 from sqlalchemy import Select, bindparam, delete, select
 from sqlalchemy.orm import Session, undefer
@@ -32,8 +33,8 @@ def tuning_work(data: LoadedDataset, request: RunRequest, protocol: Protocol) ->
         if data.folds_by_rows is None:
             return baseline
         rows = replace(data.problem, groups=None, times=None)
-        by_rows = protocol.cross_validate(rows, data.folds_by_rows, metric=data.metric, seed=data.seed)
-        return WithScoreByRows(baseline, by_rows)
+        cross_validate = partial(protocol.cross_validate, rows, metric=data.metric, seed=data.seed, refit=False)
+        return WithScoreByRows(baseline, data.problem.groups, data.folds, data.folds_by_rows, cross_validate)
     return protocol.grid_baseline(
         data.problem, data.folds, metric=data.metric, seed=data.seed, grid=request.engine_grid(), sample=request.sample
     )
