@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beatknn.knn.estimators import TunedKNNClassifier, TunedKNNRegressor, load_model
+    from beatknn.estimators import TunedKNNClassifier, TunedKNNRegressor, load_model
 
     __version__: str
 
@@ -19,7 +19,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         from importlib import import_module
 
-        return getattr(import_module("beatknn.knn.estimators"), name)
+        return getattr(import_module("beatknn.estimators"), name)
     raise AttributeError(f"module 'beatknn' has no attribute {name!r}")
 
 

@@ -217,7 +217,7 @@ def test_a_polars_frame_gives_what_the_pandas_frame_gives():
 def test_the_score_is_computed_when_first_read_and_is_that_of_the_fit(monkeypatch):
     X, y = make_classification(60, 5, random_state=0)
     with monkeypatch.context() as patch:
-        patch.delattr("beatknn.knn.estimators.run_here")
+        patch.delattr("beatknn.estimators.run_here")
         model = TunedKNNClassifier(folds=2).fit(X, y)
         model = pickle.loads(pickle.dumps(model.set_params(folds=5, seed=9, metric="auc")))
         shares, _ = model.predict_proba(X), model._repr_html_()

@@ -102,6 +102,50 @@ def test_a_downloaded_model_predicts_as_the_service_does(shared, target, tmp_pat
         beatknn.load_model(tmp_path / "new.csv")
 
 
+def test_a_downloaded_model_reads_a_frame_as_the_service_reads_its_file(shared):
+    site, owner, _ = shared
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 300, 60), "D")
+    columns = {
+        " Sown": days.strftime("%d/%m/%Y"),
+        "checked": (days + pd.Timedelta("90min")).strftime("%b %d, %Y %H:%M"),
+        "price": [f"${each:,}" for each in random.integers(500, 5000, 60)],
+        "share": [f"{each}%" for each in random.integers(0, 99, 60)],
+        "lap": [f"0:{each}:30" for each in random.integers(10, 50, 60)],
+        "depth": np.where(random.random(60) < 0.1, -9999, random.normal(5, 1, 60).round(2)),
+        "trace": random.choice(["<0.5", "0.7", "1.9", "2.4", "-"], 60, p=[0.1, 0.3, 0.25, 0.3, 0.05]),
+        "fence": random.choice(["None", "wire", "wood"], 60),
+        "hedge": random.choice(["None", "box", ""], 60),
+        "zone": random.choice(["01", "02", "x"], 60),
+        "yield": (days.day_of_year / 50 + random.normal(size=60)).round(2),
+    }
+    content = to_csv([tuple(columns), *zip(*columns.values(), strict=True)])
+    dataset = owner.upload(content, folds=2, split="rows")
+    site.work()
+    run = f"runs/{dataset['baseline']['id']}"
+    served = [float(row["prediction"]) for row in ok(owner.post(f"{run}/predict", files={"file": content}))]
+    model = beatknn.load_model(io.BytesIO(owner.get(f"{run}/model.npz").content))
+    assert model.n_features_in_ == len(columns) - 1
+
+    frame = pd.read_csv(io.BytesIO(content))
+    with pytest.raises(ValueError, match=r"'hedge' has gaps.*keep_default_na=False"):
+        model.predict(frame)
+    as_written = pd.read_csv(io.BytesIO(content), keep_default_na=False)
+    frame["hedge"] = as_written["hedge"]
+    typed = frame.assign(**{" Sown": days, "lap": pd.to_timedelta(frame.lap), "zone": frame.zone.astype("category")})
+    downloaded = pd.read_csv(io.BytesIO(owner.get(f"datasets/{dataset['id']}/data.csv").content), keep_default_na=False)
+    for each in (frame, as_written, typed, downloaded):
+        np.testing.assert_allclose(model.predict(each), served, rtol=1e-6)
+    for wrong, message in [
+        (frame.head(1).assign(**{" Sown": "01/02/2024"}), "'Sown' holds dates.*two ways"),
+        (frame.assign(depth=days), "'depth' has '2024.*row 1"),
+        (frame.drop(columns="price"), "lacks 1 feature.*'price'"),
+        (frame.head(0), "no rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(wrong)
+
+
 @pytest.mark.parametrize(("route", "fields"), [("predict", {"neighbours": True}), ("explain", {})])
 def test_a_reply_past_its_limit_is_refused_with_a_number_of_rows_that_fits(shared, route, fields):
     _, owner, runs = shared

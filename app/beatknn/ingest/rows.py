@@ -1,8 +1,9 @@
-"""Rows to predict: finds the dataset's features among a file's columns, and reads each by its rules of training."""
+"""Rows to predict: finds the dataset's features in a file or a frame, and reads each by its rules of training."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.cells import (
+    DURATION,
     MISSING_MARKERS,
     NumberReader,
     Numbers,
@@ -41,6 +43,10 @@ from beatknn.reading_rules import code_new_values, truth_of
 from beatknn.table import ROW_ID, Feature, Table, unused_name
 from beatknn.words import counted, listed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_GAPS_TO_PANDAS = frozenset(("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "None", "NULL", "null", "NaN", "nan"))
 _MOST_CARRIED = 5
 _ID_NAME = re.compile(r"(^|[_ .])id$|^id[_ .]", re.IGNORECASE)
 
@@ -66,6 +72,52 @@ def read_new_rows(content: bytes, table: Table, limits: Limits = DEFAULT_LIMITS)
     if _has_features_as_rows(raw, table):
         raw = transposed(raw, request)
     limits.check_shape(raw.n_rows, len(table.features))
+    return _read_columns(raw, table)
+
+
+def read_frame(frame: "pd.DataFrame", table: Table) -> Floats:
+    """As `read_rows` reads the file that pandas made this frame from."""
+    if frame.empty:
+        raise InputError("There are no rows to predict.")
+    features = {feature.name: feature for feature in table.features}
+    caseless = {name.casefold(): feature for name, feature in features.items()}
+    names = [tidy_name(str(name)) for name in frame.columns]
+    found = (features.get(name, caseless.get(name.casefold())) for name in names)
+    columns = [_frame_cells(column, feature) for (_, column), feature in zip(frame.items(), found, strict=True)]
+    unnamed = frame.columns.tolist() == list(range(len(names))) and not features.keys() <= set(names)
+    lines = np.arange(1, len(frame) + 1)
+    raw = RawTable(columns, None if unnamed else names, lines, "row", localised=True, has_options=False)
+    return _read_columns(raw, table).X
+
+
+def _frame_cells(column: "pd.Series", feature: Feature | None) -> Cells:
+    """Text as a file would have it. A numeric feature's numbers stay numbers, and its times become seconds."""
+    if feature and feature.kind == "numeric":
+        if column.dtype.kind == "M" and feature.unit == DATE:
+            column = column.dt.tz_convert(None) if column.dt.tz else column
+            column = column - np.datetime64(0, "s")
+        if column.dtype.kind == "m" and feature.unit in (DATE, DURATION):
+            column = column.dt.total_seconds()
+        if column.dtype.kind in "fiub":
+            return pa.array(column.to_numpy(np.float64, na_value=np.nan))
+    which, values = column.astype(object).map(str, na_action="ignore").factorize()
+    texts = [value.strip() for value in values]
+    gap = _spelling_of_gaps(feature, texts) if feature and (which < 0).any() else ""
+    return as_cells([*texts, gap]).take(which % (len(texts) + 1))
+
+
+def _spelling_of_gaps(feature: Feature, texts: list[str]) -> str:
+    """pandas makes a gap of a category such as "None", which the dataset has kept."""
+    lost = sorted(_GAPS_TO_PANDAS.intersection(feature.levels).difference(texts))
+    if len(lost) > 1 or (lost and feature.missing):
+        raise InputError(
+            f"Column {quoted(feature.name)} has gaps, which may stand for its category {quoted(lost[0])}, since pandas "
+            "reads that as missing. Read the file with keep_default_na=False, or write a gap as an empty text."
+        )
+    return lost[0] if lost else ""
+
+
+def _read_columns(raw: RawTable, table: Table) -> NewRows:
     reader = NumberReader(raw, table.missing_markers)
     # A bare matrix has made-up names, which need not be those of the dataset.
     unnamed = raw.names is None or [len(vector) for vector in raw.vectors.values()] == [len(raw.columns)]

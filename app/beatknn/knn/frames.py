@@ -1,6 +1,6 @@
 """A DataFrame's columns as the numbers that k-NN works on. The estimators and `complexity.measure` both use it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -45,7 +45,6 @@ class FrameCoding:
     """
 
     features: Sequence[Feature]
-    missing_markers: Collection[str] | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "FrameCoding":
@@ -70,22 +69,11 @@ class FrameCoding:
                 continue
             plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and feature.unit != DATE
             X[:, at] = column(at, float) if plain else self._numbers(frame.iloc[:, at], feature)
-            if self.missing_markers or feature.gap_codes:
-                X[np.isin(X[:, at], self._gap_codes[at]), at] = np.nan
         return X
-
-    @cached_property
-    def _markers(self) -> Collection[str]:
-        return {*_MISSING, *(self.missing_markers or ())}
 
     @cached_property
     def _code_of(self) -> list[dict[str, int]]:
         return [{level: code for code, level in enumerate(feature.levels)} for feature in self.features]
-
-    @cached_property
-    def _gap_codes(self) -> list[Floats]:
-        markers = pd.to_numeric(list(self.missing_markers or ()), errors="coerce")
-        return [np.append(markers, feature.gap_codes) for feature in self.features]
 
     def _codes(self, cells: NDArray[Any], at: int) -> Floats:
         if len(cells) <= _FEW_ROWS and all(type(cell) is str and cell in self._code_of[at] for cell in cells):
@@ -94,7 +82,7 @@ class FrameCoding:
         texts = [str(value) for value in values]
         codes: Any = [self._code_of[at].get(text) for text in texts]
         if None in codes:
-            codes = code_new_values(texts, feature.name, feature.levels, self._markers)
+            codes = code_new_values(texts, feature.name, feature.levels, _MISSING)
         return np.asarray(np.array([*codes, len(feature.levels)], float)[which])
 
     def _numbers(self, column: pd.Series, feature: Feature) -> Floats:
@@ -112,7 +100,7 @@ class FrameCoding:
         unit = _UNITS.get(kind, "")
         if kind == "complex":
             raise ValueError("Complex data not supported. Give real numbers.")
-        if ANY_UNIT not in (unit, feature.unit) and unit != (feature.unit if feature.unit in (DATE, DURATION) else ""):
+        if ANY_UNIT not in (unit, feature.unit) and unit != feature.unit:
             raise ValueError(f"it holds {unit or 'number'}s.")
         if unit == DATE:
             column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
@@ -124,13 +112,13 @@ class FrameCoding:
         """A cell of a numeric column. Only dates in ISO's form are read, since others can be ambiguous."""
         if not isinstance(cell, str):
             return cell
-        if (text := cell.strip()) in self._markers:
+        if (text := cell.strip()) in _MISSING:
             return None
         if unit == DATE:
             return pd.to_datetime(text, format="ISO8601", utc=True)
         if unit == DURATION:
             return pd.Timedelta(text)
-        return float(truth == "true") if (truth := truth_of(text)) else float(text.removesuffix(unit))
+        return float(truth == "true") if (truth := truth_of(text)) else float(text)
 
 
 def _kind(column: pd.Series) -> str:
