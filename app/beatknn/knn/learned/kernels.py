@@ -1,18 +1,20 @@
 """The compiled loops. Each works on one row at a time, so a row's result does not depend on its batch."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, vectorised, when
+from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, lane_numbers, loop, vectorised, when
 
 Array = NDArray[Any]
 """Coordinates and weights are float32. The same code runs in float64, which the tests of the gradients use."""
 
 LANES = 8
 """The numbers that one vector instruction works on."""
+_SPARE = 3 * LANES
 SOFTENING = 1e-6
 """Added to squared distances, so that the root has a gradient at 0."""
 
@@ -173,9 +175,16 @@ def with_sign_of(size: Value, difference: Value) -> Value:
     return difference.differs(0).choose((size.reinterpret() + sign_bit).reinterpret(), 0)
 
 
-def zeros_with_spare(like: Array) -> Array:
-    """Whole vectors may be added to its rows: the last row is followed by spare memory."""
-    return np.zeros(like.size + LANES, like.dtype)[: like.size].reshape(like.shape)
+def with_spare(shape: tuple[int, ...], real: np.dtype[Any], values: Array | float = 0.0) -> Array:
+    """An array whose last row is followed by spare memory, so that whole vectors may be read from and added to any."""
+    memory = np.empty(math.prod(shape) + _SPARE, real)
+    array = memory[:-_SPARE].reshape(shape)
+    array[:], memory[-_SPARE:] = values, 0
+    return array
+
+
+def add_to(row: Memory, at: Value, vector: Value) -> None:
+    row.store(at, row.load(at, LANES) + vector)
 
 
 def either_distance(manhattan: Value) -> Iterator[bool]:
@@ -208,27 +217,21 @@ def _pair_distances(queries: Memory, references: Memory, neighbours: Memory, man
 
 @vectorised()
 def _pair_gradient(
-    queries: Memory,
-    references: Memory,
-    neighbours: Memory,
-    manhattan: Value,
-    slopes: Memory,
-    by_query: Memory,
-    by_reference: Memory,
+    queries: Memory, references: Memory, neighbours: Memory, manhattan: Value, slopes: Memory, by_point: Memory
 ) -> None:
     (n_queries, k), n_columns = neighbours.shape, queries.shape[1]
     for absolute in either_distance(manhattan):
         for i in loop(0, n_queries):
             for c in loop(0, n_columns, LANES):
                 query = (queries.row(i) + c).load_first(n_columns - c, LANES)
-                total = Variable(by_query.row(i).load(c, LANES))
+                total = Variable(query.like(0))
                 for j in loop(0, k):
                     row, slope = neighbours.row(i).load(j).max(0), slopes.row(i).load(j).splat(LANES)
                     gap = query - (references.row(row) + c).load_first(n_columns - c, LANES)
                     push = with_sign_of(slope, gap) if absolute else slope * gap
                     total.value += push
-                    by_reference.row(row).store(c, by_reference.row(row).load(c, LANES) - push)
-                by_query.row(i).store(c, total.value)
+                    add_to(by_point.row(n_queries + row), c, push * -1)
+                add_to(by_point.row(i), c, total.value)
 
 
 @bare_kernel
@@ -239,19 +242,13 @@ def pair_distances(queries: Array, references: Array, neighbours: Array, manhatt
 
 @bare_kernel
 def pair_gradient(
-    queries: Array,
-    references: Array,
-    neighbours: Array,
-    manhattan: bool,
-    slopes: Array,
-    by_query: Array,
-    by_reference: Array,
+    queries: Array, references: Array, neighbours: Array, manhattan: bool, slopes: Array, by_point: Array
 ) -> None:
     """Adds slopes[i, j] times the pair's difference, or its sign, to the query, and takes it from the neighbour.
 
-    Both gradients come from `zeros_with_spare`.
+    `by_point` comes from `with_spare`, and has the queries and then the references.
     """
-    _pair_gradient(queries, references, neighbours, manhattan, slopes, by_query, by_reference)
+    _pair_gradient(queries, references, neighbours, manhattan, slopes, by_point)
 
 
 @vectorised()
@@ -259,24 +256,26 @@ def _add_product(left: Memory, transpose: Value, right: Memory, size: Value, out
     height, width = left.shape
     n_rows, n_terms = transpose.choose(size, height), transpose.choose(height, size)
     row_step, term_step = transpose.choose(width.like(1), width), transpose.choose(width, 1)
-    for i in loop(0, n_rows, LANES):
-        rows = [left + (i + offset).min(n_rows - 1) * row_step for offset in range(LANES)]
-        for c in loop(0, size, LANES):
-            totals = [Variable(out.load(0).like(0).splat(LANES)) for _ in rows]
+    for i in loop(0, n_rows, 4):
+        rows = [left + (i + down).min(n_rows - 1) * row_step for down in range(4)]
+        for c in loop(0, size, _SPARE):
+            zero = out.load(0).like(0).splat(LANES)
+            totals = {(down, across): Variable(zero) for down in range(4) for across in range(0, _SPARE, LANES)}
             for term in loop(0, n_terms):
-                factors = (right.row(term) + c).load_first(size - c, LANES)
-                for row, total in zip(rows, totals, strict=True):
-                    total.value = factors.times_plus(row.load(term * term_step), total.value)
-            for offset, total in enumerate(totals):
-                with when(i + offset < n_rows):
-                    out.row(i + offset).store(c, out.row(i + offset).load(c, LANES) + total.value)
+                for (down, across), total in totals.items():
+                    factors = right.row(term).load(c + across, LANES)
+                    total.value = factors.times_plus(rows[down].load(term * term_step), total.value)
+            for (down, across), total in totals.items():
+                with when(i + down < n_rows):
+                    inside = lane_numbers(LANES) < size - c - across
+                    add_to(out.row(i + down), c + across, inside.choose(total.value, 0))
 
 
 @bare_kernel
 def add_product(left: Array, transpose: bool, right: Array, size: int, out: Array) -> None:
     """out[:, :size] += left[:, :size] @ right[:, :size], or the same with that part of `left` transposed.
 
-    `out` comes from `zeros_with_spare`. Unlike BLAS, this adds in the same order on all processors. That helps, since
-    a last digit can change a row's neighbours, and with them all later steps of learning.
+    `right` and `out` come from `with_spare`. Unlike BLAS, this adds in the same order on all processors. That helps,
+    since a last digit can change a row's neighbours, and with them all later steps of learning.
     """
     _add_product(left, transpose, right, size, out)

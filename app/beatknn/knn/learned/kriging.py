@@ -18,9 +18,10 @@ from beatknn.knn.learned.kernels import (
     LANES,
     SOFTENING,
     Array,
+    add_to,
     either_distance,
     with_sign_of,
-    zeros_with_spare,
+    with_spare,
 )
 from beatknn.knn.learned.votes import Gradients, Weighed
 from beatknn.knn.search.vectors import Memory, Value, Variable, bare_kernel, loop, transpose, vectorised, when
@@ -66,8 +67,8 @@ class _Slopes(NamedTuple):
     """Both of one chunk."""
     by_shape: Array
     """(2, lanes)"""
-    by_query: Array
-    by_reference: Array
+    by_row: Array
+    """See `Gradients.points`."""
 
 
 class Kriging(NamedTuple):
@@ -110,14 +111,14 @@ class Kriging(NamedTuple):
             slopes = _Slopes(
                 padded.reshape(n_chunks, LANES, k).transpose(0, 2, 1).copy(),
                 *(_vectors(1, triangles.shape[1], real), _vectors(*points.shape[:2], real), np.zeros((2, LANES), real)),
-                *(zeros_with_spare(queries), zeros_with_spare(references)),
+                with_spare((n_queries + len(references), queries.shape[1]), real),
             )
             _solve_gradient(systems, slopes)
             by_nugget = -(slopes.by_weight * systems.weights).sum(axis=1, dtype=np.float64)
             by_noise = own_nuggets * by_nugget.ravel()[:n_queries]
             by_constant, by_smoothness = slopes.by_shape.sum(axis=1, dtype=np.float64).tolist()
             by_shape = [by_noise.sum(), constant * by_constant, smoothness * (1 - smoothness) * by_smoothness]
-            return Gradients(slopes.by_query, slopes.by_reference, np.array(by_shape), by_noise)
+            return Gradients(slopes.by_row, np.array(by_shape), by_noise)
 
         return Weighed(systems.weights.transpose(0, 2, 1).copy().reshape(-1, k)[:n_queries], backward)
 
@@ -343,8 +344,9 @@ def _scatter(systems: Any, chunk: Value, slopes: Any) -> None:
             square = [(c + i < n_columns).choose(_get(slopes.by_point.row(c + i), a), 0) for i in range(LANES)]
             transpose(square)
             for row, vector in zip(rows, square, strict=True):
-                row.store(c, row.load(c, LANES) + vector)
+                add_to(row, c, vector)
 
-    add(k, [slopes.by_query.row(query) for query in queries])
+    add(k, [slopes.by_row.row(query) for query in queries])
     for a in loop(0, k):
-        add(a, [slopes.by_reference.row(systems.neighbours.row(query).load(a).max(0)) for query in queries])
+        rows = [systems.neighbours.row(query).load(a).max(0) for query in queries]
+        add(a, [slopes.by_row.row(systems.queries.shape[0] + row) for row in rows])

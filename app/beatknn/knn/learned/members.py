@@ -170,7 +170,7 @@ class LeaveOneOutLoss:
 
         by_weight, by_adjustment = vote_backward(by_vote)
         by = weights_backward(by_weight)
-        return loss, space_backward(np.concatenate([by.queries, by.references])) | {
+        return loss, space_backward(by.points) | {
             "shape": by.shape,
             "adjustment": np.array([by_adjustment * adjustment * (1 - adjustment)]),
             "link": by_link,

@@ -238,11 +238,13 @@ class LearnableSpace:
         weighted, unmapped = np.zeros(heights.size + 1, real), np.empty((len(rows), len(weights)), real)
         weighted[:-1] = (heights * weights[:n_bent, None]).ravel()
         kernels.place_rows(layout.table, rows, n_queries, weighted, weights[n_bent:], unmapped)
-        mixing = parameters["mixing"].astype(real)
+        mixing = kernels.with_spare(parameters["mixing"].shape, real, parameters["mixing"])
 
         def backward(by_mapped: Array) -> Parameters:
-            by_mixing, by_point = kernels.zeros_with_spare(mixing), _mapped(by_mapped, mixing.T.copy())
-            kernels.add_product(unmapped, True, by_mapped, len(mixing), by_mixing)
+            by_mixing, by_point = kernels.with_spare(mixing.shape, real), by_mapped
+            if len(mixing):
+                by_point = _mapped(by_mapped, kernels.with_spare(mixing.shape, real, mixing.T))
+                kernels.add_product(unmapped, True, by_mapped, len(mixing), by_mixing)
             kernels.heights_gradient(layout.table, rows, by_point, by_slot := np.zeros(heights.size + 1))
             by_height = by_slot[:-1].reshape(heights.shape) * weights[:n_bent, None]
             by_fixed = np.einsum("ij,ij->j", by_point[:, n_bent:], unmapped[:, n_bent:])
@@ -259,7 +261,7 @@ class LearnableSpace:
                 "mixing": by_mixing,
             }
 
-        return _mapped(unmapped, mixing), backward
+        return _mapped(unmapped, mixing) if len(mixing) else unmapped, backward
 
     def _weights(self, parameters: Parameters) -> Floats:
         shared = parameters["kinds"][self.layout.kinds] + parameters["features"][self.layout.features]
@@ -282,9 +284,6 @@ class LearnableSpace:
 
 def _mapped(points: Array, mixing: Array) -> Array:
     """The points, with their first coordinates multiplied by the identity plus `mixing`."""
-    if not len(mixing):
-        return points
-    mapped = kernels.zeros_with_spare(points)
-    mapped[:] = points
+    mapped = kernels.with_spare(points.shape, points.dtype, points)
     kernels.add_product(points, False, mixing, len(mixing), mapped)
     return mapped

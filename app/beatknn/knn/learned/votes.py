@@ -107,8 +107,8 @@ def error_loss(errors: Floats, power: float, typical: float | None = None) -> tu
 
 
 class Gradients(NamedTuple):
-    queries: Array
-    references: Array
+    points: Array
+    """By the queries, and then by the references."""
     shape: Floats
     noise: Array
 
@@ -174,11 +174,9 @@ class Exponential(NamedTuple):
             slopes[rows, nearest] -= slopes.sum(axis=1)
             if self.p == 2:
                 slopes /= distances
-            by_query, by_reference = kernels.zeros_with_spare(queries), kernels.zeros_with_spare(references)
-            kernels.pair_gradient(queries, references, neighbours, self.p == 1, slopes, by_query, by_reference)
+            by_point = kernels.with_spare((len(queries) + len(references), queries.shape[1]), queries.dtype)
+            kernels.pair_gradient(queries, references, neighbours, self.p == 1, slopes, by_point)
             by_count = -mean / totals * factors
-            return Gradients(
-                by_query, by_reference, np.array([prior_count * by_count.sum()]), prior_count * by_count[:, 0]
-            )
+            return Gradients(by_point, np.array([prior_count * by_count.sum()]), prior_count * by_count[:, 0])
 
         return Weighed(weights, backward)
