@@ -54,9 +54,9 @@ def equal_batches(costs: Sequence[float], longest: float) -> list[list[int]]:
     return [list(batch) for _, batch in groupby(range(len(costs)), lambda at: int(middles[at] / size + 1e-9))]
 
 
-_BATCH_SECONDS = 0.5
+_BATCH_SECONDS = 1.0
 """A shard's trip through the queue takes 0.01 to 0.03 core-seconds, which is little beside this."""
-_WORTH_SHARING_SECONDS = 0.1
+_WORTH_SHARING_SECONDS = 0.25
 """A stage that takes longer is cut in two, for two workers."""
 
 

@@ -37,6 +37,7 @@ DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, ex
 
 _WAIT_SECONDS = 30
 _ANSWER_SECONDS = 5
+_USES_BEFORE_PREPARING = 5
 # A frozen process must not keep its row locks.
 _END_IF_FROZEN = f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'"
 # Earlier versions can corrupt a write-ahead log that several connections share.
@@ -117,6 +118,10 @@ def _postgres_engine(url: URL, connections: int) -> Engine:
             connection.close()
             raise exc.TimeoutError("The database accepted a connection, but does not answer.")
         record.info["is_new"] = True
+        # Planning is most of what a query costs Postgres. A pooler shows itself by giving out process ids of its own.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold = _USES_BEFORE_PREPARING
+        connection.rollback()
 
     @event.listens_for(engine, "checkout")
     def ping_used(connection: psycopg.Connection, record: Any, _proxy: Any) -> None:
