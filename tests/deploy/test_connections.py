@@ -72,6 +72,16 @@ def test_the_main_job_runs_through_pgbouncer_in_transaction_mode(postgres):
 
 
 @needs_pgbouncer
+def test_statements_are_prepared_only_where_no_pooler_is_in_between(postgres):
+    def prepares(url):
+        with closing(database.Database(url, connections=1)) as opened, opened.read() as session:
+            return max(session.scalar(text("SELECT count(*) FROM pg_prepared_statements")) for _ in range(10)) > 0
+
+    with PgBouncer(postgres, connections=1) as bouncer:
+        assert (prepares(postgres.url()), prepares(bouncer.in_front_of(postgres.url()))) == (True, False)
+
+
+@needs_pgbouncer
 def test_behind_pgbouncer_a_full_pool_or_an_outage_gives_503_and_workers_recover(needs_postgres, monkeypatch):
     monkeypatch.setattr(database, "_ANSWER_SECONDS", 1)
     monkeypatch.setitem(KINDS, "toy", toy_kind(lambda *_: None))

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -53,7 +54,7 @@ def test_small_jobs_go_in_the_order_they_came_and_large_ones_shortest_first(site
 def test_short_shards_take_one_trip_through_the_queue_and_long_ones_each_their_own(site, dataset_id, on_shard):
     parts, running = [], Worker(site.service, "test")
     on_shard(lambda job, _: parts.append(job.id))
-    for shards, cost, batches in (5, 0.01, [5]), (6, 0.1, [3, 3]), (3, 1.0, [1, 1, 1]):
+    for shards, cost, batches in (5, 0.01, [5]), (6, 0.2, [3, 3]), (3, 2.0, [1, 1, 1]):
         enqueue_toy(site.service, dataset_id, shards=shards, cost=cost)
         for size in [*batches, 0]:  # the last trip stores the result
             parts.clear()
@@ -152,6 +153,36 @@ def test_large_jobs_run_at_a_lower_priority_on_a_thread_that_was_started_beforeh
         while real.run_next():
             pass
     assert niceness == {1: own, 100: min(own + 9, 19) if sys.platform == "linux" else own}
+
+
+def test_a_large_shard_pauses_while_small_ones_fill_its_machine(site, dataset_id, on_shard, monkeypatch):
+    monkeypatch.setattr(worker, "available_cores", lambda: 2)
+    monkeypatch.setattr(worker, "_RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(worker, "_PAUSE_FACTOR", 1e6)
+    running, stop = Worker(site.service, "here/large"), threading.Event()
+    small, large = (enqueue_toy(site.service, dataset_id, shards=3, cost=cost) for cost in (2.0, 100.0))
+    for name in ("here/one", "here too/one", "here/two"):
+        assert leases.small_shards_beside(site.service, "here/large") < 2
+        assert leases.claim(site.service, name, [SMALL]).job.id == small
+
+    def compute(_job, tick):
+        while not stop.wait(0.001):
+            tick(0.5)
+
+    def is_paused():
+        return bool((shard := running._shard) and shard.paused_since)
+
+    on_shard(compute)
+    with running.keeping_leases(), ThreadPoolExecutor(1) as thread:
+        done = thread.submit(running.run_next, [LARGE])
+        try:
+            until(is_paused)
+            seconds = running._shard.seconds()
+            assert running._shard.seconds() == seconds, "a pause does not count towards being stuck"
+        finally:
+            stop.set()
+            leases.release_worker(site.service, "here/two", crashed=False)
+        assert done.result().job.id == large
 
 
 @pytest.mark.parametrize("hanging", ["claim", "renew"])

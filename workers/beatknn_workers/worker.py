@@ -25,7 +25,7 @@ from beatknn.services import queue, stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import COMPLEXITY, Commit, Kind, entries, leases, store_within_quota, tuning
 from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
-from beatknn.staged import Arrays, Batched, Staged, Tick
+from beatknn.staged import Arrays, Batched, Staged, Tick, available_cores
 from beatknn.store import blobs
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
 from beatknn.store.tables import Job
@@ -49,6 +49,8 @@ STALL_SECONDS = 10
 """A worker counts as hung while a claim or a renewal has taken longer than this."""
 _RENEW_SECONDS = 0.5
 """Far shorter than a lease, because a renewal also reports progress and notices a cancellation."""
+_PAUSE_FACTOR = 9
+"""While small jobs fill the cores, a large one pauses this many times as long as it computes, so it never stops."""
 _LINGER_SECONDS = 1
 """A job's next stage usually opens within this, so a worker keeps what it has prepared."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
@@ -61,6 +63,25 @@ class _RunningShard:
     started: float = field(default_factory=time.monotonic)
     progress: float = 0.0
     lease_lost: bool = False
+    has_room: threading.Event = field(default_factory=threading.Event)
+    """Clear while the shard should leave the cores to small jobs."""
+    paused_since: float | None = None
+    resumed_at: float = field(default_factory=time.process_time)
+
+    def __post_init__(self) -> None:
+        self.has_room.set()
+
+    def seconds(self) -> float:
+        """Since it began, without its pauses."""
+        return (self.paused_since or time.monotonic()) - self.started
+
+    def give_way(self) -> None:
+        """A low priority is not enough: Linux lets it keep one core while small jobs queue for the other."""
+        if not self.has_room.is_set():
+            self.paused_since = time.monotonic()
+            self.has_room.wait(_PAUSE_FACTOR * (time.process_time() - self.resumed_at))
+            self.started, self.paused_since = self.started + time.monotonic() - self.paused_since, None
+        self.resumed_at = time.process_time()
 
 
 class Worker:
@@ -147,12 +168,13 @@ class Worker:
 
         def tick(share: float) -> None:
             shard.progress = min(max(float(share), 0.0), 1.0)
+            shard.give_way()
             if shard.lease_lost or self._stop.is_set():
                 raise LeaseLostError
 
         try:
             with bound_contextvars(job_id=lease.job.id, stage=lease.stage, shard=lease.position):
-                self._runner.run(lease, tick)
+                self._runner.run(lease, tick, shard.seconds)
         finally:
             self._shard, self._last_busy = None, time.monotonic()
 
@@ -165,7 +187,7 @@ class Worker:
                 self._runner.forget()
 
     def _look_after(self, shard: _RunningShard) -> None:
-        seconds = time.monotonic() - shard.started
+        seconds = shard.seconds()
         if seconds > max(STUCK_SECONDS, STUCK_FACTOR * shard.lease.cost):
             reason = f"A piece of this job was stopped after {seconds:,.0f} s, far past its estimate."
             with suppress(LeaseLostError):
@@ -174,6 +196,11 @@ class Worker:
             self._on_stuck()
         elif not shard.lease_lost:
             shard.lease_lost = not leases.renew(self.service, shard.lease, shard.progress)
+        may_pause = queue.queue_of(shard.lease.job) == LARGE and not shard.lease_lost
+        if may_pause and leases.small_shards_beside(self.service, self._name) >= available_cores():
+            shard.has_room.clear()
+        else:
+            shard.has_room.set()
 
 
 @contextmanager
@@ -234,20 +261,20 @@ class ShardRunner:
     behind: Executor | None = None
     _last_work: tuple[tuple[str, str], Staged[Any]] | None = None
 
-    def run(self, lease: Lease, tick: Tick) -> None:
-        started, compute = time.monotonic(), partial(self._patiently, lambda: self._compute(lease, tick))
+    def run(self, lease: Lease, tick: Tick, seconds: Callable[[], float]) -> None:
+        compute = partial(self._patiently, lambda: self._compute(lease, tick))
         behind = self.behind if queue.queue_of(lease.job) == LARGE else None
         try:
             try:
                 commit = behind.submit(copy_context().run, compute).result() if behind else compute()
                 # Always at the higher priority, since others wait for its locks.
-                self.store(lease, commit, time.monotonic() - started)
+                self.store(lease, commit, seconds())
             except Exception as error:
                 away = isinstance(error, DATABASE_AWAY) and not is_disk_full(error)
                 if away or isinstance(error, LeaseLostError):
                     raise
                 self.forget()
-                self.store(lease, _failing_with(error), time.monotonic() - started)
+                self.store(lease, _failing_with(error), seconds())
         except LeaseLostError:
             log.info("shard dropped: its lease is gone")
 

@@ -138,6 +138,19 @@ def large_job_is_running(service: Service) -> bool:
         return session.scalar(_LARGE_AND_HELD) is not None
 
 
+_SMALL_ON_HOST = (
+    select(func.count(Shard.id))
+    .join(Job, Job.id == Shard.job_id)
+    .where(queue.IS_SMALL, Shard.worker.startswith(bindparam("host", type_=Shard.worker.type)))
+)
+
+
+def small_shards_beside(service: Service, worker: str) -> int:
+    """How many shards of small jobs run on this worker's machine. Its name begins with the machine's, and a slash."""
+    with service.db.read() as session:
+        return session.scalar(_SMALL_ON_HOST, {"host": f"{worker.partition('/')[0]}/"}) or 0
+
+
 def renew(service: Service, lease: Lease, progress: float) -> bool:
     until = service.db.clock + service.settings.lease_seconds
     renewal = update(Shard).where(lease.is_held).values(lease_until=until, progress=progress)
