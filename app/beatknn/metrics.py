@@ -231,10 +231,6 @@ class Metric:
     """The largest difference that is of no practical matter; see `default_margin`."""
     class_balance: float = 0.0
     """How far a learner should favour rare classes: 0 not at all, 1 until all weigh the same; see `class_weights`."""
-    is_root: bool = False
-    """Whether the score is the square root of the mean `loss`."""
-    uses_positive: bool = False
-    """Whether the score is that of one class, `Problem.positive_class`."""
     effective_rows: Callable[[TestRows], int] = all_rows
     """How many rows limit what is known of the score. A test has at most this many degrees of freedom, less one."""
 
@@ -377,12 +373,11 @@ _ALL = (
         "average_precision",
         "average precision",
         scorer=average_precision,
-        uses_positive=True,
         effective_rows=positive_rows,
     ),
     _of_probabilities("log_loss", "log loss", scorer=log_loss, loss="log"),
     _of_probabilities("brier", "Brier score", scorer=brier, loss="brier", bounds=(0.0, 2.0)),
-    _of_numbers("rmse", "RMSE", scorer=rmse, loss="squared", is_root=True),
+    _of_numbers("rmse", "RMSE", scorer=rmse, loss="squared"),
     _of_numbers("mae", "MAE", scorer=mae, loss="absolute"),
 )
 
