@@ -14,8 +14,7 @@ import numpy as np
 from beatknn.knn.grid.model import FittedKNN
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.tuning import Tuning, TuningResult
-from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.cross_validation import LearnedResult
+from beatknn.knn.learned.cross_validation import LearnedResult, LearningCosts
 from beatknn.knn.learned.model import LearnedKNN
 from beatknn.knn.learned.recipes import PROTOCOL_3
 from beatknn.knn.models import Model

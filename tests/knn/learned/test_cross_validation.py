@@ -7,8 +7,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from beatknn.knn.folds import make_folds
-from beatknn.knn.learned.costs import LearningCosts
-from beatknn.knn.learned.cross_validation import Learning
+from beatknn.knn.learned.cross_validation import Learning, LearningCosts
 from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
 from beatknn.problem import Folds, Problem
 from tests.knn.learned.learning import cross_validate, fit, sample_of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from beatknn.knn.learned import guards
-from beatknn.knn.learned.periods import find_periods
+from beatknn.knn.learned.guards import find_periods
 from beatknn.knn.order import with_columns
 from beatknn.knn.protocols import NEWEST
 from beatknn.staged import run_here

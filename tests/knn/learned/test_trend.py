@@ -7,7 +7,7 @@ import pytest
 
 from beatknn.knn.learned.encoding import VectorForm
 from beatknn.knn.learned.recipes import PROTOCOL_2, PROTOCOL_3
-from beatknn.knn.learned.trend import fit_trend
+from beatknn.knn.learned.training import fit_trend
 from beatknn.knn.models import column_importances
 from beatknn.knn.protocols import NEWEST
 from beatknn.problem import NEVER_TESTED, Folds, Problem
