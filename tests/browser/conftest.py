@@ -7,8 +7,9 @@
         ...
         alice.check()                             # axe, a phone's width, and no words meant for programs
 
-`web` runs a test on SQLite and on Postgres; `sqlite_web` on SQLite alone. Other tests' accounts and datasets are there
-too, so a test makes its own. Any script error, CSP violation, missing asset or 500 fails the test.
+`web` runs a test on SQLite and on Postgres; `sqlite_web` on SQLite alone, which is enough if tests/services sends the
+same queries. Other tests' accounts and datasets are there too, so a test makes its own.
+Any script error, CSP violation, missing asset or 500 fails the test.
 """
 
 import shutil

@@ -47,8 +47,8 @@ def test_a_visitor_signs_up_makes_a_token_revokes_it_and_signs_in_again(web):
     expect(page.get_by_role("link", name=name)).to_be_visible()
 
 
-def test_a_member_changes_the_password_forgets_it_gets_back_in_and_leaves(web):
-    alice, elsewhere = web.member(), web.visitor()
+def test_a_member_changes_the_password_forgets_it_gets_back_in_and_leaves(sqlite_web):
+    alice, elsewhere = sqlite_web.member(), sqlite_web.visitor()
     page, changed, recovered = alice.open("/account#password"), "a second long password", "a third long password"
     for present, outcome in (("a wrong guess", "not your present password"), (PASSWORD, "Your password is set")):
         page.locator("#password").get_by_label("Present password").fill(present)

@@ -66,11 +66,16 @@ def test_an_administrator_makes_promotes_blocks_and_deletes_an_account(web):
     expect(carol.open("/").get_by_role("link", name="Sign in").first).to_be_visible()
 
 
-def test_jobs_are_run_again_and_cancelled_by_an_administrator_or_whoever_started_them(web):
-    root, alice, bob, name = web.admin(), web.member(), web.member(), f"jobs-{secrets.token_hex(3)}"
+def test_jobs_are_run_again_and_cancelled_by_an_administrator_or_whoever_started_them(sqlite_web):
+    root, alice, bob, name = (
+        sqlite_web.admin(),
+        sqlite_web.member(),
+        sqlite_web.member(),
+        f"jobs-{secrets.token_hex(3)}",
+    )
     dataset = alice.api.upload(name=name, public="true", tune="false")
     run = ok(bob.api.post(f"datasets/{dataset['id']}/runs", json={}))
-    with web.site.service.transaction() as session:
+    with sqlite_web.site.service.transaction() as session:
         queue.end(session, session.get_one(Job, run["id"]), "failed", "The worker ran out of memory.")
 
     def row(section):
@@ -79,7 +84,7 @@ def test_jobs_are_run_again_and_cancelled_by_an_administrator_or_whoever_started
     def status():
         return ok(bob.api.get(f"runs/{run['id']}"))["status"]
 
-    web.work()
+    sqlite_web.work()
     page = root.open("/admin")
     expect(row("failed")).to_contain_text("out of memory")
     root.press("Run it again", row("failed"))
@@ -90,7 +95,7 @@ def test_jobs_are_run_again_and_cancelled_by_an_administrator_or_whoever_started
     assert status() == "cancelled"
 
     ok(bob.api.post(f"jobs/{run['id']}/retry"))
-    expect(web.visitor().open(dataset["links"]["page"]).get_by_role("button", name="Cancel")).to_have_count(0)
+    expect(sqlite_web.visitor().open(dataset["links"]["page"]).get_by_role("button", name="Cancel")).to_have_count(0)
     bob.open(dataset["links"]["page"])
     bob.press("Cancel")
     expect(bob.page.locator(".notice")).to_contain_text("cancelled")

@@ -15,8 +15,8 @@ def notice(page):
     return page.locator(".notice")
 
 
-def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(web):
-    alice = web.member()
+def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(sqlite_web):
+    alice = sqlite_web.member()
     method = f"{alice.name}’s method"
     table = blobs_csv(90, labels=("a", "b", HOSTILE))
     dataset = alice.api.upload(table, name=HOSTILE, public="true", tune="false", folds=3)
@@ -35,7 +35,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     in_a_live_part = page.get_by_role("link", name="data.csv", include_hidden=True)
     page.get_by_role("link", name="Cite and download").click()
     in_a_live_part.focus()
-    web.work()
+    sqlite_web.work()
     expect(page.locator("#board")).to_contain_text("Tuned k-NN")
     expect(page.locator("#complexity")).to_contain_text("Fisher")
     expect(page.locator("[data-working]")).to_have_count(0)
@@ -51,7 +51,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     page.get_by_label("Links").fill("javascript:alert(1)")
     alice.press("Get the verdict")
     expect(page.get_by_label("Links")).to_have_accessible_description(
-        "Give web addresses, such as github.com/me/code, with spaces between. To the paper or the code, with spaces between."  # noqa: E501
+        "Give sqlite_web addresses, such as github.com/me/code, with spaces between. To the paper or the code, with spaces between."  # noqa: E501
     )
     alice.check()
     page.get_by_label("Links").fill("github.com/me/x")
@@ -60,7 +60,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(w
     expect(page.get_by_role("link", name="https://github.com/me/x")).to_be_visible()
     alice.check()
 
-    reviewer = web.visitor(viewport=PHONE, color_scheme="dark")
+    reviewer = sqlite_web.visitor(viewport=PHONE, color_scheme="dark")
     page = reviewer.open(dataset["links"]["page"])
     expect(page.locator("#gold .figure")).to_be_in_viewport()
     page.keyboard.press("Tab")
@@ -100,8 +100,8 @@ def test_the_apis_page_leads_to_a_token_and_shows_a_submission(sqlite_web):
     expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
-def test_an_old_tab_changes_only_what_was_changed_in_it(web):
-    alice = web.member()
+def test_an_old_tab_changes_only_what_was_changed_in_it(sqlite_web):
+    alice = sqlite_web.member()
     dataset = alice.api.upload(public="true", tune="false")
     page = alice.open(f"{dataset['links']['page']}#manage")
     other = alice.another_tab(page.url)

@@ -5,14 +5,14 @@ from playwright.sync_api import expect
 from tests.site import ok
 
 
-def test_an_old_dataset_gets_the_new_baseline_which_explains_its_predictions(web):
-    alice = web.member()
+def test_an_old_dataset_gets_the_new_baseline_which_explains_its_predictions(sqlite_web):
+    alice = sqlite_web.member()
     dataset = alice.api.upload(protocol=1, folds=3)
-    web.work()
+    sqlite_web.work()
     entry = ok(alice.api.send_predictions(dataset["id"], alice.name, alice.api.true_predictions(dataset["id"], 9)))
     page = alice.open(dataset["links"]["page"])
     alice.press("Give it the new baseline")
-    web.work()
+    sqlite_web.work()
     expect(page.locator("#board")).to_contain_text("Classic k-NN")
     expect(page.get_by_role("button", name="Give it the new baseline")).to_have_count(0)
     page.get_by_text("Which features matter").click()

@@ -40,10 +40,12 @@ def folder(tmp_path):
 
 
 def test_a_study_with_no_server_goes_on_after_a_crash_and_writes_the_papers_files(folder):
+    one_worker = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}  # the manual's walk has one a core
+
     def study(**env):
         command = [sys.executable, "-P", "-m", "beatknn", "study", "a.csv", "b.csv", "--method", "Mine=mine:make_model"]
         command += ["--seeds", "2", "--folds", "2", "--rival", "linear model", "--output", "paper", "--json"]
-        return subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=folder, env=one_worker | env, capture_output=True, text=True)
 
     assert study(POWER_CUT="1").returncode == 9
     (folder / "paper/report.tex").write_text("My own words.")

@@ -47,7 +47,8 @@ def stock(site, alice):
 
 
 @pytest.fixture
-def site(make_site):
+def site(make_site, monkeypatch):
+    monkeypatch.setattr(accounts, "_LAST_USE_STEP", timedelta(days=1))  # or looking would change what is seen
     return make_site(auth="token", writes_per_minute=10**6)
 
 
@@ -68,8 +69,7 @@ def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
             assert (private.status_code, private.text) == (status, missing.text), (method, path)
 
 
-def test_a_private_dataset_changes_nothing_that_others_see(site, monkeypatch):
-    monkeypatch.setattr(accounts, "_LAST_USE_STEP", timedelta(days=1))  # or looking would change what is seen
+def test_a_private_dataset_changes_nothing_that_others_see(site):
     alice, bob = site.account("alice"), site.account("bob")
     public = bob.upload(public="true")
     site.work()
