@@ -10,10 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from beatknn.knn.folds import make_folds
+from beatknn.knn.grid import validation
 from beatknn.knn.grid.settings import Grid
 from beatknn.problem import NEVER_TESTED
 from tests.knn import reference
-from tests.knn.problems import in_time, messy, smooth, tune
+from tests.knn.problems import in_time, messy, numeric, smooth, tune
 
 SPACES = Grid(
     k=(1, 4, 9),
@@ -51,6 +52,20 @@ def assert_as_reference(problem, folds, grid, metric, tolerance=1e-7):
 def test_tied_mixed_data_matches_the_reference(grid, n_classes, metric):
     problem = messy(n_classes=n_classes)
     assert_as_reference(problem, make_folds(problem, folds=3)[0], grid, metric)
+
+
+@pytest.mark.parametrize(("small_k", "is_best"), [(1, False), (6, True)])
+@pytest.mark.parametrize(("repeats", "metric"), [(1, "accuracy"), (2, "balanced_accuracy")])
+def test_leaving_out_easy_rows_changes_nothing(monkeypatch, small_k, is_best, repeats, metric):
+    """Whether or not a small k turns out to be best, in which case the easy rows are never added."""
+    outcomes, decide = [], validation._Losses.best_k_is_small
+    monkeypatch.setattr(validation, "SMALL_K", small_k)
+    monkeypatch.setattr(validation._Losses, "best_k_is_small", lambda s: outcomes.append(decide(s)) or outcomes[-1])
+    X = np.random.default_rng(0).random((150, 2))
+    problem = numeric(X, (X[:, 0] > 0.2).astype(int) + (X[:, 0] + X[:, 1] > 1.6), 3)
+    grid = Grid(k=(1, 3, 6, 25), vote=("uniform", "inverse"), scaling=("zscore",))
+    assert_as_reference(problem, make_folds(problem, folds=3, repeats=repeats)[0], grid, metric)
+    assert outcomes == [is_best]
 
 
 def test_mahalanobis_vdm_and_mrm_match_the_reference():

@@ -44,11 +44,11 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-8, atol=0)
 
 
-def all_lists(search, rows, size=512, labels=None):
+def all_lists(search, rows, size=512, **options):
     """(views, rows, k)"""
     blocks = [
         (positions, *map(np.array, zip(*map(found.neighbours, range(found.keys.shape[1])), strict=True)))
-        for positions, found in search.blocks(rows, size, labels)
+        for positions, found in search.blocks(rows, size, **options)
     ]
     positions, *arrays = zip(*blocks, strict=True)
     order = np.argsort(np.concatenate(positions))

@@ -65,23 +65,24 @@ def test_views_that_differ_only_in_their_training_rows(kind, k, p):
     check_views([replace(view, weights=views[0].weights) for view in views], k, p, n_queries=8)
 
 
-def spared_lists(views, k, p, labels):
-    """Checks that labels change no list but by emptying it, and only if it holds no other label."""
+def spared_lists(views, k, p, labels, enough=None):
+    """Checks that labels change no list but by emptying it, and only if it starts with enough of the row's label."""
     search, rows = FoldSearch(views, k, p), np.arange(len(labels))
-    whole, spared = (all_lists(search, rows, labels=given).indices for given in (None, labels))
-    empty = spared[..., 0] < 0
+    whole, spared = all_lists(search, rows).indices, all_lists(search, rows, labels=labels, enough=enough).indices
+    empty, own = spared[..., 0] < 0, labels[whole] == labels[:, None]
     np.testing.assert_array_equal(spared[~empty], whole[~empty])
-    assert (labels[whole] == labels[:, None])[empty].all()
+    assert own[empty][:, :enough].all()
+    assert own[empty & ~np.array([view.train for view in views])].all()
     return empty
 
 
-@pytest.mark.parametrize("p", POWERS)
+@pytest.mark.parametrize("p", [0.5, 2, 32, np.inf])
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_lists_of_one_label_are_left_empty(kind, p):
     values, nominal = table(kind, 300, 5)
     labels = (values[:, 0] > np.median(values[:, 0])) ^ (np.arange(300) % 40 == 0)
-    for noise in ({}, {"weight_noise": 1}, {"value_noise": 0.1}):
-        spared_lists(fold_views(values, nominal, **noise), 5, p, labels.astype(int))
+    for noise, enough in ({}, None), ({}, 2), ({"weight_noise": 1}, 2), ({"value_noise": 0.1}, None):
+        spared_lists(fold_views(values, nominal, **noise), 6, p, labels.astype(int), enough)
 
 
 @pytest.mark.parametrize("n_views", [1, 11])
@@ -90,6 +91,13 @@ def test_most_rows_far_from_other_labels_are_not_ranked(n_views):
     labels = np.arange(600) % 2
     views = fold_views(values + 100 * labels[:, None], nominal, n_views=11)[:n_views]
     assert spared_lists(views, 20, 2, labels).mean() > 0.5
+
+
+@pytest.mark.parametrize("n_views", [2, 5, 9, 64])
+def test_distances_too_small_for_a_normal_float_keep_their_order(n_views):
+    values = np.random.default_rng(0).integers(0, 40, (120, 1)) * 2.0**-1025
+    views = [replace(view, weights=np.ones(1)) for view in fold_views(values, np.zeros(1, bool), n_views=n_views)]
+    check_views(views, 40, 1, n_queries=3)
 
 
 def test_groups_and_times_may_be_any_integers():

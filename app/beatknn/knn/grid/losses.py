@@ -28,6 +28,7 @@ from beatknn.problem import Bools, Floats, Ints
 VOTES_AT_ONCE = 4
 _UNSEEN = 1e9
 _STEP = 4
+"""The neighbours that are read from a list at a time."""
 
 
 class LossSums(NamedTuple):
@@ -91,6 +92,8 @@ class ScoredRows(NamedTuple):
     """(rows, splits)"""
     weights: Floats
     """(rows, splits)"""
+    left_out: Bools
+    """(rows, splits) Out: set where the search has left a list empty, so that nothing was added."""
     squared_distances: bool
     """Whether the votes take the squares of the lists' distances."""
 
@@ -101,6 +104,14 @@ def _zeros() -> Variable:
 
 def _add_to(sums: Memory, j: Value, loss: Value, row_weight: Value) -> None:
     sums.store(j * VOTES_AT_ONCE, loss.times_plus(row_weight, sums.load(j * VOTES_AT_ONCE, VOTES_AT_ONCE)))
+
+
+@vectorised()
+def _prefetch_list(found: Any, at: Value, split: Value) -> None:
+    """The lists of a block of rows outgrow the cache, so reading one would wait for memory."""
+    keys = found.keys.row(at) + split * found.keys.shape[2]
+    for place in loop(0, found.k, 2 * _STEP):
+        keys.prefetch(place)
 
 
 @vectorised()
@@ -247,8 +258,10 @@ def add_class_losses(totals: LossSums, found: Lists, rows: ScoredRows, labels: I
         truth = np.int64(rows.truths[row])
         totals.is_other[truth] = 0.0
         for split in range(len(totals.sums)):
-            if found.keys[at, split, 0] == NO_KEY:  # the search found no neighbour of another class
+            if found.keys[at, split, 0] == NO_KEY:
+                rows.left_out[row, split] = True
                 continue
+            _prefetch_list(found, at + 1, split)
             _read_list(found.keys[at, split], length, rows.squared_distances, totals)
             # Nothing is lost before the first neighbour of another class.
             start = 0

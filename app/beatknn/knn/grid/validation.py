@@ -12,7 +12,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +107,7 @@ def _block_size(n_rows: int, n_entries: int, seconds: float) -> int:
 def _neighbours(found: Lists, split: int, space: Space) -> Neighbours:
     """Early rows in time order have short lists. Kernels check no bounds, so those repeat their first row."""
     indices, _ = lists = found.neighbours(split)
-    if indices[:, -1].min() < 0:
+    if (indices[:, -1] < 0).any():
         np.copyto(indices, indices[:, :1].copy(), where=indices < 0)
     return space.true_distances(lists)
 
@@ -287,6 +287,9 @@ def winners(confidences: Floats, class_keys: Ints) -> Floats:
 # One search's losses: leave-one-out on each split's training rows, and on its test rows.
 
 _TIE = 1e-9
+SMALL_K = 12
+"""It decides only how long tuning takes; see `validate`."""
+_CLEARLY_WORSE = 1e-6
 
 
 def first_best(losses: Floats) -> int:
@@ -330,6 +333,18 @@ class _Losses:
     def by_setting(self) -> Floats:
         return np.concatenate([self._sums[name][..., np.array(ks) - 1] for name, ks in self._ks_by_vote.items()], 2)
 
+    def best_k_is_small(self) -> bool:
+        """Whether in every split, each k above SMALL_K already has clearly more loss than the best of the others."""
+        losses, is_small = self.by_setting()[:, 0], np.concatenate(list(self._ks_by_vote.values())) <= SMALL_K
+        return bool((losses[:, ~is_small].min(axis=1) > losses[:, is_small].min(axis=1) + _CLEARLY_WORSE).all())
+
+
+def _may_leave_out_easy_rows(data: TuningData, search: Search, piece: ValidationPiece) -> bool:
+    """Only the sums over all rows can show that a small k is best. Adaptive votes seldom favour one."""
+    has_both = min(ks[0] for _, ks in search.votes) <= SMALL_K < max(ks[-1] for _, ks in search.votes)
+    adaptive = any(VOTES[vote].reach > 1 for vote, _ in search.votes)
+    return has_both and not adaptive and len(piece.rows) == len(data.validation_rows) and bool(data.problem.n_classes)
+
 
 def validate(
     data: TuningData, search: Search, piece: ValidationPiece, predictors: list[Predictor], sketch: bool, tick: Tick
@@ -338,30 +353,47 @@ def validate(
 
     Returns the losses, (splits, 2, settings): leave-one-out on the training rows, then on the test rows. With
     `sketch`, it also returns what the ensemble needs to know of each split's best setting.
+
+    A training row is *easy* if its first SMALL_K neighbours have its class. It adds no loss up to that k, so easy rows
+    are left out at first. If the larger k lose even so, they cannot be chosen, and their leave-one-out losses stay
+    lower bounds. Otherwise the easy rows are added. Test rows are always scored in full.
     """
-    queries, k, done = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours, 0
+    queries, k = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours
     train, row_weights = data.weighted_rows(piece.splits, piece.rows)
     truths, sums = data.problem.y[queries], _Losses(search, predictors, data.objective)
-    fold_search = data.search(predictors, search.space, search.p, k)
+    fold_search, labels = data.search(predictors, search.space, search.p, k), data.labels
+    left_out, done = np.zeros(train.shape, bool), 0
+
+    def add(part: Ints, weights: Floats, **options: Any) -> tuple[Ints, Lists] | None:
+        """Add the losses of these positions in `queries`. Returns the last block, with its lists."""
+        nonlocal done
+        last = None
+        for block, found in fold_search.blocks(queries[part], **options) if len(part) else ():
+            positions, _ = last = part[block], found
+            rows = ScoredRows(positions, truths, train, weights, left_out, search.space.squares_distances)
+            sums.add(found, rows, queries[positions])
+            done += len(block)
+            tick(min(1.0, done / len(queries)))
+        return last
+
     size, n_sketched = _block_size(len(queries), len(predictors) * k, piece.seconds), SKETCHED_ROWS if sketch else 0
-    # A row with no neighbour of another class loses nothing, so its lists are needed only for the sketch.
-    blocks = fold_search.blocks(queries[n_sketched:], size, data.labels if data.problem.n_classes else None)
-    for positions, found in itertools.chain(
-        ((n_sketched + positions, found) for positions, found in blocks),
-        fold_search.blocks(queries[:n_sketched], SKETCHED_ROWS),
-    ):
-        rows = ScoredRows(positions, truths, train, row_weights, search.space.squares_distances)
-        sums.add(found, rows, queries[positions])
-        done += len(positions)
-        tick(done / len(queries))
+    everything = np.arange(len(queries))
+    if not sketch and _may_leave_out_easy_rows(data, search, piece):
+        add(everything, row_weights, size=size, labels=labels, enough=SMALL_K)
+        if not sums.best_k_is_small():
+            add(np.flatnonzero(left_out.any(axis=1)), row_weights * left_out, size=size, labels=labels)
+    else:
+        add(everything[n_sketched:], row_weights, size=size, labels=labels if data.problem.n_classes else None)
+    sketched = add(everything[:n_sketched], row_weights, size=SKETCHED_ROWS)
 
     losses = sums.by_setting()
     sketches = np.zeros((len(predictors), SKETCH_SIZE if sketch else 0), np.float32)
-    for split, predictor in enumerate(predictors if sketch else ()):
-        best = search.setting(first_best(losses[split, 0]))
-        lists = _neighbours(found, split, search.space)
-        weights = row_weights[positions, split] * train[positions, split]
-        sketches[split] = sketch_setting(predictor, VOTES[best.vote], best.k, lists, queries[positions], weights)
+    if sketched:
+        positions, found = sketched
+        for split, predictor in enumerate(predictors):
+            best, lists = search.setting(first_best(losses[split, 0])), _neighbours(found, split, search.space)
+            weights = row_weights[positions, split] * train[positions, split]
+            sketches[split] = sketch_setting(predictor, VOTES[best.vote], best.k, lists, queries[positions], weights)
     return losses, sketches
 
 

@@ -10,7 +10,7 @@ the same coordinates, so one pass over the rows finds the candidates for all of 
     1. _bounds    one float32 space whose distances are lower bounds in every view
     2. _tree      fills a pool with the rows whose bounds are lowest; wide Euclidean data uses matrix products instead
     3. _rerank    ranks the pool by `_exact` distances in each view; a list is certain once its last distance is
-                  below the bound of every row outside the pool
+                  below the bound of every row outside the pool. Given labels, it skips lists of one class
     _scan     measures every pair as step 3 would, where a search is too small to repay steps 1 and 2
     vectors   the small language in which the kernels' vector instructions are written
 

@@ -227,8 +227,9 @@ class _Answers(NamedTuple):
     """Where a search writes its lists, and the labels that may spare it some; see `QueryBatch`."""
 
     found: Lists
-    first_view: int
-    labels: Ints
+    first_view: int = 0
+    labels: Ints = _NO_LABELS
+    enough: int = 1
 
 
 class Engine:
@@ -272,7 +273,7 @@ class Engine:
         if alike or self.n_references < 8 * _PROBES:
             return True
         rows = np.linspace(0, len(groups) - 1, _PROBES).astype(np.int64)
-        self.search(rows, groups[rows], _reused_lists(_PROBES, len(views), self._k, "probes"))
+        self.search(rows, groups[rows], _Answers(_reused_lists(_PROBES, len(views), self._k, "probes")))
         n_columns, distances = len(first.weights), self._spent / (_PROBES * len(views))
         alone = scan_seconds(self.n_references, n_columns, self._exact.power.p) / 2
         alone += self._wanted * exact_seconds(n_columns, False)
@@ -290,25 +291,18 @@ class Engine:
             homes[part] = self._index.homes(self._space.queries(rows[part])[0], groups[part])
         return homes
 
-    def search(
-        self,
-        rows: Ints,
-        groups: Ints32,
-        found: Lists,
-        first_view: int = 0,
-        labels: Ints = _NO_LABELS,
-        homes: Ints | None = None,
-    ) -> None:
+    def search(self, rows: Ints, groups: Ints32, answers: _Answers, homes: Ints | None = None) -> None:
         """Writes the neighbours of `rows` of the query values. Give their `homes` if they are in that order."""
         if not self.n_references:
-            found.keys[:, first_view : first_view + len(self._views)] = NO_KEY
+            answers.found.keys[:, answers.first_view : answers.first_view + len(self._views)] = NO_KEY
             return
         boxes, slack = self._space.queries(rows)
         queries = Queries(*boxes, groups, self._index.homes(boxes, groups) if homes is None else homes)
         pending = _Pending(queries, rows, slack, np.arange(len(rows)), np.full(len(rows), np.inf, np.float32))
         if homes is None and len(rows) > 1:
             pending = pending.take(np.argsort(queries.homes, kind="stable"))
-        answers = _Answers(found, first_view, labels if len(self._guarantee.most_weights) else _NO_LABELS)
+        if not len(self._guarantee.most_weights):
+            answers = _Answers(answers.found, answers.first_view)
         wanted, capacity = self._wanted, max(1024, 8 * self._wanted)
         while len(uncertain := self._attempt(pending, wanted, capacity, answers)):
             pending, wanted, capacity = pending.take(uncertain), capacity // 2, capacity * GROWTH
@@ -327,9 +321,7 @@ class Engine:
             part = pending.take(here) if n_queries > size else pending
             pool = Pool.empty(part.cutoffs, floors[here], capacity, wanted, self._stretch)
             self._index.fill(pool, part.queries)
-            batch = QueryBatch(
-                part.rows, part.slack, part.slots, answers.first_view, answers.labels, reach[here], spent[here]
-            )
+            batch = QueryBatch(part.rows, part.slack, part.slots, *answers[1:], reach[here], spent[here])
             rerank(self._exact, self._guarantee, pool, batch, work, answers.found)
             if is_first and not start and len(self._views) > 1:
                 self._learn_stretch(space.bound_for(batch.reach, batch.slack), pool.marks)
@@ -447,7 +439,7 @@ class Index:
 
         def search(part: Ints) -> None:
             lists, here = _reused_lists(len(part), 1, self._k, "index"), slice(part[0], part[-1] + 1)
-            engine.search(part, codes[here], lists)
+            engine.search(part, codes[here], _Answers(lists))
             lists.neighbours(0, Neighbours(found.indices[here], found.distances[here]))
 
         if threads == 1:
@@ -516,23 +508,28 @@ class FoldSearch:
         alone = (slice(view, view + 1) for view in range(family.start, family.stop))
         return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
 
-    def blocks(self, rows: Ints, size: int = 512, labels: Ints | None = None) -> Iterator[tuple[Ints, Lists]]:
+    def blocks(
+        self, rows: Ints, size: int = 512, labels: Ints | None = None, enough: int | None = None
+    ) -> Iterator[tuple[Ints, Lists]]:
         """Positions in `rows` and their lists, for up to `size` rows at a time.
 
         A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
         With `labels`, a list in which all neighbours have the row's own label may be left empty: it starts with NO_KEY.
+        In the views that train on the row, so may a list in which the first `enough` neighbours have that label.
         """
         rows = self._checked_rows(rows)
         labels = _NO_LABELS if labels is None else _plain(labels, np.int64, self._groups.shape, "labels")
-        groups = self._groups[rows]
+        groups, enough = self._groups[rows], enough or self._k
         homes = self._engines[0][1].homes(rows, groups) if len(rows) > size else None
-        order = np.arange(len(rows)) if homes is None else np.argsort(homes, kind="stable")
+        # numpy has a faster sort for small integers.
+        keys = np.zeros(len(rows), np.uint8) if homes is None else homes.astype(np.min_scalar_type(homes.max()))
+        order = np.argsort(keys, kind="stable")
         for start in range(0, len(rows), size):
             positions = order[start : start + size]
             found = _reused_lists(len(positions), len(self._views), self._k, "blocks")
             for family, engine in self._engines:
                 known = None if homes is None or family.start else homes[positions]
-                engine.search(rows[positions], groups[positions], found, family.start, labels, known)
+                engine.search(rows[positions], groups[positions], _Answers(found, family.start, labels, enough), known)
             yield positions, found
 
     def _checked_rows(self, rows: Ints) -> Ints:

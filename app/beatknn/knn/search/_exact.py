@@ -122,9 +122,10 @@ class Formula(NamedTuple):
     """The time of a scan, relative to p = 2."""
 
 
+# For p = 1, multiplying by p moves the addition to units of the processor that would be idle.
 FORMULAS = {
     2.0: Formula(lambda total, x, p: x.times_plus(x, total), lambda total, p: total.sqrt(), 1),
-    1.0: Formula(lambda total, x, p: total + abs(x), lambda total, p: total, 1.5),
+    1.0: Formula(lambda total, x, p: abs(x).times_plus(p, total), lambda total, p: total, 1.5),
     math.inf: Formula(lambda total, x, p: total.max(abs(x)), lambda total, p: total, 1.5),
     0.5: Formula(lambda total, x, p: _add_sqrt(total, abs(x)), lambda total, p: _squared(total), 4),
     1.5: Formula(
@@ -329,6 +330,7 @@ class ExactDistance(NamedTuple):
     """(2, views) A total outside this range may have overflowed or underflowed."""
     shares_terms: bool
     """Whether there are several views, and they differ only in their weights and training rows."""
+    same_weights: bool
 
 
 @bare_kernel
@@ -354,9 +356,12 @@ def exact_distance_of(views: Sequence[FoldView], p: float, typical: float) -> Ex
     # A factor that may have underflowed or overflowed spoils every total, which sends its view the careful way.
     safe[((weights > 0) & ~((factors >= 1e-150) & (factors < np.inf))).any(axis=1)] = 0
     shared = len(views) > 1 and bool((addresses == addresses[0]).all())
+    same = bool((weights == weights[0]).all())
     nominal = np.concatenate([nominal, np.zeros(LANES, bool)])  # whole vectors are read
     factors, safe = across_lanes(factors), across_lanes(safe)
-    return ExactDistance(power, len(scales), addresses, members, weights, nominal, scales, factors, unit, safe, shared)
+    return ExactDistance(
+        power, len(scales), addresses, members, weights, nominal, scales, factors, unit, safe, shared, same
+    )
 
 
 def across_lanes(by_view: Floats) -> Floats:

@@ -1,4 +1,8 @@
-"""Ranks a query's candidates exactly in each view, lowest bounds first, until no other row can enter its list."""
+"""Ranks a query's candidates exactly in each view, lowest bounds first, until no other row can enter its list.
+
+Views that share their values are ranked together, each in a lane. Other views are ranked one by one, with a lane for
+each candidate. Both ways do the same arithmetic on a pair of rows.
+"""
 
 import threading
 from collections.abc import Callable
@@ -85,7 +89,8 @@ class QueryBatch(NamedTuple):
     first_view: int
     """Where the answer of the first view goes."""
     labels: Ints
-    """Of all rows, or empty. A query whose neighbours surely all have its label gets empty lists."""
+    """Of all rows, or empty. They let lists be left empty; see `FoldSearch.blocks`."""
+    enough: int
     reach: Floats
     """Out: the farthest k-th neighbour of any view, in the unit of the bounds."""
     spent: Ints
@@ -105,6 +110,10 @@ class RerankBuffers(NamedTuple):
     keys: Ints
     best: Ints
     """One view's sorted keys."""
+    group: Ints
+    """The rows that are being ranked in all views."""
+    stackable: Floats
+    """(GROUP × lanes) Their keys in one vector of views."""
     stacks: Floats
     """(vectors of views, places × lanes) Sorted keys, with a lane for each view."""
     heights: Ints
@@ -129,6 +138,8 @@ class RerankBuffers(NamedTuple):
             totals=aligned((BLOCK,), np.float64),
             keys=aligned((BLOCK,), np.int64),
             best=aligned((length,), np.int64),
+            group=aligned((GROUP,), np.int64),
+            stackable=aligned((GROUP * LANES,), np.float64),
             stacks=aligned((n_lanes // 4, (length + GROUP) * LANES), np.float64),
             heights=np.zeros(n_lanes, np.int64),
         )
@@ -167,7 +178,7 @@ def _exchange_blocks(order: Memory, one: Value, other: Value, mirrored: Value) -
 def _set_floors(
     guarantee: Any, slack: Value, cutoff: Value, count: Value, place_bits: Value, other: Value, work: Any
 ) -> None:
-    """The one after the last is for the candidates from the place `other` on."""
+    """Fills `work.floors`. After the groups come the rows outside the pool, then those from `other` on."""
     floors, n_groups = work.floors, (count + GROUP - 1) / GROUP
 
     def bound_at(place: Value) -> Value:
@@ -191,12 +202,20 @@ def _look_up_rows(rows: Memory, count: Value, place_bits: Value, work: Any) -> N
     work.rows.store(count, constant(I32, 0, GROUP))  # whole groups of rows are read
 
 
+@vectorised()
+def _prefetch_pool(pool: Any, query: Value) -> None:
+    for at in range(0, 2 * BLOCK, 2 * LANES):
+        pool.bounds.row(query).prefetch(at)
+        pool.rows.row(query).prefetch(at)
+
+
 @bare_kernel
 def _line_up(pool: Pool, query: int, work: RerankBuffers) -> int:
     """Fills `work.order` and `work.rows` by a bitonic sort. Returns the bits of an entry that hold its place."""
     count, order, whole = pool.counts[query], work.order, BLOCK
     while whole < count:
         whole *= 2
+    _prefetch_pool(pool, query + 1)
     _number_bounds(pool.bounds[query], count, whole - 1, order)
     run = BLOCK
     while run <= whole:
@@ -243,7 +262,7 @@ def _for_each_difference(
         visit(whole, lambda memory: memory.load_first(n_columns - whole, lanes))
 
 
-# A query needs no ranking if k rows of its own label are surely nearer than any row of another label.
+# A list needs no ranking if enough rows of the query's label are surely nearer than any row of another label.
 
 
 @vectorised("int64")
@@ -276,10 +295,10 @@ def _store_term(terms: Memory, n_rows: int, column: Value, i: int, term: Value) 
     terms.store(column * n_rows + i * term.lanes, term)
 
 
-@vectorised("boolean")
-def _all_train_on(exact: Any, rows: Memory, count: Value, k: Value) -> Value:
-    """Whether every view trains on at least k of the rows."""
-    n_views, fewest = exact.addresses.shape[0], Variable(k.splat(LANES))
+@vectorised("int64")
+def _fewest_trained_on(exact: Any, rows: Memory, count: Value) -> Value:
+    """The number of the rows that a view trains on, for the view where it is lowest."""
+    n_views, fewest = exact.addresses.shape[0], Variable(count.splat(LANES))
     for first_view in loop(0, n_views, LANES):
         views = (lane_numbers(LANES).to(I64) + first_view).min(n_views - 1)
         counts = Variable(constant(I64, 0, LANES))
@@ -287,7 +306,7 @@ def _all_train_on(exact: Any, rows: Memory, count: Value, k: Value) -> Value:
             members = exact.members.load(rows.load(i)).splat(LANES)
             counts.value += (members & (views.like(1) << views)).differs(0).to(I64) & 1
         fewest.value = counts.value.min(fewest.value)
-    return fewest.value.reduce(Value.min) >= k
+    return fewest.value.reduce(Value.min)
 
 
 # One view, with a lane for each candidate.
@@ -367,7 +386,6 @@ def _rank_in_view(
 # running down its lane. A group of candidates is put on top and sinks into place, which takes few steps, since it
 # comes in the order of the bounds. Keys are compared as floats here.
 
-_DOUBTFUL = -np.inf
 _MIRROR = -(2**62)
 
 
@@ -401,8 +419,8 @@ def _group_terms(exact: Any, query: Value, rows: Memory, terms: Memory) -> None:
 
 
 @vectorised("boolean")
-def _group_keys(exact: Any, first_view: Value, rows: Memory, work: Any, top: Memory) -> Value:
-    """Puts a group's keys on top of a stack. True if some are `_DOUBTFUL`, and need `careful_distance`."""
+def _group_keys(exact: Any, first_view: Value, work: Any) -> Value:
+    """Fills `work.totals` and `work.stackable` for a group. True if some total may need `careful_distance`."""
     lanes = register_lanes(64)
     totals = [Variable(constant(F64, 0, lanes)) for _ in range(GROUP)]
 
@@ -412,39 +430,47 @@ def _group_keys(exact: Any, first_view: Value, rows: Memory, work: Any, top: Mem
         return [(terms.load(i * lanes).splat(lanes), factors) for i in range(GROUP)]
 
     add_products(exact, totals, 0, exact.n_columns, operands)
-    for i, total in enumerate(totals):
-        top.store(i * lanes, total.value)
+    values = [total.value for total in totals]
     least, most = exact.safe.load(first_view, lanes), exact.safe.load(exact.safe.shape[1] + first_view, lanes)
-    views = (lane_numbers(lanes).to(I64) + first_view).min(exact.addresses.shape[0] - 1)
-    lowest = Variable(constant(F64, 0, lanes))
+    safe = (reduce(Value.min, values) > least) & (reduce(Value.__add__, values) < most)
+    for i, total in enumerate(values):
+        work.totals.store(i * lanes, total)
     for formula in switch(exact.power.formula):
         for i in loop(0, GROUP):
-            total = top.load(i * lanes, lanes)
-            member = (work.members.load(i).splat(lanes) << (views.like(63) - views)) < 0
-            key = key_of(formula.root(total, exact.power.p) * exact.unit, rows.load(i)).reinterpret()
-            key = member.choose(((total > least) & (total < most)).choose(key, _DOUBTFUL), np.inf)
-            top.store(i * lanes, key)
-            lowest.value = key.min(lowest.value)
-    return (lowest.value < 0).bitmask().differs(0)
+            distance = formula.root(work.totals.load(i * lanes, lanes), exact.power.p) * exact.unit
+            work.stackable.store(i * lanes, key_of(distance, work.group.load(i)).reinterpret())
+    return (~safe).bitmask().differs(0)
 
 
-def _sort_places(stack: Memory, start: Value, count: int, sorted_runs: int) -> None:
-    lanes = register_lanes(64)
-    places = [stack + (start + i) * lanes for i in range(count)]
-    vectors = [place.load(0, lanes) for place in places]
+@bare_kernel
+def _mend_keys(exact: ExactDistance, first_view: int, row: int, work: RerankBuffers) -> None:
+    lanes = _views_at_once()
+    for at in range(GROUP * lanes):
+        view, other = min(first_view + at % lanes, len(exact.addresses) - 1), work.group[at // lanes]
+        if not exact.safe[0, view] < work.totals[at] < exact.safe[1, view]:
+            work.stackable[at] = _stackable(make_key(careful_distance(exact, view, row, other), other))
+
+
+def _store_sorted(stack: Memory, start: Value, vectors: list[Value], sorted_runs: int) -> None:
     sort_lanes(vectors, sorted_runs)
-    for place, vector in zip(places, vectors, strict=True):
-        place.store(0, vector)
+    for i, vector in enumerate(vectors):
+        stack.store((start + i) * vector.lanes, vector)
 
 
 @vectorised()
-def _sort_group(stack: Memory, start: Value) -> None:
-    _sort_places(stack, start, GROUP, 1)
+def _push_group(exact: Any, first_view: Value, work: Any, stack: Memory, height: Value) -> None:
+    """Puts the group's keys on top of the stack, sorted. Each view takes those of its training rows."""
+    lanes = register_lanes(64)
+    views = (lane_numbers(lanes).to(I64) + first_view).min(exact.addresses.shape[0] - 1)
+    members = [(work.members.load(i).splat(lanes) << (views.like(63) - views)) < 0 for i in range(GROUP)]
+    keys = [member.choose(work.stackable.load(i * lanes, lanes), np.inf) for i, member in enumerate(members)]
+    _store_sorted(stack, height, keys, 1)
 
 
 @vectorised()
 def _merge_groups(stack: Memory, start: Value) -> None:
-    _sort_places(stack, start, 2 * GROUP, GROUP)
+    lanes = register_lanes(64)
+    _store_sorted(stack, start, [stack.load((start + i) * lanes, lanes) for i in range(2 * GROUP)], GROUP)
 
 
 @vectorised("boolean")
@@ -495,23 +521,20 @@ def _rank_in_all_views(
     for index in range(n_stacks):
         work.heights[index] = 0
     while uncertain and done < n_candidates:
-        rows = work.rows[done:]
         for i in range(GROUP):
-            work.members[i] = exact.members[np.uint32(rows[i])] if done + i < n_candidates else 0
-        _group_terms(exact, row, rows, work.terms)
-        done += GROUP
+            work.group[i] = work.rows[done + i]
+            work.members[i] = exact.members[np.uint64(work.group[i])] if done + i < n_candidates else 0
+        _group_terms(exact, row, work.group, work.terms)
+        done, has_keys = done + GROUP, False
         for index in range(n_stacks):
             if not uncertain >> index & 1:
                 continue
             stack, height, first_view = work.stacks[index], work.heights[index], index * lanes
-            top = stack[height * lanes :]
-            if _group_keys(exact, first_view, rows, work, top):
-                for at in range(GROUP * lanes):
-                    if top[at] == _DOUBTFUL:
-                        view, other = min(first_view + at % lanes, n_views - 1), np.int64(rows[at // lanes])
-                        top[at] = _stackable(make_key(careful_distance(exact, view, row, other), other))
+            if not has_keys and _group_keys(exact, first_view, work):
+                _mend_keys(exact, first_view, row, work)
+            has_keys = exact.same_weights
             _prefetch_places(lists, first_view, done - GROUP)
-            _sort_group(stack, height)
+            _push_group(exact, first_view, work, stack, height)
             place = height
             while place and _any_lower(stack, place, min(place, k) - 1):
                 place -= GROUP
@@ -535,32 +558,36 @@ def rerank(
         row, n_candidates = batch.rows[query], pool.counts[query]
         lists = found.keys[batch.slots[query]][batch.first_view : batch.first_view + n_views]
         place_bits = _line_up(pool, query, work)
+        # The first `n_own` candidates have the row's label, and so surely do its first `n_sure` neighbours.
         n_own, most_own = 0, n_candidates if len(batch.labels) else 0
         while n_own < most_own and batch.labels[np.uint32(work.rows[n_own])] == batch.labels[row]:
             n_own += 1
         _set_floors(guarantee, batch.slack[query], pool.cutoffs[query], n_candidates, place_bits, n_own, work)
         n_groups = (n_candidates + GROUP - 1) // GROUP
         outside, other = work.floors[n_groups], work.floors[n_groups + 1]
-        if n_own >= pool.wanted and _all_train_on(
-            exact, work.order, _keep_surely_nearer(exact, guarantee, row, min(n_own, pool.wanted + 5), other, work), k
-        ):
-            for view in range(n_views):
-                lists[view, 0] = NO_KEY
-            batch.reach[query], batch.spent[query] = np.inf, 0
-            continue
+        n_sure, spent = 0, 0
+        if n_own >= batch.enough:
+            tried = min(n_own, pool.wanted + 5 if n_own >= pool.wanted else 2 * batch.enough)
+            n_sure = _fewest_trained_on(
+                exact, work.order, _keep_surely_nearer(exact, guarantee, row, tried, other, work)
+            )
+        # A bit for each view.
+        left_empty = -1 if n_sure >= k else exact.members[row] if n_sure >= batch.enough else 0
 
-        if exact.shares_terms:
+        together = exact.shares_terms and not left_empty
+        if together:
             spent = _rank_in_all_views(exact, scales, row, n_candidates, k, work, lists)
-        else:
-            spent = 0
-            for view in range(n_views):
+        reach, certain = 0.0, True
+        for view in range(n_views):
+            if left_empty >> view & 1:
+                lists[view, 0] = NO_KEY
+                continue
+            if not together:
                 spent += _rank_in_view(exact, view, scales[view], row, n_candidates, pool.wanted, k, work)
                 for place in range(lists.shape[1]):
                     lists[view, place] = work.best[place]
-
-        reach, certain = 0.0, True
-        for view in range(n_views):
             last = distance_of(lists[view, k - 1])
             reach, certain = max(reach, last / scales[view]), certain & (last < outside * scales[view])
-        batch.reach[query] = reach
+        # After lists were left empty, the reach of the others may be too short to settle them all.
+        batch.reach[query] = np.inf if left_empty else reach
         batch.spent[query] = spent if certain or pool.cutoffs[query] == np.inf else -1
