@@ -51,7 +51,7 @@ def test_from_an_untuned_dataset_to_a_verdict_that_a_reviewer_reads_on_a_phone(s
     page.get_by_label("Links").fill("javascript:alert(1)")
     alice.press("Get the verdict")
     expect(page.get_by_label("Links")).to_have_accessible_description(
-        "Give sqlite_web addresses, such as github.com/me/code, with spaces between. To the paper or the code, with spaces between."  # noqa: E501
+        "Give web addresses, such as github.com/me/code, with spaces between. To the paper or the code, with spaces between."  # noqa: E501
     )
     alice.check()
     page.get_by_label("Links").fill("github.com/me/x")
