@@ -377,7 +377,7 @@ def blend(trained: list[Trained], with_trend: bool, guarded: bool, least_guess_s
         guess = max(guards.best_guess_share(sample, rows, mixed), least_guess_share)
     elif with_trend and power == 2:  # under absolute error the mean is no safe guess
         guess = guards.guess_share_of_small_table(sample, rows, np.array([mixed, found[-1]]))
-    if sample.n_classes and not guess:
+    if sample.n_classes and not guess and sample.coding.curved:  # hundreds of learned weights flatter the loss too much
         # The less skill there is, the more of it is flattery, and the less the probabilities may be sharpened.
         skill = max(1 - np.log(outcomes(mixed[None])).mean() / (sample.prior @ np.log(sample.prior) or -1.0), 0.0)
         sharpness = float(np.clip(sharpness_for(np.log(mixed), sample.labels[rows]), 0.9, 1 + 0.5 * skill**2))
