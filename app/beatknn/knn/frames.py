@@ -56,19 +56,17 @@ class FrameCoding:
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The frame as `Problem.X`: NaN for a missing number, seconds for a time, and codes for nominal values."""
-        X, dtypes = np.empty(frame.shape), frame.dtypes.tolist()
+        X = np.empty(frame.shape)
         # pandas takes longer to hand over one column than all the cells of a few rows.
-        cells = frame.to_numpy(object) if len(frame) <= _FEW_ROWS else None
-
-        def column(at: int, dtype: type) -> NDArray[Any]:
-            return np.asarray(frame.iloc[:, at].to_numpy(dtype) if cells is None else cells[:, at], dtype)
-
-        for at, (dtype, feature) in enumerate(zip(dtypes, self.features, strict=True)):
+        cells = frame.to_numpy(object).T if len(frame) <= _FEW_ROWS else None
+        for at, feature in zip(range(X.shape[1]), self.features, strict=True):
+            column = frame.iloc[:, at] if cells is None else cells[at]
             if feature.kind == "nominal":
-                X[:, at] = self._codes(column(at, object), at)
-                continue
-            plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and feature.unit != DATE
-            X[:, at] = column(at, float) if plain else self._numbers(frame.iloc[:, at], feature)
+                X[:, at] = self._codes(column.to_numpy(object) if cells is None else column, at)
+            elif feature.unit != DATE and _holds_plain_numbers(column):
+                X[:, at] = column
+            else:
+                X[:, at] = self._numbers(frame.iloc[:, at], feature)
         return X
 
     @cached_property
@@ -119,6 +117,12 @@ class FrameCoding:
         if unit == DURATION:
             return pd.Timedelta(text)
         return float(truth == "true") if (truth := truth_of(text)) else float(text)
+
+
+def _holds_plain_numbers(column: pd.Series | NDArray[Any]) -> bool:
+    if isinstance(column, np.ndarray):
+        return all(type(cell) in (float, int, bool) for cell in column)
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
 
 
 def _kind(column: pd.Series) -> str:

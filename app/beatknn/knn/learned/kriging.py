@@ -99,8 +99,15 @@ class Kriging(NamedTuple):
         points.fill(0)
         triangles = _vectors(2 * n_chunks, size * (size + _BLOCK) // 2, real)
         systems = _Systems(
-            *(queries, references, neighbours, self.p == 1, self.exact, np.array([constant, smoothness], real)),
-            *(nuggets, points, np.zeros((size, LANES), real), triangles[:n_chunks], triangles[n_chunks:]),
+            *(queries, references, neighbours),
+            manhattan=self.p == 1,
+            exact=self.exact,
+            shape=np.array([constant, smoothness], real),
+            nuggets=nuggets,
+            points=points,
+            present=np.zeros((size, LANES), real),
+            distances=triangles[:n_chunks],
+            factors=triangles[n_chunks:],
             weights=np.empty((n_chunks, k, LANES), real),
         )
         _solve(systems)
@@ -109,9 +116,11 @@ class Kriging(NamedTuple):
             padded = np.zeros((n_chunks * LANES, k), real)
             padded[:n_queries] = by_weight
             slopes = _Slopes(
-                padded.reshape(n_chunks, LANES, k).transpose(0, 2, 1).copy(),
-                *(_vectors(1, triangles.shape[1], real), _vectors(*points.shape[:2], real), np.zeros((2, LANES), real)),
-                with_spare((n_queries + len(references), queries.shape[1]), real),
+                by_weight=padded.reshape(n_chunks, LANES, k).transpose(0, 2, 1).copy(),
+                by_pair=_vectors(1, triangles.shape[1], real),
+                by_point=_vectors(len(points), size + 2, real),
+                by_shape=np.zeros((2, LANES), real),
+                by_row=with_spare((n_queries + len(references), queries.shape[1]), real),
             )
             _solve_gradient(systems, slopes)
             by_nugget = -(slopes.by_weight * systems.weights).sum(axis=1, dtype=np.float64)

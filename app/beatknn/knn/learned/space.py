@@ -70,8 +70,8 @@ class Layout:
         if shifts.size:
             for column, (feature, direction) in enumerate(zip(effects.features, directions, strict=True)):
                 self.query_values[: len(shifts), column - n_sums - len(effects)] += shifts[:, feature] @ direction
-        bent = (np.ascontiguousarray(each[:, : self.n_bent]) for each in sample.located)
-        self.table = CoordinateTable(*bent, self.query_values, self.reference_values)
+        slots, fractions = (np.ascontiguousarray(each[:, : self.n_bent]) for each in sample.located)
+        self.table = CoordinateTable(slots, fractions, self.query_values, self.reference_values)
         self.kinds = np.repeat([NUMBER, *parts, SUM], [self.n_bent, *map(len, parts.values()), n_sums])
         self.features = np.r_[np.arange(self.n_bent), self.fixed.features, np.full(n_sums, coding.n_features)]
         """Each coordinate's feature. The sums count as one more."""

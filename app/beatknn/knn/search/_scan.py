@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beatknn.jit import for_kernels
 from beatknn.knn.search._bounds import TILE, Floats32
 from beatknn.knn.search._engine import Index
 from beatknn.knn.search._exact import NO_KEY, Lists, Neighbours, key_of
@@ -46,7 +47,7 @@ class PointIndex:
     def nearest(self, queries: Floats32, groups: Ints | None = None) -> Neighbours:
         """Give the queries' `groups` if the references have any."""
         if not (self._is_small(len(queries)) and self._tiles and np.isfinite(queries).all()):
-            return self._index.nearest(queries, groups)
+            return self._index.nearest(for_kernels(queries), groups)
         if queries.shape[1:] != self._references.shape[1:] or (groups is not None and len(groups) != len(queries)):
             raise ValueError("The queries do not fit the references.")  # kernels check no bounds
         keys = np.full((len(queries), 1, max(len(self._tiles.groups), self._k + 1)), NO_KEY)
@@ -65,7 +66,7 @@ class PointIndex:
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self._references, self._k, self._p, groups=self._groups)  # type: ignore[arg-type]
+        return Index(for_kernels(self._references), self._k, self._p, groups=self._groups)
 
     @cached_property
     def _tiles(self) -> _Tiles | None:
