@@ -1,4 +1,7 @@
-"""The boards with 1,000 datasets and 20,000 submissions stored, over HTTP on both databases."""
+"""The boards with 1,000 datasets and 20,000 submissions stored, over HTTP on both databases.
+
+Nothing changes between the requests, so all but the first find the ranking already computed.
+"""
 
 import tempfile
 from contextlib import closing

@@ -4,13 +4,17 @@ Its table of results is filled from the stored verdicts, by a few queries howeve
 same table from the predictions; see `compare.results`.
 """
 
+import hashlib
+import pickle
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, Integer, Row, Select, bindparam, func, select, tuple_
 from sqlalchemy.orm import Session
 
@@ -245,11 +249,25 @@ def service_methods(service: Service, viewer: Viewer, query: StandingsQuery) -> 
 
 
 def _standings(service: Service, query: StandingsQuery, entries: _Entries, with_groups: bool) -> Standings:
-    datasets, shown = entries.datasets, _shown_methods(entries)
+    shown = _shown_methods(entries)
     with service.db.read() as session:
         found = {row.id: row for row in session.execute(_METHODS, {"ids": [entries.method_ids[m] for m in shown]})}
     shown = [index for index in shown if entries.method_ids[index] in found]  # one may have been deleted meanwhile
-    methods, baseline = [found[entries.method_ids[index]] for index in shown], len(shown)
+    return _ranked(query.suite, entries, shown, [found[entries.method_ids[index]] for index in shown], with_groups)
+
+
+def _digest(suite: str | None, entries: _Entries, shown: list[int], methods: Rows, with_groups: bool) -> bytes:
+    datasets = entries.datasets
+    columns = [getattr(entries, field.name) for field in fields(entries) if field.name not in ("datasets", "verdict")]
+    rows = [*map(tuple, datasets.rows)], [*map(tuple, methods)], " ".join(entries.verdict)
+    everything = suite, datasets.protocol, datasets.by_protocol, rows, columns, shown, with_groups
+    return hashlib.sha256(pickle.dumps(everything)).digest()
+
+
+@cached(LRUCache(16), key=_digest, lock=Lock())
+def _ranked(suite: str | None, entries: _Entries, shown: list[int], methods: Rows, with_groups: bool) -> Standings:
+    """It is kept under a digest of all that was read for this viewer, so it is never stale, nor another's."""
+    datasets, baseline = entries.datasets, len(shown)
     results = Results(
         np.column_stack([entries.matrix(entries.gain, shown), np.zeros(len(datasets.ids))]), datasets.tables
     )
@@ -265,7 +283,7 @@ def _standings(service: Service, query: StandingsQuery, entries: _Entries, with_
     against_knn = {(column, baseline): p_value for column in diagram if (p_value := lines[column].p_value) is not None}
     groups = results.groups(diagram, against_knn) if with_groups else []
     return Standings(
-        suite=query.suite,
+        suite=suite,
         datasets=len(datasets.ids),
         tables=results.n_tables,
         protocol=datasets.protocol,

@@ -43,8 +43,6 @@ def adopt_baseline(session: Session, dataset: Dataset, baseline: FinishedBaselin
     dataset.protocol, dataset.baseline_id = baseline.result.protocol, baseline.run_id
 
 
-# Jobs that fill a board: the reference methods, and verdicts that waited for the baseline.
-
 OVERRUN = 3
 """A reference method is stopped once it has run for this many times its budget."""
 _SERVER_ENTRIES = (
