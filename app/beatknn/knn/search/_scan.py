@@ -43,10 +43,13 @@ class PointIndex:
 
     def __init__(self, references: Floats32, k: int, p: float, groups: Ints | None = None) -> None:
         self._references, self._k, self._p, self._groups = references, k, p, groups
+        self._index: Index | None = None
 
     def nearest(self, queries: Floats32, groups: Ints | None = None) -> Neighbours:
         """Give the queries' `groups` if the references have any."""
         if not (self._is_small(len(queries)) and self._tiles and np.isfinite(queries).all()):
+            # Not a `cached_property`, whose lock in Python 3.11 would make all threads build their trees in turn.
+            self._index = self._index or Index(for_kernels(self._references), self._k, self._p, groups=self._groups)
             return self._index.nearest(for_kernels(queries), groups)
         if queries.shape[1:] != self._references.shape[1:] or (groups is not None and len(groups) != len(queries)):
             raise ValueError("The queries do not fit the references.")  # kernels check no bounds
@@ -60,13 +63,9 @@ class PointIndex:
         return Lists(keys, self._k).neighbours(0)
 
     def _is_small(self, n_queries: int) -> bool:
-        n_rows, n_columns = self._references.shape
-        cells = n_rows * (n_columns + _SORTING)
+        n_rows = len(self._references)
+        cells = n_rows * (int(self._references.shape[1]) + _SORTING)
         return cells * n_queries <= _FEW_CELLS or (cells <= _FEW_CELLS_A_QUERY and n_rows * n_queries <= _MOST_PAIRS)
-
-    @cached_property
-    def _index(self) -> Index:
-        return Index(for_kernels(self._references), self._k, self._p, groups=self._groups)
 
     @cached_property
     def _tiles(self) -> _Tiles | None:
