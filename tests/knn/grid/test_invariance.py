@@ -7,8 +7,8 @@ import pytest
 
 from beatknn.knn.folds import make_folds, row_rank
 from beatknn.knn.grid import plan
+from beatknn.knn.grid.scalings import Scaling
 from beatknn.knn.grid.settings import DISTANCES, FEATURE_WEIGHTS, VOTES, Grid
-from beatknn.knn.grid.spaces import Space
 from beatknn.knn.grid.tuning import Tuning
 from beatknn.problem import Problem
 from beatknn.staged import run_here
@@ -100,8 +100,8 @@ def test_the_next_shard_reuses_fitted_folds_unless_they_copy_the_table(monkeypat
     problem, grid = smooth(60, 3, 2, 0), Grid(p=(1, 2), scaling=(scaling,))
     folds = make_folds(problem, folds=3)[0]
     in_one_shard = tune(problem, grid, folds, shard_seconds=1e6)
-    fitted, fit = [], Space.fit
-    monkeypatch.setattr(Space, "fit", lambda space, train: fitted.append(space) or fit(space, train))
+    fitted, fit = [], Scaling.__call__
+    monkeypatch.setattr(Scaling, "__call__", lambda *arguments: fitted.append(1) or fit(*arguments))
     tuning = Tuning(problem, folds, metric="accuracy", grid=grid, shard_seconds=1e-6)
     for index in range(2):
         tuning.run_shard(0, index, None, lambda share: None)
