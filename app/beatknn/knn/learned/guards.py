@@ -191,7 +191,7 @@ _GAIN_BY_CHANCE, _CLEAR_GAIN = 4.0, 12.0
 
 
 def guess_share_of_small_table(sample: Sample, rows: Ints, predicted: Floats) -> float:
-    """Up to a half, if these held-out predictions (methods, rows, outputs) gain no more than chance would give."""
+    """Up to 0.7, if these held-out predictions (methods, rows, outputs) gain no more than chance would give."""
     if sample.n_rows >= _SMALL_TABLE:
         return 0.0
     if sample.n_classes:
@@ -199,7 +199,7 @@ def guess_share_of_small_table(sample: Sample, rows: Ints, predicted: Floats) ->
         gains = np.log((predicted[:, np.arange(len(rows)), labels] + 1e-12) / sample.prior[labels]).sum(axis=1)
     else:
         gains = -len(rows) / 2 * np.log(np.square(predicted[..., 0] - sample.y[rows]).mean(axis=1) + 1e-12)
-    return 0.5 * float(np.clip((_CLEAR_GAIN - gains.mean()) / (_CLEAR_GAIN - _GAIN_BY_CHANCE), 0, 1))
+    return 0.7 * float(np.clip((_CLEAR_GAIN - gains.mean()) / (_CLEAR_GAIN - _GAIN_BY_CHANCE), 0, 1))
 
 
 def best_guess_share(sample: Sample, rows: Ints, predicted: Floats) -> float:
