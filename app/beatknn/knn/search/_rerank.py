@@ -75,10 +75,11 @@ class Guarantee(NamedTuple):
     @classmethod
     def of(cls, space: BoundSpace, exact: ExactDistance) -> "Guarantee":
         scales, same_values = space.scales, exact.shares_terms or len(space.scales) == 1
-        usable = same_values and 1e-100 < scales.min() <= scales.max() < 1e100
         with np.errstate(over="ignore"):
-            most = (exact.weights / scales[:, None]).max(axis=0) if usable else np.zeros(0)
-        return cls(space.metric.power, space.shrink, across_lanes(scales), most)
+            # Neither 0 nor inf, which could make a term NaN.
+            most = np.maximum((exact.weights / scales[:, None]).max(axis=0), 1e-50)
+        usable = same_values and 1e-100 < scales.min() <= scales.max() < 1e100 and most.max(initial=0) < np.inf
+        return cls(space.metric.power, space.shrink, across_lanes(scales), most if usable else most[:0])
 
 
 class QueryBatch(NamedTuple):
@@ -182,7 +183,8 @@ def _set_floors(
     floors, n_groups = work.floors, (count + GROUP - 1) / GROUP
 
     def bound_at(place: Value) -> Value:
-        return (work.order.load(place) & ~place_bits).reinterpret()
+        entry: Value = work.order.load(place)
+        return (entry & ~place_bits).reinterpret()
 
     for group in loop(0, n_groups):
         floors.store(group, bound_at(group * GROUP))
@@ -432,9 +434,9 @@ def _group_keys(exact: Any, first_view: Value, work: Any) -> Value:
     add_products(exact, totals, 0, exact.n_columns, operands)
     values = [total.value for total in totals]
     least, most = exact.safe.load(first_view, lanes), exact.safe.load(exact.safe.shape[1] + first_view, lanes)
-    safe = (reduce(Value.min, values) > least) & (reduce(Value.__add__, values) < most)
-    for i, total in enumerate(values):
-        work.totals.store(i * lanes, total)
+    safe: Value = (reduce(Value.min, values) > least) & (reduce(Value.__add__, values) < most)
+    for at, total in enumerate(values):
+        work.totals.store(at * lanes, total)
     for formula in switch(exact.power.formula):
         for i in loop(0, GROUP):
             distance = formula.root(work.totals.load(i * lanes, lanes), exact.power.p) * exact.unit

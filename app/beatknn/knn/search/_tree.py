@@ -5,7 +5,7 @@ may need it. So where boxes prune nothing, in many dimensions, the walk is a cac
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from beatknn.knn.search._bounds import (
     reused,
     trim,
 )
-from beatknn.knn.search._exact import Ints32, switch
+from beatknn.knn.search._exact import Formula, Ints32, switch
 from beatknn.knn.search.vectors import (
     F32,
     I64,
@@ -178,9 +178,12 @@ def _scan_points(
                 is_near = _keep_if_near(pool, query, total.value, visitors, bounds, kept.value)
                 kept.value += is_near & (i + at < count).to(I64)
 
+    def add_numeric(formula: Formula, total: Value, values: Value, own: Value, _column: Value) -> Value:
+        return formula.add(total, values - own, metric.power.p)
+
     with when(start < metric.n_numeric):
         for formula in switch(metric.power.formula):
-            scan(lambda total, values, own, _, add=formula.add: add(total, values - own, metric.power.p))
+            scan(partial(add_numeric, formula))
     with when(start >= metric.n_numeric):
         scan(lambda total, values, own, column: _add_mismatch(metric, total, values.differs(own), column))
     return kept.value
