@@ -32,7 +32,7 @@ def test_two_processes_share_the_port_the_rate_limits_and_the_metrics(redis_serv
 
         def counted():
             metrics = while_suspended(first, "/metrics", headers={"Authorization": f"Bearer {token}"}).text
-            return re.search(r'beatknn_request_seconds_count\{route="[^"]*/suites",status="2xx"\} 4.0', metrics)
+            return re.search(r'beatknn_request_seconds_count\{route="/api/v1/suites",status="2xx"\} 4.0', metrics)
 
         until(counted, 30)
         second.kill()

@@ -25,6 +25,7 @@ from beatknn.metering import metered
 from beatknn.services.access import ANONYMOUS
 from beatknn.services.datasets import names_of
 from beatknn.web import problems
+from beatknn.web.links import API
 from beatknn.web.security import Gatekeeper
 
 MOST_IN_LINE = 16
@@ -189,6 +190,8 @@ class RequestMiddleware:
     def _record(self, request: Request, method: str, status: int, seconds: float) -> None:
         """Logs the route's pattern and its ids, never the raw address: people paste tokens there."""
         route = getattr(request.scope.get("route"), "path", "other")
+        if route != "other" and request.scope["path"].startswith(API):
+            route = API + route.removeprefix(API)  # FastAPI may leave out the outer router's prefix
         self._durations.labels(route, f"{status // 100}xx").observe(seconds)
         if route not in ("/healthz", "/readyz"):
             ids = {k: v for k, v in request.path_params.items() if k.endswith("_id") and len(v) == 24}
