@@ -51,7 +51,8 @@ def assert_same(now, then, where="", within=EXACT):
 def assert_same_learned(name, now, then):
     """Among many rows, some have two last neighbours within 1e-6 of each other, and a last digit decides which votes.
 
-    The release itself moves those predictions by 1e-3 between BLAS kernels. Scores get no such allowance.
+    The release itself moves those predictions by 1e-3 between BLAS kernels, and with them a p-value in its fourth
+    digit. Scores get no such allowance.
     """
     if name.startswith("many rows"):
         for column, released in then["predictions"].items():
@@ -61,6 +62,10 @@ def assert_same_learned(name, now, then):
                 moved = ~np.isclose(ours, theirs, LEARNED["rel"], LEARNED["abs"], equal_nan=True)
                 assert moved.sum() <= 0.01 * np.isfinite(theirs).sum(), column
                 now["predictions"][column] = cases.plain(np.where(moved, theirs, ours))
+        verdict = "comparison" if "comparison" in then else "submission"
+        for field in "p_value", "probabilities":
+            assert_same(now[verdict][field], then[verdict][field], field, {"abs": 5e-4})
+            now[verdict][field] = then[verdict][field]
     assert_same(now, then, within=LEARNED)
 
 
