@@ -97,4 +97,4 @@ def test_its_commands_run_the_main_job(services, postgres, redis_server, tmp_pat
         with Client(url, token.strip()) as client:
             dataset = client.upload(blobs_csv(gap=30), name="far apart", folds=3)
             assert client.run(dataset["baseline"]["id"])["result"]["score"] == 1
-    assert "/api/v1/datasets" in api.log() and token.strip() not in api.log() + worker.log()
+    assert "account=alice" in api.log() and token.strip() not in api.log() + worker.log()
