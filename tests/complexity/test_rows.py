@@ -13,7 +13,7 @@ from beatknn.complexity import (
     place,
     rank_datasets,
 )
-from beatknn.complexity.findings import listed
+from beatknn.complexity.findings import quoted_names
 from beatknn.errors import InputError
 from beatknn.problem import Predictions
 from beatknn.words import percent
@@ -215,7 +215,7 @@ def test_wording():
         "over 99.9%",
         "100%",
     ]
-    assert listed(list("abcde")) == "“a”, “b”, “c” and 2 more"
+    assert quoted_names(list("abcde")) == "“a”, “b”, “c” and 2 more"
 
 
 def test_a_linear_svm_that_only_names_the_largest_class_is_not_praised():

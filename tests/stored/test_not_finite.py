@@ -66,13 +66,14 @@ def test_a_baseline_with_nan_is_run_again_and_its_board_is_judged_again(database
         assert not any(ok(site.api.get(f"submissions/{entry['id']}"))["earlier_verdicts"] for entry in board)
 
 
-def test_sealed_boards_are_judged_again_and_keep_their_ladder(request, tmp_path):
+def test_sealed_boards_are_judged_again_and_keep_their_ladder(request, tmp_path, monkeypatch):
     """Sound baselines are spoiled, so running them again must give just what was stored."""
     dump = json.loads(lzma.decompress((DUMPS / "sqlite-0002.json.xz").read_bytes()))
     url = load("sqlite", dump["sql"], request, tmp_path)
     sealed = [reply for reply in dump["replies"].values() if isinstance(reply, dict) and reply.get("seal")]
     sealed = list({each["id"]: each for each in sealed if "baseline" in each}.values())
-    with closing(Service(Settings(database_url=url))) as service:
+    with closing(Service(Settings(database_url=url))) as service, monkeypatch.context() as as_released:
+        as_released.setattr(blobs, "_as_members", dict)  # it gave each array a member of its own
         for dataset in sealed:
             name = stored.predictions_blob(dataset["baseline"]["id"])
             arrays = blobs.load(service.db, dataset["id"], name)
