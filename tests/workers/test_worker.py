@@ -181,7 +181,8 @@ def test_a_large_shard_pauses_while_small_ones_fill_its_machine(site, dataset_id
             assert running._shard.seconds() == seconds, "a pause does not count towards being stuck"
         finally:
             stop.set()
-            leases.release_worker(site.service, "here/two", crashed=False)
+            for name in ("here/one", "here/two"):
+                leases.release_worker(site.service, name, crashed=False)
         assert done.result().job.id == large
 
 

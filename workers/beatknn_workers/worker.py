@@ -197,10 +197,14 @@ class Worker:
         elif not shard.lease_lost:
             shard.lease_lost = not leases.renew(self.service, shard.lease, shard.progress)
         may_pause = queue.queue_of(shard.lease.job) == LARGE and not shard.lease_lost
-        if may_pause and leases.small_shards_beside(self.service, self._name) >= available_cores():
+        if may_pause and self._small_jobs_fill_the_cores(were_filled=not shard.has_room.is_set()):
             shard.has_room.clear()
         else:
             shard.has_room.set()
+
+    def _small_jobs_fill_the_cores(self, were_filled: bool) -> bool:
+        """If they just did, a core that is free now is probably only between two shards."""
+        return leases.small_shards_beside(self.service, self._name) >= max(available_cores() - were_filled, 1)
 
 
 @contextmanager
