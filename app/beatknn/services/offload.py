@@ -4,10 +4,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 SMALL_BYTES = 2 * MEGABYTE
 _SMALL_CELLS = 1_000_000
+_PATIENCE_SECONDS = 0.5
 
 
 def exit_with_parent() -> None:
@@ -58,6 +59,7 @@ class Offloader:
         self._isolate = isolate
         self._lanes: dict[bool, ProcessPoolExecutor] = {}
         self._lock = threading.Lock()
+        self._first_in_lane = {small: threading.Lock() for small in (True, False)}
 
     def run(
         self,
@@ -84,7 +86,8 @@ class Offloader:
         lane = self._lane(small)
         try:
             try:
-                return lane.submit(work).result()
+                with self._short_wait_for_others(small):
+                    return lane.submit(work).result()
             except BrokenProcessPool:
                 self._retire(small, lane)
             # Another request may have broken the lane, so this one gets a process to itself.
@@ -94,6 +97,16 @@ class Offloader:
             raise InputError("The file crashed its reader. Save it again as CSV, or send less of it.") from None
         except MemoryError:
             raise TooLargeError("The file needs more memory than this service has. Send less of it.") from None
+
+    @contextmanager
+    def _short_wait_for_others(self, small: bool) -> Iterator[None]:
+        """A lane starts its second process when requests overlap. That takes seconds, and most requests far less."""
+        is_first = self._first_in_lane[small].acquire(timeout=_PATIENCE_SECONDS)
+        try:
+            yield
+        finally:
+            if is_first:
+                self._first_in_lane[small].release()
 
     @staticmethod
     def _new_pool(processes: int) -> ProcessPoolExecutor:
