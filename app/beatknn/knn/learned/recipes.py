@@ -81,6 +81,8 @@ def _members_by_task(n_rows: int, n_features: int, has_classes: bool) -> list[Me
     members, n_members = _four_members(n_rows), len(brief)
     if n_rows < 900:  # this saves the time that the trend takes
         members, n_members = [each._replace(rounds=min(each.rounds, 2), steps=9) for each in members], min(n_members, 3)
+    if n_rows < 200:  # so few rows repay no third member, and with classes no second round
+        members, n_members = [each._replace(rounds=1) if has_classes else each for each in members], min(n_members, 2)
     mapped, plain, manhattan, last = members
     if has_classes and n_rows < 1000:
         members = [mapped._replace(caution=0.5), plain._replace(final_k=160), manhattan]
