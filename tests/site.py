@@ -1,17 +1,17 @@
 """The whole service inside the test's process. Jobs run only when the test says `work()`."""
 
-import atexit
 import csv
 import io
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import anyio
 import numpy as np
-from anyio.from_thread import start_blocking_portal
+from anyio.from_thread import BlockingPortal
 from fastapi.testclient import TestClient
 from sqlalchemy import event
 
@@ -65,9 +65,16 @@ def refused(response, status):
 @cache
 def _event_loop():
     """One for all requests, as in a server. The test client would start a loop and its threads for each."""
-    ending = ExitStack()
-    atexit.register(ending.close)
-    return ending.enter_context(start_blocking_portal())
+    started = Future()
+
+    async def serve():
+        async with BlockingPortal() as portal:
+            started.set_result(portal)
+            await portal.sleep_until_stopped()
+
+    # A daemon, or the process could not end.
+    threading.Thread(target=anyio.run, args=(serve,), daemon=True).start()
+    return started.result()
 
 
 class Caller(TestClient):
