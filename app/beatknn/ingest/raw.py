@@ -190,6 +190,11 @@ def distinct(cells: Cells) -> tuple[Cells, Ints]:
     return encoded.dictionary, as_ints(encoded.indices)
 
 
+def all_match(texts: Cells, pattern: str) -> bool:
+    """The first few are tried first, since they usually settle it."""
+    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (texts[:50], texts))
+
+
 def spread_sample(cells: Cells, size: int) -> Cells:
     """Between `size` and twice as many cells from all over the column, or all of a short one."""
     return cells.take(np.arange(0, len(cells), max(1, len(cells) // size)))

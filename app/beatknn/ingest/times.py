@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.cells import MONTH, NumberReader, read_measurements
-from beatknn.ingest.raw import Cells, as_ints, as_mask, distinct
+from beatknn.ingest.raw import Cells, all_match, as_ints, as_mask, distinct
 from beatknn.problem import Bools, Floats, Ints
 
 _ANY_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -72,7 +72,7 @@ def rank_times(
             f"{describe(int(unread[codes].argmax()))}, which is no date, or is not written as the others are. "
             "Write dates as 2024-01-31 or 2024-01-31 14:30, or give numbers."
         )
-    is_clock = _all_match(texts, rf"(?i)^{_TIME}$")
+    is_clock = all_match(texts, rf"(?i)^{_TIME}$")
     if not numbers.words.any():
         # Years, and days in minutes, in hhmm and in seconds.
         fitting += _turned(fitting[0].values, [*10.0 ** np.arange(2, 7), 1440, 2400, 86_400])
@@ -109,7 +109,7 @@ def _roughness(series: Sequence[Floats], ranks: Ints) -> float:
 def read_dates(cells: Cells) -> Floats | None:
     """Seconds since 1970, if every cell is a day with its year in full, and there is only one way to read them."""
     texts, codes = distinct(cells)
-    if not looks_like_date(texts).all() or not _all_match(texts, r"\d{4}"):
+    if not looks_like_date(texts).all() or not all_match(texts, r"\d{4}"):
         return None
     fitting = [reading.values for reading in _moments(texts) if not np.isnan(reading.values).any()]
     certain = fitting and all(np.array_equal(fitting[0], other) for other in fitting[1:])
@@ -133,9 +133,9 @@ _FOUR_DIGIT_YEARS = (
 def _number_readings(texts: Cells, values: Floats) -> list[_Reading]:
     """The numbers as they are, as dates without separators, or both where the cells do not tell."""
     plain = _Reading(values, _NUMBER_OR_DATE)
-    if not _all_match(texts, r"^\d{1,14}(?:[.,]\d{1,4})?$"):
+    if not all_match(texts, r"^\d{1,14}(?:[.,]\d{1,4})?$"):
         return [plain]
-    if _all_match(texts, rf"^{_YEAR}[.,][1-9]\d?\d?$"):
+    if all_match(texts, rf"^{_YEAR}[.,][1-9]\d?\d?$"):
         # 2019.9 comes before 2019.10. No program writes a decimal number as both 2019.10 and 2019.9.
         periods = [_Reading(reading.values, _NUMBER_OR_DATE) for reading in _moments(texts)]
         is_period = _any_match(texts, "0$") and _any_match(texts, r"\D\d$") and not np.isnan(periods[0].values).any()
@@ -143,15 +143,15 @@ def _number_readings(texts: Cells, values: Floats) -> list[_Reading]:
     if not _any_match(texts, "[.,].*[1-9]"):
         texts = pc.replace_substring_regex(texts, "[.,]0+$", "")
     for pattern, spelling in _FOUR_DIGIT_YEARS if _any_match(texts, r"\d{4}") else ():
-        if _all_match(texts, pattern):
+        if all_match(texts, pattern):
             spelled = [re.sub(r"(/\d{4})0+$", r"\1", re.sub(pattern, spelling, text)) for text in texts.to_pylist()]
             if fitting := [one for one in _moments(pa.array(spelled)) if not np.isnan(one.values).any()]:
                 return fitting
     # With two-digit years, a date is suggested by six digits that always make one, by a leading zero, by cells such
     # as 17.1 beside 17.10, or by steps that are far more even between the dates than between the numbers.
-    if _all_match(texts, r"^\d{5,6}$"):
+    if all_match(texts, r"^\d{5,6}$"):
         spelled = pc.replace_substring_regex(texts, r"(\d\d)(\d\d)$", r"-\1-\2")
-    elif _all_match(texts, r"^\d\d?(?:[.,]\d\d?|\d\d)$"):
+    elif all_match(texts, r"^\d\d?(?:[.,]\d\d?|\d\d)$"):
         spelled = pc.replace_substring_regex(texts, r"^(\d\d?)(?:[.,](\d\d?)|(\d\d))$", r"\1-\2\3")
     else:
         return [plain]
@@ -186,10 +186,6 @@ def _next_day(clock: Floats) -> int:
     return int(jumps[0]) + 1 if len(jumps) and abs(trend) >= 0.5 * np.count_nonzero(steps) else 0
 
 
-def _all_match(texts: Cells, pattern: str) -> bool:
-    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (texts[:50], texts))
-
-
 def _any_match(texts: Cells, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
@@ -221,7 +217,7 @@ _MOST_DAYS = 200_000
 
 def _moments(texts: Cells) -> Iterator[_Reading]:
     """Each reading of the texts, in seconds."""
-    if _all_match(texts, r"^\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?$"):
+    if all_match(texts, r"^\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?$"):
         try:
             yield _Reading(as_ints(texts.cast(pa.timestamp("us")).cast(pa.int64())) / 1e6)
             return

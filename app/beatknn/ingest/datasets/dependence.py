@@ -11,7 +11,7 @@ from beatknn.errors import InputError
 from beatknn.ingest.cells import MONTH, is_numeric
 from beatknn.ingest.datasets.features import DATE, ROW_NUMBER, suggested_role
 from beatknn.ingest.datasets.file import DatasetFile
-from beatknn.ingest.raw import as_ints, joined, spread_sample
+from beatknn.ingest.raw import all_match, as_ints, joined, spread_sample
 from beatknn.ingest.times import looks_like_date, rank_times
 from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, SearchedColumn, find_dependence
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
@@ -122,7 +122,7 @@ def _stems(file: DatasetFile, table: Table, positions: list[int], used: Bools) -
     # The count of classes below would tell of a sealed dataset's test targets.
     for at in positions if table.unlabelled is None else ():
         cells = file.raw.text(at).filter(used)
-        if all(pc.all(pc.match_substring_regex(part, _LAST_NUMBER)).as_py() for part in (cells[:50], cells)):
+        if all_match(cells, _LAST_NUMBER):
             codes = as_ints(pc.rank(joined(pc.replace_substring_regex(cells, _LAST_NUMBER, "")), tiebreaker="dense"))
             # Files are as often named after their class, as in `oak_17.jpg`.
             if codes.max() > 3 * table.problem.n_classes:

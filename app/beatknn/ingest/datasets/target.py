@@ -10,7 +10,7 @@ from beatknn.errors import InputError
 from beatknn.ingest.cells import Categories, Numbers, is_numeric, look_up, read_measurements
 from beatknn.ingest.datasets.features import mark_gap_codes
 from beatknn.ingest.datasets.file import DatasetFile, Notes
-from beatknn.ingest.raw import Cells, as_mask, quoted
+from beatknn.ingest.raw import Cells, all_match, as_mask, quoted
 from beatknn.problem import Bools, Floats
 from beatknn.reading_rules import MAX_CLASSES, ROW_ENDING, loose_key, number_key, numeric_task, spacing_key
 from beatknn.words import counted, listed
@@ -106,7 +106,7 @@ def _check_na_is_a_gap(file: DatasetFile, missing: Bools) -> None:
     """Beside EU and AS, NA may be North America. Its rows must not be left out on a guess."""
     at = file.roles.target
     gaps, labels = (pc.unique(file.raw.text(at).filter(rows)) for rows in (missing, ~missing))
-    are_codes = len(labels) > 1 and pc.all(pc.match_substring_regex(labels, "^[A-Z]{2}$")).as_py()
+    are_codes = len(labels) > 1 and all_match(labels, "^[A-Z]{2}$")
     if are_codes and not file.options.missing and "NA" in gaps.to_pylist():
         raise InputError(
             f"The target {quoted(file.name(at))} has 'NA' among codes such as {quoted(labels[0].as_py())}, so it could "

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from beatknn.errors import InputError
 from beatknn.ingest.predictions.tools import INDEX_NAMES, ROW_NAMES, TOOLS, PredictionColumns, lines_for
-from beatknn.ingest.raw import distinct, quoted
+from beatknn.ingest.raw import all_match, distinct, quoted
 from beatknn.problem import Bools, Floats, Folds, Ints
 from beatknn.table import Table
 from beatknn.words import counted, listed
@@ -178,7 +178,7 @@ def _fold_labels(file: PredictionColumns) -> _Labelled | None:
     splits = file.find_all(*file.unused_names(_SPLIT_NAME)) if file.tool is None else []
     columns += [at for at in splits if pc.count_distinct(file.raw.columns[at]).as_py() > 1]
     for at in file.find_all("id", "id2"):
-        named = pc.all(pc.match_substring_regex(file.raw.text(at), r"(?i)^(fold|rep|resample|boot|slice)")).as_py()
+        named = all_match(file.raw.text(at), r"(?i)^(fold|rep|resample|boot|slice)")
         columns += [at] if named or (file.tool == "tidymodels" and file.names[at] in ("id", "id2")) else []
     if not columns:
         return None

@@ -1,7 +1,7 @@
 """The default grid: Kordos's 5,400 settings, and what is added to them. Only the data's shape decides.
 
 The sample decides which settings are chosen, so this rule is part of protocol 1 and its numbers never change. They
-began as timings, but are only units of work here: `costs.py` has the estimates that may be recalibrated.
+began as timings, but are only units of work here: `plan.py` has the estimates that may be recalibrated.
 """
 
 import math
