@@ -7,6 +7,7 @@ import pstats
 import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,12 @@ from beatknn.knn.grid.settings import FIRST_GRID
 from beatknn.problem import Folds, Problem
 from beatknn.staged import available_cores, no_tick
 from benchmarks import speed_peers
-from benchmarks.common import finished, median_seconds, parser_for, real_file, row, table
+from benchmarks.common import finished, parser_for, real_file, row, seconds, table
 from tests.servers import Serve, until
 
 GRID = replace(FIRST_GRID, p=(1, 2, math.inf))
-SETS = {"segment": (3, 9), "phoneme": (3, 5), "satimage": (1, 3), "letter": (1, 1)}
-"""For each, the folds on which the expert's script is timed, and the number of our runs, of which the median counts."""
+SETS = {"segment": (5, 5), "phoneme": (3, 5), "satimage": (3, 3), "letter": (1, 3)}
+"""For each, the rounds, and our runs in a round. A round also times the expert's script on one fold."""
 KERNELS = {"_walk": "Finding candidates", "rerank": "Ranking them exactly", "add_class_losses": "Adding up losses"}
 
 
@@ -36,37 +37,52 @@ def service(workers):
             yield client
 
 
-def through_the_service(folder, workers):
-    """For each set, the seconds from asking for the run to having its result; and its arrays, with the folds used."""
-    seconds, arrays = {}, {}
-    with service(workers) as client:
-        for name, (_, times) in SETS.items():
-            dataset_id = client.upload(real_file(folder, name), tune=False, task="classification", split="rows")["id"]
-            client.complexity(dataset_id)  # waits, so that nothing else is running
-            seconds[name] = median_seconds(tune, client, dataset_id, times=times)
-            data, folds = (
-                pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset_id}/{file}.csv").content))
-                for file in ("data", "folds")
-            )
-            X, y = np.ascontiguousarray(data.iloc[:, 1:-1], float), pd.factorize(data.iloc[:, -1])[0]
-            arrays[name] = X, y, folds["fold"].to_numpy()
-    return seconds, arrays
+class Times(NamedTuple):
+    """Medians. Ours are from asking for the run to having its result."""
+
+    alone: float
+    together: float
+    expert: float
+
+
+def upload(client, file):
+    dataset_id = client.upload(file, tune=False, task="classification", split="rows")["id"]
+    client.complexity(dataset_id)  # waits, so that nothing else is running
+    return dataset_id
+
+
+def arrays_of(client, dataset_id):
+    """X, y and each row's fold."""
+    data, folds = (
+        pd.read_csv(io.BytesIO(client.request("GET", f"datasets/{dataset_id}/{file}.csv").content))
+        for file in ("data", "folds")
+    )
+    return np.ascontiguousarray(data.iloc[:, 1:-1], float), pd.factorize(data.iloc[:, -1])[0], folds["fold"].to_numpy()
+
+
+def measure(clients, file, rounds, runs, with_expert):
+    """One worker, all workers and the expert take turns, since a shared machine's speed drifts."""
+    uploads = [(client, upload(client, file)) for client in clients]
+    arrays, ours, expert = arrays_of(*uploads[0]), [], []
+    for fold in range(rounds):
+        ours += [[seconds(tune, *each) for each in uploads] for _ in range(runs)]
+        expert.append(speed_peers.expert_script_seconds(*arrays, GRID.p, fold) if with_expert else math.nan)
+    return Times(*np.median(ours, axis=0), np.median(expert)), arrays
 
 
 def tune(client, dataset_id):
     finished(client, client.start_run(dataset_id, grid=GRID.as_dict())["id"])
 
 
-def against_peers(ours, arrays):
+def against_peers(measured):
     table("Set", "beatknn", "Expert's script", "Ratio", "GridSearchCV", "Ratio")
     ratios = []
-    for name, (folds_timed, _) in SETS.items():
-        expert = speed_peers.expert_script_seconds(*arrays[name], GRID.p, folds_timed)
-        plain = speed_peers.grid_search_seconds(*arrays[name], GRID.p, sampled_settings=6)
-        ratios.append((expert / ours[name], plain / ours[name]))
+    for name, ((_, ours, expert), arrays) in measured.items():
+        plain = speed_peers.grid_search_seconds(*arrays, GRID.p, sampled_settings=6)
+        ratios.append((expert / ours, plain / ours))
         row(
             name,
-            f"{ours[name]:.2f} s",
+            f"{ours:.2f} s",
             f"{expert:.0f} s",
             f"{ratios[-1][0]:.0f}",
             f"{plain:,.0f} s",
@@ -87,20 +103,24 @@ def kernel_shares(X, y, fold_of):
     return [times.func_profiles[kernel].tottime / times.total_tt for kernel in KERNELS]
 
 
-def where_time_goes(alone, together, arrays):
+def where_time_goes(measured):
     table("Set", "One worker", f"Speed-up with {available_cores()}", *KERNELS.values(), "The rest")
     tuning.warm_up()
-    for name in SETS:
-        shares = kernel_shares(*arrays[name])
+    for name, (times, arrays) in measured.items():
+        shares = kernel_shares(*arrays)
         percents = (f"{share:.0%}" for share in (*shares, 1 - sum(shares)))
-        row(name, f"{alone[name]:.2f} s", f"{alone[name] / together[name]:.2f}", *percents)
+        row(name, f"{times.alone:.2f} s", f"{times.alone / times.together:.2f}", *percents)
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--ours-only", action="store_true", help="Leave the peers out.")
     arguments = parser.parse_args()
-    together, arrays = through_the_service(arguments.data, available_cores())
+    with service(1) as alone, service(available_cores()) as together:
+        measured = {
+            name: measure((alone, together), real_file(arguments.data, name), *counts, not arguments.ours_only)
+            for name, counts in SETS.items()
+        }
     if not arguments.ours_only:
-        against_peers(together, arrays)
-    where_time_goes(through_the_service(arguments.data, 1)[0], together, arrays)
+        against_peers(measured)
+    where_time_goes(measured)

@@ -100,17 +100,14 @@ def expert_fold(X, y, test, powers):
     return np.concatenate(results)
 
 
-def expert_script_seconds(X, y, fold_of, powers, folds_timed=None) -> float:
+def expert_script_seconds(X, y, fold_of, powers, fold) -> float:
     """One search for each fold, space and p serves every k and vote.
 
-    With `folds_timed`, only that many folds run and the time is scaled up: label such a figure as scaled.
+    Only this fold runs, and its time is scaled up to all: label the figure as scaled.
     """
-    y, folds = np.asarray(y, int), np.unique(fold_of)
-    timed = folds[:folds_timed]
     start = time.perf_counter()
-    for fold in timed:
-        expert_fold(X, y, fold_of == fold, powers)
-    return (time.perf_counter() - start) * len(folds) / len(timed)
+    expert_fold(X, np.asarray(y, int), fold_of == fold, powers)
+    return (time.perf_counter() - start) * len(np.unique(fold_of))
 
 
 def grid_search_seconds(X, y, fold_of, powers, sampled_settings, seed=0) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -17,6 +18,11 @@ Outputs = Callable[[int, int], Arrays]
 
 Tick = Callable[[float], None]
 """Hears the share of the work that is done. It may raise to stop the work."""
+
+
+def no_tick(_share: float) -> None:
+    """The tick of a caller who does not watch."""
+
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -61,37 +67,53 @@ _WORTH_SHARING_SECONDS = 0.25
 
 
 class Batched(Generic[Result_co]):
-    """The same work for the queue: short shards that follow one another run as one."""
+    """The same work for the queue, in fewer trips.
+
+    Short shards that follow one another run as one. The last stages are left to `finish`, if together they are short.
+    """
 
     def __init__(self, work: Staged[Result_co]) -> None:
         self._work, self._costs = work, work.stages
+        from_each_on = [sum(map(sum, self._costs[stage:])) for stage in range(len(self._costs))]
         self._batches = [
             equal_batches(costs, min(_BATCH_SECONDS, max(sum(costs) / 2, _WORTH_SHARING_SECONDS)))
-            for costs in self._costs
+            for costs, seconds in zip(self._costs, from_each_on, strict=True)
+            if seconds > _WORTH_SHARING_SECONDS
         ]
 
     @property
     def stages(self) -> list[list[float]]:
-        both = zip(self._costs, self._batches, strict=True)
+        both = zip(self._costs, self._batches, strict=False)
         return [[sum(costs[part] for part in batch) for batch in batches] for costs, batches in both]
+
+    @property
+    def finish_seconds(self) -> float:
+        """The estimated core-seconds of the stages that are left to `finish`."""
+        return float(sum(map(sum, self._costs[len(self._batches) :])))
 
     def run_shard(self, stage: int, index: int, outputs: Outputs, tick: Tick) -> Arrays:
         batch, output = self._batches[stage][index], Arrays()
         for part, part_tick in zip(batch, part_ticks([self._costs[stage][part] for part in batch], tick), strict=True):
-            arrays = self._work.run_shard(stage, part, self._of_parts(outputs), part_tick)
+            arrays = self._work.run_shard(stage, part, partial(self._of_part, outputs), part_tick)
             output |= {f"{part}/{name}": array for name, array in arrays.items()}
         return output
 
-    def finish(self, outputs: Outputs) -> Result_co:
-        return self._work.finish(self._of_parts(outputs))
+    def finish(self, outputs: Outputs, tick: Tick = no_tick) -> Result_co:
+        done: dict[tuple[int, int], Arrays] = {}
 
-    def _of_parts(self, outputs: Outputs) -> Outputs:
         def of_part(stage: int, part: int) -> Arrays:
-            index = next(index for index, batch in enumerate(self._batches[stage]) if part in batch)
-            prefix, arrays = f"{part}/", outputs(stage, index)
-            return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+            return done[stage, part] if (stage, part) in done else self._of_part(outputs, stage, part)
 
-        return of_part
+        stages = range(len(self._batches), len(self._costs))
+        left = {(stage, part): cost for stage in stages for part, cost in enumerate(self._costs[stage])}
+        for (stage, part), part_tick in zip(left, part_ticks(list(left.values()), tick), strict=True):
+            done[stage, part] = self._work.run_shard(stage, part, of_part, part_tick)
+        return self._work.finish(of_part)
+
+    def _of_part(self, outputs: Outputs, stage: int, part: int) -> Arrays:
+        index = next(index for index, batch in enumerate(self._batches[stage]) if part in batch)
+        prefix, arrays = f"{part}/", outputs(stage, index)
+        return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
 
 
 def part_ticks(costs: Sequence[float], tick: Tick) -> list[Tick]:
@@ -102,10 +124,6 @@ def part_ticks(costs: Sequence[float], tick: Tick) -> list[Tick]:
         return lambda share: tick(min(1.0, (before + own * share) / total))
 
     return list(map(of_part, accumulate(costs, initial=0.0), costs))
-
-
-def no_tick(_share: float) -> None:
-    """The tick of a caller who does not watch."""
 
 
 def available_cores() -> int:

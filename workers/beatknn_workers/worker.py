@@ -327,7 +327,7 @@ class ShardRunner:
 
         if lease.stage == len(plan.stages) - 1:
             self.forget()
-            return KINDS[job.kind].conclude(self.service, data, job, work.finish(outputs))
+            return KINDS[job.kind].conclude(self.service, data, job, work.finish(outputs, tick))
         packed = blobs.pack(work.run_shard(lease.stage, lease.position, outputs, tick))
 
         def commit(session: Session, job: Job) -> None:

@@ -89,10 +89,12 @@ def _feature_key(problem: Problem) -> Ints:
 
 def _refine(key: Ints, column: Floats | Ints | Hashes) -> Ints:
     """The dense rank of (key, column)."""
-    if key.max() == len(key) - 1:
-        return key
+    one_of_each = np.empty_like(column)
+    one_of_each[key] = column
+    if key.max() == len(key) - 1 or np.array_equal(one_of_each[key], column):
+        return key  # the column tells no more rows apart
     values, inverse = np.unique(column, return_inverse=True)
-    return key if len(values) == 1 else np.unique(key * len(values) + inverse, return_inverse=True)[1]
+    return np.unique(key * len(values) + inverse, return_inverse=True)[1]
 
 
 def _fingerprint(codes: Ints, rows: Hashes) -> Hashes:

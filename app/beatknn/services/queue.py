@@ -16,7 +16,7 @@ from beatknn.job_status import ACTIVE, LARGE, SMALL, Status
 from beatknn.logs import log
 from beatknn.services.context import NEW_SHARDS, Service
 from beatknn.services.schemas import Progress
-from beatknn.staged import Batched, Staged
+from beatknn.staged import Batched, Staged, estimated_seconds
 from beatknn.store import blobs
 from beatknn.store.database import clock_of
 from beatknn.store.tables import Job, Json, Shard, WorkerReport, utc_now
@@ -52,8 +52,9 @@ class Plan:
 
     @classmethod
     def of(cls, work: Staged[Any], output_bytes: int = 0) -> "Plan":
-        stages = [[float(cost) for cost in stage] for stage in Batched(work).stages]
-        return cls([*stages, [0.01 + 0.02 * sum(map(sum, stages))]], output_bytes)
+        batched = Batched(work)
+        stages = [[float(cost) for cost in stage] for stage in batched.stages]
+        return cls([*stages, [batched.finish_seconds + 0.01 + 0.02 * float(estimated_seconds(work))]], output_bytes)
 
     @classmethod
     def of_job(cls, job: Job) -> "Plan":

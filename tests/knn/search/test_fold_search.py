@@ -71,8 +71,9 @@ def spared_lists(views, k, p, labels, enough=None):
     whole, spared = all_lists(search, rows).indices, all_lists(search, rows, labels=labels, enough=enough).indices
     empty, own = spared[..., 0] < 0, labels[whole] == labels[:, None]
     np.testing.assert_array_equal(spared[~empty], whole[~empty])
-    assert own[empty][:, :enough].all()
-    assert own[empty & ~np.array([view.train for view in views])].all()
+    to_train, to_test = enough or (k, k)
+    assert own[empty][:, :to_train].all()
+    assert own[empty & ~np.array([view.train for view in views])][:, :to_test].all()
     return empty
 
 
@@ -81,7 +82,7 @@ def spared_lists(views, k, p, labels, enough=None):
 def test_only_lists_of_one_label_are_left_empty(kind, p):
     values, nominal = table(kind, 300, 5)
     labels = (values[:, 0] > np.median(values[:, 0])) ^ (np.arange(300) % 40 == 0)
-    for noise, enough in ({}, None), ({}, 2), ({"weight_noise": 1}, 2), ({"value_noise": 0.1}, None):
+    for noise, enough in ({}, None), ({}, (2, 6)), ({}, (2, 3)), ({"weight_noise": 1}, (2, 3)), ({"value_noise": 0.1}, None):
         spared_lists(fold_views(values, nominal, **noise), 6, p, labels.astype(int), enough)
 
 

@@ -356,7 +356,7 @@ def validate(
 
     A training row is *easy* if its first SMALL_K neighbours have its class. It adds no loss up to that k, so easy rows
     are left out at first. If the larger k lose even so, they cannot be chosen, and their leave-one-out losses stay
-    lower bounds. Otherwise the easy rows are added. Test rows are always scored in full.
+    lower bounds. Otherwise the easy rows are added. The losses on the test rows are always complete.
     """
     queries, k = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours
     train, row_weights = data.weighted_rows(piece.splits, piece.rows)
@@ -379,7 +379,9 @@ def validate(
     size, n_sketched = _block_size(len(queries), len(predictors) * k, piece.seconds), SKETCHED_ROWS if sketch else 0
     everything = np.arange(len(queries))
     if not sketch and _may_leave_out_easy_rows(data, search, piece):
-        add(everything, row_weights, size=size, labels=labels, enough=SMALL_K)
+        # The nearer half of a list cannot be outvoted, so it settles whether a test row is right at every k.
+        settling = k if data.objective.scores_brier else max(SMALL_K, (k + 1) // 2)
+        add(everything, row_weights, size=size, labels=labels, enough=(SMALL_K, settling))
         if not sums.best_k_is_small():
             add(np.flatnonzero(left_out.any(axis=1)), row_weights * left_out, size=size, labels=labels)
     else:

@@ -229,7 +229,8 @@ class _Answers(NamedTuple):
     found: Lists
     first_view: int = 0
     labels: Ints = _NO_LABELS
-    enough: int = 1
+    enough_to_train: int = 1
+    enough_to_test: int = 1
 
 
 class Engine:
@@ -509,17 +510,18 @@ class FoldSearch:
         return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
 
     def blocks(
-        self, rows: Ints, size: int = 512, labels: Ints | None = None, enough: int | None = None
+        self, rows: Ints, size: int = 512, labels: Ints | None = None, enough: tuple[int, int] | None = None
     ) -> Iterator[tuple[Ints, Lists]]:
         """Positions in `rows` and their lists, for up to `size` rows at a time.
 
         A block's rows are near each other, and this thread's next block, of any search, overwrites its lists.
         With `labels`, a list in which all neighbours have the row's own label may be left empty: it starts with NO_KEY.
-        In the views that train on the row, so may a list in which the first `enough` neighbours have that label.
+        With `enough`, only its first few neighbours need have that label: so many in the views that train on the row,
+        and so many, which is no fewer, in the others.
         """
         rows = self._checked_rows(rows)
         labels = _NO_LABELS if labels is None else _plain(labels, np.int64, self._groups.shape, "labels")
-        groups, enough = self._groups[rows], enough or self._k
+        groups, enough = self._groups[rows], enough or (self._k, self._k)
         homes = self._engines[0][1].homes(rows, groups) if len(rows) > size else None
         # numpy has a faster sort for small integers.
         keys = np.zeros(len(rows), np.uint8) if homes is None else homes.astype(np.min_scalar_type(homes.max()))
@@ -529,7 +531,7 @@ class FoldSearch:
             found = _reused_lists(len(positions), len(self._views), self._k, "blocks")
             for family, engine in self._engines:
                 known = None if homes is None or family.start else homes[positions]
-                engine.search(rows[positions], groups[positions], _Answers(found, family.start, labels, enough), known)
+                engine.search(rows[positions], groups[positions], _Answers(found, family.start, labels, *enough), known)
             yield positions, found
 
     def _checked_rows(self, rows: Ints) -> Ints:

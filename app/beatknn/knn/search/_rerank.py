@@ -91,7 +91,8 @@ class QueryBatch(NamedTuple):
     """Where the answer of the first view goes."""
     labels: Ints
     """Of all rows, or empty. They let lists be left empty; see `FoldSearch.blocks`."""
-    enough: int
+    enough_to_train: int
+    enough_to_test: int
     reach: Floats
     """Out: the farthest k-th neighbour of any view, in the unit of the bounds."""
     spent: Ints
@@ -568,13 +569,16 @@ def rerank(
         n_groups = (n_candidates + GROUP - 1) // GROUP
         outside, other = work.floors[n_groups], work.floors[n_groups + 1]
         n_sure, spent = 0, 0
-        if n_own >= batch.enough:
-            tried = min(n_own, pool.wanted + 5 if n_own >= pool.wanted else 2 * batch.enough)
+        if n_own >= batch.enough_to_train:
+            for_all = pool.wanted * batch.enough_to_test // k
+            tried = min(n_own, for_all + 5 if n_own >= for_all else 2 * batch.enough_to_train)
             n_sure = _fewest_trained_on(
                 exact, work.order, _keep_surely_nearer(exact, guarantee, row, tried, other, work)
             )
         # A bit for each view.
-        left_empty = -1 if n_sure >= k else exact.members[row] if n_sure >= batch.enough else 0
+        left_empty = exact.members[row] if n_sure >= batch.enough_to_train else 0
+        if n_sure >= batch.enough_to_test:
+            left_empty = -1
 
         together = exact.shares_terms and not left_empty
         if together:

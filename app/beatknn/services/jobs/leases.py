@@ -55,14 +55,14 @@ def _next_shard(queues: tuple[str, ...]) -> Select[str]:
     """The owner who was served longest ago goes next, but background jobs wait for everybody's other work.
 
     An owner's jobs go by priority. Then small ones go in the order they came, which keeps their longest wait short,
-    and large ones with the least left to do go first.
+    and large ones with the least left to do go first. A job's longest shards go first, so that workers end together.
     """
     left_to_do = case((queue.IS_SMALL, 0.0), else_=Job.total_cost - Job.done_cost)
     return (
         _waiting(queues)
         .join(Account, Account.id == Job.owner_id)
         .order_by(Job.priority >= queue.Priority.BACKGROUND, Account.served_at, Job.priority)
-        .order_by(left_to_do, Job.created_at, Job.id, Shard.position)
+        .order_by(left_to_do, Job.created_at, Job.id, Shard.cost.desc(), Shard.position)
         .limit(1)
     )
 
