@@ -121,7 +121,7 @@ def test_held_out_ridge_scores_are_those_of_fits_without_the_rows(units):
     sample = sample_of(problem if units == "rows" else replace(problem, **{units: codes}))
     X, y = np.c_[np.ones(32), problem.X], problem.y[:, None]
     design = penalised.PenalisedDesign(X, np.zeros(4, int), np.zeros(1, int), np.eye(5)[:, 1:])
-    coefficients, held_out, shifts = penalised.fit_ridge(design, y, sample, lambda: None)
+    coefficients, held_out, shifts, _ = penalised.fit_ridge(design, y, sample, lambda: None)
     for row in range(32):
         kept = {"rows": np.arange(32) != row, "groups": codes != codes[row], "times": codes < codes[row]}[units]
         refitted = np.linalg.solve(X[kept].T @ X[kept] + np.diag([1e-3, 2, 2, 2, 2]), X[kept].T @ y[kept])

@@ -50,6 +50,8 @@ class PenalisedFit(NamedTuple):
     """(rows, outputs) Each row's score from a fit without the row, its group, or its time and later ones."""
     shifts: Array
     """(rows, features, outputs) How each feature's effect on the row differs in that fit."""
+    evidence: Floats
+    """(outputs,) The log of the marginal likelihood, up to a constant that only the targets decide."""
 
 
 def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
@@ -69,7 +71,9 @@ def fit_ridge(design: PenalisedDesign, targets: Floats, sample: Sample, tick: Ca
             penalties = _next_penalties(design, determined, squares / noise / sample.design_effect)
         tick()
     residuals = targets - X @ coefficients
-    return _with_held_out(design, coefficients, residuals, np.ones(n_rows), penalties, root, sample)
+    held_out = _held_out(design, coefficients, residuals, np.ones(n_rows), penalties, root, sample)
+    left = np.square(residuals).sum(axis=0) + penalties @ np.square(coefficients)
+    return PenalisedFit(coefficients, *held_out, _occam_factor(root, penalties) - n_rows / 2 * np.log(left + 1e-300))
 
 
 def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Callable[[], None]) -> PenalisedFit:
@@ -99,7 +103,14 @@ def fit_logistic(design: PenalisedDesign, hits: Floats, sample: Sample, tick: Ca
             penalties[1:] = _next_penalties(design, determined, coefficients**2 / sample.design_effect)[1:]
         tick()
     residuals, root = (hits - expit(scores))[:, None], _inverse_root(factor)
-    return _with_held_out(design, coefficients[:, None], residuals, curvatures, penalties, root, sample)
+    held_out = _held_out(design, coefficients[:, None], residuals, curvatures, penalties, root, sample)
+    evidence = _occam_factor(root, penalties) - loss - penalties @ coefficients**2 / 2
+    return PenalisedFit(coefficients[:, None], *held_out, np.array([evidence]))
+
+
+def _occam_factor(root: Floats, penalties: Floats) -> float:
+    """The log of the share of the prior's volume that the data leave to the coefficients."""
+    return float(np.log(root.diagonal()).sum() + np.log(penalties).sum() / 2)
 
 
 def _log_loss(wrong_scores: Floats) -> float:
@@ -155,7 +166,7 @@ def _next_penalties(design: PenalisedDesign, determined: Floats, squares: Floats
     return np.concatenate([[_SMALLEST_PENALTY], penalties.clip(_SMALLEST_PENALTY, _LARGEST_PENALTY)[design.blocks]])
 
 
-def _with_held_out(
+def _held_out(
     design: PenalisedDesign,
     coefficients: Floats,
     residuals: Floats,
@@ -163,8 +174,11 @@ def _with_held_out(
     penalties: Floats,
     root: Floats,
     sample: Sample,
-) -> PenalisedFit:
-    """One Newton step from the full fit towards the fit without the held-out rows. It is exact for ridge."""
+) -> tuple[Floats, Array]:
+    """`PenalisedFit.held_out` and `.shifts`.
+
+    One Newton step from the full fit towards the fit without the held-out rows. It is exact for ridge.
+    """
     X, scores = design.matrix, design.matrix @ coefficients
     if sample.parts is None:
         # A row's leverage is the sum of its terms xᵢ·(x·inverse)ᵢ, and each feature has its own terms' part of it.
@@ -172,7 +186,7 @@ def _with_held_out(
         sums = np.vstack([(X[rows] @ inverse * X[rows]) @ owners for rows in _row_blocks(X)])
         steps = -residuals / (1 - curvatures[:, None] * sums[:, :1]).clip(min=1e-6)
         shifts = np.multiply(sums[:, 1:, None], steps[:, None], dtype=np.float32)
-        return PenalisedFit(coefficients, scores + sums[:, :1] * steps, shifts)
+        return scores + sums[:, :1] * steps, shifts
     shifts = np.zeros((len(X), design.membership.shape[1], scores.shape[1]), np.float32)
     for part in np.unique(sample.parts[: len(X)]):
         kept, own = sample.validators(part)[: len(X)], sample.parts[: len(X)] == part
@@ -180,7 +194,7 @@ def _with_held_out(
         step = _lapack().dpotrs(factor, X.T @ (residuals * kept[:, None]) - penalties[:, None] * coefficients)[0]
         scores[own] += X[own] @ step
         shifts[own] = np.tensordot(X[own], design.membership[:, :, None] * step[:, None], 1)
-    return PenalisedFit(coefficients, scores, shifts)
+    return scores, shifts
 
 
 # The additive model: one smooth curve a feature, whose sum scores a row.
@@ -278,6 +292,8 @@ class AdditiveFit(NamedTuple):
     """(first rows, outputs) The rows that it was fitted on, each scored as if held out."""
     shifts: Array
     """See `PenalisedFit.shifts`. They cover no feature where they would take too much memory."""
+    evidence: float
+    """See `PenalisedFit.evidence`."""
     by_part: Floats | None = None
     """(parts, rows, outputs) Every row's score, if the pair effects are fitted without each part."""
 
@@ -317,9 +333,9 @@ def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST
     targets = (labels[:, None] == np.arange(n_classes)[-n_outputs:]) * 1.0 if n_classes else sample.y[:, None]
     if logistic:
         fits = [fit_logistic(design, hits, sample, tick) for hits in targets[:n_rows].T]
-        coefficients, held_out, shifts = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
+        coefficients, held_out, shifts, evidence = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
     else:
-        coefficients, held_out, shifts = fit_ridge(design, targets[:n_rows], sample, tick)
+        coefficients, held_out, shifts, evidence = fit_ridge(design, targets[:n_rows], sample, tick)
     slopes = coefficients[1:] if rotation is None else rotation @ coefficients[1:]
     slots, owners = basis.slots(coding), basis.owners
     effects = np.column_stack(
@@ -327,7 +343,7 @@ def fit_additive(sample: Sample, tick: Callable[[], None], most_rows: int = MOST
     )
     intercept = coefficients[0] - centres @ slopes
     additive = Additive(effects.astype(np.float64), intercept, n_classes, logistic, 0.0, np.zeros((n_outputs, 0)))
-    return AdditiveFit(calibrated(additive, held_out, sample), targets, held_out, shifts)
+    return AdditiveFit(calibrated(additive, held_out, sample), targets, held_out, shifts, float(evidence.sum()))
 
 
 def additive_regression(problem: Problem) -> tuple[Callable[[Floats], Floats], Floats]:

@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
     pairs: bool = False
     """Whether the trend has pair effects, beside the additive model."""
     guarded: bool = False
-    """Whether equal rows, wild targets, impossible values and shifts over time get the care of `guards`."""
+    """Whether equal rows, wild targets, impossible values and shifts over time get care: see `guards`, `periods`."""
 
 
 _MEMBERS_BY_ROWS = ((100, 2), (800, 3), (30_000, 4), (200_000, 3), (math.inf, 1))

@@ -22,9 +22,9 @@ from beatknn.knn.learned.additive import (
 )
 from beatknn.knn.learned.derived import Derived, find_derived
 from beatknn.knn.learned.encoding import MOST_LEVELS, Coding, Sample, TargetCoding, VectorForm, choose_form
-from beatknn.knn.learned.guards import safe_guess_share
 from beatknn.knn.learned.members import LeaveOneOutLoss, Member, Voters, train
 from beatknn.knn.learned.pairs import fit_pairs
+from beatknn.knn.learned.periods import find_markers
 from beatknn.knn.learned.recipes import Recipe
 from beatknn.knn.learned.space import Layout, Parameters
 from beatknn.knn.learned.votes import NO_BALLOTS, TrainingTargets
@@ -89,8 +89,10 @@ class Learned:
 
 def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tick = no_tick) -> Learned:
     order, robust = np.argsort(row_rank(problem, seed)), metric.loss == "absolute"
-    cells, n_copies = np.zeros(0, np.int64), 0
+    cells, n_copies, has_markers = np.zeros(0, np.int64), 0, False
     if recipe.guarded:
+        markers = find_markers(problem, order)
+        problem, has_markers = markers.removed_from(problem), markers.columns.any()
         order, cells, n_copies = _with_copies_last(problem, order)
     problem = problem.take(order)
     target, tamed = _code_target(problem, recipe, robust, seed)
@@ -100,7 +102,8 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
     if recipe.guarded:
         problem = _to_learn_from(problem, n_copies)
 
-    form, chosen = choose_form(problem), recipe.members(problem.n_rows, problem.n_features, problem.n_classes > 0)
+    form = VectorForm() if has_markers else choose_form(problem)  # a new row's length would count them again
+    chosen = recipe.members(problem.n_rows, problem.n_features, problem.n_classes > 0)
     zero = np.inf if problem.n_classes else float(target.encode(np.zeros(1))[0])
     sample, additive, trend = fit_trend(problem, form, recipe, seed, lambda: tick(0.0), zero)
     del problem  # a large table's copy is not kept while learning
@@ -113,8 +116,7 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
         each = each._replace(start=each.start._replace(common_scale=form.common_scale))
         loss = LeaveOneOutLoss(layout, voters, each, 1.0 if robust else 2.0)
         trained.append((loss, train(loss, random_stream(seed, 21, index), lambda: tick(next(steps) / n_steps))))
-    guess_share = safe_guess_share(sample, additive, layout.references.expected) if recipe.guarded else 0.0
-    blended = blend(trained, recipe.pairs and layout.held_out.expected.size > 0, recipe.guarded, guess_share)
+    blended = blend(trained, recipe.pairs and layout.held_out.expected.size > 0, recipe.guarded)
     return Learned(
         *(order, target, sample.coding, sample.shares, additive.model, class_weights),
         *blended,
@@ -334,11 +336,8 @@ class Blend(NamedTuple):
     sharpness: float = 1.0
 
 
-def blend(trained: list[Trained], with_trend: bool, guarded: bool, least_guess_share: float) -> Blend:
-    """Under absolute error, each member also gets its best share of the weighted median.
-
-    `least_guess_share` is what periods with their own levels ask for.
-    """
+def blend(trained: list[Trained], with_trend: bool, guarded: bool) -> Blend:
+    """Under absolute error, each member also gets its best share of the weighted median."""
     members = [loss.member(parameters) for loss, parameters in trained]
     layout, power, sample = trained[0][0].layout, trained[0][0].power, trained[0][0].layout.sample
     rows = sample.predictable(len(layout.query_values))[:BLENDING_ROWS]
@@ -374,7 +373,7 @@ def blend(trained: list[Trained], with_trend: bool, guarded: bool, least_guess_s
         shares = np.r_[shares[:-1] / shares[:-1].sum() * (1 - _MOST_TREND), _MOST_TREND]
     mixed, guess, sharpness = np.tensordot(shares, found, 1), 0.0, 1.0
     if sample.parts is not None:
-        guess = max(guards.best_guess_share(sample, rows, mixed), least_guess_share)
+        guess = guards.best_guess_share(sample, rows, mixed)
     elif with_trend and power == 2:  # under absolute error the mean is no safe guess
         guess = guards.guess_share_of_small_table(sample, rows, np.array([mixed, found[-1]]))
     if sample.n_classes and not guess and sample.coding.curved:  # hundreds of learned weights flatter the loss too much
