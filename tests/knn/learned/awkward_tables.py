@@ -51,6 +51,20 @@ def resampled_answers(random, n_classes):
     return training.take(random.integers(0, 120, 480)), new
 
 
+def repeated_grid(random, n_classes):
+    """So few answers that most rows also agree with others by chance, and the whole table four times."""
+    X = random.integers(1, 6, (1200, 3))
+    training, new = _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 300, n_classes)
+    return training.take(np.arange(1200) % 300), new
+
+
+def resampled_grid(random, n_classes):
+    """The same, but drawn with replacement. Nothing tells the copies from cases that agree."""
+    X = random.integers(1, 6, (1200, 3))
+    training, new = _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 300, n_classes)
+    return training.take(random.integers(0, 300, 1200)), new
+
+
 def _periods(random, n_classes, n_periods, timed_by_row):
     period = np.arange(100 * n_periods) // 100
     signal = 2 * random.normal(size=n_periods)[period]
@@ -76,6 +90,23 @@ def periods_with_signal(random, n_classes):
     level, days = np.repeat(2 * random.normal(size=len(sizes)), sizes), np.arange(sizes.sum())
     X = np.c_[days, random.normal(size=(len(days), 3))]
     return _split(X, _outcome(random, level + X[:, 1], n_classes), len(days) - 150, n_classes, days)
+
+
+def _in_time(random, n_classes, feature, signal):
+    X = np.c_[feature, random.normal(size=(len(feature), 3))]
+    return _split(X, _outcome(random, signal, n_classes), 300, n_classes, np.arange(len(feature)))
+
+
+def trend(random, n_classes):
+    """No periods, so caution would be a loss: the target rises with the day."""
+    days = np.arange(360)
+    return _in_time(random, n_classes, days, (days - 150) / 25)
+
+
+def seasons(random, n_classes):
+    """Classes that change with the season look like periods, but the day of the year foretells them."""
+    days = np.arange(360) % 90
+    return _in_time(random, n_classes, days, 5 * np.sin(days / 90 * 2 * np.pi))
 
 
 def noise(random, n_classes):
@@ -107,10 +138,11 @@ def luxury(random, _):
     return _split(X, (500 + 100 * X[:, 0] + random.normal(0, 15, 1000)) * (1 + 49 * X[:, 2]), 500, 0)
 
 
-REPEATED = repeated_rows, repeated_answers, repeated_few, resampled_answers
+REPEATED = repeated_rows, repeated_answers, repeated_few, resampled_answers, repeated_grid
 PERIODS = periods, periods_by_day, periods_with_signal
+_FOR_BOTH_TASKS = flags, *REPEATED, resampled_grid, *PERIODS, trend, seasons, noise
 AWKWARD = [
-    *((make, metric) for make in (flags, *REPEATED, *PERIODS, noise) for metric in ("log_loss", "rmse")),
+    *((make, metric) for make in _FOR_BOTH_TASKS for metric in ("log_loss", "rmse")),
     (mostly_zero, "rmse"),
     (wild_target, "rmse"),
     (wild_target, "mae"),

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from beatknn.knn.learned import guards
-from beatknn.knn.learned.guards import find_periods
+from beatknn.knn.learned.periods import find_periods
 from beatknn.knn.order import with_columns
 from beatknn.knn.protocols import NEWEST
+from beatknn.problem import Problem
 from beatknn.staged import run_here
 from tests.knn.learned import awkward_tables as awkward
 from tests.knn.learned.learning import adds_up, fit, stored_and_loaded
@@ -31,9 +32,44 @@ def test_it_is_hardly_worse_than_guessing(make, metric):
     assert loss_over_guessing(make, metric) < 1.15
 
 
-@pytest.mark.parametrize(("metric", "seed"), [("rmse", 5), ("log_loss", 7), ("rmse", 17), ("log_loss", 21)])
-def test_levels_that_happen_to_line_up_are_no_trend(metric, seed):
-    assert loss_over_guessing(awkward.periods_by_day, metric, seed) < 1.15
+@pytest.mark.parametrize(
+    ("make", "metric", "seed"),
+    [
+        (awkward.periods_by_day, "rmse", 17),
+        (awkward.periods_by_day, "log_loss", 21),
+        (awkward.periods, "log_loss", 27),
+        (awkward.periods_with_signal, "rmse", 29),
+    ],
+)
+def test_levels_that_happen_to_line_up_are_no_trend(make, metric, seed):
+    assert loss_over_guessing(make, metric, seed) < 1.15
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "rmse"])
+@pytest.mark.parametrize("make", [awkward.trend, awkward.seasons])
+def test_a_trend_or_a_season_is_not_taken_for_periods(make, metric):
+    assert np.median([loss_over_guessing(make, metric, seed) for seed in range(3)]) < 0.6
+
+
+@pytest.mark.parametrize("nominal", [False, True])
+def test_a_feature_that_only_tells_the_period_is_left_out_and_the_others_still_predict(nominal):
+    random, period = np.random.default_rng(0), np.arange(400) // 100
+    X = np.c_[period, random.normal(size=400)]
+    y = np.array([3.0, -4, 0, 1])[period] + 3 * X[:, 1] + random.normal(size=400) / 2
+    model = stored_and_loaded(fit(Problem(X, np.array([nominal, False]), y, 0, times=np.arange(400)), "rmse"))
+    new = np.array([[code, x] for x in (-1.0, 1.0) for code in (0, 1, 3, 4)])
+    low, high = model.predict(new).values.reshape(2, 4)
+    assert np.ptp(low) == np.ptp(high) == 0
+    assert (low[0], high[0]) == pytest.approx((-3, 3), abs=0.6)
+    assert [(each.columns, each.importance) for each in model.features()][1] == ((0,), 0)
+    assert adds_up(model, new)
+
+
+def test_a_table_that_is_there_four_times_is_learned_from_once():
+    training, _ = awkward.awkward_table(awkward.repeated_grid, "log_loss", 0)
+    kept = training.take(~guards.find_copies(training, guards.cells_of(training.X)))
+    once = training.take(np.arange(300))
+    assert sorted(np.c_[kept.X, kept.y].tolist()) == sorted(np.c_[once.X, once.y].tolist())
 
 
 def test_periods_are_found_where_the_level_jumps_and_not_in_a_drift():
@@ -62,7 +98,7 @@ def test_what_carries_over_into_the_next_period_is_trusted(kind):
 
 def test_different_cases_that_agree_on_common_values_are_no_copies():
     X = np.random.default_rng(0).poisson(0.5, (600, 5)).astype(float)
-    assert not guards.are_copies(numeric(X, X.sum(axis=1) > 2, 2), guards.cells_of(X))
+    assert not guards.find_copies(numeric(X, X.sum(axis=1) > 2, 2), guards.cells_of(X)).any()
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,17 @@ def test_held_out_ridge_scores_are_those_of_fits_without_the_rows(units):
 
 
 @pytest.mark.usefixtures("fixed_penalties")
+def test_the_evidence_of_ridge_is_the_likelihood_of_its_gaussian_process():
+    problem = smooth(32, n_classes=0)
+    X, y = np.c_[np.ones(32), problem.X], problem.y
+    design = penalised.PenalisedDesign(X, np.zeros(4, int), np.zeros(1, int), np.eye(5)[:, 1:])
+    evidence = penalised.fit_ridge(design, y[:, None], sample_of(problem), lambda: None).evidence
+    covariance = np.eye(32) + X / [1e-3, 2, 2, 2, 2] @ X.T
+    plain = -(32 * np.log(y @ np.linalg.solve(covariance, y)) + np.linalg.slogdet(covariance)[1]) / 2
+    assert evidence[0] == pytest.approx(plain)
+
+
+@pytest.mark.usefixtures("fixed_penalties")
 def test_the_logistic_fit_is_scikit_learn_s():
     problem = smooth(200, n_classes=2)
     design = penalised.PenalisedDesign(

@@ -58,26 +58,40 @@ def cell_labels_by_part(sample: Sample, cells: Ints, median: bool) -> tuple[Floa
     return cell_labels(keys, np.tile(sample.y, sample.n_parts), sample.n_classes, median)
 
 
-# Copies of a record would predict each other, and teach the k-NN to trust its nearest neighbour. So it learns from one
-# row of each cell. A new row that equals a cell then gets that cell's labels too, as far as copies tend to agree.
+# Copies of a record would predict each other, and teach the k-NN to trust its nearest neighbour. So it learns without
+# them. A new row that equals a cell then gets that cell's labels too, as far as copies tend to agree.
 
 _COPY_SAYS = 2.0 ** np.arange(-6, 5)
-_FEWEST_RECORDS, _SMALL_DESIGN = 6, 20
+_FEWEST_RECORDS, _FEWEST_UNEVEN_RECORDS, _SMALL_DESIGN = 6, 10, 20
 _MOST_DISCORD = 0.4
 """Copies differ in their targets at most this share as much as any two rows do."""
 
 
-def are_copies(ranked: Problem, cells: Ints) -> bool:
+def find_copies(ranked: Problem, cells: Ints) -> Bools:
+    """The rows that only repeat earlier ones. The first row of a cell never does."""
+    labels = np.unique(ranked.y, return_inverse=True)[1]
+    _, records, counts = np.unique(cells * ranked.n_rows + labels, return_inverse=True, return_counts=True)
+    n_times = np.gcd.reduce(counts)
+    # The whole table is there several times. A small design with replicates looks the same, but has even counts.
+    if n_times > 1 and len(counts) > (_FEWEST_UNEVEN_RECORDS if np.ptp(counts) else _SMALL_DESIGN):
+        return _earlier_equals(records) >= (counts // n_times)[records]
+    if _are_copies(ranked, cells, labels):
+        return _earlier_equals(cells) > 0
+    return np.zeros(ranked.n_rows, bool)
+
+
+def _earlier_equals(codes: Ints) -> Ints:
+    """For each row, how many rows before it have its code."""
+    sizes = np.bincount(codes)
+    return np.asarray(np.argsort(np.argsort(codes, kind="stable")) - (sizes.cumsum() - sizes)[codes])
+
+
+def _are_copies(ranked: Problem, cells: Ints, labels: Ints) -> bool:
     """Whether most repeated rows are copies of a record, not different cases that happen to agree."""
     firsts = np.unique(cells, return_index=True)[1]
     n_repeats = ranked.n_rows - len(firsts)
-    if not n_repeats or len(firsts) < _FEWEST_RECORDS:
+    if len(firsts) < _FEWEST_RECORDS:
         return False
-    labels = np.unique(ranked.y, return_inverse=True)[1]
-    n_times = np.gcd.reduce(np.unique(cells * ranked.n_rows + labels, return_counts=True)[1])
-    # The whole table is there several times. A small design with replicates looks the same, as do a few large cells.
-    if n_times > 1 and len(firsts) > max(_SMALL_DESIGN, ranked.n_rows / n_times / 4):
-        return True
     y = ranked.y / power_of_two(np.abs(ranked.y).max())
     if ranked.n_classes:
         unlike, by_chance = np.count_nonzero(y != y[firsts[cells]]), 1 - np.square(np.bincount(labels) / len(y)).sum()
@@ -183,7 +197,7 @@ def _before_gap(values: Floats) -> float:
 
 _GUESS_SHARES = np.linspace(0, 1, 21)
 _SMALL_TABLE = 500
-_GAIN_BY_CHANCE, _CLEAR_GAIN = 4.0, 12.0
+_GAIN_BY_CHANCE, _CLEAR_GAIN = 6.0, 14.0
 """In log likelihood over guessing. Learning finds the first even in random labels."""
 
 

@@ -20,6 +20,8 @@ _MOST_ROWS, _MOST_CLASSES = 4000, 8
 _MOST_PERIODS, _SHORTEST_PERIOD = 12, 10
 _CLEAR = 6.0
 """Log odds that settle a question: 400 to 1. Levels that happen to line up look much like a drift."""
+_CURVES_LEAD, _CURVES_LEAD_IF_SHOWN = 4.0, 7.0
+"""The log odds by which curves must beat jumps. Jumps are likelier beforehand if a feature shows them too."""
 _FEATURES_TRIED, _CLEAR_IN_A_FEATURE = 4, 10.0
 _LEAST_SHARE, _LEAST_Z_BETWEEN, _LEAST_Z_WITHIN = 0.02, 2.5, 3.5
 _MOST_OWN_BINS, _KNOTS_IN_A_BIN = 12, 4
@@ -54,7 +56,8 @@ def find_markers(problem: Problem, order: Ints) -> Markers:
     first, times = _with_plain_target(problem.take(order[:_MOST_ROWS])), problem.times[order[:_MOST_ROWS]]
     targets = np.eye(first.n_classes)[first.labels] if first.n_classes else first.y[:, None]
     bins = _bins(sample := _sample(first))
-    periods = find_periods(targets, times, _periods_of_features(first, times, targets, bins))
+    shown = _periods_of_features(first, times, targets, bins)
+    periods = find_periods(targets, times, shown)
     if periods.log_odds < -_CLEAR:
         return none
 
@@ -70,7 +73,7 @@ def find_markers(problem: Problem, order: Ints) -> Markers:
 
     rest = markers.removed_from(first)
     by_period = _sample(replace(rest, X=np.c_[rest.X, periods.of_row], nominal=np.r_[rest.nominal, True]))
-    needed = _evidence(by_period) - periods.cost + _CLEAR
+    needed = _evidence(by_period) - periods.cost + (_CURVES_LEAD if shown is None else _CURVES_LEAD_IF_SHOWN)
     # The features' curves may explain the levels, with the markers or even without them.
     return none if _evidence(sample) > needed or _evidence(_sample(rest)) > needed else markers
 

@@ -134,10 +134,12 @@ def _with_copies_last(problem: Problem, order: Ints) -> tuple[Ints, Ints, int]:
     """`Learned.order`, `.cells` and `.n_copies`."""
     ranked = problem.take(order)
     cells = guards.cells_of(ranked.X)
-    if not guards.are_copies(ranked, cells):
-        return order, cells[: len(cells) * int(cells[-1] < len(cells) - 1)], 0
-    is_copy = np.r_[False, cells[1:] <= np.maximum.accumulate(cells)[:-1]]
-    copies_last = np.argsort(is_copy, kind="stable")
+    if cells[-1] == len(cells) - 1:  # no two rows are equal
+        return order, cells[:0], 0
+    if not (is_copy := guards.find_copies(ranked, cells)).any():
+        return order, cells, 0
+    # The first row of each cell goes to the front, so that a cell's code is that row's position.
+    copies_last = np.lexsort((np.r_[False, cells[1:] <= np.maximum.accumulate(cells)[:-1]], is_copy))
     return order[copies_last], cells[copies_last], int(is_copy.sum())
 
 
@@ -182,7 +184,6 @@ def _voters(layout: Layout, trend: AdditiveFit, cells: Ints, median: bool) -> Vo
 def _copy_say(trained: Trained, member: Member, cells: Ints, y: Floats) -> float:
     layout = trained[0].layout
     sample = layout.sample
-    # The searched rows are each the first of a cell, so a cell's code is its row.
     copies = sample.n_rows + np.flatnonzero(cells[sample.n_rows :] < len(layout.query_values))[:BLENDING_ROWS]
     if not len(copies):
         return 1.0
