@@ -368,6 +368,7 @@ class _RowReader:
         self._table, self._from_file = tuned.table, "from_file" in tuned.facts
         self._coding = FrameCoding(tuned.table.features)
         self._names = [feature.name for feature in tuned.table.features]
+        self._highest_codes = np.where(self._coding.nominal, [len(each.levels) for each in self._table.features], np.inf)
 
     def read(self, estimator: _TunedKNN, X: Any) -> Floats:
         X, has_nominal = as_pandas(X), self._table.problem.nominal.any()
@@ -400,17 +401,16 @@ class _RowReader:
 
     def warn_of_unseen(self, rows: Floats) -> Floats:
         """New categories are usual in a column where training had some only once. Elsewhere they are suspect."""
-        for at in np.flatnonzero(self._table.problem.nominal):
-            feature = self._table.features[at]
-            if unseen := np.count_nonzero(rows[:, at] > len(feature.levels)):
-                training = self._table.problem.X[:, at].astype(np.int64)
-                expected = np.count_nonzero(np.bincount(training) == 1) / len(training)
-                if unseen > (3 * expected * len(rows) + 2 if expected else 0):
-                    warnings.warn(
-                        f"Column {feature.name!r} has categories that training lacked, in {unseen:,} of {len(rows):,} "
-                        "rows. Check their spelling; `outside` marks them.",
-                        stacklevel=2,
-                    )
+        counts = (rows > self._highest_codes).sum(axis=0)
+        for at in counts.nonzero()[0]:
+            training, unseen = self._table.problem.X[:, at].astype(np.int64), counts[at]
+            expected = np.count_nonzero(np.bincount(training) == 1) / len(training)
+            if unseen > (3 * expected * len(rows) + 2 if expected else 0):
+                warnings.warn(
+                    f"Column {self._names[at]!r} has categories that training lacked, in {unseen:,} of {len(rows):,} "
+                    "rows. Check their spelling; `outside` marks them.",
+                    stacklevel=2,
+                )
         return rows
 
 

@@ -271,7 +271,11 @@ class Curves:
         return np.asarray(np.bincount(owners, mass * (self.values - means[owners]) ** 2, len(self)), np.float64)
 
     def _offsets(self, coding: Coding) -> Ints:
-        return np.asarray(self.sizes.cumsum() - self.sizes - coding.starts[self.features])
+        return np.asarray(self._firsts - coding.starts[self.features])
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        return np.asarray(self.sizes.cumsum() - self.sizes)
 
 
 def missing_flags(coding: Coding, shares: Floats) -> Curves:

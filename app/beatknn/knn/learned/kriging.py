@@ -263,24 +263,39 @@ def _covariances(systems: Any, chunk: Value) -> None:
 
 @vectorised()
 def _factor(systems: Any, chunk: Value) -> None:
-    """Cholesky's method, column by column."""
+    """Cholesky's method, two columns at a time, so that each number that is loaded serves both."""
     k, factors = systems.neighbours.shape[1], systems.factors.row(chunk)
-    for b in loop(0, k):
-        own = _row(factors, b)
+
+    def take_off(b: Value, n_columns: int, start: Value | int) -> None:
+        """From the columns from b on, what the columns from `start` to b explain."""
+        owns = [_row(factors, b + j) for j in range(n_columns)]
         for a in loop(b & -_BLOCK, k, _BLOCK):
             rows = [_row(factors, a + i) for i in range(_BLOCK)]
-            totals = [Variable(_get(row, b)) for row in rows]
-            for c in loop(0, b):
-                for row, total in zip(rows, totals, strict=True):
-                    total.value = (_get(own, c) * -1).times_plus(_get(row, c), total.value)
-            for row, total in zip(rows, totals, strict=True):
-                _put(row, b, total.value)
+            totals = [[Variable(_get(row, b + j)) for j in range(n_columns)] for row in rows]
+            for c in loop(start, b):
+                negated = [_get(own, c) * -1 for own in owns]
+                for row, of_row in zip(rows, totals, strict=True):
+                    for own, total in zip(negated, of_row, strict=True):
+                        total.value = own.times_plus(_get(row, c), total.value)
+            for row, of_row in zip(rows, totals, strict=True):
+                for j, total in enumerate(of_row):
+                    _put(row, b + j, total.value)
+
+    def divide(b: Value) -> None:
+        own = _row(factors, b)
         pivot = _get(own, b).like(SMALLEST_NUGGET).max(_get(own, b))
         inverse = pivot.like(1) / pivot.sqrt()
         for a in loop(b & -_BLOCK, k, _BLOCK):
             for row in (_row(factors, a + i) for i in range(_BLOCK)):
                 _put(row, b, _get(row, b) * inverse)
         _put(own, b, inverse)
+
+    for b in loop(0, k, 2):
+        take_off(b, 2, 0)
+        divide(b)
+        with when(b + 1 < k):
+            take_off(b + 1, 1, b)
+            divide(b + 1)
 
 
 @vectorised()

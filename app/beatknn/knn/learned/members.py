@@ -79,7 +79,8 @@ class Member:
 
     def _weigh(self, references: Array, queries: Array, neighbours: Array, noise: Array) -> Array:
         weights = WEIGHTINGS[self.weighting].weigh(queries, references, neighbours, self.shape, noise).weights
-        if (broken := ~np.isfinite(weights).all(axis=1)).any():
+        if not np.isfinite(weights).all():
+            broken = ~np.isfinite(weights).all(axis=1)
             again = WEIGHTINGS[_IF_NOT_FINITE].weigh(
                 queries[broken], references, neighbours[broken], self.shape, noise[broken]
             )

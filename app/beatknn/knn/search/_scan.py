@@ -53,7 +53,7 @@ class PointIndex:
             return self._index.nearest(for_kernels(queries), groups)
         if queries.shape[1:] != self._references.shape[1:] or (groups is not None and len(groups) != len(queries)):
             raise ValueError("The queries do not fit the references.")  # kernels check no bounds
-        keys = np.full((len(queries), 1, max(len(self._tiles.groups), self._k + 1)), NO_KEY)
+        keys = np.empty((len(queries), 1, max(len(self._tiles.groups), self._k + 1)), np.int64)
         groups = np.ones(len(queries), np.int64) if groups is None else np.array(groups, np.int64)
         _scan(self._tiles, np.array(queries, np.float32, order="C"), groups, keys)
         if keys.shape[2] > 4 * self._k:
@@ -98,3 +98,4 @@ def _fill_keys(tiles: Any, query: Memory, group: Value, keys: Memory) -> None:
 def _scan(tiles: _Tiles, queries: Floats32, groups: Ints, keys: Ints) -> None:
     for query in range(len(queries)):
         _fill_keys(tiles, queries[query], groups[query], keys[query])
+        keys[query, 0, len(tiles.groups) :] = NO_KEY
