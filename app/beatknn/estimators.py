@@ -368,7 +368,9 @@ class _RowReader:
         self._table, self._from_file = tuned.table, "from_file" in tuned.facts
         self._coding = FrameCoding(tuned.table.features)
         self._names = [feature.name for feature in tuned.table.features]
-        self._highest_codes = np.where(self._coding.nominal, [len(each.levels) for each in self._table.features], np.inf)
+        self._highest_codes = np.where(
+            self._coding.nominal, [len(each.levels) for each in self._table.features], np.inf
+        )
 
     def read(self, estimator: _TunedKNN, X: Any) -> Floats:
         X, has_nominal = as_pandas(X), self._table.problem.nominal.any()

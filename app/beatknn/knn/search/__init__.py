@@ -11,7 +11,7 @@ the same coordinates, so one pass over the rows finds the candidates for all of 
     2. _tree      fills a pool with the rows whose bounds are lowest; wide Euclidean data uses matrix products instead
     3. _rerank    ranks the pool by `_exact` distances in each view; a list is certain once its last distance is
                   below the bound of every row outside the pool. Given labels, it skips lists of one class
-    _scan     measures every pair as step 3 would, where a search is too small to repay steps 1 and 2
+    _scan     measures tiles of rows as step 3 would, where a search is too small to repay steps 1 and 2
     vectors   the small language in which the kernels' vector instructions are written
 
 Only step 3 decides anything, and its arithmetic for a pair of rows is the same whichever way the pair got there.

@@ -326,22 +326,31 @@ def _keep_within(bounds: Memory, rows: Memory, count: Value, limit: Value) -> Va
 
 
 @bare_kernel
+def covering_bound(bounds: Floats32, count: int, wanted: int) -> np.float32:
+    """A low number that `wanted` of the first bounds are within, or else all, by bisection.
+
+    It overwrites up to `TILE` numbers after them.
+    """
+    _seal(bounds, count)
+    if _count_within(bounds, count, 0.0) >= wanted:
+        return np.float32(0)
+    low, high = _least_positive(bounds, count), _largest(bounds, count)
+    for _ in range(_HALVINGS):
+        middle = _between(low, high)
+        within = _count_within(bounds, count, middle)
+        low, high = (low, middle) if within >= wanted else (middle, high)
+        if 0 <= within - wanted <= wanted >> 3:
+            break
+    return np.float32(high)
+
+
+@bare_kernel
 def trim(pool: Pool, query: int) -> None:
-    """Lowers the cutoff as far as the pool allows, by bisection, and drops the rows beyond it."""
+    """Lowers the cutoff as far as the pool allows, and drops the rows beyond it."""
     bounds, rows, count = pool.bounds[query], pool.rows[query], pool.counts[query]
     capacity, wanted = len(bounds) - _SPARE, pool.wanted
-    _seal(bounds, count)
     if count >= wanted:
-        low, high = _least_positive(bounds, count), _largest(bounds, count)
-        if _count_within(bounds, count, 0.0) >= wanted:
-            high = np.float32(0)
-        else:
-            for _ in range(_HALVINGS):
-                middle = _between(low, high)
-                within = _count_within(bounds, count, middle)
-                low, high = (low, middle) if within >= wanted else (middle, high)
-                if 0 <= within - wanted <= wanted >> 3:
-                    break
+        high = covering_bound(bounds, count, wanted)
         pool.marks[query] = high
         cutoff = np.float32(min(pool.cutoffs[query], high * pool.stretch + pool.floors[query]))
         if count > capacity and _count_within(bounds, count, cutoff) > capacity - capacity // 4:

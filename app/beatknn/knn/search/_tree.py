@@ -353,7 +353,8 @@ def _key_by_widest_column(
             keys[i] = _sortable(points[row, widest]) | row
 
 
-def _leaf_order(metric: BoundMetric, points: Floats32) -> Ints:
+def leaf_order(metric: BoundMetric, points: Floats32) -> Ints:
+    """The rows in an order in which each run of `TILE` lies close together."""
     n, n_columns = points.shape
     keys, sums = np.arange(n), np.empty((2, n_columns))
     mismatch = metric.mismatch.astype(np.float64) ** (1 / metric.power.exponent)
@@ -410,7 +411,7 @@ def build_tiles(metric: BoundMetric, boxes: Boxes, rows: Ints, groups: Ints32, e
         low, high, np.full((n_tiles, TILE), -1, np.int32), np.empty((n_tiles, TILE), np.int32), starts, earlier_only
     )
 
-    order = _leaf_order(metric, boxes.low)
+    order = leaf_order(metric, boxes.low)
     ids, groups = rows[order], groups[order]
     for level, (start, count) in enumerate(zip(starts, counts, strict=True)):
         here = slice(start, start + count)
