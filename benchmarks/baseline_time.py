@@ -11,6 +11,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from sklearn.datasets import make_friedman1
+
 from beatknn.client import Client
 from benchmarks.common import as_csv, clusters, main_job, parser_for, row, table
 from tests.servers import Serve
@@ -29,18 +31,25 @@ def running_service(**options):
             yield client
 
 
+def generated(task, n_rows):
+    if task == "classification":
+        return as_csv(*clusters(n_rows, FEATURES))
+    return as_csv(*make_friedman1(n_rows, FEATURES, noise=1.0, random_state=0))
+
+
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("python", type=Path, help="The interpreter that has the release installed.")
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 10_000, 100_000])
+    parser.add_argument("--task", choices=("classification", "regression"), default="classification")
     arguments = parser.parse_args()
     release = (arguments.python.absolute(), "-m", "beatknn")
     table(f"Rows × {FEATURES}", "The release", "Now", "Ratio", "Over the line above")
     with running_service(program=release) as theirs, running_service() as ours:
         before = None
         for n_rows in arguments.rows:
-            file = as_csv(*clusters(n_rows, FEATURES))
-            then, now = (main_job(client, file)[0] for client in (theirs, ours))
+            file = generated(arguments.task, n_rows)
+            then, now = (main_job(client, file, task=arguments.task)[0] for client in (theirs, ours))
             growth = f"{now / before:.1f}" if before else ""
             row(f"{n_rows:,}", f"{then:.1f} s", f"{now:.1f} s", f"{now / then:.2f}", growth)
             before = now

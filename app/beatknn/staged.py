@@ -78,7 +78,7 @@ class Batched(Generic[Result_co]):
         self._batches = [
             equal_batches(costs, min(_BATCH_SECONDS, max(sum(costs) / 2, _WORTH_SHARING_SECONDS)))
             for costs, seconds in zip(self._costs, from_each_on, strict=True)
-            if seconds > _WORTH_SHARING_SECONDS
+            if seconds > min(_BATCH_SECONDS, _WORTH_SHARING_SECONDS)
         ]
 
     @property

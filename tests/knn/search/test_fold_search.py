@@ -82,7 +82,13 @@ def spared_lists(views, k, p, labels, enough=None):
 def test_only_lists_of_one_label_are_left_empty(kind, p):
     values, nominal = table(kind, 300, 5)
     labels = (values[:, 0] > np.median(values[:, 0])) ^ (np.arange(300) % 40 == 0)
-    for noise, enough in ({}, None), ({}, (2, 6)), ({}, (2, 3)), ({"weight_noise": 1}, (2, 3)), ({"value_noise": 0.1}, None):
+    for noise, enough in (
+        ({}, None),
+        ({}, (2, 6)),
+        ({}, (2, 3)),
+        ({"weight_noise": 1}, (2, 3)),
+        ({"value_noise": 0.1}, None),
+    ):
         spared_lists(fold_views(values, nominal, **noise), 6, p, labels.astype(int), enough)
 
 

@@ -74,7 +74,7 @@ def find_copies(ranked: Problem, cells: Ints) -> Bools:
     n_times = np.gcd.reduce(counts)
     # The whole table is there several times. A small design with replicates looks the same, but has even counts.
     if n_times > 1 and len(counts) > (_FEWEST_UNEVEN_RECORDS if np.ptp(counts) else _SMALL_DESIGN):
-        return _earlier_equals(records) >= (counts // n_times)[records]
+        return np.asarray(_earlier_equals(records) >= (counts // n_times)[records])
     if _are_copies(ranked, cells, labels):
         return _earlier_equals(cells) > 0
     return np.zeros(ranked.n_rows, bool)

@@ -122,7 +122,7 @@ def _works_within(periods: Ints, residuals: Floats, bins: Ints, nominal: bool) -
     variances = _means(np.square(residuals), periods)[periods]
     sizes = np.bincount(bins)[:, None]
     chi_squared = (np.square(sizes * _means(residuals, bins)) / (sizes * _means(variances, bins) + 1)).sum(axis=0)
-    x = np.zeros(len(bins)) if nominal else bins - _means(bins[:, None] * 1.0, periods)[periods, 0]
+    x = np.zeros(len(bins)) if nominal else bins - _means(bins[:, None].astype(float), periods)[periods, 0]
     slopes = np.abs(x @ residuals) / np.sqrt(np.square(x) @ variances + x.var() + 1e-9)
     return bool(max(_z_score(chi_squared, len(sizes)).max(), slopes.max()) > _LEAST_Z_WITHIN)
 

@@ -92,7 +92,7 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
     cells, n_copies, has_markers = np.zeros(0, np.int64), 0, False
     if recipe.guarded:
         markers = find_markers(problem, order)
-        problem, has_markers = markers.removed_from(problem), markers.columns.any()
+        problem, has_markers = markers.removed_from(problem), bool(markers.columns.any())
         order, cells, n_copies = _with_copies_last(problem, order)
     problem = problem.take(order)
     target, tamed = _code_target(problem, recipe, robust, seed)
