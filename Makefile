@@ -9,7 +9,7 @@ endif
 BIN := .venv/$(SCRIPTS)
 LOWEST := .venv/lowest/$(SCRIPTS)
 
-.PHONY: run kernels test lint lowest lowest-job lowest-tests lock
+.PHONY: run kernels test test-bytecode lint lowest lowest-job lowest-tests lock
 
 run: .venv/has-requirements
 	$(BIN)/beatknn serve --demo $(ARGS)
@@ -20,6 +20,10 @@ kernels: .venv/has-requirements-dev
 
 test: kernels
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Otherwise each of the tests' processes would compile the same modules at once.
+test-bytecode: .venv/has-requirements-dev
+	$(BIN)/pytest --collect-only -qq > /dev/null
 
 lint: .venv/has-requirements-dev
 	$(BIN)/ruff check

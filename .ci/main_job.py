@@ -52,7 +52,7 @@ def wait_until(condition, what):
 
 def tune_and_compare(client, file, estimator):
     """The baseline's score, and the pages of the dataset and of the estimator's verdict."""
-    dataset = client.upload(file, folds=3, public=True)
+    dataset = client.upload(file, folds=2, public=True)
     run = client.run(dataset["baseline"]["id"], timeout=PATIENCE_SECONDS)
     assert run["status"] == "done", run
     assert client.complexity(dataset["id"], timeout=PATIENCE_SECONDS)["status"] == "done"

@@ -2,8 +2,10 @@ import gc
 import inspect
 import os
 import shutil
+import sys
 from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 
 from beatknn.logs import configure_logs
@@ -32,7 +34,8 @@ def pytest_configure(config):
         config.pluginmanager.register(EveryControl())
 
 
-_SLOWEST_FIRST = ("faults", "deploy", "contract", "cli", "test_manual.py", "browser", "workers", "services", "web")
+_WITH_SERVERS = "faults", "deploy", "contract", "cli", "test_manual.py", "browser", "workers"
+_SLOWEST_FIRST = *_WITH_SERVERS, "services", "released", "stored", "web", "knn"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -131,3 +134,14 @@ def make_site(new_database):
 @pytest.fixture
 def site(make_site):
     return make_site()
+
+
+@pytest.fixture
+def charts_as_their_numbers(monkeypatch):
+    """Comparing all that would be drawn is stricter than comparing the pictures, and far quicker."""
+
+    def described(_cache, drawing, _format):
+        with np.printoptions(threshold=sys.maxsize, precision=17):
+            return repr((drawing.args, drawing.keywords)).encode()
+
+    monkeypatch.setattr(memo.RememberedCharts, "file", described)

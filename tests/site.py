@@ -131,6 +131,17 @@ def _migrate_quickly(database):
         migrate(database)
 
 
+class _CompiledStatements(dict):
+    """SQLAlchemy's cache, for all engines of one kind. Its keys begin with the engine's own dialect object."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
+_compiled_statements = _CompiledStatements()
 _first_app = None
 
 
@@ -150,6 +161,8 @@ class Site:
         settings = {"reference_seconds": 0, "learning_curve_seconds": 0, **settings}
         self.service = Service(Settings(database_url=database_url, **settings), isolate=isolate)
         _migrate_quickly(self.service.db)
+        for engine in (self.service.db.engine, self.service.db.read_engine):
+            engine.update_execution_options(compiled_cache=_compiled_statements)  # compiling is a tenth of a test
         self.app = _app_of(self.service)
         self.api = Caller(self.app)
         """With no token: the operator in open mode, and a stranger in token mode."""

@@ -54,8 +54,8 @@ def test_a_method_to_a_paper(tmp_path):
 
 def test_a_gate_in_ci(tmp_path):
     with closing(LiveSite(f"sqlite:///{tmp_path}/db", auth="open")) as site, site.working():
-        # Each seed starts the method again. cli/test_remote.py checks that the default is three.
-        printed = walk(GATE, tmp_path, BEATKNN_URL=site.url, SEEDS="0 1")
+        # Each seed starts the method again. cli/test_remote.py gates with several, and with the default of three.
+        printed = walk(GATE, tmp_path, BEATKNN_URL=site.url, SEEDS="0")
     assert len(re.findall(r'"passed": ?true', printed)) == 2
 
 

@@ -55,6 +55,6 @@ def test_short_last_stages_run_in_the_trip_that_finishes(stages, trips):
     for stage, count in enumerate(trips):
         for index in range(count):
             done[stage, index] = batched.run_shard(stage, index, lambda *key: done[key], no_tick)
-    assert batched.finish(lambda *key: done[key], shares.append) == run_here(Sums(stages))
+    assert batched.finish(lambda *key: done[key], shares.append) == run_here(Sums(stages), threads=1)
     assert work.runs == [(stage, index) for stage, costs in enumerate(stages) for index in range(len(costs))]
     assert shares == sorted(shares)

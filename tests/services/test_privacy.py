@@ -69,7 +69,7 @@ def test_a_private_thing_is_as_a_missing_one_on_every_route(site):
             assert (private.status_code, private.text) == (status, missing.text), (method, path)
 
 
-def test_a_private_dataset_changes_nothing_that_others_see(site):
+def test_a_private_dataset_changes_nothing_that_others_see(site, charts_as_their_numbers):
     alice, bob = site.account("alice"), site.account("bob")
     public = bob.upload(public="true")
     site.work()

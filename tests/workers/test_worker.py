@@ -54,9 +54,10 @@ def test_small_jobs_go_in_the_order_they_came_and_large_ones_shortest_first(site
 def test_short_shards_take_one_trip_through_the_queue_and_long_ones_each_their_own(site, dataset_id, on_shard):
     parts, running = [], Worker(site.service, "test")
     on_shard(lambda job, _: parts.append(job.id))
-    for shards, cost, batches in (5, 0.01, [5]), (6, 0.2, [3, 3]), (3, 2.0, [1, 1, 1]):
+    # The last trip stores the result. A short job needs no other.
+    for shards, cost, batches in (5, 0.01, [5]), (6, 0.2, [3, 3, 0]), (3, 2.0, [1, 1, 1, 0]):
         enqueue_toy(site.service, dataset_id, shards=shards, cost=cost)
-        for size in [*batches, 0]:  # the last trip stores the result
+        for size in batches:
             parts.clear()
             assert running.run_next()
             assert len(parts) == size

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from beatknn import staged
 from beatknn.knn.protocols import PROTOCOLS
 from beatknn.problem import Problem
 from beatknn.settings import MEGABYTE
@@ -18,7 +19,8 @@ def test_a_small_upload_that_would_write_gigabytes_is_refused_at_once(site):
     assert ok(site.api.get("datasets"))["total"] == 0
 
 
-def test_a_run_needs_room_for_its_outputs_and_holds_it_while_it_runs(make_site):
+def test_a_run_needs_room_for_its_outputs_and_holds_it_while_it_runs(make_site, monkeypatch):
+    monkeypatch.setattr(staged, "_BATCH_SECONDS", 1e-6)  # or so small a job would store no outputs
     site = make_site(auth="token", quota_storage_mb=0.02)
     alice, content = site.account("alice"), blobs_csv(30)
 

@@ -4,7 +4,6 @@ import io
 import itertools
 import re
 import secrets
-import sys
 import zipfile
 from collections import defaultdict
 from contextlib import ExitStack, closing
@@ -17,7 +16,6 @@ from beatknn.compare import reference_runs as reference_run
 from beatknn.compare.references import REFERENCES
 from beatknn.knn.grid import trade_off
 from beatknn.knn.learned import cross_validation
-from beatknn.web.exports.files import ChartCache
 from tests.sealed_sets import TRAINING, answers, as_file, rows_of, send_sealed
 from tests.services.test_privacy import parameters, routes
 from tests.site import ORIGIN, Site, ok, to_csv
@@ -31,15 +29,7 @@ UNWALKED = {"/metrics", "/openapi.json", "/docs"}
 """The first counts requests and their times. The others know no dataset, and are slow."""
 
 
-@pytest.fixture(autouse=True)
-def charts_as_their_numbers(monkeypatch):
-    """Comparing all that would be drawn is stricter than comparing the pictures, and far quicker."""
-
-    def described(_cache, drawing, _format):
-        with np.printoptions(threshold=sys.maxsize, precision=17):
-            return repr((drawing.args, drawing.keywords)).encode()
-
-    monkeypatch.setattr(ChartCache, "file", described)
+pytestmark = pytest.mark.usefixtures("charts_as_their_numbers")
 
 
 @pytest.fixture(autouse=True)
@@ -126,8 +116,10 @@ class Twin:
         ]
         for method, path in sorted(routes(self.site.app), key=lambda route: (route[0] == "DELETE", route[0] != "GET")):
             names = parameters(path)
+            if path in UNWALKED or path.endswith(".pdf"):  # a chart's PDF is drawn from its SVG's numbers
+                continue
             # Routes about accounts alone would sign the strangers out, or make secrets.
-            if path in UNWALKED or (method != "GET" and not (set(names) & set(values) or "report" in path)):
+            if method != "GET" and not (set(names) & set(values) or "report" in path):
                 continue
             choices = list(itertools.product(*(values.get(name) or ["0"] for name in names)))
             addresses = [path.format(**dict(zip(names, chosen, strict=True))) for chosen in choices]
