@@ -187,10 +187,16 @@ class _EmbeddedPool:
             for slot, (process, since) in enumerate(self._started):
                 if not process.is_alive() and time.monotonic() - since > _RESTART_SECONDS:
                     self._started[slot] = self._start(slot)
-            # Many a service on a laptop never has a large job, and need not spend memory on spare processes.
             with suppress(*DATABASE_AWAY):
-                if len(self._started) < self._size + self._spares and leases.large_job_is_running(self._service):
-                    self._started += [self._start(self._size + spare) for spare in range(self._spares)]
+                if self._needs_a_spare():
+                    self._started.append(self._start(len(self._started)))
+
+    def _needs_a_spare(self) -> bool:
+        """A spare costs memory, and seconds to start. The first comes with a large job, the next when a run waits."""
+        n_spares = len(self._started) - self._size
+        if n_spares == self._spares or not leases.large_job_is_running(self._service):
+            return False
+        return not n_spares or leases.small_run_is_waiting(self._service)
 
 
 @contextmanager

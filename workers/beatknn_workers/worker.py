@@ -53,8 +53,8 @@ _PAUSE_FACTOR = 9
 """While small jobs fill the cores, a large one pauses this many times as long as it computes, so it never stops."""
 _LINGER_SECONDS = 1
 """A job's next stage usually opens within this, so a worker keeps what it has prepared."""
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
-"""Between two looks for a shard. The pause grows with the time that the worker has been idle."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
+"""Between two looks for a shard. A look costs a millisecond, so the pause grows while the worker stays idle."""
 
 
 @dataclass
@@ -128,7 +128,7 @@ class Worker:
                 idle_seconds = time.monotonic() - self._last_busy
                 if idle_seconds >= idle_limit:
                     return
-                self._stop.wait(min(_SHORTEST_PAUSE + idle_seconds / 10, _LONGEST_PAUSE))
+                self._stop.wait(min(_SHORTEST_PAUSE + idle_seconds / 25, _LONGEST_PAUSE))
 
     @contextmanager
     def keeping_leases(self) -> Iterator[None]:

@@ -138,6 +138,14 @@ def large_job_is_running(service: Service) -> bool:
         return session.scalar(_LARGE_AND_HELD) is not None
 
 
+_SMALL_AND_AWAITED = _waiting((SMALL,)).where(Job.priority == queue.Priority.AWAITED).limit(1)
+
+
+def small_run_is_waiting(service: Service) -> bool:
+    with service.db.read() as session:
+        return session.scalar(_SMALL_AND_AWAITED) is not None
+
+
 _SMALL_ON_HOST = (
     select(func.count(Shard.id))
     .join(Job, Job.id == Shard.job_id)
