@@ -96,9 +96,10 @@ def _members_by_task(n_rows: int, n_features: int, has_classes: bool) -> list[Me
             manhattan._replace(final_k=95),
         ]
     elif n_rows >= 1000:
-        # A number says more, and so repays longer learning.
+        # A number says more than a class, and so repays more steps, each on fewer rows.
         krigings = mapped, manhattan, last._replace(start=last.start._replace(maps_all=True, mixing=1.0))
-        members = [*(each._replace(rounds=5, steps=each.steps * 3 // 2, rate=0.2) for each in krigings), plain]
+        members = [*(each._replace(steps=each.steps * 15 // 8, rate=0.2) for each in krigings), plain]
+        members = [each._replace(batch=96) for each in members]
     return members[:n_members]
 
 
