@@ -53,6 +53,14 @@ def test_in_time_order_they_cover_later_rows():
     assert 0.86 <= np.mean(coverages) <= 0.97
 
 
+def test_a_period_that_chanced_to_be_near_the_average_does_not_narrow_the_next_ones_intervals():
+    random, days = np.random.default_rng(1), np.arange(600)
+    X = np.c_[days, random.normal(size=600)]
+    y = np.array([2, -3, 1, 4, -2, 0])[days // 100] + 1.5 * X[:, 1] + random.normal(size=600)
+    model = TunedKNNRegressor(folds=5).fit(X, y, times=days)
+    assert np.diff(model.predict_interval([[650, 0]]))[0, 0] > 8  # the levels alone span 7
+
+
 def test_a_target_that_is_never_negative_gets_no_negative_end():
     random = np.random.default_rng(2)
     X = random.normal(size=(200, 2))

@@ -11,11 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from beatknn.job_status import LARGE
 from beatknn.services import queue
+from beatknn.services.jobs import leases
 from beatknn.settings import Settings
 from beatknn_workers import process, supervisor
 from tests.servers import until
 from tests.site import Site, ok
+from tests.workers.toy_jobs import enqueue_toy
 
 
 def workers_in_metrics(site):
@@ -123,3 +126,19 @@ def test_only_the_workers_get_the_workers_environment(tmp_path, monkeypatch):
     with closing(Site(f"sqlite:///{tmp_path}/db")) as site, supervisor.embedded_workers(site.service, 1):
         assert (os.environ["OMP_NUM_THREADS"], os.environ.get("PYTHONSAFEPATH")) == ("7", None)
     assert [(each["OMP_NUM_THREADS"], each["PYTHONSAFEPATH"]) for each in inherited] == [("1", "1")]
+
+
+def test_the_first_spare_starts_with_a_large_job_and_the_next_when_a_run_waits(site, monkeypatch):
+    monkeypatch.setattr(supervisor._EmbeddedPool, "_start", lambda *_: None)
+    monkeypatch.setattr(supervisor._EmbeddedPool, "_tend", lambda _: None)
+    pool, dataset_id = supervisor._EmbeddedPool(site.service, None, 2, 2), site.api.upload(tune="false")["id"]
+    enqueue_toy(site.service, dataset_id, cost=100.0)
+    assert not pool._needs_a_spare()
+    leases.claim(site.service, "busy", [LARGE])
+    assert pool._needs_a_spare()
+    pool._started.append(None)
+    assert not pool._needs_a_spare()  # the dataset's complexity is small too, but nobody waits for it
+    enqueue_toy(site.service, dataset_id, cost=1.0)
+    assert pool._needs_a_spare()
+    pool._started.append(None)
+    assert not pool._needs_a_spare()

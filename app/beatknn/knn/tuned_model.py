@@ -17,7 +17,7 @@ from beatknn.errors import InputError
 from beatknn.knn.baseline import model_from_arrays
 from beatknn.knn.folds import left_out_together
 from beatknn.knn.learned.additive import additive_regression
-from beatknn.knn.models import Model
+from beatknn.knn.models import Model, column_importances
 from beatknn.problem import Bools, Floats, Folds, Ints, Problem
 from beatknn.staged import Arrays
 from beatknn.table import Feature, Table
@@ -69,7 +69,11 @@ class Intervals:
         if folds.forward:
             neighbours = np.where(fold_of[neighbours] < fold_of[rows, None], neighbours, -1)
         in_groups = None if problem.groups is None and not folds.forward else together[rows]
-        sizes = Problem(problem.X[rows], problem.nominal, self._errors[rows] / self._mean_error, 0, in_groups)
+        # A feature that k-NN has left out, as only telling past periods apart, foretells no error either.
+        features = model.features()
+        left_out = (column_importances(features, problem.n_features) == 0) & bool(features)
+        X = np.where(left_out, 0.0, problem.X[rows])
+        sizes = Problem(X, problem.nominal & ~left_out, self._errors[rows] / self._mean_error, 0, in_groups)
         self._expected, held_out = additive_regression(sizes)
         self._expected_of_training = self._expected(problem.X).clip(min=_LEAST_ERROR)
         self._ratios = np.sort(self._errors[rows] / self._scales(neighbours, held_out))

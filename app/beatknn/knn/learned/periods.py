@@ -42,7 +42,7 @@ class Markers(NamedTuple):
 
     def removed_from(self, problem: Problem) -> Problem:
         """Each marker becomes a constant number. Its curves are then flat, whatever values new rows have."""
-        X = np.where(self.columns, 0.0, problem.X) if self.columns.any() else problem.X
+        X = np.where(self.columns, np.fmax.reduce(problem.X), problem.X) if self.columns.any() else problem.X
         return replace(
             problem, X=X, nominal=problem.nominal & ~self.columns, times=None if self.forget_times else problem.times
         )

@@ -119,7 +119,7 @@ def _features(service: Service, viewer: Viewer, run_id: str) -> Drawing:
     # The curves of two classes mirror each other, so one says it all.
     lines = slice(1, 2) if len(names) == 2 else slice(MOST_LINES)
     panels = []
-    for curve in curves[:MOST_FEATURES]:
+    for curve in [each for each in curves if each.importance][:MOST_FEATURES]:  # one that was left out has no curve
         feature, values = curve.points(table.features)
         shown = values[:MOST_LEVELS] if curve.nominal else values
         points = [_level(predicting.spelled(feature, code)) for code in shown] if curve.nominal else shown
