@@ -11,6 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from sklearn.datasets import make_friedman1
 
 from beatknn.client import Client
@@ -18,6 +19,8 @@ from benchmarks.common import as_csv, clusters, main_job, parser_for, row, table
 from tests.servers import Serve
 
 FEATURES = 20
+FEW_ROWS = 1000
+"""Up to here a run is short enough for a shared machine's drift to matter, so the median of five counts."""
 
 
 @contextmanager
@@ -49,7 +52,9 @@ def main():
         before = None
         for n_rows in arguments.rows:
             file = generated(arguments.task, n_rows)
-            then, now = (main_job(client, file, task=arguments.task)[0] for client in (theirs, ours))
+            options = [{"task": arguments.task, "seed": seed} for seed in range(5 if n_rows <= FEW_ROWS else 1)]
+            times = [[main_job(client, file, **each)[0] for client in (theirs, ours)] for each in options]
+            then, now = np.median(times, axis=0)
             growth = f"{now / before:.1f}" if before else ""
             row(f"{n_rows:,}", f"{then:.1f} s", f"{now:.1f} s", f"{now / then:.2f}", growth)
             before = now
