@@ -14,7 +14,6 @@ import numpy as np
 import psutil
 
 from beatknn.staged import available_cores
-from beatknn_workers.process import spare_processes
 from benchmarks import api_processes
 from benchmarks.common import as_csv, clusters, finished, main_job, parser_for, ready_workers, row, table, warm_service
 from tests.servers import until
@@ -77,7 +76,7 @@ def measure(title, duration, celery_workers):
         ]
         large = client.upload(as_csv(*clusters(200_000, 20)))["baseline"]["id"]
         workers = celery_workers or available_cores()
-        processes = 2 * workers if celery_workers else workers + spare_processes(workers)
+        processes = 2 * workers if celery_workers else workers + 1  # the second spare starts under load
         until(lambda: ready_workers(servers) == processes and client.run(large, timeout=0)["progress"] > 0)
         beside = main_job(client, SMALL, seed=1)[0]
         for path in readable:

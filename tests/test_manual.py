@@ -28,7 +28,7 @@ def walk(text, folder, **env):
     done = subprocess.run(
         ["sh", "-ec", "".join(blocks(PREPARING + text, "sh"))],
         cwd=folder,
-        env=os.environ | {"PATH": path} | env,
+        env=os.environ | {"PATH": path, "LOKY_MAX_CPU_COUNT": "1"} | env,  # a second worker would only take time
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -138,7 +138,7 @@ CSV: dict[str, Any] = {"response_class": CsvResponse}
 
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.025, 0.2
-_PAUSE_SHARE = 0.01
+_PAUSE_SHARE = 0.04
 """Of the time since a job was first waited for: long jobs should not lose a core to being asked about."""
 
 
