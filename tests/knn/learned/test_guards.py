@@ -65,6 +65,18 @@ def test_a_feature_that_only_tells_the_period_is_left_out_and_the_others_still_p
     assert adds_up(model, new)
 
 
+@pytest.mark.parametrize(("n_features", "shift"), [(40, 0.4), (300, 0.15)])
+def test_many_features_that_each_shift_a_little_do_not_foretell_the_next_level(n_features, shift):
+    random = np.random.default_rng(1)
+    n_periods = random.integers(4, 7)
+    period = np.arange(80 * n_periods) // 80
+    X = random.normal(size=(len(period), n_features)) + shift * random.normal(size=(n_periods, n_features))[period]
+    y = 2 * random.normal(size=n_periods)[period] + random.logistic(size=len(period))
+    model = fit(replace(numeric(X[:-80], y[:-80], 0), times=np.arange(len(y) - 80)), "rmse")
+    ours, guessed = (np.square(each - y[-80:]).mean() for each in (model.predict(X[-80:]).values, y[:-80].mean()))
+    assert np.sqrt(ours / guessed) < 1.15
+
+
 def test_a_table_that_is_there_four_times_is_learned_from_once():
     training, _ = awkward.awkward_table(awkward.repeated_grid, "log_loss", 0)
     kept = training.take(~guards.find_copies(training, guards.cells_of(training.X)))

@@ -7,7 +7,8 @@
       2. the trend    the `additive` model, with `derived` features and the effects of `pairs`
       3. `members`    each member's `space` and vote (`votes`, `kriging`), learned on its leave-one-out loss
       4. blend        each member's share of the average
-    guards            the care that equal rows and wild targets need, and a level that jumps from period to period
+    guards            the care that equal rows and wild targets need
+    periods           leaves out the features that only tell a few periods apart
     model             predicts, explains, and is stored as arrays
     kernels           the compiled loops
 

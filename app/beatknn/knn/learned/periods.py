@@ -13,7 +13,7 @@ from scipy.special import chdtrc, logsumexp, ndtri
 
 from beatknn.knn.learned.additive import fit_additive
 from beatknn.knn.learned.encoding import Coding, Sample, TargetCoding
-from beatknn.knn.order import by_frequency
+from beatknn.knn.order import by_frequency, first_seen
 from beatknn.problem import Bools, Floats, Ints, Problem
 
 _MOST_ROWS, _MOST_CLASSES = 4000, 8
@@ -24,7 +24,9 @@ _CURVES_LEAD, _CURVES_LEAD_IF_SHOWN = 4.0, 7.0
 """The log odds by which curves must beat jumps. Jumps are likelier beforehand if a feature shows them too."""
 _FEATURES_TRIED, _CLEAR_IN_A_FEATURE = 4, 10.0
 _LEAST_SHARE, _LEAST_Z_BETWEEN, _LEAST_Z_WITHIN = 0.02, 2.5, 3.5
-_MOST_OWN_BINS, _KNOTS_IN_A_BIN = 12, 4
+_MOST_OWN_BINS, _RANGES = 12, 8
+_SHARE_OF_THE_REST = 0.15
+"""Many features that each differ a little between the periods can tell them apart together."""
 
 
 class Periods(NamedTuple):
@@ -55,7 +57,7 @@ def find_markers(problem: Problem, order: Ints) -> Markers:
         return none
     first, times = _with_plain_target(problem.take(order[:_MOST_ROWS])), problem.times[order[:_MOST_ROWS]]
     targets = np.eye(first.n_classes)[first.labels] if first.n_classes else first.y[:, None]
-    bins = _bins(sample := _sample(first))
+    bins = [_binned(values, nominal) for values, nominal in zip(first.X.T, first.nominal, strict=True)]
     shown = _periods_of_features(first, times, targets, bins)
     periods = find_periods(targets, times, shown)
     if periods.log_odds < -_CLEAR:
@@ -64,6 +66,8 @@ def find_markers(problem: Problem, order: Ints) -> Markers:
     levels = _means(targets, periods.of_row)[periods.of_row]
     shares, z_scores = _explained(levels, bins)
     differ = (shares > _LEAST_SHARE) & (z_scores > _LEAST_Z_BETWEEN)
+    if periods.log_odds > 0 and shares[~differ].sum() > _SHARE_OF_THE_REST:
+        differ = shares > 0
     columns = differ.copy()
     for column in np.flatnonzero(differ):
         columns[column] = not _works_within(periods.of_row, targets - levels, bins[column], first.nominal[column])
@@ -72,10 +76,10 @@ def find_markers(problem: Problem, order: Ints) -> Markers:
         return markers if periods.log_odds > _CLEAR else none
 
     rest = markers.removed_from(first)
-    by_period = _sample(replace(rest, X=np.c_[rest.X, periods.of_row], nominal=np.r_[rest.nominal, True]))
+    by_period = replace(rest, X=np.c_[rest.X, periods.of_row], nominal=np.r_[rest.nominal, True])
     needed = _evidence(by_period) - periods.cost + (_CURVES_LEAD if shown is None else _CURVES_LEAD_IF_SHOWN)
     # The features' curves may explain the levels, with the markers or even without them.
-    return none if _evidence(sample) > needed or _evidence(_sample(rest)) > needed else markers
+    return none if _evidence(first) > needed or _evidence(rest) > needed else markers
 
 
 def _with_plain_target(ranked: Problem) -> Problem:
@@ -89,24 +93,24 @@ def _with_plain_target(ranked: Problem) -> Problem:
     return replace(ranked, y=codes[ranked.labels], n_classes=min(len(classes), _MOST_CLASSES))
 
 
-def _sample(ranked: Problem) -> Sample:
+def _evidence(ranked: Problem) -> float:
     coding = Coding.fit(ranked.X, ranked.nominal)
-    return Sample(coding, coding.locate(ranked.X), ranked.y, ranked.n_classes, None, None)
-
-
-def _evidence(sample: Sample) -> float:
+    sample = Sample(coding, coding.locate(ranked.X), ranked.y, ranked.n_classes, None, None)
     return fit_additive(sample, lambda: None).evidence
 
 
 # Which features go with the periods, and which with the target inside them.
 
 
-def _bins(sample: Sample) -> list[Ints]:
-    """For each column, a code for each row: its level, or one of about ten ranges of its number, in their order."""
-    coding, (slots, fractions) = sample.coding, sample.located
-    places = slots + (fractions >= 1) - coding.starts[:-1]
-    places[:, np.flatnonzero(coding.n_knots > _MOST_OWN_BINS)] //= _KNOTS_IN_A_BIN
-    return [np.unique(places[:, feature], return_inverse=True)[1] for feature in np.argsort(coding.columns)]
+def _binned(values: Floats, nominal: bool) -> Ints:
+    """A code for each row: its level, or a range of its number. The ranges are in order, and the gaps come last."""
+    if nominal:
+        return first_seen(values.astype(np.int64))
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) <= _MOST_OWN_BINS:
+        return codes
+    ranges = (counts.cumsum() - counts // 2 - 1) * _RANGES // len(values)
+    return np.unique(np.where(np.isnan(values), _RANGES, ranges[codes]), return_inverse=True)[1]
 
 
 def _explained(values: Floats, bins: list[Ints]) -> tuple[Floats, Floats]:
