@@ -35,6 +35,8 @@ def test_it_is_hardly_worse_than_guessing(make, metric):
 @pytest.mark.parametrize(
     ("make", "metric", "seed"),
     [
+        (awkward.periods_by_day, "rmse", 5),
+        (awkward.periods_by_day, "log_loss", 7),
         (awkward.periods_by_day, "rmse", 17),
         (awkward.periods_by_day, "log_loss", 21),
         (awkward.periods, "log_loss", 27),
