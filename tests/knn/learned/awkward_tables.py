@@ -51,18 +51,26 @@ def resampled_answers(random, n_classes):
     return training.take(random.integers(0, 120, 480)), new
 
 
+def _small_grid(random, n_classes, n_questions=3):
+    """So few answers that most rows agree with others by chance."""
+    X = random.integers(1, 6, (1200, n_questions))
+    return _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 100 * n_questions, n_classes)
+
+
 def repeated_grid(random, n_classes):
-    """So few answers that most rows also agree with others by chance, and the whole table four times."""
-    X = random.integers(1, 6, (1200, 3))
-    training, new = _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 300, n_classes)
+    training, new = _small_grid(random, n_classes)
     return training.take(np.arange(1200) % 300), new
 
 
 def resampled_grid(random, n_classes):
-    """The same, but drawn with replacement. Nothing tells the copies from cases that agree."""
-    X = random.integers(1, 6, (1200, 3))
-    training, new = _split(X, _outcome(random, 0.3 * (X[:, 0] - 3), n_classes), 300, n_classes)
+    training, new = _small_grid(random, n_classes)
     return training.take(random.integers(0, 300, 1200)), new
+
+
+def resampled_pair(random, n_classes):
+    """Only two questions, so 25 cells, which can show little of the copies."""
+    training, new = _small_grid(random, n_classes, 2)
+    return training.take(random.integers(0, 60, 240)), new
 
 
 def _periods(random, n_classes, n_periods, timed_by_row):
@@ -138,9 +146,10 @@ def luxury(random, _):
     return _split(X, (500 + 100 * X[:, 0] + random.normal(0, 15, 1000)) * (1 + 49 * X[:, 2]), 500, 0)
 
 
-REPEATED = repeated_rows, repeated_answers, repeated_few, resampled_answers, repeated_grid
+_RESAMPLED = repeated_rows, resampled_answers, resampled_grid, resampled_pair
+REPEATED = repeated_answers, repeated_few, repeated_grid, *_RESAMPLED
 PERIODS = periods, periods_by_day, periods_with_signal
-_FOR_BOTH_TASKS = flags, *REPEATED, resampled_grid, *PERIODS, trend, seasons, noise
+_FOR_BOTH_TASKS = flags, *REPEATED, *PERIODS, trend, seasons, noise
 AWKWARD = [
     *((make, metric) for make in _FOR_BOTH_TASKS for metric in ("log_loss", "rmse")),
     (mostly_zero, "rmse"),

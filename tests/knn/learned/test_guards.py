@@ -8,6 +8,7 @@ import pytest
 
 from beatknn.knn.learned import guards
 from beatknn.knn.learned.periods import find_periods
+from beatknn.knn.learned.repeated import find_copies
 from beatknn.knn.order import with_columns
 from beatknn.knn.protocols import NEWEST
 from beatknn.problem import Problem
@@ -81,9 +82,26 @@ def test_many_features_that_each_shift_a_little_do_not_foretell_the_next_level(n
 
 def test_a_table_that_is_there_four_times_is_learned_from_once():
     training, _ = awkward.awkward_table(awkward.repeated_grid, "log_loss", 0)
-    kept = training.take(~guards.find_copies(training, guards.cells_of(training.X)))
+    kept = training.take(~find_copies(training, guards.cells_of(training.X)))
     once = training.take(np.arange(300))
     assert sorted(np.c_[kept.X, kept.y].tolist()) == sorted(np.c_[once.X, once.y].tolist())
+
+
+def test_a_resampled_table_is_thinned_to_about_its_records():
+    training, _ = awkward.awkward_table(awkward.resampled_grid, "log_loss", 1)
+    assert 250 < np.count_nonzero(~find_copies(training, guards.cells_of(training.X))) < 350
+
+
+@pytest.mark.parametrize("design", ["fresh sample", "related questions", "Latin square"])
+def test_cells_with_rates_of_their_own_are_no_copies(design):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 5, (600, 3))
+    if design == "related questions":
+        X[:, 1:] = np.where(random.random((600, 2)) < 0.5, X[:, :1], X[:, 1:])
+    if design == "Latin square":
+        X = np.array([(a, b, (a + b) % 5) for a, b in product(range(5), repeat=2)]).repeat(12, axis=0)[X[:300, 0] > 0]
+    y = random.random(len(X)) < random.beta(1, 1, (5, 5, 5))[tuple(X.T)]
+    assert not find_copies(numeric(X * 1.0, y, 2), guards.cells_of(X * 1.0)).any()
 
 
 def test_periods_are_found_where_the_level_jumps_and_not_in_a_drift():
@@ -112,7 +130,7 @@ def test_what_carries_over_into_the_next_period_is_trusted(kind):
 
 def test_different_cases_that_agree_on_common_values_are_no_copies():
     X = np.random.default_rng(0).poisson(0.5, (600, 5)).astype(float)
-    assert not guards.find_copies(numeric(X, X.sum(axis=1) > 2, 2), guards.cells_of(X)).any()
+    assert not find_copies(numeric(X, X.sum(axis=1) > 2, 2), guards.cells_of(X)).any()
 
 
 @pytest.mark.parametrize(

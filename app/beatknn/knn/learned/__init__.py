@@ -8,6 +8,7 @@
       3. `members`    each member's `space` and vote (`votes`, `kriging`), learned on its leave-one-out loss
       4. blend        each member's share of the average
     guards            the care that equal rows and wild targets need
+    repeated          finds the training rows that are copies, so that they are learned from once
     periods           leaves out the features that only tell a few periods apart
     model             predicts, explains, and is stored as arrays
     kernels           the compiled loops

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from beatknn.knn.learned import guards, votes
+from beatknn.knn.learned import guards, repeated, votes
 from beatknn.knn.learned.additive import (
     MOST_ROWS,
     Additive,
@@ -126,7 +126,7 @@ def learn(problem: Problem, metric: Metric, recipe: Recipe, seed: int, tick: Tic
         by_median=robust and len(cells) > 0,
         n_copies=n_copies,
         copy_say=_copy_say(trained[0], blended.members[0], cells, y) if n_copies else 0.0,
-        copy_chance=guards.copy_chance(sample, n_copies) if n_copies else 0.0,
+        copy_chance=repeated.copy_chance(sample, n_copies) if n_copies else 0.0,
     )
 
 
@@ -136,11 +136,8 @@ def _with_copies_last(problem: Problem, order: Ints) -> tuple[Ints, Ints, int]:
     cells = guards.cells_of(ranked.X)
     if cells[-1] == len(cells) - 1:  # no two rows are equal
         return order, cells[:0], 0
-    if not (is_copy := guards.find_copies(ranked, cells)).any():
-        return order, cells, 0
-    # The first row of each cell goes to the front, so that a cell's code is that row's position.
-    copies_last = np.lexsort((np.r_[False, cells[1:] <= np.maximum.accumulate(cells)[:-1]], is_copy))
-    return order[copies_last], cells[copies_last], int(is_copy.sum())
+    copies_last, n_copies = repeated.with_copies_last(ranked, cells)
+    return order[copies_last], cells[copies_last], n_copies
 
 
 def _to_learn_from(ranked: Problem, n_copies: int) -> Problem:
@@ -189,7 +186,7 @@ def _copy_say(trained: Trained, member: Member, cells: Ints, y: Floats) -> float
         return 1.0
     firsts, which = np.unique(cells[copies], return_inverse=True)
     voted = held_out_predictions(trained, [member], firsts)[0][which]
-    return guards.copy_say(cells, y, sample.n_classes, copies, voted)
+    return repeated.copy_say(cells, y, sample.n_classes, copies, voted)
 
 
 # The trend: what is expected of a row before any neighbour is asked. It is the additive model with pair effects.
