@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from beatknn.logs import configure_logs, log
+from beatknn.services.wakeups import Wakeup, Wakeups
 from beatknn.settings import MEGABYTE, Settings
 
 if TYPE_CHECKING:
@@ -81,11 +82,13 @@ def start(settings: Settings, node: Node) -> "Worker":
     return worker
 
 
-def run_embedded(settings: Settings, node: Node, spare: bool) -> None:
+def run_embedded(settings: Settings, node: Node, spare: bool, wakeups: Wakeups, own: Wakeup) -> None:
     """The whole life of a worker process that has no broker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor, which stops us
     configure_logs(settings.log_format, settings.log_level)
-    start(settings, node).work(spare=spare)
+    worker = start(settings, node)
+    worker.service.wakeups = wakeups
+    worker.work(spare=spare, wakeup=own)
 
 
 def create_worker(settings: Settings, name: str) -> "Worker":

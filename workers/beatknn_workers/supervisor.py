@@ -157,6 +157,7 @@ class _EmbeddedPool:
 
     def __init__(self, service: Service, node: Node, size: int, spares: int) -> None:
         self._service, self._node, self._size, self._spares = service, node, size, spares
+        self._wakeups = [service.wakeups.add_worker() for _ in range(size + spares)]
         self._started = [self._start(slot) for slot in range(size)]
         self._stopping = threading.Event()
         self._tending = threading.Thread(target=self._tend, daemon=True)
@@ -175,7 +176,7 @@ class _EmbeddedPool:
             process.join()
 
     def _start(self, slot: int) -> tuple[BaseProcess, float]:
-        arguments = self._service.settings, self._node, slot >= self._size
+        arguments = self._service.settings, self._node, slot >= self._size, self._service.wakeups, self._wakeups[slot]
         process = multiprocessing.get_context("spawn").Process(target=run_embedded, args=arguments)
         with _worker_environment():
             process.start()

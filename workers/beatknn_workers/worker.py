@@ -25,6 +25,7 @@ from beatknn.services import queue, stored
 from beatknn.services.context import Service
 from beatknn.services.jobs import COMPLEXITY, Commit, Kind, entries, leases, store_within_quota, tuning
 from beatknn.services.jobs.leases import Lease, LeaseLostError, settle
+from beatknn.services.wakeups import Wakeup
 from beatknn.staged import Arrays, Batched, Staged, Tick, available_cores
 from beatknn.store import blobs
 from beatknn.store.database import DATABASE_AWAY, is_disk_full
@@ -53,8 +54,8 @@ _PAUSE_FACTOR = 9
 """While small jobs fill the cores, a large one pauses this many times as long as it computes, so it never stops."""
 _LINGER_SECONDS = 1
 """A job's next stage usually opens within this, so a worker keeps what it has prepared."""
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
-"""Between two looks for a shard. A look costs a millisecond, so the pause grows while the worker stays idle."""
+_POLL_SECONDS = 0.1
+"""Between two looks for a shard, unless a wakeup comes."""
 
 
 @dataclass
@@ -114,7 +115,12 @@ class Worker:
             return None
 
     def work(
-        self, *, idle_limit: float = float("inf"), stop: threading.Event | None = None, spare: bool = False
+        self,
+        *,
+        idle_limit: float = float("inf"),
+        stop: threading.Event | None = None,
+        spare: bool = False,
+        wakeup: Wakeup | None = None,
     ) -> None:
         """Polls the database for shards until none has turned up for `idle_limit` seconds, or `stop` is set.
 
@@ -125,10 +131,9 @@ class Worker:
             while not self._stop.is_set():
                 if (self._is_needed() and self.run_next([SMALL])) if spare else self.run_next():
                     continue
-                idle_seconds = time.monotonic() - self._last_busy
-                if idle_seconds >= idle_limit:
+                if time.monotonic() - self._last_busy >= idle_limit:
                     return
-                self._stop.wait(min(_SHORTEST_PAUSE + idle_seconds / 25, _LONGEST_PAUSE))
+                (wakeup or self._stop).wait(_POLL_SECONDS)
 
     @contextmanager
     def keeping_leases(self) -> Iterator[None]:
@@ -210,11 +215,9 @@ class Worker:
 @contextmanager
 def thread_workers(service: Service, count: int) -> Iterator[None]:
     """Workers as threads of this process, for commands that run with no server."""
-    stop = threading.Event()
-    threads = [
-        threading.Thread(target=Worker(service, f"thread/{index}").work, kwargs={"stop": stop}, daemon=True)
-        for index in range(count)
-    ]
+    stop, workers = threading.Event(), [Worker(service, f"thread/{index}") for index in range(count)]
+    works = [partial(worker.work, stop=stop, wakeup=service.wakeups.add_worker()) for worker in workers]
+    threads = [threading.Thread(target=work, daemon=True) for work in works]
     with threadpool_limits(1):
         for thread in threads:
             thread.start()
@@ -222,6 +225,7 @@ def thread_workers(service: Service, count: int) -> Iterator[None]:
             yield
         finally:
             stop.set()
+            service.wakeups.wake_workers()
         for thread in threads:
             thread.join()
 

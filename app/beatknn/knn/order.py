@@ -89,10 +89,12 @@ def _feature_key(problem: Problem) -> Ints:
 
 def _refine(key: Ints, column: Floats | Ints | Hashes) -> Ints:
     """The dense rank of (key, column)."""
+    if key.max() == len(key) - 1:
+        return key  # all rows are told apart already
     one_of_each = np.empty_like(column)
     one_of_each[key] = column
-    if key.max() == len(key) - 1 or np.array_equal(one_of_each[key], column):
-        return key  # the column tells no more rows apart
+    if np.array_equal(one_of_each[key], column):
+        return key
     values, inverse = np.unique(column, return_inverse=True)
     return np.unique(key * len(values) + inverse, return_inverse=True)[1]
 

@@ -6,7 +6,7 @@ baseline or a better test is a new record here. No other code asks for a protoco
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Protocol:
 
     def arrange(self, problem: Problem, folds: Folds) -> Problem:
         """The problem with its columns in this protocol's order, for anything that is fitted inside the folds."""
-        return with_columns(problem, self._columns_inside_folds(problem, folds))
+        return with_columns(problem, self._columns_inside_folds(problem, folds)())
 
     def make_folds(self, problem: Problem, **options: Any) -> tuple[Folds, list[str]]:
         """The folds, and notes for the user. See `folds.make_folds` for the options."""
@@ -117,9 +117,12 @@ class Protocol:
         """k-NN with one setting, fitted on all rows. It predicts rows with the problem's own order of columns."""
         return FittedKNN(problem, setting, seed=seed, columns=self.column_order(problem, problem.y))
 
-    def _columns_inside_folds(self, problem: Problem, folds: Folds) -> Ints | None:
-        """The folds break ties here, not the target, so that no test label can reach a fit."""
-        return self.column_order(problem, folds.fold_of[0])
+    def _columns_inside_folds(self, problem: Problem, folds: Folds) -> Callable[[], Ints | None]:
+        """The folds break ties here, not the target, so that no test label can reach a fit.
+
+        It sorts every column, so it waits until a shard asks: a request that only plans the work need not.
+        """
+        return cache(partial(self.column_order, problem, folds.fold_of[0]))
 
 
 def _classic_grid(problem: Problem, folds: Folds, **options: Any) -> Tuning:

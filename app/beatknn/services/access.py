@@ -85,14 +85,15 @@ def find_dataset(session: Session, viewer: Viewer, dataset_id: str, *options: Ex
     return dataset
 
 
+@built_once
+def _locking_dataset(viewer: Viewer | None) -> Select[Dataset]:
+    one = select(Dataset).where(Dataset.id == bindparam("dataset"), visible(viewer) if viewer else true())
+    return one.with_for_update(key_share=True).execution_options(populate_existing=True)
+
+
 def lock_dataset(session: Session, dataset_id: str, viewer: Viewer | None = None) -> Dataset:
     """Taken before changing anything of a dataset. Locks go account, dataset, then the rest: no deadlocks."""
-    dataset = session.scalar(
-        select(Dataset)
-        .where(Dataset.id == dataset_id, visible(viewer) if viewer else true())
-        .with_for_update(key_share=True)
-        .execution_options(populate_existing=True)
-    )
+    dataset = session.scalar(_locking_dataset(viewer), {"dataset": dataset_id})
     if dataset is None:
         raise not_found("dataset")
     return dataset

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from beatknn.ingest import Limits
 from beatknn.logs import configure_logs
 from beatknn.services.offload import Offloader
+from beatknn.services.wakeups import Wakeups
 from beatknn.settings import MEGABYTE, Settings, load_settings
 from beatknn.store.database import Database
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 NEW_SHARDS = "new_shards"
 """A key of `Session.info`: for each queue, a job that this transaction gave shards to."""
+ENDED_A_JOB = "ended_a_job"
+"""Another key of `Session.info`."""
 
 
 def _broker(url: str) -> "Broker":
@@ -34,6 +37,7 @@ class Service:
         self.settings = settings
         self.db = Database(settings.resolved_database_url, settings.database_connections)
         self.broker = _broker(settings.broker_url) if settings.broker_url else None
+        self.wakeups = Wakeups()
         self.offloader = Offloader(isolate)
         self.limits = Limits(settings.max_upload_bytes, settings.max_rows, settings.max_columns, settings.max_cells)
         self.loaded: LRUCache[str, Any] = LRUCache(512 * MEGABYTE, getsizeof=lambda data: data.nbytes)
@@ -44,6 +48,10 @@ class Service:
         """A write. Workers hear of new shards only after the commit."""
         with self.db.write() as session:
             yield session
+        if NEW_SHARDS in session.info:
+            self.wakeups.wake_workers()
+        if ENDED_A_JOB in session.info:
+            self.wakeups.requests.send()
         if self.broker:
             for queue, job_id in session.info.get(NEW_SHARDS, {}).items():
                 self.broker.offer(queue, job_id)

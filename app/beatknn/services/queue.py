@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from beatknn import __version__
 from beatknn.job_status import ACTIVE, LARGE, SMALL, Status
 from beatknn.logs import log
-from beatknn.services.context import NEW_SHARDS, Service
+from beatknn.services.context import ENDED_A_JOB, NEW_SHARDS, Service
 from beatknn.services.schemas import Progress
 from beatknn.staged import Batched, Staged, estimated_seconds
 from beatknn.store import blobs
@@ -70,6 +70,11 @@ class Plan:
 
 NOTHING_TO_COMPUTE = Plan([[0.01]])
 """The plan of a job that only concludes, such as a verdict."""
+
+
+_ANY_SHARD = select(Shard.id).where(Shard.job_id == bindparam("job")).limit(1)
+_DELETE_SHARDS = delete(Shard).where(Shard.job_id == bindparam("job"))
+_WAITING_FOR = select(Job).where(Job.after_id == bindparam("job"), Job.status == "queued")
 
 
 def outputs_folder(job_id: str) -> str:
@@ -133,13 +138,13 @@ def announce(session: Session, job: Job) -> None:
 
 def advance(session: Session, job: Job, finished_stage: int) -> None:
     """Opens the next stage if that was this stage's last shard."""
-    if not session.scalar(select(func.count()).where(Shard.job_id == job.id)):
+    if not session.scalar(_ANY_SHARD, {"job": job.id}):
         _open_stage(session, job, finished_stage + 1)
 
 
 def clear_work(session: Session, job: Job) -> None:
     """Deletes the job's shards and their outputs."""
-    session.execute(delete(Shard).where(Shard.job_id == job.id))
+    session.execute(_DELETE_SHARDS, {"job": job.id})
     blobs.drop_folder(session, job.dataset_id, outputs_folder(job.id))
 
 
@@ -176,8 +181,9 @@ def end(session: Session, job: Job, status: Status, error: str | None = None) ->
         return
     clear_work(session, job)
     job.status, job.error, job.finished_at = status, error, utc_now()
+    session.info[ENDED_A_JOB] = True
     log.info("job ended", job_id=job.id, kind=job.kind, status=status, error=error)
-    for waiting in session.scalars(select(Job).where(Job.after_id == job.id, Job.status == "queued")).all():
+    for waiting in session.scalars(_WAITING_FOR, {"job": job.id}).all():
         if status == "done":
             _open_stage(session, waiting, 0)
         else:

@@ -163,15 +163,17 @@ class Waiter:
 
     async def _watch(self) -> None:
         since: dict[str, float] = {}
-        asked_at = 0.0
+        asked_at, was_woken, wakeups = 0.0, False, self._service.wakeups
         while self._waiting:
             asked, now = dict(self._waiting), time.monotonic()
             since = {job_id: since.get(job_id, now) for job_id in asked.values()}
-            if now - asked_at >= min(_PAUSE_SHARE * (now - max(since.values())), _LONGEST_PAUSE):
+            # Embedded workers say when a job ends, so asking often would only take their time.
+            pause = (now - max(since.values())) * (1 if wakeups.workers else _PAUSE_SHARE)
+            if was_woken or now - asked_at >= min(pause, _LONGEST_PAUSE):
                 active, asked_at = set(since), now
                 with suppress(*DATABASE_AWAY):
                     active = await run_in_threadpool(still_active, self._service, active)
                 for ended, job_id in asked.items():
                     if job_id not in active or self.closing:
                         ended.set()
-            await asyncio.sleep(_SHORTEST_PAUSE)
+            was_woken = await asyncio.to_thread(wakeups.requests.wait, _SHORTEST_PAUSE)

@@ -1,6 +1,7 @@
 """The engine against a plain reference and against scikit-learn."""
 
 import math
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -37,7 +38,9 @@ DISTANCES = Grid(
 def assert_as_reference(problem, folds, grid, metric, tolerance=1e-7):
     result = tune(problem, grid, folds, metric)
     choices, values, confidences, scores = reference.tune(problem, folds, grid.settings(), metric)
-    assert result.grid_settings == grid.settings()
+    assert list(result.grid_settings) == grid.settings()
+    columns = result.grid_settings.columns()
+    assert list(zip(*columns.values(), strict=True)) == [astuple(setting) for setting in grid.settings()]
     np.testing.assert_allclose(result.grid_scores, scores, rtol=tolerance)
     assert [*result.fold_settings, result.settings] == choices
     np.testing.assert_allclose(result.predictions.values, values, atol=tolerance)

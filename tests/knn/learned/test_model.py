@@ -48,7 +48,7 @@ def test_an_explanation_adds_up_to_the_prediction(model):
 def test_importances_and_curves_are_those_that_made_the_target():
     problem = smooth(400, 5, n_classes=0)
     columns = np.array([4, 2, 0, 3, 1])
-    features = {each.columns[0]: each for each in cross_validate(problem, columns=columns).model.features()}
+    features = {each.columns[0]: each for each in cross_validate(problem, columns=lambda: columns).model.features()}
     assert list(features)[:2] == [0, 1]
     assert features[0].importance + features[1].importance > 0.8
     square = features[1].values[1:-1] ** 2 / 8

@@ -146,6 +146,16 @@ def test_views_with_different_columns():
     check_views(views, 5, 1)
 
 
+@pytest.mark.parametrize(("kind", "columns"), [("mixed", 6), ("tied", 4), ("smooth", 100)])
+@pytest.mark.parametrize("weight_noise", [0.05, 1])
+def test_a_search_made_from_that_of_another_power_finds_the_same(kind, columns, weight_noise):
+    views, rows = fold_views(*table(kind, 400, columns), weight_noise=weight_noise), np.arange(100)
+    search = FoldSearch(views, 20, 1)
+    for p in (0.3, 0.5, 1.5, 2, 1, 3, 12, np.inf):
+        search = search.with_power(p)
+        np.testing.assert_array_equal(all_lists(search, rows), all_lists(FoldSearch(views, 20, p), rows))
+
+
 @pytest.mark.parametrize("p", [0.5, 2, 2.5])
 @pytest.mark.parametrize("weight_noise", [0.05, 1])
 def test_chunks_and_batches_change_no_bit(monkeypatch, p, weight_noise):

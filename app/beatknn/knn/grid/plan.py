@@ -9,6 +9,7 @@ pieces, and so add the same losses in another order; choices allow for that much
 
 import itertools
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
@@ -23,7 +24,7 @@ from beatknn.knn.grid.spaces import DISTANCES, Space
 from beatknn.knn.grid.votes import VOTES
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
-from beatknn.staged import equal_batches
+from beatknn.staged import Arrays, equal_batches
 
 # A grid regrouped by neighbour search, the slow step: one search serves every k and vote of a space and a p.
 
@@ -53,9 +54,31 @@ class Search:
             index -= len(ks)
         raise IndexError("This search has no such setting.")
 
-    def settings(self) -> list[Setting]:
-        distance, scaling, weights = self.space
-        return [Setting(k, self.p, vote, scaling, weights, distance) for vote, ks in self.votes for k in ks]
+
+class GridSettings(Sequence[Setting]):
+    """The settings of some searches, one after another. A large grid has too many to make an object of each."""
+
+    def __init__(self, searches: Sequence[Search]) -> None:
+        self._searches = searches
+        self.starts = [0, *itertools.accumulate(search.size for search in searches)]
+        """The position of each search's first setting, and last their number."""
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __getitem__(self, index: int) -> Setting:  # type: ignore[override]
+        index = range(len(self))[index]
+        which = bisect_right(self.starts, index) - 1
+        return self._searches[which].setting(index - self.starts[which])
+
+    def columns(self) -> Arrays:
+        """For each field of `Setting`, its value in each of the settings."""
+        runs = [(search, vote, ks) for search in self._searches for vote, ks in search.votes]
+        shared = [{"p": search.p, "vote": vote, **search.space._asdict()} for search, vote, _ in runs]
+        lengths = [len(ks) for *_, ks in runs]
+        columns = {key: np.repeat([each[key] for each in shared], lengths) for key in shared[0]}
+        columns["k"] = np.concatenate([ks for *_, ks in runs])
+        return {key: columns[key] for key in vars(Setting())}
 
 
 def searches_of(grids: Sequence[Grid], largest_k: int) -> list[Search]:

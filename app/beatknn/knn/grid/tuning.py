@@ -11,9 +11,8 @@ Test losses serve only `grid_scores`; nothing is chosen by them but `best_of_gri
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -24,10 +23,19 @@ from beatknn.knn.folds import make_folds, n_possible_neighbours
 from beatknn.knn.grid import plan
 from beatknn.knn.grid import validation as ensemble
 from beatknn.knn.grid.default_grid import MOST_MEMBERS, default_grids, default_sample
-from beatknn.knn.grid.plan import Costs, searches_of
+from beatknn.knn.grid.plan import Costs, GridSettings, searches_of
 from beatknn.knn.grid.settings import Grid, Setting
-from beatknn.knn.grid.validation import Objective, Selector, TuningData, first_best, predict, tuning_times, validate
-from beatknn.knn.grid.votes import Predictor, check_vote
+from beatknn.knn.grid.validation import (
+    FittedSplits,
+    Objective,
+    Selector,
+    TuningData,
+    first_best,
+    predict,
+    tuning_times,
+    validate,
+)
+from beatknn.knn.grid.votes import check_vote
 from beatknn.knn.order import with_columns
 from beatknn.metrics import MetricName, default_metric, get_metric
 from beatknn.problem import MAX_CONFIDENCES, Floats, Folds, Ints, Predictions, Problem
@@ -57,7 +65,7 @@ class TuningResult:
     ensemble_members: list[Setting]
     """The members of the ensemble that is picked on all rows, heaviest first."""
     ensemble_weights: list[float]
-    grid_settings: list[Setting]
+    grid_settings: GridSettings
     grid_scores: Floats
     """The cross-validated score of each of `grid_settings`, in `grid_metric`."""
     best_of_grid: int
@@ -83,8 +91,8 @@ class Tuning:
         The settings to choose from. Without it, this is protocol 1's baseline, with its ensemble.
     sample : int, optional
         Choose settings on this many rows. The predictions still cover every test row.
-    columns : array of int, optional
-        The order in which the columns are read, if not the problem's own.
+    columns : callable, optional
+        Gives the order in which the columns are read, if not the problem's own. Planning does not call it.
     shard_seconds : float, optional
         The estimated core-seconds of a shard. It has no effect on the result.
 
@@ -107,7 +115,7 @@ class Tuning:
         seed: int = 0,
         grid: Grid | Sequence[Grid] | None = None,
         sample: int | None = None,
-        columns: Ints | None = None,
+        columns: Callable[[], Ints | None] = lambda: None,
         shard_seconds: float | None = None,
     ) -> None:
         get_metric(metric, problem.task)  # refuses one of the other task
@@ -137,14 +145,6 @@ class Tuning:
         self._lock, self._made_data = Lock(), list[TuningData]()
 
     @property
-    def grid_size(self) -> int:
-        return self._starts[-1]
-
-    @cached_property
-    def grid_settings(self) -> list[Setting]:
-        return [setting for each in self.searches for setting in each.settings()]
-
-    @property
     def stages(self) -> list[list[float]]:
         ordering = self._costs.ordering()
         return [
@@ -167,14 +167,16 @@ class Tuning:
             return self._select(outputs)
         picks, pieces = outputs(_SELECT, 0)["picks"], self._predictions[index]
         parts = [
-            predict(self._data(), piece, [self._setting(i) for i in picks[piece.split]], self._confident, piece_tick)
+            predict(
+                self._data(), piece, [self.grid_settings[i] for i in picks[piece.split]], self._confident, piece_tick
+            )
             for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True)
         ]
         return {key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]}
 
     def finish(self, outputs: Outputs) -> TuningResult:
         selected = outputs(_SELECT, 0)
-        chosen = [self._setting(picks[0]) for picks in selected["picks"]]
+        chosen = [self.grid_settings[picks[0]] for picks in selected["picks"]]
         members = Counter(selected["picks"][-1].tolist()).most_common() if self._most_members else []
         predictions = self._gather_predictions(outputs)
         return TuningResult(
@@ -182,7 +184,7 @@ class Tuning:
             fold_settings=chosen[:-1],
             predictions=predictions[0],
             ensemble=predictions[1] if members else None,
-            ensemble_members=[self._setting(index) for index, _ in members],
+            ensemble_members=[self.grid_settings[index] for index, _ in members],
             ensemble_weights=[count / ensemble.PICKS for _, count in members],
             grid_settings=self.grid_settings,
             grid_scores=selected["scores"],
@@ -216,7 +218,8 @@ class Tuning:
     def _set_searches(self, grids: Sequence[Grid]) -> None:
         largest_k = self._largest_k()
         self.searches = searches_of(grids, largest_k)
-        self._starts = [0, *itertools.accumulate(each.size for each in self.searches)]
+        self.grid_settings = GridSettings(self.searches)
+        self.grid_size, self._starts = len(self.grid_settings), self.grid_settings.starts
         reason = f"the smallest training fold offers a row only {largest_k:,} neighbours"
         if not self.searches:
             raise InputError(f"Every `k` of the grid is too large: {reason}. Give a smaller `k`.")
@@ -256,23 +259,19 @@ class Tuning:
     def _data(self) -> TuningData:
         with self._lock:
             if not self._made_data:
-                arranged = with_columns(self._problem, self._columns)
+                arranged = with_columns(self._problem, self._columns())
                 self._made_data.append(TuningData(arranged, self._folds, self._objective, self._seed, self.sample))
         return self._made_data[0]
 
-    def _setting(self, index: int) -> Setting:
-        which = int(np.searchsorted(self._starts, index, "right")) - 1
-        return self.searches[which].setting(int(index) - self._starts[which])
-
     def _validate(self, pieces: Sequence[plan.ValidationPiece], tick: Tick) -> Arrays:
-        data, fitted, parts = self._data(), None, []
-        predictors: list[Predictor] = []
+        data, parts = self._data(), []
+        fitted: FittedSplits | None = None
         for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True):
             each = self.searches[piece.search]
-            if fitted != (each.space, piece.splits):
-                fitted, predictors = (each.space, piece.splits), []  # freed before the next are made
-                predictors = data.predictors(each.space, piece.splits, piece_tick)
-            parts.append(validate(data, each, piece, predictors, bool(self._most_members), piece_tick))
+            if not fitted or (fitted.space, fitted.splits) != (each.space, piece.splits):
+                fitted = None  # freed before the next is made
+                fitted = FittedSplits(data, each.space, piece.splits, piece_tick)
+            parts.append(validate(data, each, piece, fitted, bool(self._most_members), piece_tick))
         return {
             "losses": np.concatenate([losses.ravel() for losses, _ in parts]),
             "sketches": np.concatenate([sketches for _, sketches in parts]),

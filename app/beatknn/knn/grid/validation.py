@@ -148,13 +148,6 @@ class TuningData:
             fold = space.fit(self.problem.take(train)).fold_view(self.problem.X, train)
         return Predictor(fold, self.problem.y, self.labels, self.problem.n_classes)
 
-    def predictors(self, space: Space, splits: range, tick: Tick) -> list[Predictor]:
-        fitted = []
-        for split in splits:
-            fitted.append(self.predictor(space, split))
-            tick(0.0)
-        return fitted
-
     def _column_weights(self, space: Space, split: int, train: Bools) -> Floats:
         """A grid pairs each scaling with each feature weighting, so both are fitted once and kept."""
         weighting = FEATURE_WEIGHTS[space.feature_weights]
@@ -346,8 +339,28 @@ def _may_leave_out_easy_rows(data: TuningData, search: Search, piece: Validation
     return has_both and not adaptive and len(piece.rows) == len(data.validation_rows) and bool(data.problem.n_classes)
 
 
+class FittedSplits:
+    """One space, fitted in some splits. Its searches differ in p, and each starts from the one before."""
+
+    def __init__(self, data: TuningData, space: Space, splits: range, tick: Tick) -> None:
+        self.space, self.splits, self.predictors = space, splits, list[Predictor]()
+        self._data, self._last = data, dict[int, FoldSearch]()
+        for split in splits:
+            self.predictors.append(data.predictor(space, split))
+            tick(0.0)
+
+    def search(self, p: float, k: int) -> FoldSearch:
+        last = self._last.get(k)
+        self._last = {}
+        if last:
+            self._last[k] = last.with_power(self.space.search_power(p))
+        else:
+            self._last[k] = self._data.search(self.predictors, self.space, p, k)
+        return self._last[k]
+
+
 def validate(
-    data: TuningData, search: Search, piece: ValidationPiece, predictors: list[Predictor], sketch: bool, tick: Tick
+    data: TuningData, search: Search, piece: ValidationPiece, fitted: FittedSplits, sketch: bool, tick: Tick
 ) -> tuple[Floats, NDArray[np.float32]]:
     """Score every setting of one search on a piece's rows.
 
@@ -359,9 +372,10 @@ def validate(
     lower bounds. Otherwise the easy rows are added. The losses on the test rows are always complete.
     """
     queries, k = data.validation_rows[piece.rows.start : piece.rows.stop], search.n_neighbours
+    predictors = fitted.predictors
     train, row_weights = data.weighted_rows(piece.splits, piece.rows)
     truths, sums = data.problem.y[queries], _Losses(search, predictors, data.objective)
-    fold_search, labels = data.search(predictors, search.space, search.p, k), data.labels
+    fold_search, labels = fitted.search(search.p, k), data.labels
     left_out, done = np.zeros(train.shape, bool), 0
 
     def add(part: Ints, weights: Floats, **options: Any) -> tuple[Ints, Lists] | None:

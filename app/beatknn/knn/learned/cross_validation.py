@@ -9,6 +9,7 @@ shards nor the number of workers can move a result.
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ class _Piece(NamedTuple):
 class Learning:
     """Learn a k-NN inside each training fold, and predict the test folds. Run it with `staged.run_here`.
 
-    `columns` is the order in which the columns are read; the final model takes rows as `problem` has them.
+    `columns` gives the order in which the columns are read; the final model takes rows as `problem` has them.
     `shard_seconds` is the estimated time of a shard, and has no effect on the result. Without `refit`, no
     model is fitted on all rows.
     """
@@ -70,7 +71,7 @@ class Learning:
         recipe: Recipe,
         metric: MetricName,
         seed: int = 0,
-        columns: Ints | None = None,
+        columns: Callable[[], Ints | None] = lambda: None,
         shard_seconds: float | None = None,
         refit: bool = True,
     ) -> None:
@@ -145,10 +146,10 @@ class Learning:
         return from_arrays(Learned, outputs(_LEARN, self._shard_of[split]), str(split))
 
     def _learn(self, piece: _Piece, tick: Tick) -> Arrays:
-        learned = learn(
-            with_columns(self._training(piece.split), self._columns), self._metric, self._recipe, self._seed, tick
-        )
-        return to_arrays(learned.in_file_columns(self._columns), str(piece.split))
+        columns = self._columns()
+        training = with_columns(self._training(piece.split), columns)
+        learned = learn(training, self._metric, self._recipe, self._seed, tick)
+        return to_arrays(learned.in_file_columns(columns), str(piece.split))
 
     def _predict(self, piece: _Piece, outputs: Outputs, tick: Tick) -> Arrays:
         fitted = outputs(_LEARN, self._shard_of[piece.split])

@@ -125,12 +125,25 @@ class BoundSpace:
         pairs = {(id(view.queries), s): (view.queries, centres[s]) for view, s in zip(views, source_of, strict=True)}
         self._queries = list(pairs.values())
 
+        self._least, self._n_numeric = least, int((~nominal).sum())
+        self._set_power(p)
+
+    def _set_power(self, p: float) -> None:
         power = Power.of(p if p <= _LARGEST_P else math.inf)
         self._limit = 1e30 ** (1 / max(power.exponent, 2)) / 2
-        mismatch = (np.minimum(least, self._limit) ** power.exponent).astype(np.float32)
+        mismatch = (np.minimum(self._least, self._limit) ** power.exponent).astype(np.float32)
         # A small p would blow the slack up; the query's box is widened instead.
-        self.metric = BoundMetric(power, int((~nominal).sum()), mismatch, len(pairs) > 1 or p < 0.5)
-        self.shrink = math.exp(-(len(used) + 32) * EPSILON - (0 if power.p in FORMULAS else 1e-4))
+        self.metric = BoundMetric(power, self._n_numeric, mismatch, len(self._queries) > 1 or p < 0.5)
+        self.shrink = math.exp(-(len(self._columns) + 32) * EPSILON - (0 if power.p in FORMULAS else 1e-4))
+
+    def with_power(self, p: float) -> "BoundSpace":
+        space = copy.copy(self)
+        space._set_power(p)
+        return space
+
+    def embeds_as(self, other: "BoundSpace") -> bool:
+        """For two powers of the same views: whether the rows have the same boxes."""
+        return (self._limit, self.metric.boxed) == (other._limit, other.metric.boxed)
 
     def with_queries(self, queries: Floats) -> "BoundSpace":
         """For a space of one view."""

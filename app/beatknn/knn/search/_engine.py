@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -237,22 +237,35 @@ class Engine:
     """One search shared by up to 64 views with the same columns. Threads may use it at the same time."""
 
     def __init__(self, views: Sequence[FoldView], k: int, p: float, groups: Ints32, earlier_only: bool) -> None:
-        self._views, self._k = views, k
-        rows = possible_neighbours(views, k, groups, earlier_only)
+        self._views, self._k, self._groups, self._earlier_only = views, k, groups, earlier_only
+        self._rows = rows = possible_neighbours(views, k, groups, earlier_only)
         self.n_references = len(rows)
-        if not len(rows):
-            return
-        self._space = space = BoundSpace(views, p)
-        self._exact = exact_distance_of(views, p, space.scales[0])
-        boxes, metric = space.references(rows), space.metric
+        if len(rows):
+            share = max(0.25, min(np.count_nonzero(view.train[rows]) for view in views) / len(rows))
+            self._wanted = math.ceil((k + math.sqrt(k * (1 - share))) / share)
+            self._prepare(BoundSpace(views, p), p, None)
+
+    def with_power(self, p: float) -> "Engine":
+        """The same search for another p. Most powers can walk the same tree."""
+        engine = copy.copy(self)
+        if self.n_references:
+            space = self._space.with_power(p)
+            has_tree = isinstance(self._index, Tree) and space.embeds_as(self._space)
+            engine._prepare(space, p, cast(Tree, self._index) if has_tree else None)
+        return engine
+
+    def _prepare(self, space: BoundSpace, p: float, tree: Tree | None) -> None:
+        views, rows, metric = self._views, self._rows, space.metric
+        self._space, self._exact = space, exact_distance_of(views, p, space.scales[0])
         self._index: Tree | Products
-        if p == 2 and not metric.boxed and PRODUCTS_FROM <= metric.n_numeric == boxes.low.shape[1]:
-            self._index = Products(boxes.low, rows, groups[rows], earlier_only)
+        if p == 2 and not metric.boxed and PRODUCTS_FROM <= metric.n_numeric == len(metric.mismatch):
+            self._index = Products(space.references(rows).low, rows, self._groups[rows], self._earlier_only)
+        elif tree:
+            self._index = tree.with_metric(metric)
         else:
-            self._index = Tree(metric, build_tiles(metric, boxes, rows, groups[rows], earlier_only))
+            tiles = build_tiles(metric, space.references(rows), rows, self._groups[rows], self._earlier_only)
+            self._index = Tree(metric, tiles)
         self._guarantee = Guarantee.of(space, self._exact)
-        share = max(0.25, min(np.count_nonzero(view.train[rows]) for view in views) / len(rows))
-        self._wanted = math.ceil((k + math.sqrt(k * (1 - share))) / share)
         # Learned from each batch for the next. It decides how long a search takes, never what it finds.
         self._stretch = 1.005 if len(views) == 1 else 1.05**metric.power.exponent
         self._spent = 0
@@ -359,10 +372,14 @@ def _check_finite(*arrays: Floats) -> None:
         raise InputError("Distances need finite numbers. Replace or rescale infinite and missing values.")
 
 
-def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> list[FoldView]:
-    n_rows = len(views[0].values)
+def _check_settings(k: int, p: float) -> None:
     if k < 1 or not (MIN_P <= p <= MAX_P or p == math.inf):
         raise InputError(f"k = {k}, p = {p}: k must be 1 or more, and p from {MIN_P:g} to {MAX_P:g} or inf.")
+
+
+def _checked(views: Sequence[FoldView], n_queries: int, k: int, p: float) -> list[FoldView]:
+    n_rows = len(views[0].values)
+    _check_settings(k, p)
     if n_rows > MAX_ROWS:
         raise TooLargeError(f"A search takes at most {MAX_ROWS:,} rows, not {n_rows:,}. Use a sample.")
     arrays, positions = distinct([array for view in views for array in (view.values, view.queries)])
@@ -499,15 +516,29 @@ class FoldSearch:
             groups = np.unique(groups, return_inverse=True)[1]
         self._groups = groups.astype(np.int32)
         self._earlier_only = earlier_only
-        self._engines = [pair for family in _families(self._views) for pair in self._engines_for(family)]
+        self._shared = [(family, self._engine(family)) for family in _families(self._views)]
+        self._choose_engines()
 
-    def _engines_for(self, family: slice) -> list[tuple[slice, Engine]]:
-        """One for the whole family, unless its views lie so far apart that each is quicker alone."""
-        shared = Engine(self._views[family], self._k, self._p, self._groups, self._earlier_only)
-        if shared.repays_sharing(self._groups):
-            return [(family, shared)]
-        alone = (slice(view, view + 1) for view in range(family.start, family.stop))
-        return [(view, Engine(self._views[view], self._k, self._p, self._groups, self._earlier_only)) for view in alone]
+    def with_power(self, p: float) -> "FoldSearch":
+        """The same search for another p, which is quicker to make."""
+        _check_settings(self._k, p)
+        search = copy.copy(self)
+        search._p, search._shared = p, [(family, engine.with_power(p)) for family, engine in self._shared]
+        search._choose_engines()
+        return search
+
+    def _engine(self, views: slice) -> Engine:
+        return Engine(self._views[views], self._k, self._p, self._groups, self._earlier_only)
+
+    def _choose_engines(self) -> None:
+        """One for a whole family, unless its views lie so far apart that each is quicker alone."""
+        self._engines: list[tuple[slice, Engine]] = []
+        for family, shared in self._shared:
+            if shared.repays_sharing(self._groups):
+                self._engines.append((family, shared))
+            else:
+                alone = (slice(view, view + 1) for view in range(family.start, family.stop))
+                self._engines += [(view, self._engine(view)) for view in alone]
 
     def blocks(
         self, rows: Ints, size: int = 512, labels: Ints | None = None, enough: tuple[int, int] | None = None

@@ -290,6 +290,9 @@ class Tree:
     def __init__(self, metric: BoundMetric, tiles: Tiles) -> None:
         self._metric, self._tiles = metric, tiles
 
+    def with_metric(self, metric: BoundMetric) -> "Tree":
+        return Tree(metric, self._tiles)
+
     def leaves_of(self, n_rows: int) -> Ints:
         """The leaf of each row of the table, or -1 if it is not in the tree."""
         ids = self._tiles.ids[self._tiles.starts[0] :].ravel()

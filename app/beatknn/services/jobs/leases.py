@@ -35,8 +35,13 @@ class Lease:
     job: Job
 
     @property
-    def is_held(self) -> ColumnElement[bool]:
-        return (Shard.id == self.shard_id) & (Shard.attempt == self.attempt) & Shard.worker.is_not(None)
+    def key(self) -> dict[str, str | int]:
+        """The parameters of `_IS_HELD`."""
+        return {"shard": self.shard_id, "held": self.attempt}
+
+
+_IS_HELD = (Shard.id == bindparam("shard")) & (Shard.attempt == bindparam("held")) & Shard.worker.is_not(None)
+_SETTLING = delete(Shard).where(_IS_HELD).returning(Shard.id)
 
 
 def _waiting(queues: tuple[str, ...]) -> Select[str]:
@@ -159,11 +164,16 @@ def small_shards_beside(service: Service, worker: str) -> int:
         return session.scalar(_SMALL_ON_HOST, {"host": f"{worker.partition('/')[0]}/"}) or 0
 
 
+@built_once
+def _renewing(clock: ColumnElement[float], lease_seconds: float) -> Executable:
+    renewal = update(Shard).where(_IS_HELD).values(lease_until=clock + lease_seconds, progress=bindparam("share"))
+    return renewal.returning(Shard.id)
+
+
 def renew(service: Service, lease: Lease, progress: float) -> bool:
-    until = service.db.clock + service.settings.lease_seconds
-    renewal = update(Shard).where(lease.is_held).values(lease_until=until, progress=progress)
+    renewal = _renewing(service.db.clock, service.settings.lease_seconds)
     with service.db.write() as session:
-        return session.scalar(renewal.returning(Shard.id)) is not None
+        return session.connection().scalar(renewal, {**lease.key, "share": progress}) is not None
 
 
 def settle(session: Session, lease: Lease, seconds: float) -> Job:
@@ -172,7 +182,7 @@ def settle(session: Session, lease: Lease, seconds: float) -> Job:
         lock_dataset(session, lease.job.dataset_id)
     except NotFoundError:
         raise LeaseLostError from None
-    if session.scalar(delete(Shard).where(lease.is_held).returning(Shard.id)) is None:
+    if session.connection().scalar(_SETTLING, lease.key) is None:
         raise LeaseLostError
     job = session.get_one(Job, lease.job.id)
     job.status, job.started_at = "running", job.started_at or lease.job.started_at

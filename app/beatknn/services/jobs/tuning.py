@@ -12,7 +12,6 @@ from beatknn.compare.significance import fold_sizes
 from beatknn.errors import BeatknnError
 from beatknn.knn.baseline import CLASSIC, Baseline
 from beatknn.knn.grid.trade_off import SpeedTradeOff, Variant
-from beatknn.knn.grid.tuning import TuningResult
 from beatknn.knn.grid.validation import grid_metric
 from beatknn.knn.protocols import PROTOCOLS, Protocol
 from beatknn.metrics import METRICS
@@ -249,18 +248,12 @@ def _score(data: LoadedDataset, predictions: Predictions) -> float:
 
 def _pack_run(run_id: str, baseline: Baseline) -> dict[str, blobs.Packed]:
     """The run's blobs by name."""
-    model = baseline.model.to_arrays()
+    model, grid = baseline.model.to_arrays(), baseline.grid
     if not baseline.model.problem.n_classes:
         # Intervals rest on these. On a sealed dataset, the run's predictions are replaced by those of the test rows.
         model["out_of_fold"] = baseline.predictions.values[0]
     return {
         stored.predictions_blob(run_id): stored.pack_predictions(baseline.predictions),
-        stored.grid_blob(run_id): blobs.pack(_grid_arrays(baseline.grid)),
+        stored.grid_blob(run_id): blobs.pack({**grid.grid_settings.columns(), "score": grid.grid_scores}),
         stored.model_blob(run_id): blobs.pack(model),
     }
-
-
-def _grid_arrays(grid: TuningResult) -> Arrays:
-    keys = grid.settings.as_dict()
-    columns = {key: np.array([getattr(setting, key) for setting in grid.grid_settings]) for key in keys}
-    return {**columns, "score": grid.grid_scores}
