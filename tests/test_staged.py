@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from joblib.externals.loky.backend import context
 
-from beatknn.staged import Batched, available_cores, estimated_seconds, no_tick, run_here
+from beatknn.staged import Batched, available_cores, estimated_seconds, in_batches, no_tick, run_here
 
 CGROUP_LIMIT = "/sys/fs/cgroup/cpu.max"
 
@@ -58,3 +58,19 @@ def test_short_last_stages_run_in_the_trip_that_finishes(stages, trips):
     assert batched.finish(lambda *key: done[key], shares.append) == run_here(Sums(stages), threads=1)
     assert work.runs == [(stage, index) for stage, costs in enumerate(stages) for index in range(len(costs))]
     assert shares == sorted(shares)
+
+
+@pytest.mark.parametrize(
+    ("costs", "longest", "sizes"),
+    [
+        ([], 1, []),
+        ([0.1] * 6, 1, [6]),
+        ([0.1] * 6, 0.25, [1, 2, 1, 2]),
+        ([0.125] * 48, 1, [8, 8, 8, 8, 4, 4, 2, 2, 2, 2]),
+        ([0.1, 5, 0.1], 1e-9, [1, 1, 1]),
+    ],
+)
+def test_batches_come_in_pairs_and_the_last_are_shorter(costs, longest, sizes):
+    batches = in_batches(costs, longest)
+    assert [len(batch) for batch in batches] == sizes
+    assert [position for batch in batches for position in batch] == list(range(len(costs)))

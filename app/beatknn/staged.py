@@ -1,6 +1,7 @@
 """A computation cut into shards, so that threads here and workers elsewhere run the same code."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -50,20 +51,30 @@ class SizedStaged(Staged[Result_co], Protocol[Result_co]):
         """The estimated size of all its shards' outputs, before compression."""
 
 
-def equal_batches(costs: Sequence[float], longest: float) -> list[list[int]]:
-    """The positions of the costs, in runs of about equal sums. A run is about `longest` at most, or a single cost."""
-    total = sum(costs)
-    count = math.ceil(total / longest - 1e-9)
-    # An even number keeps two workers busy to the end.
-    size = total / (count + count % 2) if count > 1 else math.inf
-    middles = [end - cost / 2 for end, cost in zip(accumulate(costs), costs, strict=True)]
-    return [list(batch) for _, batch in groupby(range(len(costs)), lambda at: int(middles[at] / size + 1e-9))]
-
-
 _BATCH_SECONDS = 1.0
-"""A shard's trip through the queue takes 0.01 to 0.03 core-seconds, which is little beside this."""
+"""A shard's trip through the queue takes about 0.01 core-seconds, which is little beside this."""
 _WORTH_SHARING_SECONDS = 0.25
 """A stage that takes longer is cut in two, for two workers."""
+
+
+def in_batches(costs: Sequence[float], longest: float) -> list[list[int]]:
+    """The positions of the costs, in runs whose sum is about `longest` at most, or which are a single cost.
+
+    The runs come in equal pairs, which keeps two workers busy. The last pairs are shorter, so that the workers end
+    together even if the costs are wrong, or one core is slower.
+    """
+    ends, left = [0.0], sum(costs)
+    if left <= longest * (1 + 1e-9):
+        return [list(range(len(costs)))] if costs else []
+    while left > longest * 1e-6:
+        n_pairs = max(math.ceil(left / 2 / longest - 1e-9), 2 if left >= 4 * _WORTH_SHARING_SECONDS else 1)
+        if n_pairs > len(costs):
+            return [[position] for position in range(len(costs))]
+        size = left / 2 / n_pairs
+        ends += [ends[-1] + size, ends[-1] + 2 * size]
+        left -= 2 * size
+    middles = [end - cost / 2 for end, cost in zip(accumulate(costs), costs, strict=True)]
+    return [list(batch) for _, batch in groupby(range(len(costs)), lambda at: bisect(ends, middles[at] + 1e-12))]
 
 
 class Batched(Generic[Result_co]):
@@ -76,7 +87,7 @@ class Batched(Generic[Result_co]):
         self._work, self._costs = work, work.stages
         from_each_on = [sum(map(sum, self._costs[stage:])) for stage in range(len(self._costs))]
         self._batches = [
-            equal_batches(costs, min(_BATCH_SECONDS, max(sum(costs) / 2, _WORTH_SHARING_SECONDS)))
+            in_batches(costs, min(_BATCH_SECONDS, max(sum(costs) / 2, _WORTH_SHARING_SECONDS)))
             for costs, seconds in zip(self._costs, from_each_on, strict=True)
             if seconds > min(_BATCH_SECONDS, _WORTH_SHARING_SECONDS)
         ]

@@ -24,7 +24,7 @@ from beatknn.knn.grid.spaces import DISTANCES, Space
 from beatknn.knn.grid.votes import VOTES
 from beatknn.knn.search import search_seconds
 from beatknn.problem import Problem
-from beatknn.staged import Arrays, equal_batches
+from beatknn.staged import Arrays, in_batches
 
 # A grid regrouped by neighbour search, the slow step: one search serves every k and vote of a space and a p.
 
@@ -239,7 +239,7 @@ def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piec
     """Runs of adjacent pieces, of about equal cost."""
     total = sum(piece.seconds for piece in pieces)
     longest = min(_piece_seconds(total, PIECE_SECONDS), max(total / 2, _QUEUE_SECONDS))
-    batches = equal_batches([piece.seconds for piece in pieces], shard_seconds or longest)
+    batches = in_batches([piece.seconds for piece in pieces], shard_seconds or longest)
     return [[pieces[at] for at in batch] for batch in batches]
 
 
