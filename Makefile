@@ -35,7 +35,7 @@ lint: .venv/has-requirements-dev
 lowest: lowest-job
 	$(MAKE) lowest-tests
 
-# As on one core, the workers start in turn, so that only the first compiles.
+# As on one core, a spare worker starts after the first, and finds the kernels compiled.
 lowest-job: .venv/has-requirements-dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install -q --python .venv/lowest --resolution lowest-direct -r pyproject.toml

@@ -33,7 +33,7 @@ def service():
         env = {name: value for name, value in os.environ.items() if not name.startswith("BEATKNN_")}
         env |= {"BEATKNN_DATA_DIR": folder, "BEATKNN_AUTH": "token", "BEATKNN_PORT": str(port)}
         token = subprocess.check_output([*BEATKNN, "token", "create", "alice"], env=env, text=True).strip()
-        with subprocess.Popen([*BEATKNN, "serve", "--workers", "2"], env=env) as server:
+        with subprocess.Popen([*BEATKNN, "serve", "--workers", "1"], env=env) as server:
             try:
                 yield f"http://127.0.0.1:{port}", token, lambda: server.poll() is None
             finally:

@@ -25,11 +25,11 @@ def free_port():
 
 def until(condition, seconds=120, what="the condition"):
     """The first true value of `condition()`. The limit only stops a hang: nothing is timed by it."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > seconds:
             raise TimeoutError(f"{what} did not hold within {seconds} s")
-        time.sleep(0.05)
+        time.sleep(min(0.02 + waited / 10, 0.3))  # asking takes time from what is waited for
     return value
 
 

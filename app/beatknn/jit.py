@@ -92,7 +92,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     A kernel that makes arrays of its own takes longer to compile and to load than one that is given them.
     """
-    settings = {"nogil": True, "error_model": "numpy", **options}
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
 
     def decorate(function: Function) -> Function:
         compiled = numba.njit(**settings)(function)

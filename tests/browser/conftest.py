@@ -28,8 +28,13 @@ from tests.browser.web import LiveSite, Web
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"))), None
 )
-FLAGS = ["--disable-gpu", "--js-flags=--no-opt --no-maglev --single-threaded-gc --min-semi-space-size=32"]
-"""No page lives long enough to repay optimising its scripts."""
+FLAGS = [
+    "--disable-gpu",
+    "--in-process-gpu",
+    "--num-raster-threads=1",
+    # No page lives long enough to repay optimising its scripts.
+    "--js-flags=--no-opt --no-maglev --single-threaded-gc --min-semi-space-size=32",
+]
 
 expect.set_options(timeout=Web.PATIENCE_MS)
 

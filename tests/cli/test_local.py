@@ -44,8 +44,8 @@ def test_tune_gives_the_services_result_and_leaves_nothing_behind(data, site):
 def test_tune_with_compiled_kernels_leaves_the_slow_imports_out(data):
     code = "import sys, beatknn.cli; beatknn.cli.main(standalone_mode=False); print(*sys.modules)"
     command = [sys.executable, "-c", code, "tune", data, "--protocol", "1"]
-    for _ in range(2):  # the first run may compile
-        printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    beatknn(*command[3:])  # it compiles, unless the kernels are cached
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert "nested accuracy" in printed
     assert not {"pandas", "sklearn", "celery", "alembic", "scipy.linalg", "numba.np.linalg"} & set(printed.split())
 

@@ -77,6 +77,7 @@ def status_of(url, tries=3):
 
 def test_every_read_fits_under_a_cap_even_four_at_once(tmp_path, monkeypatch):
     monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # the default reserves 1 GB, which a cap counts as used
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)  # .ci/run's would hide a peak in memory that was kept
     url = f"sqlite:///{tmp_path / 'test.sqlite3'}"
     with closing(Site(url)) as site:
         ids = stock(site)

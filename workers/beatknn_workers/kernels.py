@@ -1,5 +1,7 @@
 """Compiles the kernels, or loads them from the cache. Run as a module, it fills the cache of an image."""
 
+import gc
+
 from beatknn import complexity
 from beatknn.knn.grid import trade_off, tuning
 from beatknn.knn.learned import cross_validation
@@ -14,4 +16,5 @@ def warm_up(first: int = 0) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # compiling makes many objects, and searching them would take a fifth of its time
     warm_up()

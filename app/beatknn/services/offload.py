@@ -1,5 +1,6 @@
 """Runs heavy steps of a request in helper processes: they hold no GIL of ours, and may crash alone."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -40,6 +41,7 @@ def exit_with_parent() -> None:
 
 def _prepare_helper() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # the imports that follow make many objects, and no garbage
     exit_with_parent()
     threadpool_limits(1)
 

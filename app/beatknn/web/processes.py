@@ -1,5 +1,6 @@
 """Further API processes, which accept connections on the first one's socket."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,6 +20,7 @@ _STOP_SECONDS = 10
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
+    gc.set_threshold(50_000)  # imports make many objects, and no garbage
     from beatknn.services.context import Service
     from beatknn.services.offload import exit_with_parent
     from beatknn.services.runs.uploads import warm_up_reader
