@@ -271,11 +271,7 @@ class Curves:
         return np.asarray(np.bincount(owners, mass * (self.values - means[owners]) ** 2, len(self)), np.float64)
 
     def _offsets(self, coding: Coding) -> Ints:
-        return np.asarray(self._firsts - coding.starts[self.features])
-
-    @cached_property
-    def _firsts(self) -> Ints:
-        return np.asarray(self.sizes.cumsum() - self.sizes)
+        return np.asarray(self.sizes.cumsum() - self.sizes - coding.starts[self.features])
 
 
 def missing_flags(coding: Coding, shares: Floats) -> Curves:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, logsumexp, ndtri
 
+from beatknn.knn.grid.feature_weights import group_means
 from beatknn.knn.learned.additive import fit_additive
 from beatknn.knn.learned.encoding import Coding, Sample, TargetCoding
 from beatknn.knn.order import by_frequency, first_seen
@@ -136,7 +137,7 @@ def _z_score(chi_squared: Floats, freedom: Ints | int) -> Floats:
 
 
 def _means(values: Floats, codes: Ints) -> Floats:
-    return np.asarray(np.column_stack([np.bincount(codes, each) for each in values.T]) / np.bincount(codes)[:, None])
+    return group_means(values, codes)[0]
 
 
 # Finding the periods.

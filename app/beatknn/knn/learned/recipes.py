@@ -74,7 +74,10 @@ def _brief_members(n_rows: int, n_features: int, has_classes: bool) -> list[Memb
 
 
 def _members_by_task(n_rows: int, n_features: int, has_classes: bool) -> list[MemberRecipe]:
-    """As many members as `_brief_members`, suited to the target."""
+    """As many members as `_brief_members`, suited to the target.
+
+    More members, or longer learning for classes, would gain little and cost several times as much.
+    """
     brief = _brief_members(n_rows, n_features, has_classes)
     if n_features > MOST_CURVED_FEATURES:
         return brief
