@@ -52,12 +52,9 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(autouse=True)
-def logs_on_standard_error(request):
-    """Otherwise a server in the test's process logs into the output of the command under test.
-
-    Each request is logged only for a test that reads the log.
-    """
-    configure_logs("text", "info" if {"capsys", "capfd", "caplog"} & set(request.fixturenames) else "warning")
+def logs_on_standard_error():
+    """Otherwise a server in the test's process logs into the output of the command under test."""
+    configure_logs("text", "warning")
 
 
 @pytest.fixture(scope="session", autouse=True)

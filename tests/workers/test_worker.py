@@ -12,6 +12,7 @@ import pytest
 from beatknn.job_status import LARGE, SMALL
 from beatknn.services import queue
 from beatknn.services.jobs import leases
+from beatknn.services.wakeups import Wakeup
 from beatknn_workers import worker
 from beatknn_workers.process import create_worker
 from beatknn_workers.worker import Worker
@@ -61,6 +62,26 @@ def test_short_shards_take_one_trip_through_the_queue_and_long_ones_each_their_o
             parts.clear()
             assert running.run_next()
             assert len(parts) == size
+
+
+def test_new_work_wakes_an_idle_worker_and_its_end_wakes_the_requests(site, dataset_id, on_shard, monkeypatch):
+    monkeypatch.setattr(worker, "_POLL_SECONDS", 3600)
+    on_shard(lambda *_: None)
+    job_ended = site.service.wakeups.requests
+    job_ended.wait(0)
+    with worker.thread_workers(site.service, 1):
+        for _ in range(3):
+            job_id = enqueue_toy(site.service, dataset_id)
+            assert job_ended.wait(60)
+            assert stored_job(site.service, job_id).status == "done"
+    assert not job_ended.wait(0)
+
+
+def test_wakeups_that_nobody_waits_for_count_as_one():
+    wakeup = Wakeup()
+    for _ in range(100):
+        wakeup.send()
+    assert [wakeup.wait(0), wakeup.wait(0)] == [True, False]
 
 
 def test_a_learning_curve_passes_longer_references_and_all_of_them_once_it_is_asked_for(make_site, on_shard):
