@@ -18,7 +18,7 @@ class Wakeup:
 
     def send(self) -> None:
         if not self._reader.poll():  # or the pipe of a busy worker would fill up
-            self._writer.send_bytes(b"")
+            self._writer.send_bytes(b"!")
 
     def wait(self, seconds: float) -> bool:
         """Whether it was sent, now or since the last wait."""

@@ -31,8 +31,9 @@ _OF_BLOB = (Blob.dataset_id == bindparam("dataset")) & (Blob.name == bindparam("
 _TOTAL_SIZE = select(func.sum(Blob.size)).where(_OF_BLOB).correlate(None).scalar_subquery()
 _ONE_PART = select(Blob.size, Blob.data, _TOTAL_SIZE.label("total")).where(_OF_BLOB, Blob.part == bindparam("part"))
 _INSERT = insert(Blob)
-_DELETE = delete(Blob).where(_OF_BLOB)
-_DELETE_FOLDER = delete(Blob).where(Blob.dataset_id == bindparam("dataset"), Blob.name.startswith(bindparam("folder")))
+_DELETE_ANY = delete(Blob).execution_options(synchronize_session=False)
+_DELETE = _DELETE_ANY.where(_OF_BLOB)
+_DELETE_FOLDER = _DELETE_ANY.where(Blob.dataset_id == bindparam("dataset"), Blob.name.startswith(bindparam("folder")))
 
 Packed = list[tuple[int, bytes]]
 """Each part's size before compression, and its compressed bytes."""
@@ -73,11 +74,11 @@ def put(session: Session, dataset_id: str, name: str, packed: Packed, payer_id: 
 
 
 def drop(session: Session, dataset_id: str, name: str) -> None:
-    session.connection().execute(_DELETE, {"dataset": dataset_id, "name": name})
+    session.execute(_DELETE, {"dataset": dataset_id, "name": name})
 
 
 def drop_folder(session: Session, dataset_id: str, folder: str) -> None:
-    session.connection().execute(_DELETE_FOLDER, {"dataset": dataset_id, "folder": f"{folder}/"})
+    session.execute(_DELETE_FOLDER, {"dataset": dataset_id, "folder": f"{folder}/"})
 
 
 class _BlobFile(io.RawIOBase):

@@ -236,7 +236,7 @@ def plan_prediction(test_sizes: Sequence[int], fit: float, seconds_a_row: float)
 
 
 def pack(pieces: Sequence[Piece], shard_seconds: float | None) -> list[list[Piece]]:
-    """Runs of adjacent pieces, of about equal cost."""
+    """Runs of adjacent pieces; see `in_batches`."""
     total = sum(piece.seconds for piece in pieces)
     longest = min(_piece_seconds(total, PIECE_SECONDS), max(total / 2, _QUEUE_SECONDS))
     batches = in_batches([piece.seconds for piece in pieces], shard_seconds or longest)

@@ -166,12 +166,10 @@ class Tuning:
         if stage == _SELECT:
             return self._select(outputs)
         picks, pieces = outputs(_SELECT, 0)["picks"], self._predictions[index]
-        parts = [
-            predict(
-                self._data(), piece, [self.grid_settings[i] for i in picks[piece.split]], self._confident, piece_tick
-            )
-            for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True)
-        ]
+        parts = []
+        for piece, piece_tick in zip(pieces, part_ticks([piece.seconds for piece in pieces], tick), strict=True):
+            settings = [self.grid_settings[pick] for pick in picks[piece.split]]
+            parts.append(predict(self._data(), piece, settings, self._confident, piece_tick))
         return {key: np.concatenate([part[key] for part in parts], axis=int(key != "rows")) for key in parts[0]}
 
     def finish(self, outputs: Outputs) -> TuningResult:

@@ -344,19 +344,19 @@ class FittedSplits:
 
     def __init__(self, data: TuningData, space: Space, splits: range, tick: Tick) -> None:
         self.space, self.splits, self.predictors = space, splits, list[Predictor]()
-        self._data, self._last = data, dict[int, FoldSearch]()
+        self._data, self._last_k = data, 0
+        self._last: FoldSearch | None = None
         for split in splits:
             self.predictors.append(data.predictor(space, split))
             tick(0.0)
 
     def search(self, p: float, k: int) -> FoldSearch:
-        last = self._last.get(k)
-        self._last = {}
-        if last:
-            self._last[k] = last.with_power(self.space.search_power(p))
+        if self._last and k == self._last_k:
+            self._last = self._last.with_power(self.space.search_power(p))
         else:
-            self._last[k] = self._data.search(self.predictors, self.space, p, k)
-        return self._last[k]
+            self._last = None  # freed before the next is made
+            self._last, self._last_k = self._data.search(self.predictors, self.space, p, k), k
+        return self._last
 
 
 def validate(
