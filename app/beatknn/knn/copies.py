@@ -4,9 +4,12 @@ Two rows that agree on several measurements are one record twice. Two rows that 
 people, and keeping them in one fold would test only combinations that were never seen.
 """
 
+import math
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
+from scipy.special import chdtrc
 
 from beatknn.knn.order import Hashes, mix_bits
 from beatknn.problem import Bools, Floats, Ints
@@ -101,3 +104,87 @@ def _agree_beyond_chance(columns: Sequence[Floats], rows: Hashes) -> bool:
 def _equal_pairs(hashes: Hashes) -> float:
     counts = np.unique(hashes, return_counts=True)[1]
     return float(counts @ (counts - 1) / 2)
+
+
+# A few coarse features allow so few different rows that most agree by chance, and no single row shows itself as a copy.
+# But if each record is there about five times, all counts vary five times as much as chance allows: they are
+# *overdispersed*. Real tables can have lumpy counts too, but they also have many rows that are there only once.
+
+_LEAST_DISPERSION, _MOST_DISPERSION = 1.5, 10.0
+"""More than that comes from features that depend on each other, far oftener than from copies."""
+_MOST_RECORDS_A_CELL = 5
+_FEWEST_DEGREES, _FITTING_ROUNDS = 6, 8
+
+
+def groups_of_resampled(X: Floats, y: Floats) -> Ints | None:
+    """A code for each row that is equal for equal features, or None unless the table looks resampled."""
+    return _cells(_few_levels(X)) if times_resampled(X, y) > 1 else None
+
+
+def times_resampled(X: Floats, y: Floats) -> float:
+    """About how often each record is there: the overdispersion of the labels or of the features, whichever is lower.
+
+    A *cell* is the rows with equal features. The result is 1 if the table does not look resampled, or if a cell has so
+    many records that copies do little harm.
+    """
+    if len(features := _few_levels(X)) < 2:
+        return 1.0
+    sizes = np.bincount(cells := _cells(features))
+    if sizes.var() < sizes.mean() / 3:  # a design with replicates, such as a Latin square
+        return 1.0
+    least = max(_LEAST_DISPERSION, sizes.mean() / _MOST_RECORDS_A_CELL)
+    labels = np.unique(y, return_inverse=True)[1]
+    chi_squared, degrees = _association(cells, labels) - sum(_association(codes, labels) for codes in features)
+    times = chi_squared / max(degrees, 1)  # beyond what each feature does to the target by itself
+    if times < least or not least <= (times := min(times, _dispersion_of_sizes(features))) <= _MOST_DISPERSION:
+        return 1.0
+    # A record that is drawn with replacement has a Poisson count, whose mean is the overdispersion less 1.
+    alone_at_most = (times - 1) * math.exp(1 - times) / -math.expm1(1 - times)
+    counts = np.unique(cells * len(X) + labels, return_counts=True)[1]
+    return float(times) if np.mean(counts == 1) < alone_at_most + 0.05 else 1.0
+
+
+def _few_levels(X: Floats) -> list[Ints]:
+    """The codes of each feature that varies. There are none if they allow far more cells than there are rows."""
+    features, n_cells = [], 1
+    for values in X.T:
+        levels = np.unique(values)
+        if (n_cells := n_cells * len(levels)) > 4 * len(X):
+            return []
+        if len(levels) > 1:
+            features.append((levels, values))
+    return [levels.searchsorted(values) for levels, values in features]
+
+
+def _cells(features: list[Ints]) -> Ints:
+    places = np.ravel_multi_index(features, [codes.max() + 1 for codes in features])
+    return np.unique(places, return_inverse=True)[1]
+
+
+def _association(codes: Ints, labels: Ints) -> Floats:
+    """Pearson's χ² of codes against labels, and its degrees of freedom."""
+    _, pairs, counts = np.unique(codes * len(codes) + labels, return_inverse=True, return_counts=True)
+    ratios = counts[pairs] / np.bincount(codes)[codes] / np.bincount(labels)[labels]
+    return np.array([len(codes) * (ratios.sum() - 1), codes.max() * labels.max()])
+
+
+def _dispersion_of_sizes(features: list[Ints]) -> float:
+    """Pearson's χ² of the cells' sizes over its degrees of freedom, or 1 if chance could explain it.
+
+    The expected sizes are those of a log-linear model, by iterative proportional fitting. From three features on, it
+    lets any two depend on each other.
+    """
+    shape, n_axes = [int(codes.max()) + 1 for codes in features], len(features)
+    sizes = np.bincount(np.ravel_multi_index(features, shape), minlength=math.prod(shape)).reshape(shape)
+    margins = {axes: sizes.sum(axes, keepdims=True) for axes in combinations(range(n_axes), max(n_axes - 2, 1))}
+    expected = np.ones(shape)
+    for _ in range(_FITTING_ROUNDS):
+        for axes, margin in margins.items():
+            expected *= margin / np.maximum(expected.sum(axes, keepdims=True), 1e-12)
+    likely = expected > 0.2
+    chi_squared = float((np.square(sizes - expected)[likely] / expected[likely]).sum())
+    # Each total of a margin takes a degree, but the margins share the totals of single features.
+    n_levels = sum(len(np.unique(codes)) for codes in np.nonzero(likely))
+    shared = (n_axes - 2) * n_levels - math.comb(n_axes - 1, 2) if n_axes > 2 else 1
+    degrees = int(likely.sum() - sum(likely.any(axes).sum() for axes in margins) + shared)
+    return chi_squared / degrees if degrees >= _FEWEST_DEGREES and chdtrc(degrees, chi_squared) < 0.05 else 1.0

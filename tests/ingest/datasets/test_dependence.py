@@ -185,3 +185,17 @@ def test_a_subject_is_found_in_the_start_of_a_rows_name_but_a_class_is_not():
     assert same_partition(table.problem.groups, speaker)
     assert table.dependence.scope == "new values of `file` (without its last number)"
     assert read_frame(frame.assign(target=[f"voice {one}" for one in speaker])).problem.groups is None
+
+
+@pytest.mark.parametrize("resampled", [True, False])
+def test_equal_answers_stay_in_one_fold_only_if_the_table_was_resampled(resampled):
+    random = np.random.default_rng(5)
+    frame = pd.DataFrame(random.integers(1, 6, (1200, 3)), columns=["q1", "q2", "q3"])
+    frame["target"] = random.choice(["yes", "no"], 1200)
+    if resampled:
+        frame = frame.iloc[random.integers(0, 300, 1200)]
+    table = read_frame(frame)
+    assert table.dependence.kind == ("copies" if resampled else "none")
+    if resampled:
+        assert same_partition(table.problem.groups, frame.groupby(["q1", "q2", "q3"]).ngroup())
+        assert read_frame(frame, split="rows").problem.groups is None

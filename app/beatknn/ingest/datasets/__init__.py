@@ -223,6 +223,7 @@ def _inspected(file: DatasetFile, table: Table, used: Bools) -> Table:
     else:
         found = dependence.search_file(file, table, used, identifiers)
         if may_heed and table.given_folds is None:
+            found = dependence.or_resampled(found, table, identifiers)
             table = dependence.heeded(table, found)
         else:
             table = replace(table, dependence=dependence.unheeded(found, table.given_folds))

@@ -13,7 +13,8 @@ from beatknn.ingest.datasets.features import DATE, ROW_NUMBER, suggested_role
 from beatknn.ingest.datasets.file import DatasetFile
 from beatknn.ingest.raw import all_match, as_ints, joined, spread_sample
 from beatknn.ingest.times import looks_like_date, rank_times
-from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, SearchedColumn, find_dependence
+from beatknn.knn.copies import groups_of_resampled
+from beatknn.knn.dependence import MIN_ROWS, MIN_SUBJECTS, Finding, SearchedColumn, find_dependence
 from beatknn.problem import NEVER_TESTED, Bools, Floats, Ints, Problem
 from beatknn.table import Dependence, Dropped, Feature, Table
 
@@ -56,6 +57,18 @@ def search_file(file: DatasetFile, table: Table, used: Bools, identifiers: froze
         times = _ranks_in_time(file, table, position[found.dependence.columns[0]], used)
         return found if times is None else replace(found, times=times)
     return found
+
+
+def or_resampled(found: Found, table: Table, identifiers: frozenset[str]) -> Found:
+    """If nothing was found, the copies among a few coarse features, which only the target shows.
+
+    It is for folds that are dealt here, and so never sees a sealed test set.
+    """
+    if found.dependence.kind != "none":
+        return found
+    X = table.problem.X[:, [one.name not in identifiers for one in table.features]] if identifiers else table.problem.X
+    finding = Finding(groups=groups_of_resampled(X, table.problem.y))
+    return found if finding.groups is None else Found(finding.described([]), finding.groups, None)
 
 
 def search_stored(table: Table) -> Found:
