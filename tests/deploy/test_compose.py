@@ -10,9 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from click.testing import CliRunner
 
-from beatknn.cli import main
 from beatknn.client import Client
 from beatknn.settings import Settings
 from tests.servers import Process, environment, free_port, until
@@ -95,7 +93,7 @@ def test_its_commands_run_the_main_job(services, postgres, redis_server, tmp_pat
         until(lambda: is_healthy("api") and is_healthy("worker"))
         url = f"http://127.0.0.1:{port}"
         assert httpx.post(f"{url}/api/v1/datasets", files={"file": blobs_csv()}).status_code == 401
-        token = CliRunner().invoke(main, ["token", "create", "alice"], env=env).stdout
+        token = subprocess.check_output(native("beatknn", "token", "create", "alice"), env=env, text=True)
         with Client(url, token.strip()) as client:
             dataset = client.upload(blobs_csv(gap=30), name="far apart", folds=3)
             assert client.run(dataset["baseline"]["id"])["result"]["score"] == 1

@@ -56,7 +56,8 @@ def test_short_shards_take_one_trip_through_the_queue_and_long_ones_each_their_o
     parts, running = [], Worker(site.service, "test")
     on_shard(lambda job, _: parts.append(job.id))
     # The last trip stores the result. A short job needs no other.
-    for shards, cost, batches in (5, 0.01, [5]), (4, 0.2, [2, 2, 0]), (3, 2.0, [1, 1, 1, 0]):
+    cases = (5, 0.01, [5]), (4, 0.2, [2, 2, 0]), (6, 0.2, [2, 2, 1, 1, 0]), (3, 2.0, [1, 1, 1, 0])
+    for shards, cost, batches in cases:
         enqueue_toy(site.service, dataset_id, shards=shards, cost=cost)
         for size in batches:
             parts.clear()

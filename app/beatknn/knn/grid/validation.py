@@ -21,7 +21,7 @@ from beatknn.jit import for_kernels, kernel
 from beatknn.knn.folds import left_out_together
 from beatknn.knn.grid.feature_weights import FEATURE_WEIGHTS
 from beatknn.knn.grid.losses import VOTES_AT_ONCE, LossSums, ScoredRows, add_class_losses, add_mean_losses
-from beatknn.knn.grid.plan import PredictionPiece, Search, ValidationPiece
+from beatknn.knn.grid.plan import GridSettings, PredictionPiece, Search, ValidationPiece
 from beatknn.knn.grid.scalings import SCALINGS
 from beatknn.knn.grid.settings import Setting
 from beatknn.knn.grid.spaces import Space
@@ -424,7 +424,7 @@ class Selector:
     def __init__(self, problem: Problem, searches: Sequence[Search], objective: Objective, n_rows: int) -> None:
         self._regression, self._squared = not problem.n_classes, objective.squared
         sizes = [search.size for search in searches]
-        self._starts = [0, *itertools.accumulate(sizes)]
+        self._starts = GridSettings(searches).starts
         self._learned = np.repeat([search.space.n_learned(problem) / n_rows for search in searches], sizes)
 
     def picks(self, losses: Floats, sketches: Floats, most_members: int) -> list[int]:

@@ -35,7 +35,8 @@ def find_copies(ranked: Problem, cells: Ints) -> Bools:
     if n_times == 1 or len(counts) <= (_FEWEST_UNEVEN_RECORDS if np.ptp(counts) else _SMALL_DESIGN):
         if _are_copies(ranked, cells, labels):
             return _earlier_equals(cells) > 0
-        n_times = times_resampled(ranked.X, ranked.y)
+        if (n_times := times_resampled(ranked.X, ranked.y)) == 1:
+            return np.zeros(ranked.n_rows, bool)
     return np.asarray(_earlier_equals(alike) >= np.maximum(np.round(counts / n_times), 1)[alike])
 
 
